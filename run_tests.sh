@@ -1,0 +1,12 @@
+#!/usr/bin/env bash
+# Installs what the tests need, then runs ruff, mypy and pytest. Arguments go to pytest.
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")"
+
+scripts/setup.sh .venv-test --requirement pyproject.toml --extra heic --extra s3 --extra gcs --group test
+export PATH="$PWD/.venv-test/bin:$PATH"
+
+ruff check .
+ruff format --check .
+mypy
+pytest --numprocesses auto --dist loadfile "$@"

@@ -1,0 +1,50 @@
+"""What can go wrong: with a call, with a job, or with one row."""
+
+from typing import Any
+
+
+class ImgshardError(Exception):
+    """An error whose message is meant for the user, without a traceback."""
+
+    exit_code = 1
+
+
+class ConversionError(ImgshardError):
+    """The job failed, or no row converted."""
+
+
+class UsageError(ImgshardError, ValueError):
+    """A wrong call or an unusable source, found before any shard is written."""
+
+    exit_code = 2
+
+
+class DatasetError(UsageError):
+    """A dataset that is unfinished or damaged."""
+
+    exit_code = 1
+
+
+class TooManyRejected(ImgshardError):
+    """The dataset is written and usable, but more rows were rejected than allowed."""
+
+    exit_code = 3
+
+    def __init__(self, message: str, summary: Any = None) -> None:
+        super().__init__(message)
+        self.summary = summary
+
+
+class BadRow(Exception):
+    """A fault of one row. It goes to rejected.csv, and the job goes on.
+
+    `reason` is a short phrase to count rows by; `detail` says what was found and what to do about it.
+    """
+
+    def __init__(self, reason: str, detail: str = "") -> None:
+        super().__init__(reason, detail)
+        self.reason = reason
+        self.detail = detail
+
+    def __str__(self) -> str:
+        return f"{self.reason}: {self.detail}" if self.detail else self.reason

@@ -1,0 +1,139 @@
+"""Channels, sample types and colour profiles."""
+
+import contextlib
+import io
+
+import numpy as np
+from PIL import Image
+
+from ..errors import BadRow
+from . import arrays, orientation
+from .options import Colour
+from .origin import Origin
+
+_LUMA = np.array([0.299, 0.587, 0.114], np.float32)  # ITU-R 601, as in Pillow and TensorFlow.
+_NAMES = {1: "grey", 2: "grey with alpha", 3: "RGB", 4: "RGBA"}
+
+
+def target(origin: Origin, colour: Colour) -> tuple[tuple[int, ...], str]:
+    """The shape and dtype that `normalise` gives."""
+    channels = colour.channels or ("keep" if origin.is_array else 3)
+    dtype = colour.dtype or ("keep" if origin.is_array else "uint8")
+    if channels != "keep":
+        if len(origin.shape) not in (2, 3) or origin.shape[2:] > (4,):
+            raise BadRow("array has other channels", f"Its shape is {origin.shape}. Leave out --channels.")
+        shape = (*origin.shape[:2], channels)
+    elif origin.shape[2:] == (2,) and not origin.is_array:
+        shape = (*origin.shape[:2], 4)  # TensorFlow's decoders cannot be asked for two channels.
+    else:
+        shape = origin.shape
+    return shape, origin.dtype if dtype == "keep" else dtype
+
+
+def changes(origin: Origin, colour: Colour) -> set[str]:
+    shape, dtype = target(origin, colour)
+    found = set()
+    if shape[2:] != origin.shape[2:]:
+        before, after = (*origin.shape, 1)[2], shape[2]
+        found.add("transparency flattened" if before % 2 < after % 2 else f"{_NAMES[before]} to {_NAMES[after]}")
+    if dtype != origin.dtype:
+        found.add(f"{origin.dtype} to {dtype}")
+    if colour.to_srgb and origin.icc:
+        found.add("colour profile applied")
+    return found
+
+
+def normalise(pixels: np.ndarray, origin: Origin, colour: Colour) -> np.ndarray:
+    shape, dtype = target(origin, colour)
+    if colour.to_srgb and origin.icc:
+        pixels = _to_srgb(pixels, origin)
+    if origin.is_array:
+        if (cast := arrays.cast(pixels, dtype)) is None:
+            raise BadRow("array does not fit its type", f"Arrays are never rescaled, and {dtype} cannot hold this one.")
+        pixels = cast
+    else:
+        pixels = _rescale(pixels, dtype)
+    if shape[2:] != pixels.shape[2:]:
+        pixels = _with_channels(np.atleast_3d(pixels), shape[2], colour.background)
+    return pixels
+
+
+def full_scale(dtype: np.dtype) -> int:
+    return int(np.iinfo(dtype).max) if dtype.kind in "iu" else 1
+
+
+def fill(background: tuple[int, ...], channels: int, dtype: np.dtype) -> np.ndarray:
+    """One opaque pixel of the background colour."""
+    rgb = np.array(background) * (full_scale(dtype) / 255)
+    levels = [rgb @ _LUMA] if channels < 3 else list(rgb)
+    return rounded(np.array(levels + [full_scale(dtype)] * (channels % 2 == 0)), dtype)
+
+
+def rounded(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    if dtype.kind in "iu":
+        values = np.clip(np.rint(values), np.iinfo(dtype).min, np.iinfo(dtype).max)
+    return values.astype(dtype)
+
+
+def _rescale(pixels: np.ndarray, dtype: str) -> np.ndarray:
+    """From the full range of one type to that of another. Nothing is clipped."""
+    if pixels.dtype == dtype:
+        return pixels
+    if pixels.dtype in (np.uint8, np.uint16):
+        top = full_scale(pixels.dtype)
+    elif dtype == "float32":
+        return pixels.astype(np.float32)
+    else:
+        low, high = pixels.min(), pixels.max()
+        if low >= 0 and high <= 1 and pixels.dtype.kind == "f":
+            top = 1
+        elif low >= 0 and high <= 255 and (pixels == np.rint(pixels)).all():
+            top = 255
+        else:
+            way_out = "Keep them with --dtype float32, in a layout such as tensor-example."
+            raise BadRow("values outside the picture range", f"They run from {low:g} to {high:g}. {way_out}")
+    wanted = np.dtype(dtype)
+    return rounded(pixels.astype(np.float32) * full_scale(wanted) / top, wanted)
+
+
+def _with_channels(pixels: np.ndarray, channels: int, background: tuple[int, ...]) -> np.ndarray:
+    dtype, top = pixels.dtype, full_scale(pixels.dtype)
+    colours, alpha = (pixels, None) if pixels.shape[2] % 2 else (pixels[..., :-1], pixels[..., -1:])
+    if alpha is not None and channels != 4:
+        opacity = alpha / np.float32(top)
+        colours = colours * opacity + fill(background, 3, dtype) * (1 - opacity)
+    if channels == 1 and colours.shape[2] == 3:
+        colours = sum(colours[..., [band]] * weight for band, weight in enumerate(_LUMA))  # type: ignore[assignment]
+    if colours.dtype != dtype:
+        colours = rounded(colours, dtype)
+    if channels > 1 and colours.shape[2] == 1:
+        colours = np.repeat(colours, 3, axis=2)
+    if channels == 4:
+        colours = np.dstack([colours, np.full(pixels.shape[:2], top, dtype) if alpha is None else alpha])
+    return colours
+
+
+def _to_srgb(pixels: np.ndarray, origin: Origin) -> np.ndarray:
+    """A profile that is damaged, or made for other channels, is passed over, as image viewers do."""
+    import imagecodecs
+    from PIL import ImageCms
+
+    assert origin.icc is not None
+    if (inks := getattr(origin, "inks", None)) is not None:
+        with contextlib.suppress(ImageCms.PyCMSError):
+            srgb = ImageCms.createProfile("sRGB")
+            converted = ImageCms.profileToProfile(inks, io.BytesIO(origin.icc), srgb, outputMode="RGB")
+            assert isinstance(converted, Image.Image)
+            turned = origin.format == "TIFF"
+            return orientation.undo(np.asarray(converted), origin.orientation if turned else 1)
+        return pixels
+
+    bands = 1 if pixels.shape[2] < 3 else 3
+    colours = np.ascontiguousarray(pixels[..., 0] if bands == 1 else pixels[..., :3])
+    try:
+        space = "gray" if bands == 1 else "rgb"
+        srgb = imagecodecs.cms_profile("srgb")
+        result = imagecodecs.cms_transform(colours, origin.icc, srgb, colorspace=space, outcolorspace="rgb")
+    except (RuntimeError, ValueError):
+        return pixels
+    return np.dstack([result[..., :bands], pixels[..., bands:]])

@@ -1,0 +1,186 @@
+"""What type a column has, and its cells as values of that type."""
+
+import json
+import math
+import re
+import unicodedata
+from dataclasses import dataclass
+from typing import Any
+
+from ..errors import BadRow
+from ..image import arrays
+from .classes import MOST_CLASSES
+from .rows import Chunk
+
+# No leading zeros and no plus signs: 007 and +4930123 are names.
+_INTEGER = re.compile(r"(-?(?:0|[1-9][0-9]{0,18}))(?:[.,]0+)?")
+_DECIMAL = re.compile(r"-?(?:(?:0|[1-9][0-9]*)(?:[.,][0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]{1,3})?")
+_FLOAT32_EXACT, _FLOAT32_MAX = 2**24, 3.4028234e38
+
+
+@dataclass(frozen=True)
+class CellType:
+    kind: str  # int, float, text, bytes or array
+    many: bool = False
+
+
+def is_empty(cell: Any) -> bool:
+    return cell is None or cell == [] or (isinstance(cell, str) and not cell.strip())
+
+
+def is_array(cell: Any) -> bool:
+    if isinstance(cell, str):
+        return cell.rstrip()[-4:].lower() == ".npy"
+    return cell.startswith(arrays.MAGIC) if isinstance(cell, bytes) else isinstance(cell, tuple) and cell[1]
+
+
+def as_int(cell: Any) -> int | None:
+    if isinstance(cell, str):
+        cell = int(match[1]) if (match := _INTEGER.fullmatch(cell.strip())) else None
+    elif isinstance(cell, float) and cell.is_integer():
+        cell = int(cell)
+    return int(cell) if isinstance(cell, int) and -(2**63) <= cell < 2**63 else None
+
+
+def as_float(cell: Any, decimal_comma: bool = True) -> float | None:
+    """Not for whole numbers too long for int64, which are ids, and would lose digits."""
+    if isinstance(cell, str):
+        cell = cell.strip()
+        fits = _DECIMAL.fullmatch(cell) and (decimal_comma or "," not in cell)
+        if not fits or (len(cell) > 18 and cell.lstrip("-").isdecimal()):
+            return None
+        cell = float(cell.replace(",", "."))
+    elif isinstance(cell, int) and as_int(cell) is None:
+        return None
+    return float(cell) if isinstance(cell, int | float) and abs(cell) <= _FLOAT32_MAX else None
+
+
+def as_text(cell: Any) -> str:
+    if isinstance(cell, list | dict):
+        return json.dumps(cell, ensure_ascii=False, default=repr)
+    return "" if cell is None else str(cell)
+
+
+def as_name(cell: Any) -> str:
+    name = str(int(cell)) if isinstance(cell, float) and cell.is_integer() else as_text(cell).strip()
+    return name if name.isascii() else unicodedata.normalize("NFC", name.encode(errors="backslashreplace").decode())
+
+
+def label_items(cell: Any, separator: str | None) -> list[Any]:
+    if isinstance(cell, str) and separator:
+        cell = cell.split(None if separator == " " else separator)
+    return [item for item in cell if not is_empty(item)] if isinstance(cell, list) else [cell]
+
+
+class LabelTally:
+    """Sees every label once, and then knows their type."""
+
+    def __init__(self, separator: str | None) -> None:
+        self._separator = separator
+        self.names: set[str] = set()  # Grows only a little past MOST_CLASSES.
+        self.numbers = 0  # How many of the names are numbers.
+        self.kinds: set[str] = set()
+        self.many = separator is not None
+
+    def add(self, cell: Any, chunk: Chunk) -> None:
+        if type(cell) is str and cell in self.names and not self.many:
+            return
+        if is_array(cell):
+            self.kinds.add("array")
+            return
+        self.many |= isinstance(cell, list)
+        for item in label_items(cell, self._separator):
+            name = as_name(item)
+            if name in self.names:
+                continue
+            comma = chunk.decimal_comma or "," not in name
+            if isinstance(item, bool) or not comma:
+                kind = "text"
+            elif as_int(item) is not None:
+                kind = "int"
+            else:
+                kind = "float" if chunk.float_labels and as_float(item) is not None else "text"
+            self.kinds.add(kind)
+            if len(self.names) <= MOST_CLASSES:
+                self.names.add(name)
+                self.numbers += kind != "text"
+
+    def type(self) -> CellType:
+        kind = next((kind for kind in ("array", "text", "float") if kind in self.kinds), "int")
+        return CellType(kind, self.many and kind != "array")
+
+
+class ColumnTally:
+    """Sees every cell of a column once, and then knows its type."""
+
+    def __init__(self) -> None:
+        self.filled = 0
+        self.first_array: tuple[str, Any] | None = None  # The root and the cell.
+        self._kinds: set[str] = set()
+        self._shapes: set[bool] = set()
+        self._largest = 0
+
+    def add(self, cell: Any, chunk: Chunk, root: str) -> None:
+        if is_empty(cell):
+            return
+        self.filled += 1
+        self._shapes.add(isinstance(cell, list))
+        for item in cell if isinstance(cell, list) else (cell,):
+            self._kinds.add(kind := "text" if "text" in self._kinds else self._kind(item, chunk))
+            if kind == "array" and not self.first_array:
+                self.first_array = (root, cell)
+
+    def _kind(self, cell: Any, chunk: Chunk) -> str:
+        if is_array(cell):
+            return "array"
+        if isinstance(cell, bytes | tuple):
+            return "bytes"
+        if isinstance(cell, str) and (chunk.typed or ("," in cell and not chunk.decimal_comma)):
+            return "text"
+        if (number := as_int(cell)) is not None:
+            self._largest = max(self._largest, abs(number))
+            return "float" if isinstance(cell, float) or not str(cell).strip().lstrip("-").isalnum() else "int"
+        return "text" if as_float(cell) is None else "float"
+
+    def type(self, rows: int) -> CellType:
+        kinds, many = self._kinds, self._shapes == {True}
+        if len(self._shapes) > 1 or not kinds:
+            return CellType("text")
+        if kinds <= {"int", "float"}:
+            if kinds == {"int"} and (many or self.filled >= rows):
+                return CellType("int", many)
+            # An empty cell is NaN, which only floats have. Integers that a float would round stay whole, as text.
+            gaps_would_round = self._largest > _FLOAT32_EXACT and (self.filled < rows or "int" in kinds)
+            return CellType("text") if gaps_would_round and not many else CellType("float", many)
+        if kinds <= {"array", "bytes"} and not many:
+            return CellType("array" if kinds == {"array"} else "bytes")
+        return CellType("text", many)
+
+
+def typed_label(cell: Any, type: CellType, separator: str | None) -> Any:
+    values = []
+    for item in label_items(cell, separator):
+        value = as_name(item) if type.kind == "text" else as_int(item) if type.kind == "int" else as_float(item)
+        if value is None and isinstance(item, str) and re.fullmatch(r"\s*\+?[0-9]{1,18}\s*", item):
+            value = int(item)  # Asked for with --label-type, 007 is 7.
+        if value is None:
+            what = "an integer" if type.kind == "int" else "a number"
+            raise BadRow(f"label is not {what}", f"It is {item!r}. Mend it, or set another --label-type.")
+        values.append(value)
+    if not values:
+        raise no_label()
+    return values if type.many else values[0]
+
+
+def no_label() -> BadRow:
+    return BadRow("no label", "Other rows of its split have one. Give it a label, or remove the row.")
+
+
+def typed_cell(cell: Any, type: CellType) -> Any:
+    if type.many:
+        return [typed_cell(item, CellType(type.kind)) for item in cell or ()]
+    if type.kind == "text":
+        return as_text(cell)
+    if type.kind == "int":
+        return as_int(cell)
+    return math.nan if is_empty(cell) else as_float(cell)

@@ -1,0 +1,153 @@
+"""Working out from a text manifest's first lines how it is laid out."""
+
+import collections
+import csv
+import re
+from collections.abc import Callable
+from typing import NamedTuple
+
+from .rows import IMAGE_EXTENSIONS, SPLIT_NAMES, extension
+from .tables import KNOWN_NAMES, Names, plain_name
+
+_DELIMITERS = "\t;,|"
+_SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[,;\t]*\s*', re.IGNORECASE)
+_LONGEST_LINE = 4096  # Enough of a line to see its shape.
+
+
+class Dialect(NamedTuple):
+    delimiter: str | None  # None for a `path label` list.
+    names: Names
+    skip: int  # Lines before the first row.
+    header: list[str] | None
+    quoted: bool = True
+    padded: bool = False  # A space follows each delimiter.
+
+
+def has_image_extension(cell: str) -> bool:
+    return extension(cell.strip()) in IMAGE_EXTENSIONS
+
+
+def split_list_line(line: str) -> list[str]:
+    """The label follows the last whitespace. A line that ends in a file name is all path."""
+    line = line.strip()
+    parts = line.rsplit(None, 1)
+    if len(parts) == 1 or (has_image_extension(line) and not has_image_extension(parts[0])):
+        parts = [line, ""]
+    return [part[1:-1] if len(part) > 1 and part[0] == part[-1] == '"' else part for part in parts]
+
+
+def sniff(head: list[str], image_names: Names, names_a_file: Callable[[str], bool], is_csv: bool) -> Dialect:
+    """`head` is the first lines. Titles and notes may stand above the header, and the header may be missing."""
+    declared = _SEPARATOR_LINE.fullmatch(head[0].rstrip("\n")) if head else None
+    lines = {i: line[:_LONGEST_LINE] for i, line in enumerate(head) if line.strip(' \t\n,;|"')}
+    if declared:
+        del lines[0]
+    delimiter = declared[1] if declared else _delimiter(list(lines.values()), is_csv)
+    # A header is read whole, however many columns it has.
+    table = {i: _cells(head[i] if i < 20 else line, delimiter) for i, line in lines.items()}
+    if not table:
+        return Dialect(",", (), len(head), None)
+
+    width = collections.Counter(map(_filled, table.values())).most_common(1)[0][0]
+    first_row = next((i for i, row in table.items() if any(map(has_image_extension, row))), None)
+    above = [i for i in table if first_row is None or i < first_row]
+    known = {*image_names, *KNOWN_NAMES["image"]}
+    candidates = [i for i in above if any(plain_name(cell) in known for cell in table[i])]
+    header = max(candidates, key=lambda i: min(_filled(table[i]), width), default=None)
+
+    if header is None and first_row is None:  # Ids without extensions, perhaps.
+        first_row = next((i for i in above[:20] if any(map(names_a_file, table[i][:2]))), None)
+        above = [i for i in above if first_row is None or i < first_row]
+    if header is None and delimiter:
+        full = [i for i in above if _filled(table[i]) >= max(2, width - 1) and not table[i][0].startswith("#")]
+        if first_row is None:
+            header = (full or above)[0]
+        elif full and not names_a_file(table[full[-1]][0]):
+            header = full[-1]
+
+    if header is not None:
+        names, skip = _unique(table[header]), header + 1
+    else:
+        # A row above the first with an extension may be a row all the same, such as one with a missing file.
+        skip = min(table) if first_row is None else first_row
+        while delimiter and skip - 1 in table and names_a_file(table[skip - 1][0]):
+            skip -= 1
+        names = _invented([row for i, row in table.items() if i >= skip])
+    body = [line for i, line in lines.items() if i >= skip]
+    quoted = delimiter != "\t" or _quotes_are_tidy(head[skip:])
+    padded = delimiter is not None and any(f'{delimiter} "' in line for line in body)
+    return Dialect(delimiter, names, skip, None if header is None else table[header], quoted, padded)
+
+
+def _cells(line: str, delimiter: str | None) -> list[str]:
+    if delimiter is None:
+        return split_list_line(line)
+    return [cell.strip() for cell in next(csv.reader([line[:100_000]], delimiter=delimiter, skipinitialspace=True))]
+
+
+def _filled(row: list[str]) -> int:
+    return sum(map(bool, row))
+
+
+def _delimiter(lines: list[str], is_csv: bool) -> str | None:
+    """The one that gives whole column names and file names, and then the most lines of one width."""
+    known = {name for names in KNOWN_NAMES.values() for name in names}
+
+    def score(delimiter: str | None) -> tuple[int, int]:
+        table = [_cells(line, delimiter) for line in lines]
+        widths = collections.Counter(len(row) for row in table if _filled(row) > 1 or (delimiter and len(row) > 1))
+        if not widths:
+            return 0, 0
+        named = max(sum(plain_name(cell) in known for cell in row) for row in table[:20])
+        # A cell that ends in an extension is a whole file name only if no other delimiter parts it.
+        files = sum(any(map(has_image_extension, row[:-1] or row)) for row in table if len(row) > 1)
+        return 2 * named + files, widths.most_common(1)[0][1]
+
+    best = max([*_DELIMITERS, None], key=score)
+    one_column = any(_filled(split_list_line(line)) == 1 and plain_name(line) in known for line in lines[:20])
+    if score(best) == (0, 0) or (best is None and one_column):
+        return "," if is_csv and one_column else None
+    if score(best)[0] == 0 and all(map(has_image_extension, lines)) and score(best)[1] < len(lines) / 2:
+        return None  # Paths alone, a few of them with commas.
+    return best
+
+
+def _quotes_are_tidy(lines: list[str]) -> bool:
+    """Spreadsheets quote cells of a TSV file. In one written by a script, a quote is just a character."""
+    try:
+        rows = list(csv.reader([line[:100_000] for line in lines], delimiter="\t", strict=True))
+    except csv.Error as error:
+        return "field larger" in str(error) or ("end of data" in str(error) and "\t" not in lines[-1])
+    return not any("\n" in cell and "\t" in cell for row in rows for cell in row)
+
+
+def _unique(header: list[str]) -> Names:
+    """Repeats are numbered as pandas numbers them. An unnamed first column is an index, and stays unnamed."""
+    names: list[str] = []
+    while len(header) > 1 and not header[-1]:
+        header = header[:-1]
+    for i, name in enumerate(header):
+        name = name or ("" if i == 0 else f"column_{i + 1}")
+        repeats = (f"{name}.{n}" for n in range(1, len(header) + 1))
+        names.append(name if name not in names else next(n for n in repeats if n not in names))
+    return tuple(names)
+
+
+def _invented(rows: list[list[str]]) -> Names:
+    """Without a header: the path is the column of file names, and the label the one after it, or else before."""
+    width = collections.Counter(map(len, rows)).most_common(1)[0][0]
+    columns = [[row[i] for row in rows if i < len(row) and row[i]] for i in range(width)]
+    names = [f"column_{i + 1}" for i in range(width)]
+    files = [i for i, cells in enumerate(columns) if sum(map(has_image_extension, cells)) > len(cells) / 2]
+    path = files[0] if files else 0
+    names[path] = "path"
+    if files[1:] and not columns[files[1]][0].endswith(".npy"):
+        names[files[1]] = "mask"
+    free = [i for i in (*range(path + 1, width), *reversed(range(path))) if columns[i] and names[i] != "mask"]
+    splits = [i for i in free if set(columns[i]) <= SPLIT_NAMES]
+    if splits and (len(free) > 1 or len(set(columns[splits[0]])) > 1):
+        names[splits[0]] = "split"
+        free.remove(splits[0])
+    if free:
+        names[free[0]] = "label"
+    return tuple(name if cells else "" for name, cells in zip(names, columns, strict=True))

@@ -1,0 +1,119 @@
+"""From whatever the user names as SOURCE to the chunks that read it."""
+
+import itertools
+import json
+import os
+import posixpath
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from .. import storage
+from ..errors import UsageError
+from ..globs import split_glob
+from .delimited import Delimited
+from .folders import Folder, files
+from .options import Reading
+from .rows import IMAGE_EXTENSIONS, SPLIT_NAMES, Chunk, Row, extension
+from .spool import Spool
+from .structured import Json, JsonLines, Objects, Parquet
+from .survey import Survey, take_survey
+from .tables import Table, image_names, plain_name
+
+_ROWS_PER_CHUNK = 10_000
+_ARCHIVES = (b"PK\3\4", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")
+
+
+def survey_source(source: Any, options: Reading, *, wants_text: bool, out: str | None, spool: str) -> Survey:
+    """Nothing below `out` is read. Bytes and arrays given from Python are written to the folder `spool`."""
+    try:
+        return take_survey(_chunks(source, options, wants_text, out, spool), options, wants_text)
+    except OSError as error:
+        cause = f"{error.filename or 'the source'}: {error.strerror or error}"
+        raise UsageError(f"Cannot read {cause}. Check the path and its permissions.") from error
+
+
+def _chunks(source: Any, options: Reading, wants_text: bool, out: str | None, spool: str) -> list[Chunk]:
+    if not isinstance(source, str | os.PathLike):
+        if not isinstance(source, Iterable) and not hasattr(source, "schema"):
+            raise UsageError(f"A source is a path, a dict, a table or an iterable of rows, not {source!r}.")
+        return list(_listed(Objects(source, options, wants_text), Spool(spool)))
+
+    path = storage.absolute(source)
+    store = storage.store(path)
+    if store.stat(path):
+        if extension(path) in IMAGE_EXTENSIONS:
+            raise UsageError(f"{path} is one image. Give its folder, a quoted glob, or a manifest.")
+        return [_manifest(path, options, wants_text)]
+    if os.path.isdir(path) or (storage.is_url(path) and next(store.walk(path), None)):
+        return [Folder(path, None, out, options, wants_text)]
+
+    folder, pattern = split_glob(path)
+    if pattern is None:
+        raise UsageError(f"{path} does not exist. SOURCE is a manifest, a folder or a quoted glob.")
+    matches = []
+    for name in files(folder, pattern, out):
+        if extension(name) in IMAGE_EXTENSIONS:
+            return [Folder(folder, pattern, out, options, wants_text)]
+        matches.append(name)
+    if not matches:
+        raise UsageError(f"No file matches {path}. Check the pattern.")
+    tables = [_manifest(storage.join(folder, name), options, wants_text) for name in matches]
+    splits = [_split_in(name) for name in matches]
+    if None not in splits and len(set(splits)) > 1:  # As in train.csv and test.csv.
+        for table, split in zip(tables, splits, strict=True):
+            table.split = split
+    return list(tables)
+
+
+def _split_in(name: str) -> str | None:
+    words = {word for word in re.split(r"[\W_\d]+", name) if word.lower() in SPLIT_NAMES}
+    return words.pop() if len(words) == 1 else None
+
+
+def _manifest(path: str, options: Reading, wants_text: bool) -> Table:
+    arguments = (path, posixpath.dirname(path), options, wants_text)
+    with storage.store(path).open(path) as file:
+        head = file.read(64)
+    if head.startswith(b"PAR1"):
+        return Parquet(*arguments)
+    if head.startswith(_ARCHIVES):
+        raise UsageError(f"{path} is a spreadsheet or an archive. Save it as CSV, or unpack it.")
+    if extension(path) in (".jsonl", ".ndjson"):
+        return JsonLines(*arguments)
+    starts_like_json = re.match(rb'\{\s*"|\[\s*[\[{"]', head.translate(None, b"\0\xef\xbb\xbf\xff\xfe").lstrip())
+    if extension(path) == ".json" or starts_like_json:
+        document = Json(*arguments)
+        return JsonLines(*arguments) if _has_a_row_a_line(document, options) else document
+    return Delimited(*arguments)
+
+
+def _has_a_row_a_line(document: Json, options: Reading) -> bool:
+    try:
+        first = json.loads(next(document.text_lines(), ""))
+    except (ValueError, RecursionError):
+        return False
+    if not isinstance(first, dict):
+        return False
+    return any(plain_name(key) in image_names(options) and isinstance(first[key], str | int) for key in first)
+
+
+class _Listed(Chunk):
+    """Rows from Python, which travel to the workers inside the pipeline."""
+
+    typed = True
+
+    def __init__(self, table: Table, rows: list[Row]) -> None:
+        super().__init__(table.name)
+        self.chosen, self.warnings = table.chosen, table.warnings
+        self._rows = rows
+
+    def rows(self) -> Iterator[Row]:
+        return iter(self._rows)
+
+
+def _listed(table: Table, spool: Spool) -> Iterator[Chunk]:
+    rows = map(spool.lighten, table.rows())
+    while batch := list(itertools.islice(rows, _ROWS_PER_CHUNK)):
+        yield _Listed(table, batch)
+    spool.flush()

@@ -1,0 +1,1 @@
+"""Fields and layouts: samples to record bytes, and back."""

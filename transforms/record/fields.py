@@ -1,0 +1,178 @@
+"""Fields. Each owns its keys, its encoding, its parse spec and its decoding, so writer and reader cannot drift."""
+
+import abc
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..lazy import tf
+from . import protos
+from .schema import Feature, Shape
+
+Values = dict[str, Any]  # By the names that the reader gives: image, label, filename and so on.
+Stored = dict[str, Any]  # By key: lists of values, or their tensors.
+
+BARE = ""  # The key of a record that is no Example, but one value.
+
+
+class Key(NamedTuple):
+    kind: str  # bytes, float or int64
+    shape: Shape = ()  # One value, (n,) or (None,).
+
+    def spec(self) -> Any:
+        dtype = {"bytes": tf.string, "float": tf.float32, "int64": tf.int64}[self.kind]
+        if None in self.shape:
+            return tf.io.FixedLenSequenceFeature([], dtype, allow_missing=True)
+        return tf.io.FixedLenFeature(self.shape, dtype)
+
+
+class Field(abc.ABC):
+    keys: dict[str, Key]  # What the field writes.
+    needs: tuple[str, ...]  # The keys that `decode` uses. Others are not parsed.
+    gives: dict[str, Feature]  # What `decode` returns.
+    batchable: bool = False  # Whether `decode` also takes a batch, which is several times as fast.
+    padding: dict[str, Any] = {}  # noqa: RUF012  What fills a batch of mixed lengths, where not zero.
+
+    def encode(self, values: Values) -> Stored:
+        raise NotImplementedError(f"{type(self).__name__} only reads.")
+
+    @abc.abstractmethod
+    def decode(self, parsed: Stored) -> Values:
+        """With TensorFlow ops."""
+
+    @abc.abstractmethod
+    def read(self, stored: Stored) -> Values:
+        """Without TensorFlow. Raises ValueError for a record that contradicts itself."""
+
+    @abc.abstractmethod
+    def snippet(self) -> dict[str, str]:
+        """For each name, plain TensorFlow code that decodes it from the dict `x`."""
+
+
+class Plain(Field):
+    """A number, a text, or a list of them."""
+
+    def __init__(self, name: str, key: str, feature: Feature, padding: Any = None) -> None:
+        self.name, self.key, self.feature = name, key, feature
+        kind = {"string": "bytes", "int64": "int64", "float32": "float"}[feature.dtype]
+        self.keys, self.needs, self.gives = {key: Key(kind, feature.shape)}, (key,), {name: feature}
+        self.batchable = feature.fixed
+        self.padding = {} if padding is None else {name: padding}
+
+    def encode(self, values: Values) -> Stored:
+        items = values[self.name] if self.feature.shape else [values[self.name]]
+        if self.feature.dtype == "string":
+            items = [item.encode(errors="backslashreplace") if isinstance(item, str) else item for item in items]
+        return {self.key: items}
+
+    def decode(self, parsed: Stored) -> Values:
+        return {self.name: parsed[self.key]}
+
+    def read(self, stored: Stored) -> Values:
+        return {self.name: stored[self.key] if self.feature.shape else stored[self.key][0]}
+
+    def snippet(self) -> dict[str, str]:
+        return {self.name: f"x[{self.key!r}]"}
+
+
+class Remark(Plain):
+    """A value that other readers expect, and that ours has no need of."""
+
+    def __init__(self, name: str, key: str, feature: Feature) -> None:
+        super().__init__(name, key, feature)
+        self.needs, self.gives, self.batchable = (), {}, True
+
+    def decode(self, parsed: Stored) -> Values:
+        return {}
+
+    def read(self, stored: Stored) -> Values:
+        return {}
+
+    def snippet(self) -> dict[str, str]:
+        return {}
+
+
+class Tensor(Field):
+    """An array as `tf.io.serialize_tensor` writes it, with its dtype and shape."""
+
+    def __init__(self, name: str, key: str, feature: Feature) -> None:
+        self.name, self.key, self.feature = name, key, feature
+        self.keys, self.needs, self.gives = {key: Key("bytes")}, (key,), {name: feature}
+        self.batchable = feature.fixed
+
+    def encode(self, values: Values) -> Stored:
+        return {self.key: [protos.serialize_tensor(as_array(values[self.name], self.feature))]}
+
+    def decode(self, parsed: Stored) -> Values:
+        return {self.name: decode_tensor(parsed[self.key], self.feature)}
+
+    def read(self, stored: Stored) -> Values:
+        return {self.name: protos.parse_tensor(stored[self.key][0])}
+
+    def snippet(self) -> dict[str, str]:
+        return {self.name: f"tf.io.parse_tensor(x[{self.key!r}], tf.{self.feature.dtype})"}
+
+
+class RawArray(Field):
+    """An array's bytes in row-major order. Its shape is the list under `shape_key`."""
+
+    def __init__(self, name: str, key: str, feature: Feature, shape_key: str) -> None:
+        self.name, self.key, self.feature, self.shape_key = name, key, feature, shape_key
+        self.keys = {key: Key("bytes"), shape_key: Key("int64", (len(feature.shape),))}
+        self.needs, self.gives = (key,) if feature.fixed else (key, shape_key), {name: feature}
+        self.batchable = feature.fixed
+
+    def encode(self, values: Values) -> Stored:
+        array = as_array(values[self.name], self.feature)
+        return {self.key: [array.tobytes()], self.shape_key: array.shape}
+
+    def shape(self, stored: Stored) -> Any:
+        return stored[self.shape_key]
+
+    def decode(self, parsed: Stored) -> Values:
+        flat = tf.io.decode_raw(parsed[self.key], self.feature.dtype)
+        if self.feature.fixed:
+            return {self.name: unflatten(flat, self.feature.shape)}
+        return {self.name: tf.ensure_shape(tf.reshape(flat, self.shape(parsed)), self.feature.shape)}
+
+    def read(self, stored: Stored) -> Values:
+        return {self.name: protos.from_bytes(stored[self.key][0], self.feature.dtype, self.shape(stored))}
+
+    def shape_code(self) -> str:
+        return f"x[{self.shape_key!r}]"
+
+    def snippet(self) -> dict[str, str]:
+        shape = list(self.feature.shape) if self.feature.fixed else self.shape_code()
+        return {self.name: f"tf.reshape(tf.io.decode_raw(x[{self.key!r}], tf.{self.feature.dtype}), {shape})"}
+
+
+def as_array(value: Any, feature: Feature) -> np.ndarray:
+    """Pictures and arrays have their own dtype. Python's numbers take the feature's."""
+    value = getattr(value, "pixels", value)
+    return value if isinstance(value, np.ndarray) else np.asarray(value, feature.dtype)
+
+
+def unflatten(flat: Any, shape: Shape) -> Any:
+    """Give the last axis of one record's values, or of a batch's, a fixed `shape`."""
+    return tf.reshape(flat, shape if flat.shape.rank == 1 else (tf.shape(flat)[0], *shape))
+
+
+def tensor_content(serialized: Any, feature: Feature, start: int, length: int) -> Any:
+    """Bytes of a fixed-shape tensor's content, which ends its proto. Cutting them out is quicker than parsing."""
+    total = math.prod(feature.shape) * np.dtype(feature.dtype).itemsize  # type: ignore[arg-type]
+    return tf.strings.substr(serialized, tf.constant(start - total, tf.int64), tf.constant(length, tf.int64))
+
+
+def decode_tensor(serialized: Any, feature: Feature) -> Any:
+    if serialized.shape.rank == 0:
+        return tf.ensure_shape(tf.io.parse_tensor(serialized, feature.dtype), feature.shape)
+    length = math.prod(feature.shape) * np.dtype(feature.dtype).itemsize  # type: ignore[arg-type]
+    return unflatten(tf.io.decode_raw(tensor_content(serialized, feature, 0, length), feature.dtype), feature.shape)
+
+
+def value_field(name: str, key: str, feature: Feature) -> Field:
+    """A label or another column. Class ids are padded with -1, since 0 is a class."""
+    if feature.array:
+        return Tensor(name, key, feature)
+    return Plain(name, key, feature, padding=-1 if (name, feature.dtype) == ("label", "int64") else None)

@@ -1,0 +1,103 @@
+"""TensorFlow's Example and TensorProto messages, without importing TensorFlow.
+
+The schema below is the part of example.proto, feature.proto and tensor.proto that records use. Features are a list
+of entries here and a map there. The bytes are the same, but a list keeps its order, so equal records are equal bytes.
+"""
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from google.protobuf import descriptor_pb2, descriptor_pool, message, message_factory
+
+_MESSAGES = {
+    "Bytes": ["repeated bytes value 1"],
+    "Floats": ["repeated float value 1"],
+    "Ints": ["repeated int64 value 1"],
+    "Feature": ["Bytes bytes 1", "Floats float 2", "Ints int64 3"],
+    "Entry": ["string key 1", "Feature value 2"],
+    "Features": ["repeated Entry feature 1"],
+    "Example": ["Features features 1"],
+    "Dimension": ["int64 size 1"],
+    "Shape": ["repeated Dimension dim 2"],
+    "Tensor": ["int32 dtype 1", "Shape shape 2", "bytes content 4"],
+}
+# From types.proto.
+_DTYPE_IDS = {
+    "float32": 1, "float64": 2, "int32": 3, "uint8": 4, "int16": 5, "int8": 6, "complex64": 8, "int64": 9,
+    "bool": 10, "uint16": 17, "complex128": 18, "float16": 19, "uint32": 22, "uint64": 23,
+}  # fmt: skip
+_DTYPE_NAMES = {id: name for name, id in _DTYPE_IDS.items()}
+
+
+def _message_classes() -> dict[str, Any]:
+    Field = descriptor_pb2.FieldDescriptorProto
+    file = descriptor_pb2.FileDescriptorProto(name="imgshard.proto", package="imgshard", syntax="proto3")
+    for name, lines in _MESSAGES.items():
+        fields = file.message_type.add(name=name).field
+        for line in lines:
+            *repeated, kind, field_name, number = line.split()
+            label = Field.LABEL_REPEATED if repeated else Field.LABEL_OPTIONAL
+            type = {"type_name": kind} if kind in _MESSAGES else {"type": f"TYPE_{kind.upper()}"}
+            fields.add(name=field_name, number=int(number), label=label, **type)
+    return message_factory.GetMessages([file], pool=descriptor_pool.DescriptorPool())
+
+
+_CLASSES = _message_classes()
+_Example, _Tensor = _CLASSES["imgshard.Example"], _CLASSES["imgshard.Tensor"]
+
+
+def serialize_example(features: Iterable[tuple[str, str, Any]]) -> bytes:
+    """Each feature is a key, a kind (bytes, float or int64) and a list of values."""
+    example = _Example()
+    add = example.features.feature.add
+    for key, kind, values in features:
+        holder = getattr(add(key=key).value, kind)
+        if len(values):
+            holder.value.extend(values)
+        else:
+            holder.SetInParent()
+    return example.SerializeToString()
+
+
+def parse_example(record: bytes) -> dict[str, tuple[str, list[Any]]]:
+    """The kind and the values under each key. Raises ValueError if `record` is no Example."""
+    try:
+        example = _Example.FromString(record)
+    except message.DecodeError as error:
+        raise ValueError("it is not an Example") from error
+    if record and not example.HasField("features"):
+        raise ValueError("it is not an Example")
+    features = {}
+    for entry in example.features.feature:
+        for field, holder in entry.value.ListFields():
+            features[entry.key] = (field.name, list(holder.value))
+    return features
+
+
+def serialize_tensor(array: np.ndarray) -> bytes:
+    """The bytes of `tf.io.serialize_tensor`."""
+    tensor = _Tensor(dtype=_DTYPE_IDS[array.dtype.name], content=array.tobytes())
+    tensor.shape.SetInParent()
+    for size in array.shape:
+        tensor.shape.dim.add(size=size)
+    return tensor.SerializeToString()
+
+
+def parse_tensor(data: bytes) -> np.ndarray:
+    """Raises ValueError if `data` is not a whole numeric tensor."""
+    try:
+        tensor = _Tensor.FromString(data)
+    except message.DecodeError as error:
+        raise ValueError("it is not a serialized tensor") from error
+    if tensor.dtype not in _DTYPE_NAMES or not tensor.HasField("shape"):
+        raise ValueError("it is not a serialized tensor")
+    return from_bytes(tensor.content, _DTYPE_NAMES[tensor.dtype], [dim.size for dim in tensor.shape.dim])
+
+
+def from_bytes(data: bytes, dtype: str, shape: Iterable[int]) -> np.ndarray:
+    shape = tuple(shape)
+    if min(shape, default=0) < 0 or math.prod(shape) * np.dtype(dtype).itemsize != len(data):
+        raise ValueError(f"its {len(data):,} bytes are not {dtype} of the shape {shape}")
+    return np.frombuffer(data, dtype).reshape(shape)

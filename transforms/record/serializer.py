@@ -1,0 +1,204 @@
+"""Samples to records."""
+
+import numbers
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..errors import BadRow, UsageError
+from ..manifest.cells import CellType, as_name, no_label
+from ..manifest.rows import TEXT
+from ..manifest.survey import Survey
+from ..sample import Place, Rejection, Sample
+from . import protos
+from .charset import Charset
+from .fields import BARE, Field
+from .options import Writing, layouts_for, layouts_that
+from .schema import Feature, Schema
+
+# Names that the reader gives out itself, or that a layout uses as keys, beside those that start with "image/".
+_TAKEN = frozenset({"image", "label", "mask", "filename", "image_shape", "img_shape", "label_text", "unpadded_label"})
+_DTYPES = {"int": "int64", "float": "float32", "text": "string", "bytes": "string", "array": ""}
+
+Form = tuple[str, str, tuple[int, ...]]  # A feature's name, with its dtype and shape in one record.
+
+
+@dataclass(slots=True)
+class Record:
+    """A record's bytes, with what dataset.json says about them."""
+
+    data: bytes
+    split: str
+    place: Place | None
+    forms: tuple[Form, ...] = ()
+    class_ids: tuple[int, ...] = ()
+    changes: frozenset[str] = frozenset()
+    rejection: Rejection | None = None
+
+    @classmethod
+    def of_rejected(cls, sample: Sample) -> "Record":
+        return cls(b"", sample.split, sample.place, rejection=sample.rejection)
+
+
+def _feature(type: CellType) -> Feature:
+    return Feature(_DTYPES[type.kind], (None,) if type.many else (), array=type.kind == "array")
+
+
+class Serializer:
+    """`expected` has the dtype and rank of features that must not differ between rows, where they are known."""
+
+    def __init__(
+        self,
+        options: Writing,
+        survey: Survey | None,
+        label: CellType | None = None,
+        classes: tuple[str, ...] | None = None,
+        columns: Mapping[str, CellType] = {},
+        expected: Mapping[str, tuple[str, int]] = {},
+    ) -> None:
+        layout = self.layout = options.spec
+        recipe = survey.recipe if survey else None
+        self._unlabelled = recipe.unlabelled if recipe and not label else frozenset()
+        self._unmasked = recipe.unmasked if recipe else frozenset()
+        self._offset = survey.label_offset if survey and not label else 0
+        self._expected = expected
+        if not label and survey and recipe and not layout.text:
+            label, classes = recipe.label, survey.classes
+        self._ids = {name: id for id, name in enumerate(classes or ())}
+
+        features = {"image": Feature("", (None, None, None))}
+        if label:
+            features["label"] = _feature(CellType("int", label.many) if label.kind == "text" else label)
+        if survey and survey.has_masks:
+            features["mask"] = Feature("", (None, None, 1))
+        types = {**(recipe.columns if recipe else {}), **columns}
+        self.dropped = [] if layout.columns else list(types)
+        self._known = {*types, *[TEXT] * layout.text}
+        self._names: dict[str, str] = {}
+        for name, type in types.items():
+            if layout.columns and not (layout.text and name == TEXT):
+                stored = f"column/{name}" if name in _TAKEN or name.startswith("image/") else name
+                while stored in features:
+                    stored = f"column/{stored}"
+                self._names[name], features[stored] = stored, _feature(type)
+
+        charset = options.charset
+        if layout.text and not charset:
+            if not (survey and survey.characters):
+                raise UsageError("No image has a text. Name a --text-column, or put a .txt file beside each image.")
+            charset = Charset.of(survey.characters - {"\r"}, options.null_id)
+        self.schema = Schema(features, classes, charset, options.max_length, options.format, options.quality)
+        self._check_targets()
+        self._fields: dict[tuple[Any, ...], list[Field]] = {}
+
+    def _check_targets(self) -> None:
+        schema, layout = self.schema, self.layout
+        if schema.mask and not layout.masks:
+            fitting = layouts_that(lambda other: other.masks)
+            raise UsageError(f"The {layout.name} layout holds no mask. Use --mask-column none, or {fitting}.")
+        if schema.mask and schema.label and layout.targets < 2:
+            raise UsageError(
+                f"The {layout.name} layout holds one target, and the source has labels and masks. "
+                "Use --label-column none, --mask-column none, or --layout tensor-example."
+            )
+
+    def __call__(self, sample: Sample) -> Record:
+        picture, layout = sample.picture, self.layout
+        if layout.dtypes is not None:
+            if picture.origin.is_array:
+                raise BadRow(f"array in the {layout.name} layout", f"It holds pictures. Use {layouts_for(None)}.")
+            if picture.dtype not in layout.dtypes:
+                raise BadRow(f"{picture.dtype} in the {layout.name} layout", f"Use {layouts_for(picture.dtype)}.")
+
+        values: dict[str, Any] = {"image": picture, "filename": sample.filename}
+        forms: list[Form] = [("image", picture.dtype, picture.shape)]
+        class_ids = self._add_label(sample, values, forms)
+        self._add_mask(sample, values, forms)
+        self._add_columns(sample, values, forms)
+        for name, dtype, shape in forms:
+            if (wanted := self._expected.get(name)) and wanted != (dtype, len(shape)):
+                found = f"It is {dtype} of rank {len(shape)}, and most are {wanted[0]} of rank {wanted[1]}."
+                raise BadRow(f"{name} of another type", f"{found} Save all alike, or set --dtype for images.")
+
+        stored = [
+            (key, field.keys[key].kind, items)
+            for field in self._fields_for(forms)
+            for key, items in field.encode(values).items()
+        ]
+        data = stored[0][2][0] if stored[0][0] == BARE else protos.serialize_example(stored)
+        if len(data) >= 2**31:
+            raise BadRow("record too large", "TensorFlow reads records of up to 2 GB. Add --resize.")
+        return Record(data, sample.split, sample.place, tuple(forms), class_ids, frozenset(picture.changes()))
+
+    def _fields_for(self, forms: list[Form]) -> list[Field]:
+        """Fields depend on dtypes and ranks, and on whether this row's split has labels and masks."""
+        types = tuple((name, dtype, len(shape)) for name, dtype, shape in forms)
+        if types not in self._fields:
+            absent = {"label", "mask"} - {name for name, _, _ in types}
+            schema = self.schema.without(*absent)
+            for name, dtype, rank in types:
+                schema.features[name] = Feature(dtype, (None,) * rank, schema.features[name].array)
+            self._fields[types] = self.layout.fields(schema)
+        return self._fields[types]
+
+    def _add_label(self, sample: Sample, values: dict[str, Any], forms: list[Form]) -> tuple[int, ...]:
+        label, feature = sample.label, self.schema.label
+        if label is None:
+            if feature and sample.split not in self._unlabelled:
+                raise no_label()
+            return ()
+        if not feature:
+            raise TypeError(f"{sample.filename} has a label and its source none. Give SerializeExamples a label_type.")
+        if feature.array:
+            values["label"] = np.asarray(label)
+            forms.append(("label", values["label"].dtype.name, values["label"].shape))
+            return ()
+        items = [self._label_value(item, feature) for item in (label if feature.shape else [label])]
+        classes = self.schema.classes
+        texts = [classes[id] for id in items] if classes else [str(item) for item in items]
+        values["label"], values["label_text"] = (items, texts) if feature.shape else (items[0], texts[0])
+        forms.append(("label", feature.dtype, (len(items),) if feature.shape else ()))
+        return tuple(items) if feature.dtype == "int64" else ()
+
+    def _label_value(self, item: Any, feature: Feature) -> Any:
+        classes = self.schema.classes
+        if classes and isinstance(item, str):
+            if (id := self._ids.get(item, self._ids.get(as_name(item)))) is None:
+                raise BadRow("unknown class", f"{item!r} is not among the classes. Add it, or mend the label.")
+            return id
+        if not isinstance(item, numbers.Integral if feature.dtype == "int64" else numbers.Real):
+            raise TypeError(f"The label {item!r} is no {feature.dtype}. Give SerializeExamples a label_type or classes.")
+        if classes and not 0 <= int(item) < len(classes):
+            raise BadRow("unknown class", f"{item} is no id of the {len(classes)} classes. Mend the label.")
+        return int(item) + self._offset if feature.dtype == "int64" else float(item)
+
+    def _add_mask(self, sample: Sample, values: dict[str, Any], forms: list[Form]) -> None:
+        if sample.mask is None:
+            if self.schema.mask and sample.split not in self._unmasked:
+                raise BadRow("no mask", "Other rows of its split have one.")
+            return
+        if not self.schema.mask:
+            raise TypeError(f"{sample.filename} has a mask and its source none. Give ReadManifest a mask column.")
+        mask, shape = np.atleast_3d(sample.mask), sample.picture.shape
+        if mask.shape != (*shape[:2], 1) or len(shape) > 3:
+            raise BadRow("mask of another size", f"The mask is {mask.shape} and its image {shape}.")
+        values["mask"] = mask
+        forms.append(("mask", mask.dtype.name, mask.shape))
+
+    def _add_columns(self, sample: Sample, values: dict[str, Any], forms: list[Form]) -> None:
+        if unknown := sample.columns.keys() - self._known:
+            name = min(unknown)
+            raise TypeError(f'The source has no column {name!r}. Declare it: SerializeExamples(columns={{"{name}": ...}})')
+        if self.layout.text:
+            values[TEXT] = sample.columns.get(TEXT)
+        for name, stored in self._names.items():
+            if name not in sample.columns:
+                raise TypeError(f"{sample.filename} lacks the column {name!r}. Every sample must keep every column.")
+            value, feature = sample.columns[name], self.schema.features[stored]
+            values[stored] = value
+            if feature.array:
+                forms.append((stored, value.dtype.name, value.shape))
+            elif feature.shape:
+                forms.append((stored, feature.dtype, (len(value),)))

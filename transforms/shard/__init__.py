@@ -1,0 +1,1 @@
+"""Records to shards, and the files beside them."""

@@ -1,0 +1,46 @@
+"""Swapping one set of files for another, so that a kill at any point can be finished later."""
+
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from .. import storage
+from ..storage.base import cannot_write
+from .folders import METADATA, Folders
+
+
+def for_each(action: Callable[[Any], Any], items: Iterable[Any], folders: Folders) -> list[Any]:
+    """In an object store every step is a round trip, so they overlap."""
+    if not storage.is_url(folders.out):
+        return [action(item) for item in items]
+    with ThreadPoolExecutor(16) as threads:
+        return list(threads.map(action, items))
+
+
+def swap(folders: Folders, remove: Iterable[str], moves: dict[str, str]) -> None:
+    """`moves` maps final names to staged files, dataset.json among them. No staged name may be a final one."""
+    folders.store.write_json(folders.path(Folders.JOURNAL), {"remove": sorted(remove), "moves": moves})
+    finish_swap(folders)
+
+
+def finish_swap(folders: Folders) -> bool:
+    """Carry out the journal, if there is one. Every step can be repeated, also where a rename is a copy."""
+    store, path = folders.store, folders.path
+    if (journal := store.read_json(path(Folders.JOURNAL))) is None:
+        return False
+    waiting = store.names(folders.work) | {f"commit/{name}" for name in store.names(f"{folders.work}/commit")}
+    moves = {new: old for new, old in journal["moves"].items() if old.removeprefix(f"{Folders.WORK}/") in waiting}
+    last = moves.pop(METADATA, None)
+    try:
+        if last:  # While dataset.json is gone, readers know that the dataset is unfinished.
+            store.delete(path(METADATA))
+            # What has the name of a file that is already moved in is that file.
+            stale = [name for name in journal["remove"] if name in moves or name not in journal["moves"]]
+            for_each(lambda name: store.delete(path(name)), stale, folders)
+            for_each(lambda name: store.move(path(moves[name]), path(name)), moves, folders)
+            store.move(path(last), path(METADATA))
+        store.delete_tree(folders.work)
+        store.delete(path(Folders.JOURNAL))
+    except OSError as error:
+        raise cannot_write(error.filename or folders.out, error) from error
+    return True

@@ -1,0 +1,42 @@
+"""Which files in OUT are ours to replace."""
+
+from collections.abc import Iterable
+
+from ..errors import UsageError
+from ..record.layouts import fsns
+from .folders import INDEX, LABELS, METADATA, REJECTED, STATE, TFDS_FEATURES, TFDS_INFO, Folders, is_ours
+from .metadata import find_info
+from .side_files import REJECTED_HEADER
+
+OWNED = f"{Folders.DONE}/files.json"
+
+_SIDE_NAMES = (
+    METADATA, REJECTED, INDEX, LABELS, TFDS_INFO, TFDS_FEATURES, fsns.CHARSET, fsns.CONFIG,
+    "image.class.label.labels.txt", "label.labels.txt",
+)  # fmt: skip
+
+
+def owned(folders: Folders) -> set[str]:
+    """What earlier runs wrote. Two lists say so, so that the loss of one orphans no file."""
+    store = folders.store
+    names = set(store.read_json(folders.path(OWNED)) or ())
+    if info := find_info(folders.out, store):
+        names |= {METADATA, *info.files, *(shard.file for shard in info.shards)}
+    if store.stat(report := folders.path(REJECTED)):  # A failed run leaves this one.
+        with store.open(report) as file:
+            if file.read(len(REJECTED_HEADER)) == REJECTED_HEADER.encode():
+                names.add(REJECTED)
+    return {name for name in names if is_ours(name) and not name.startswith(STATE)}
+
+
+def check_room(folders: Folders, splits: Iterable[str], side_files: Iterable[str]) -> None:
+    """Refuse an OUT in which a training script's `train*` would match more than shards, or a user's file be lost."""
+    ours = {name.split("/")[0] for name in owned(folders)}
+    others = sorted(folders.store.names(folders.out) - ours - {STATE})
+    for split in splits:
+        if clash := next((name for name in _SIDE_NAMES if name.startswith(split)), None):
+            raise UsageError(f"A split cannot be called {split!r}, since {split}* would match {clash}. Rename it.")
+        if clash := next((name for name in others if name.startswith(split)), None):
+            raise UsageError(f"{folders.out}/{clash} would match {split}* beside the shards. Move it, or use another OUT.")
+    for name in set(side_files).intersection(others):
+        raise UsageError(f"{folders.out}/{name} is not imgshard's, and would be replaced. Move it, or use another OUT.")

@@ -1,0 +1,67 @@
+"""Files on a local disk or in an object store, behind one small interface."""
+
+import os
+import re
+from typing import Any
+
+from ..errors import UsageError
+from .base import Reader, Stat, Store
+from .local import LocalStore
+
+__all__ = ["Reader", "Stat", "Store", "absolute", "is_bucket", "is_url", "join", "reader", "store"]
+
+_URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://")
+_LOCAL = LocalStore()
+_EXTRAS = {"s3": "s3", "gs": "gcs"}
+
+
+def is_url(path: str) -> bool:
+    return "://" in path and _URL.match(path) is not None
+
+
+def is_bucket(path: str) -> bool:
+    return path.startswith(("s3://", "gs://"))
+
+
+def absolute(path: Any) -> str:
+    """A path that means the same in any process."""
+    text = os.fspath(path).removeprefix("file://")
+    return text.rstrip("/") if is_url(text) else os.path.abspath(os.path.expanduser(text))
+
+
+def join(folder: str, name: str) -> str:
+    if name.startswith("/") or is_url(name):
+        return name
+    if not is_url(folder):
+        return f"{folder}/{name}"
+    scheme, rest = folder.split("://", 1)  # Stores take "." and ".." literally.
+    return f"{scheme}://{os.path.normpath(f'{rest}/{name}')}"
+
+
+def store(path: str) -> Store:
+    """The store that holds `path`. Buckets are reached through Beam, with the pipeline's options."""
+    if not is_url(path):
+        return _LOCAL
+    from .buckets import beam_store
+
+    return _connect(beam_store, path)
+
+
+def reader(path: str) -> Reader:
+    """Like `store`, but read-only and without importing Beam."""
+    if not is_url(path):
+        return _LOCAL
+    from .bucket_readers import bucket_reader
+
+    return _connect(bucket_reader, path)
+
+
+def _connect(factory: Any, path: str) -> Any:
+    scheme = path.split("://")[0]
+    if scheme not in _EXTRAS:
+        raise UsageError(f"{path}: {scheme}:// is not supported. Use a local path, gs:// or s3://.")
+    try:
+        return factory(scheme)
+    except ImportError as error:
+        extra = _EXTRAS[scheme]
+        raise UsageError(f'{path} needs the {extra} extra. In the checkout, run: pip install ".[{extra}]"') from error

@@ -1,0 +1,86 @@
+"""The interface of a store."""
+
+import abc
+import contextlib
+import json
+from collections.abc import Iterator
+from typing import IO, Any, NamedTuple
+
+from ..errors import ConversionError
+
+
+class Stat(NamedTuple):
+    size: int
+    version: str  # Changes when the file does.
+
+
+class Reader(abc.ABC):
+    """Failures are raised as OSError, with the errno that a local disk would give."""
+
+    @abc.abstractmethod
+    def open(self, path: str) -> IO[bytes]: ...
+
+    @abc.abstractmethod
+    def stat(self, path: str) -> Stat | None:
+        """None unless `path` is a file."""
+
+    @abc.abstractmethod
+    def walk(self, folder: str, skip: str | None = None) -> Iterator[str]:
+        """Paths of the files below `folder`, relative to it and sorted, without those below `skip`."""
+
+    def names(self, folder: str) -> set[str]:
+        """The files and folders directly in `folder`."""
+        return {path.split("/")[0] for path in self.walk(folder)}
+
+    def read(self, path: str) -> bytes:
+        with self.open(path) as file:
+            return file.read()
+
+    def read_json(self, path: str) -> Any:
+        """None if the file is missing."""
+        try:
+            return json.loads(self.read(path))
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+
+
+class Store(Reader):
+    @abc.abstractmethod
+    def _create(self, path: str) -> contextlib.AbstractContextManager[IO[bytes]]: ...
+
+    @abc.abstractmethod
+    def delete(self, path: str) -> None:
+        """Delete a file, if it is there."""
+
+    @abc.abstractmethod
+    def delete_tree(self, folder: str) -> None: ...
+
+    @abc.abstractmethod
+    def move(self, source: str, target: str) -> None: ...
+
+    @abc.abstractmethod
+    def extended(self, stem: str, extensions: frozenset[str]) -> list[str]:
+        """The files whose path is `stem` and one of `extensions`."""
+
+    @contextlib.contextmanager
+    def create(self, path: str) -> Iterator[IO[bytes]]:
+        """A file that appears under its name only once it is whole."""
+        try:
+            with self._create(path) as file:
+                yield file
+        except OSError as error:
+            raise cannot_write(path, error) from error
+
+    def write(self, path: str, data: bytes) -> None:
+        with self.create(path) as file:
+            file.write(data)
+
+    def write_json(self, path: str, value: Any) -> None:
+        self.write(path, json.dumps(value, separators=(",", ":")).encode())
+
+
+def cannot_write(path: str, error: OSError) -> ConversionError:
+    return ConversionError(
+        f"Cannot write {path}: {error.strerror or error}. "
+        "Make room or allow writing there, then run the same command to resume."
+    )

@@ -1,0 +1,93 @@
+"""The local disk."""
+
+import contextlib
+import errno
+import os
+import shutil
+import stat
+import uuid
+from collections.abc import Iterator
+from typing import IO
+
+from .base import Stat, Store
+
+_NOT_THERE = {errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENAMETOOLONG}
+
+
+class LocalStore(Store):
+    def open(self, path: str) -> IO[bytes]:
+        return open(path, "rb")
+
+    def stat(self, path: str) -> Stat | None:
+        try:
+            found = os.stat(path)
+        except ValueError:  # A NUL in the name.
+            return None
+        except OSError as error:
+            if error.errno in _NOT_THERE:
+                return None
+            raise
+        # The mode is part of the version because chmod is how an unreadable file gets mended.
+        return Stat(found.st_size, f"{found.st_mtime_ns}.{found.st_mode}") if stat.S_ISREG(found.st_mode) else None
+
+    def walk(self, folder: str, skip: str | None = None) -> Iterator[str]:
+        skipped = {_identity(skip)} if skip and os.path.isdir(skip) else set()
+        if os.path.isdir(folder):
+            yield from _walk(folder, "", skipped | {_identity(folder)})
+
+    def names(self, folder: str) -> set[str]:
+        return set(os.listdir(folder)) if os.path.isdir(folder) else set()
+
+    def extended(self, stem: str, extensions: frozenset[str]) -> list[str]:
+        spellings = (stem + spelt for extension in extensions for spelt in (extension, extension.upper()))
+        # Keyed by file, as a disk that ignores letter case finds each one twice.
+        return sorted({_identity(path): path for path in spellings if os.path.isfile(path)}.values())
+
+    @contextlib.contextmanager
+    def _create(self, path: str) -> Iterator[IO[bytes]]:
+        folder = os.path.dirname(path)
+        os.makedirs(folder, exist_ok=True)
+        partial = f"{folder}/.{uuid.uuid4().hex}.partial"
+        try:
+            with open(partial, "wb", buffering=1 << 18) as file:
+                yield file
+            os.replace(partial, path)
+        except BaseException:
+            self.delete(partial)
+            raise
+
+    def delete(self, path: str) -> None:
+        with contextlib.suppress(FileNotFoundError):
+            os.remove(path)
+
+    def delete_tree(self, folder: str) -> None:
+        with contextlib.suppress(FileNotFoundError):
+            shutil.rmtree(folder)
+
+    def move(self, source: str, target: str) -> None:
+        os.makedirs(os.path.dirname(target), exist_ok=True)
+        os.replace(source, target)
+
+
+def _identity(path: str) -> tuple[int, int]:
+    found = os.stat(path)
+    return found.st_dev, found.st_ino
+
+
+def _walk(folder: str, prefix: str, closed: set[tuple[int, int]]) -> Iterator[str]:
+    """`closed` holds the folders above this one, so a symbolic link back to one of them ends there."""
+    with os.scandir(folder) as entries:
+        # Folders sort with their slash, which gives the order that object stores list in.
+        names = sorted(entry.name + "/" if _is_folder(entry) else entry.name for entry in entries)
+    for name in names:
+        if not name.endswith("/"):
+            yield prefix + name
+        elif not name.startswith(".") and (identity := _identity(f"{folder}/{name}")) not in closed:
+            yield from _walk(f"{folder}/{name[:-1]}", prefix + name, closed | {identity})
+
+
+def _is_folder(entry: os.DirEntry[str]) -> bool:
+    try:
+        return entry.is_dir()
+    except OSError:  # A link to itself.
+        return False
