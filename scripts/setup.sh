@@ -17,6 +17,10 @@ if [ ! -x "$venv/bin/uv" ]; then
   fi
   echo "Installing imgshard into $venv. The first time takes a minute or two." >&2
   "$python" -m venv --without-pip "$venv"
+  if ! "$python" -m pip --help 2>/dev/null | grep -- '--python ' >/dev/null; then  # No pip, or one older than 22.3.
+    python=$venv/bin/python
+    "$python" -m ensurepip >/dev/null
+  fi
   "$python" -m pip --python "$venv/bin/python" install --quiet --constraint requirements.lock uv >&2
 fi
 

@@ -37,8 +37,8 @@ def new_argument_parser() -> Any:
     return _BeamArgumentParser(add_help=False, allow_abbrev=False, conflict_handler="resolve", exit_on_error=False)
 
 
-def option_names(parser: Any) -> list[str]:
-    return list(parser._option_string_actions)
+def option_actions(parser: Any) -> dict[str, Any]:
+    return parser._option_string_actions
 
 
 # The direct runner's engine runs bundles through "worker handlers". Its own handler for processes talks gRPC on
@@ -88,7 +88,9 @@ class _PooledHandler(worker_handlers.EmbeddedWorkerHandler):
                 worker.send([request.SerializeToString(), descriptor.SerializeToString(), _pack(inputs)])
                 while (message := worker.recv())[0] != "done":
                     worker.send(self._serve_state(*message))
-            response.ParseFromString(message[1])
+                response.ParseFromString(message[1])
+                if response.error:
+                    raise RuntimeError(response.error)
             self.data_plane_handler._inputs.extend(_unpack(message[2]))
         return worker_handlers.ControlFuture(name, response)
 

@@ -20,8 +20,8 @@ def settle(options: object, **values: Any) -> None:
     vars(options).update(values)
 
 
-def suggestion(word: str, known: Iterable[str]) -> str:
-    close = difflib.get_close_matches(word, list(known), n=1)
+def suggestion(word: str, known: Iterable[str], likeness: float = 0.6) -> str:
+    close = difflib.get_close_matches(word, list(known), n=1, cutoff=likeness)
     return f" Did you mean {close[0]}?" if close else ""
 
 
@@ -33,7 +33,9 @@ def choice(name: str, value: Any, allowed: Collection[Any]) -> Any:
         if str(member) == str(getattr(value, "__name__", value)).lower():
             return member
     spelt = [str(member) for member in allowed]
-    raise UsageError(f"{flag(name)} cannot be {value!r}. Use one of: {', '.join(spelt)}.{suggestion(str(value), spelt)}")
+    raise UsageError(
+        f"{flag(name)} cannot be {value!r}. Use one of: {', '.join(spelt)}.{suggestion(str(value), spelt)}"
+    )
 
 
 def whole(name: str, value: Any, least: int, most: int | None = None) -> Any:

@@ -1,0 +1,21 @@
+"""Reading records back with TensorFlow. Nothing here imports Beam."""
+
+from .datasets import info
+from .loading import load
+from .parsing import parse_encoded, parse_fsns, parse_raw, parse_tensor, parse_tensor_example, parser
+from .tensors import ids_to_text, reshape, resize, resize_shorter_side
+
+__all__ = [
+    "ids_to_text",
+    "info",
+    "load",
+    "parse_encoded",
+    "parse_fsns",
+    "parse_raw",
+    "parse_tensor",
+    "parse_tensor_example",
+    "parser",
+    "reshape",
+    "resize",
+    "resize_shorter_side",
+]

@@ -1,0 +1,1 @@
+"""Looking inside TFRecords, ours or anyone's, without TensorFlow."""

@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -17,7 +18,7 @@ _NAMES = {1: "grey", 2: "grey with alpha", 3: "RGB", 4: "RGBA"}
 
 def target(origin: Origin, colour: Colour) -> tuple[tuple[int, ...], str]:
     """The shape and dtype that `normalise` gives."""
-    channels = colour.channels or ("keep" if origin.is_array else 3)
+    channels: Any = colour.channels or ("keep" if origin.is_array else 3)
     dtype = colour.dtype or ("keep" if origin.is_array else "uint8")
     if channels != "keep":
         if len(origin.shape) not in (2, 3) or origin.shape[2:] > (4,):

@@ -118,6 +118,6 @@ class Picture:
             raise BadRow("does not fit JPEG", f"It is {self.dtype} {height}x{width}x{channels}. Use --format png.")
         as_jpeg = format == "jpeg" or (format == "keep" and origin.lossy and jpeg_fits)
         data, name = (jpeg.encode(self.pixels, quality or 95), "jpg") if as_jpeg else (png.encode(self.pixels), "png")
-        if origin.format and origin.format != name:
+        if origin.format and {"JPEG": "jpg"}.get(origin.format, origin.format) != name:
             origin.changes.add(f"{origin.format.upper()} re-encoded as {name.upper()}")
         return data, name

@@ -113,7 +113,7 @@ class Delimited(TextTable):
             rows = list(zip(*(column.to_pylist() for column in table.columns), strict=True))
         if ragged or dialect.padded:  # pyarrow takes neither rows of another width nor a space before a quote.
             csv.field_size_limit(max(csv.field_size_limit(), len(content)))
-            quoting = csv.QUOTE_MINIMAL if dialect.quoted else csv.QUOTE_NONE
+            quoting: Any = csv.QUOTE_MINIMAL if dialect.quoted else csv.QUOTE_NONE
             lines = (line + "\n" for line in content.split("\n")[:-1])
             rows = list(csv.reader(lines, delimiter=delimiter, quoting=quoting, skipinitialspace=dialect.padded))
         return rows[:-1] if rows and rows[-1][0] == _SENTINEL else None

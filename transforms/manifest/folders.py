@@ -7,15 +7,12 @@ from collections.abc import Iterator
 
 from .. import storage
 from ..errors import UsageError
+from ..image.signatures import PICTURE
 from .options import Reading
 from .rows import IMAGE_EXTENSIONS, SPLIT_NAMES, TEXT, Chunk, Row, extension, stored_name
 from .sidecars import no_text, read_sidecar, stem
 
 _CLUTTER = re.compile(r"(?:^|/)(?:\.|__MACOSX/|@eaDir/|(?:thumbs\.db|desktop\.ini)$)", re.IGNORECASE)
-_PICTURE = re.compile(
-    rb"\xff\xd8\xff|\x89PNG|GIF8[79]a|RIFF....WEBP|II\*\0|MM\0\*|BM....\0\0\0\0|....ftyp(?:avi|hei|mif1)|....jP  ",
-    re.DOTALL,
-)
 
 
 def files(folder: str, pattern: re.Pattern[str] | None, skip: str | None) -> Iterator[str]:
@@ -82,7 +79,7 @@ class Folder(Chunk):
             if not store.stat(path):
                 return False
             with store.open(path) as file:
-                return _PICTURE.match(file.read(16)) is not None
+                return PICTURE.match(file.read(16)) is not None
         except PermissionError:
             return True  # So that it is reported.
 

@@ -71,7 +71,11 @@ def _shares(split: Any) -> dict[str, float]:
         shares = {name.strip(): float(share) for name, share in pairs}
     except (AttributeError, TypeError, ValueError):
         raise UsageError(f"--split must be names with shares, {example}, not {split!r}.") from None
-    if len(shares) != len(pairs) or not math.isclose(sum(shares.values()), 1, abs_tol=0.011) or min(shares.values()) < 0:
+    if (
+        len(shares) != len(pairs)
+        or not math.isclose(sum(shares.values()), 1, abs_tol=0.011)
+        or min(shares.values()) < 0
+    ):
         raise UsageError(f"--split needs different names whose shares add up to 1, {example}, not {split!r}.")
     for name in shares:
         check_split_name(name, "--split")

@@ -55,6 +55,8 @@ class Span(NamedTuple):
 class Survey:
     spans: list[Span]
     splits: dict[str, int]  # Rows in each. Bad rows without a split are counted in the first.
+    sound_rows: dict[str, int]  # Those in which the source alone shows no fault.
+    problems: dict[str, int]  # The others, by reason.
     digest: str
     recipe: Recipe
     classes: tuple[str, ...] | None
@@ -73,6 +75,10 @@ class Survey:
     def has_masks(self) -> bool:
         return self.recipe.unmasked != set(self.splits)
 
+    def rows_with_paths(self) -> list[Row]:
+        """Those of the sample whose image is a file of its own."""
+        return [row for rows in self.sample.values() for _, row in rows if isinstance(row.image, str)]
+
     def samples(self, split: str | None = None) -> Iterator[Sample]:
         """A seeded random sample of one split, or of each in turn, read as it is asked for."""
         for name in [split] if split else self.splits:
@@ -89,6 +95,7 @@ class _Scan:
         self.labelled: set[str] = set()
         self.masked: set[str] = set()
         self.good = 0
+        self.problems: collections.Counter[tuple[str | None, str]] = collections.Counter()
         self.characters: set[str] = set()
         self.longest_text = 0
         self.resplit = False
@@ -104,7 +111,9 @@ class _Scan:
             if split is not None and split not in self.counts:
                 self._new_split(split, f"{chunk.name}, row {number}")
             self.counts[split] += 1
-            if split is not None and not row.problem:
+            if row.problem:
+                self.problems[split, row.problem[0]] += 1
+            elif split is not None:
                 self._observe(row, split, chunk)
                 self._maybe_sample(row, number, split)
         return span._replace(digest=digest.hexdigest())
@@ -167,12 +176,23 @@ def take_survey(chunks: list[Chunk], options: Reading, wants_text: bool) -> Surv
 
     label, classes = _label_type(scan, source, warnings) if scan.labelled else (None, None)
     columns = {name: _column_type(name, tally, scan.good) for name, tally in scan.columns.items()}
+    sound, problems = scan.counts.copy(), collections.Counter[str]()
+    for (split, reason), count in scan.problems.items():
+        sound[split] -= count
+        problems[reason] += count
     return Survey(
         spans=spans,
         splits=splits,
+        sound_rows={name: sound[name] for name in splits},
+        problems=problems,
         digest=hashlib.sha256("".join(span.digest for span in spans).encode()).hexdigest(),
         recipe=Recipe(
-            label, without(scan.labelled), without(scan.masked), columns, options.label_separator, options.max_file_bytes
+            label,
+            without(scan.labelled),
+            without(scan.masked),
+            columns,
+            options.label_separator,
+            options.max_file_bytes,
         ),
         classes=classes,
         label_offset=options.label_offset if label and label.kind == "int" and not classes else 0,

@@ -65,7 +65,9 @@ class Table(Chunk):
                 raise self._lacks(role, seen)
         others = [name for name in seen if name not in self.chosen.values() and not _INDEX.fullmatch(name)]
         if others and not self.options.label_column and not self.chosen.keys() & {"label", "mask", "text"}:
-            self.warn(f"{self.name} has no label column. If one of {', '.join(others)} is, name it with --label-column.")
+            self.warn(
+                f"{self.name} has no label column. If one of {', '.join(others)} is, name it with --label-column."
+            )
 
     def _asked(self, role: str) -> str | None:
         return getattr(self.options, f"{role}_column")

@@ -111,7 +111,8 @@ class Tensor(Field):
         return {self.name: protos.parse_tensor(stored[self.key][0])}
 
     def snippet(self) -> dict[str, str]:
-        return {self.name: f"tf.io.parse_tensor(x[{self.key!r}], tf.{self.feature.dtype})"}
+        serialized = "x" if self.key == BARE else f"x[{self.key!r}]"
+        return {self.name: f"tf.io.parse_tensor({serialized}, tf.{self.feature.dtype})"}
 
 
 class RawArray(Field):
@@ -145,6 +146,10 @@ class RawArray(Field):
     def snippet(self) -> dict[str, str]:
         shape = list(self.feature.shape) if self.feature.fixed else self.shape_code()
         return {self.name: f"tf.reshape(tf.io.decode_raw(x[{self.key!r}], tf.{self.feature.dtype}), {shape})"}
+
+
+def features_of(fields: list[Field]) -> dict[str, Feature]:
+    return {name: feature for field in fields for name, feature in field.gives.items()}
 
 
 def as_array(value: Any, feature: Feature) -> np.ndarray:

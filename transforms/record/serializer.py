@@ -168,8 +168,10 @@ class Serializer:
             if (id := self._ids.get(item, self._ids.get(as_name(item)))) is None:
                 raise BadRow("unknown class", f"{item!r} is not among the classes. Add it, or mend the label.")
             return id
-        if not isinstance(item, numbers.Integral if feature.dtype == "int64" else numbers.Real):
-            raise TypeError(f"The label {item!r} is no {feature.dtype}. Give SerializeExamples a label_type or classes.")
+        if not issubclass(type(item), numbers.Integral if feature.dtype == "int64" else numbers.Real):
+            raise TypeError(
+                f"The label {item!r} is no {feature.dtype}. Give SerializeExamples a label_type or classes."
+            )
         if classes and not 0 <= int(item) < len(classes):
             raise BadRow("unknown class", f"{item} is no id of the {len(classes)} classes. Mend the label.")
         return int(item) + self._offset if feature.dtype == "int64" else float(item)
@@ -190,7 +192,9 @@ class Serializer:
     def _add_columns(self, sample: Sample, values: dict[str, Any], forms: list[Form]) -> None:
         if unknown := sample.columns.keys() - self._known:
             name = min(unknown)
-            raise TypeError(f'The source has no column {name!r}. Declare it: SerializeExamples(columns={{"{name}": ...}})')
+            raise TypeError(
+                f'The source has no column {name!r}. Declare it: SerializeExamples(columns={{"{name}": ...}})'
+            )
         if self.layout.text:
             values[TEXT] = sample.columns.get(TEXT)
         for name, stored in self._names.items():

@@ -94,8 +94,8 @@ def assemble(shard: Shard, folders: Folders, compression: str, repair: bool) -> 
 
     offsets = itertools.accumulate((piece.size for piece in pieces), initial=0)
     placed = [dataclasses.replace(piece, file=file, offset=at) for piece, at in zip(pieces, offsets, strict=False)]
-    receipt = ShardReceipt(file, size, digest.hexdigest(), index, placed)
-    store.write_json(f"{folders.work}/{shard.key}.shard.json", receipt.to_json())
+    whole = ShardReceipt(file, size, digest.hexdigest(), index, placed)
+    store.write_json(f"{folders.work}/{shard.key}.shard.json", whole.to_json())
     for piece in loose.values():
         store.delete(f"{folders.work}/{piece.name}{PIECE_RECEIPT}")
         if copy and piece.size:

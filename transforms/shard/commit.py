@@ -4,23 +4,20 @@ import collections
 import dataclasses
 import itertools
 import shutil
-from dataclasses import dataclass
 from typing import Any
 
 from ..errors import ConversionError
-from ..manifest.classes import MOST_CLASSES
-from ..record.schema import Feature, Schema
 from ..sample import Rejection
 from . import journal
 from .assemble import Shard
 from .describe import describe
 from .folders import METADATA, REJECTED, STATE, Folders, index_name, shard_name
 from .job import Destination
-from .metadata import DatasetInfo, ShardInfo, SplitInfo
+from .metadata import ShardInfo
 from .ownership import OWNED, check_room, owned
 from .receipts import Receipts, ShardReceipt
 from .side_files import rejected_csv, side_files
-from .tally import Extent, Tally
+from .tally import Tally
 
 _STAGING = f"{Folders.WORK}/commit"
 
@@ -64,7 +61,7 @@ def commit(shards: list[Shard], rejections: list[Rejection], to: Destination) ->
     texts[METADATA] = dataset.to_text()
 
     moves: dict[str, str] = {}
-    for staged in journal.for_each(lambda pair: _stage_shard(*pair, names, to), kept, folders):
+    for staged in journal.for_each(lambda pair: _stage_shard(pair[0], pair[1], names, to), kept, folders):
         moves |= staged
     current = {METADATA, *dataset.files, *names.values()}
     documents: dict[str, Any] = {OWNED: sorted(current)}
@@ -108,7 +105,7 @@ def _stage_shard(shard: Shard, receipt: ShardReceipt, names: dict[str, str], to:
 
 
 def _refuse_if_too_bad(written: int, rejections: list[Rejection], to: Destination) -> None:
-    folders, limit = to.folders, to.job and to.job.most_rejected
+    folders, limit = to.folders, to.job.most_rejected if to.job else None
     if to.job and written + len(rejections) != to.job.plan.rows:
         counts = f"{written:,} rows were written and {len(rejections):,} rejected, of {to.job.plan.rows:,}"
         raise ConversionError(f"{counts}. Nothing was committed. Delete {folders.work}, and run again.")

@@ -12,7 +12,9 @@ from .metadata import DatasetInfo, ShardInfo, SplitInfo
 from .tally import Extent, Tally
 
 
-def describe(splits: dict[str, tuple[Tally, list[ShardInfo]]], rejections: list[Rejection], to: Destination) -> DatasetInfo:
+def describe(
+    splits: dict[str, tuple[Tally, list[ShardInfo]]], rejections: list[Rejection], to: Destination
+) -> DatasetInfo:
     total = Tally()
     for tally, _ in splits.values():
         total.add(tally)
@@ -45,15 +47,17 @@ def describe(splits: dict[str, tuple[Tally, list[ShardInfo]]], rejections: list[
 
 
 def _split(name: str, tally: Tally, shards: list[ShardInfo], schema: Schema) -> SplitInfo:
-    targets = [target for target in ("label", "mask") if target in schema.features]
+    targets: list[str] = [target for target in ("label", "mask") if target in schema.features]
     for target in targets:
         if target in tally.extents and tally.extents[target].count != tally.records:
-            raise ConversionError(f"Only some samples of the split {name} have a {target}. Give one to all, or to none.")
+            raise ConversionError(
+                f"Only some samples of the split {name} have a {target}. Give one to all, or to none."
+            )
     counts = {schema.classes[id] if schema.classes else str(id): n for id, n in sorted(tally.classes.items())}
     lacks = [target for target in targets if target not in tally.extents]
-    return SplitInfo(tally.records, shards, lacks, counts, _sizes(tally.extents["image"]))
+    return SplitInfo(tally.records, shards, lacks, counts, side_statistics(tally.extents["image"]))
 
 
-def _sizes(image: Extent) -> dict[str, dict[str, float]]:
+def side_statistics(image: Extent) -> dict[str, dict[str, float]]:
     sides = zip(("height", "width"), image.least, image.total, image.most, strict=False)
     return {side: {"min": low, "mean": round(total / image.count, 2), "max": high} for side, low, total, high in sides}

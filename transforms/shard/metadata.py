@@ -116,7 +116,9 @@ def find_info(folder: str, store: storage.Reader) -> DatasetInfo | None:
             f"{path} is damaged, or is not imgshard's: {cause}. Move it away, then run the convert command again."
         ) from error
     except OSError as error:
-        raise UsageError(f"Cannot read {path}: {error.strerror or error}. Check the path and its permissions.") from error
+        raise UsageError(
+            f"Cannot read {path}: {error.strerror or error}. Check the path and its permissions."
+        ) from error
     return info
 
 

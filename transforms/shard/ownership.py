@@ -37,6 +37,8 @@ def check_room(folders: Folders, splits: Iterable[str], side_files: Iterable[str
         if clash := next((name for name in _SIDE_NAMES if name.startswith(split)), None):
             raise UsageError(f"A split cannot be called {split!r}, since {split}* would match {clash}. Rename it.")
         if clash := next((name for name in others if name.startswith(split)), None):
-            raise UsageError(f"{folders.out}/{clash} would match {split}* beside the shards. Move it, or use another OUT.")
+            raise UsageError(
+                f"{folders.out}/{clash} would match {split}* beside the shards. Move it, or use another OUT."
+            )
     for name in set(side_files).intersection(others):
         raise UsageError(f"{folders.out}/{name} is not imgshard's, and would be replaced. Move it, or use another OUT.")

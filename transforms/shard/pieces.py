@@ -83,8 +83,8 @@ class PieceWriter:
         path = f"{self._folders.work}/{self.name}{PIECE_RECEIPT}"
         self._stack.close()
         for forms, count in self._forms.items():
-            for form in forms:
-                self.tally.add_shape(*form, count)
+            for name, dtype, shape in forms:
+                self.tally.add_shape(name, dtype, shape, count)
         stamp = combined_stamp(self._stamps)
         receipt = PieceReceipt(
             self.name, stamp, self.size, self._crc, self.tally.to_json(), self.rejections, self._file_name

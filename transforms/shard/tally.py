@@ -22,7 +22,7 @@ class Extent:
 @dataclass
 class Tally:
     records: int = 0
-    classes: Counter[int] = field(default_factory=Counter)
+    classes: Counter[Any] = field(default_factory=Counter)
     changes: Counter[str] = field(default_factory=Counter)
     extents: dict[str, Extent] = field(default_factory=dict)
 

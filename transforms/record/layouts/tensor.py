@@ -94,7 +94,9 @@ class _WithLabel(_Joined):
     def snippet(self) -> dict[str, str]:
         size, trailer = _size(self.target), self.trailer
         as_label = f"[*shape_list, {size}]" if size > 1 else "shape_list"
-        shape = f"tf.bitcast(tf.reshape(data[-{trailer}:], [-1, 8]), tf.int64)" if trailer else "tf.zeros([0], tf.int64)"
+        shape = (
+            f"tf.bitcast(tf.reshape(data[-{trailer}:], [-1, 8]), tf.int64)" if trailer else "tf.zeros([0], tf.int64)"
+        )
         return {
             "joined": f"tf.io.parse_tensor(x, tf.{self.image.dtype})",
             "data": "tf.reshape(tf.bitcast(joined, tf.uint8), [-1])",
@@ -151,7 +153,9 @@ class _WithMask(_Joined):
 
     def snippet(self) -> dict[str, str]:
         extra, size, dtype = f"joined[..., -{self.channels}:]", _size(self.target), f"tf.{self.target.dtype}"
-        data = f"tf.reshape(tf.bitcast({extra}, tf.uint8), [tf.shape(joined)[0], tf.shape(joined)[1], -1])[..., :{size}]"
+        data = (
+            f"tf.reshape(tf.bitcast({extra}, tf.uint8), [tf.shape(joined)[0], tf.shape(joined)[1], -1])[..., :{size}]"
+        )
         return {
             "joined": f"tf.io.parse_tensor(x, tf.{self.image.dtype})",
             "image": "joined[..., 0]" if self.plane else f"joined[..., :-{self.channels}]",
@@ -161,17 +165,12 @@ class _WithMask(_Joined):
         }
 
 
-class _Alone(Tensor):
-    def snippet(self) -> dict[str, str]:
-        return {"image": f"tf.io.parse_tensor(x, tf.{self.feature.dtype})"}
-
-
 def fields(schema: Schema) -> list[Field]:
     if schema.mask:
         return [_WithMask(schema.image, schema.mask)]
     if schema.label:
         return [_WithLabel(schema.image, schema.label)]
-    return [_Alone("image", BARE, schema.image)]
+    return [Tensor("image", BARE, schema.image)]
 
 
 LAYOUT = Layout("tensor", fields, marker=(), columns=False, targets=1)

@@ -1,0 +1,35 @@
+"""What this machine offers to parallel work."""
+
+import contextlib
+import math
+import multiprocessing
+import os
+import sys
+import threading
+import time
+
+
+def usable_cores() -> int:
+    """Fewer than the machine has, if an affinity mask or a container's quota says so."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    with contextlib.suppress(OSError, ValueError), open("/sys/fs/cgroup/cpu.max") as file:
+        quota, period = map(int, file.read().split())
+        cores = min(cores, math.ceil(quota / period))
+    return cores
+
+
+def can_fork() -> bool:
+    """A fork starts at once and shares the imports, but it inherits any lock that another thread holds."""
+    alone = threading.active_count() == 1 and "tensorflow" not in sys.modules
+    return sys.platform == "linux" and alone and not multiprocessing.current_process().daemon
+
+
+def end_with_parent(parent: int) -> None:
+    """Make this process exit when `parent` does, even if that is killed."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.2)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()

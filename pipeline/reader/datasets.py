@@ -1,0 +1,168 @@
+"""Opening a dataset: one of ours by its dataset.json, and any other by its records."""
+
+import contextlib
+import os
+import posixpath
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..transforms import storage
+from ..transforms.checks import suggestion
+from ..transforms.errors import DatasetError, UsageError
+from ..transforms.manifest.classes import names_by_id
+from ..transforms.record.fields import Field
+from ..transforms.record.layouts import LAYOUTS
+from ..transforms.shard.folders import LABELS, METADATA, STATE, TFDS_INFO
+from ..transforms.shard.metadata import DatasetInfo, check_not_unfinished, find_info
+from . import foreign
+from .shards import Shard, by_split, expand, is_folder, on_threads, recognise
+
+REBUILD = "Run the same convert command to rebuild it."
+
+
+@dataclass
+class Dataset:
+    path: str
+    splits: dict[str, list[Shard]]
+    info: DatasetInfo | None = None
+    whole: bool = True  # False if the user picked the files.
+    hints: foreign.Hints = field(default_factory=foreign.Hints)
+    classes: list[str] | None = None
+    _guesses: dict[tuple[str, ...], foreign.Guess] = field(default_factory=dict)
+
+    @property
+    def shards(self) -> list[Shard]:
+        return [shard for shards in self.splits.values() for shard in shards]
+
+    def choose(self, split: str | None) -> list[str]:
+        """The splits to read."""
+        if split is None and (len(self.splits) == 1 or not self.whole):
+            return list(self.splits)
+        if split not in self.splits:
+            lacks = f"no split {split!r}" if split else "several splits"
+            hint = suggestion(str(split), self.splits) or " Name one with split=."
+            raise UsageError(f"{self.path} has {lacks}. Its splits are: {', '.join(self.splits)}.{hint}")
+        return [str(split)]
+
+    def guess(self, *splits: str) -> foreign.Guess:
+        if splits not in self._guesses:
+            self._guesses[splits] = foreign.guess([s for name in splits for s in self.splits[name]], self.hints)
+        return self._guesses[splits]
+
+    def layout(self, *splits: str) -> str:
+        return self.info.layout if self.info else self.guess(*splits).layout
+
+    def fields(self, *splits: str) -> list[Field]:
+        """What all records of `splits` hold."""
+        if not self.info:
+            return self.guess(*splits).fields
+        lacks = [set(self.info.splits[split].lacks) for split in splits]
+        if self.info.layout not in LAYOUTS:
+            raise UsageError(f"{self.path} has the layout {self.info.layout!r}, which is unknown. Upgrade imgshard.")
+        if any(lacking != lacks[0] for lacking in lacks):
+            raise UsageError(f"Only some splits of {self.path} have a {min(set.union(*lacks))}. Name one with split=.")
+        return LAYOUTS[self.info.layout].fields(self.info.schema.without(*lacks[0]))
+
+
+@contextlib.contextmanager
+def _readable() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        cause = f"{error.filename or 'the dataset'}: {error.strerror or error}"
+        raise UsageError(f"Cannot read {cause}. Check the path and its permissions.") from error
+
+
+def info(path: Any) -> DatasetInfo:
+    """What dataset.json says: splits, counts, classes, charset and so on. It imports neither TensorFlow nor Beam."""
+    if found := open_dataset(path).info:
+        return found
+    raise UsageError(f"{path} has no {METADATA}. Use imgshard.inspect to see what its records hold.")
+
+
+def open_dataset(path: Any, shape: Any = None, dtype: Any = None, cast: Any = None) -> Dataset:
+    """`shape` and `dtype` are those of raw pixels whose records do not tell. `cast` is what the caller wants."""
+    paths = [storage.absolute(item) for item in ([path] if isinstance(path, str | os.PathLike) else path)]
+    if not paths:
+        raise UsageError("The list of shards is empty. Check the pattern that made it.")
+    name = paths[0].removesuffix(f"/{METADATA}") if len(paths) == 1 else posixpath.dirname(os.path.commonprefix(paths))
+    with _readable():
+        whole = len(paths) == 1 and is_folder(name)
+        if whole and (ours := _our_info(name)):
+            return Dataset(name, _listed(ours), ours, classes=ours.classes)
+
+        files = {file: named for item in paths for file, named in expand(item).items()}
+        infos = [_our_info(folder) for folder in dict.fromkeys(map(posixpath.dirname, files))]
+        ours = infos[0]
+        listed = {shard.path for shards in _listed(ours).values() for shard in shards} if ours else set()
+        others = recognise({file: named for file, named in files.items() if file not in listed})
+        if ours and not others and not listed.isdisjoint(files):
+            picked = {split: [s for s in shards if s.path in files] for split, shards in _listed(ours).items()}
+            splits = {split: shards for split, shards in picked.items() if shards}
+            return Dataset(name, splits, ours, whole=False, classes=ours.classes)
+
+        if not (shards := recognise(files) if listed else others):
+            raise UsageError(f"{name} holds no TFRecord file. Name a dataset's folder, a TFRecord file or a glob.")
+        if any(info and not LAYOUTS[info.layout].marker and len(info.features) > 1 for info in infos):
+            raise UsageError(f"{name}: only its own {METADATA} can part a tensor record. Read one dataset at a time.")
+        folder = posixpath.dirname(shards[0].path)
+        hints = foreign.Hints.of(shape, dtype, cast)
+        return Dataset(name, by_split(_with_tfds_counts(shards, folder)), None, whole, hints, _class_names(folder))
+
+
+def _our_info(folder: str) -> DatasetInfo | None:
+    store = storage.reader(folder)
+    try:
+        found = find_info(folder, store)
+    except DatasetError:
+        if STATE in store.names(folder) or b'"format_version"' in store.read(f"{folder}/{METADATA}"):
+            raise
+        return None  # Another tool's file of the same name.
+    if not found:
+        check_not_unfinished(folder, store)
+    return found
+
+
+def _listed(info: DatasetInfo) -> dict[str, list[Shard]]:
+    return {
+        name: [Shard(f"{info.path}/{s.file}", info.compression, s.bytes, s.records, s.sha256) for s in split.shards]
+        for name, split in info.splits.items()
+    }
+
+
+def size_faults(shards: list[Shard]) -> dict[str, str]:
+    """By path. TensorFlow reads an empty shard, or one cut between records, without a word."""
+    with _readable():
+        stats = on_threads(lambda path: storage.reader(path).stat(path), [shard.path for shard in shards])
+    return {
+        shard.path: f"has {found.size:,} bytes, but {METADATA} lists {shard.size:,}" if found else "is missing"
+        for shard, found in zip(shards, stats, strict=True)
+        if not found or found.size != shard.size
+    }
+
+
+def _with_tfds_counts(shards: list[Shard], folder: str) -> list[Shard]:
+    """TFDS lists each shard's records."""
+    counts: dict[tuple[str, int, int], int] = {}
+    with contextlib.suppress(ValueError, KeyError, TypeError):
+        for split in storage.reader(folder).read_json(f"{folder}/{TFDS_INFO}")["splits"]:
+            lengths = split["shardLengths"]
+            counts |= {(split["name"], i, len(lengths)): int(count) for i, count in enumerate(lengths)}
+
+    def count(shard: Shard) -> int | None:
+        match = re.fullmatch(r".*-(\w+)\.tfrecord-(\d+)-of-(\d+)", shard.path.removeprefix(folder + "/"))
+        return match and counts.get((match[1], int(match[2]), int(match[3])))
+
+    return [shard._replace(records=count(shard)) for shard in shards]
+
+
+def _class_names(folder: str) -> list[str] | None:
+    """From the file that TF-Slim or TFDS keeps beside the shards."""
+    store = storage.reader(folder)
+    for path in (f"{folder}/{LABELS}", f"{folder}/label.labels.txt"):
+        if store.stat(path):
+            with contextlib.suppress(ValueError):
+                return names_by_id(store.read(path).decode("utf-8-sig").splitlines(), path)
+    return None

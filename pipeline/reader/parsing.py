@@ -1,0 +1,130 @@
+"""Parse functions: a serialized record to a dict of tensors."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from ..transforms.lazy import tf
+from ..transforms.record.fields import BARE, Field, Values
+from ..transforms.record.image_fields import FORMAT
+from ..transforms.record.layouts import LAYOUTS
+from ..transforms.record.schema import Feature, Schema
+from .datasets import open_dataset
+
+_KINDS = {int: "int64", float: "float32", str: "string", bytes: "string"}
+
+
+def parse_keys(fields: list[Field], records: Any) -> Values:
+    """The stored values that `fields` need, from one record or a batch."""
+    spec = {key: field.keys[key] for field in fields for key in field.needs}
+    if BARE in spec:
+        return {BARE: records}
+    parse = tf.io.parse_example if records.shape.rank else tf.io.parse_single_example
+    return parse(records, {name: key.spec() for name, key in spec.items()})
+
+
+def decode(fields: list[Field], parsed: Values) -> Values:
+    return {name: value for field in fields for name, value in field.decode(parsed).items()}
+
+
+def parser(path: Any, split: str | None = None, **hints: Any) -> Callable[[Any], Values]:
+    """The parse function for the records of the dataset at `path`, for a TFRecordDataset of your own.
+
+    `split` matters only where some splits have no labels or masks. Without it, the function is for those that have.
+    Files without dataset.json may need `shape` and `dtype`.
+    """
+    dataset = open_dataset(path, **hints)
+    if split is None:
+        split = min(dataset.splits, key=lambda name: len(dataset.info.splits[name].lacks) if dataset.info else 0)
+    fields = dataset.fields(*dataset.choose(split))
+    layout = dataset.info and dataset.info.layout
+    return lambda record: _parse(fields, _checked(record, layout) if layout else _scalar(record))
+
+
+def _scalar(record: Any) -> Any:
+    return tf.ensure_shape(tf.convert_to_tensor(record, tf.string), ())
+
+
+def _parse(fields: list[Field], record: Any) -> Values:
+    return decode(fields, parse_keys(fields, record))
+
+
+def _checked(record: Any, expected: str) -> Any:
+    """`record`, once it is known not to have another layout. TensorFlow's own error would only name a missing key."""
+    record = _scalar(record)
+    is_example = tf.strings.substr(record, 0, 1) == b"\n"
+    markers = {key: kind for layout in LAYOUTS.values() for key, kind in layout.marker}
+    spec = {key: tf.io.VarLenFeature(tf.string if kind == "bytes" else kind) for key, kind in markers.items()}
+    parsed = tf.io.parse_single_example(tf.where(is_example, record, b""), spec)
+
+    def complaint(name: str) -> str:
+        use = f"imgshard.reader.parse_{name.replace('-', '_')}"
+        return "" if name == expected else f"This record has the {name} layout, not {expected}. Use {use}."
+
+    message = tf.constant(f"This record does not have the {expected} layout. Run imgshard inspect on its file.")
+    for layout in sorted(LAYOUTS.values(), key=lambda layout: len(layout.marker)):  # The closest match comes last.
+        fits = [tf.size(parsed[key].values) > 0 for key, _ in layout.marker] or [~is_example]
+        message = tf.where(tf.reduce_all(fits), complaint(layout.name), message)
+    with tf.control_dependencies([tf.debugging.Assert(message == b"", [message])]):
+        return tf.identity(record)
+
+
+def _feature(kind: Any) -> Feature:
+    if isinstance(kind, list):
+        return Feature(_feature(kind[0]).dtype, (None,))
+    return kind if isinstance(kind, Feature) else Feature(_KINDS.get(kind) or tf.as_dtype(kind).name)
+
+
+def _schema(
+    channels: int | None = 3,
+    dtype: Any = "uint8",
+    rank: int = 3,
+    label: Any = int,
+    mask: Any = None,
+    columns: Mapping[str, Any] = {},
+    **settings: Any,
+) -> Schema:
+    features = {"image": Feature(tf.as_dtype(dtype).name, (None, None, channels) if rank == 3 else (None,) * rank)}
+    if label:
+        features["label"] = _feature(label)
+    if mask:
+        features["mask"] = Feature(tf.as_dtype(mask).name, (None, None, 1))
+    return Schema(features | {name: _feature(kind) for name, kind in columns.items()}, **settings)
+
+
+def _parse_as(layout: str, record: Any, **holds: Any) -> Values:
+    return _parse(LAYOUTS[layout].fields(_schema(**holds)), _checked(record, layout))
+
+
+def parse_encoded(record: Any, **holds: Any) -> Values:
+    """`image`, `label` and `filename`, without a dataset.json.
+
+    Say where records differ from the usual: `channels=3`, `dtype="uint8"`, `rank=3`, `label=int` (or float, `[int]`
+    for several, None for none), `mask=None` (or its dtype), and `columns={"name": str}`.
+    """
+    return _parse_as("encoded", record, **holds)
+
+
+def parse_raw(record: Any, **holds: Any) -> Values:
+    """Takes the keywords of `parse_encoded`."""
+    return _parse_as("raw", record, **holds)
+
+
+def parse_tensor_example(record: Any, **holds: Any) -> Values:
+    """Takes the keywords of `parse_encoded`."""
+    return _parse_as("tensor-example", record, **holds)
+
+
+def parse_tensor(record: Any, label: Any = None, **holds: Any) -> Values:
+    """Takes the keywords of `parse_encoded`. A record does not say that it has a target: name it to part it."""
+    return _parse_as("tensor", record, label=label, **holds)
+
+
+def parse_fsns(record: Any, max_length: int | None = None, **holds: Any) -> Values:
+    """`image`, `label`, `unpadded_label`, `text` and `filename`, from PNG or raw pixels."""
+    record = _checked(record, "fsns")
+
+    def reading(format: str) -> Callable[[], Values]:
+        return lambda: _parse(LAYOUTS["fsns"].fields(_schema(max_length=max_length, format=format, **holds)), record)
+
+    stored = tf.io.parse_single_example(record, {FORMAT: tf.io.FixedLenFeature((), tf.string)})[FORMAT]
+    return tf.cond(tf.strings.lower(stored) == b"raw", reading("raw"), reading("png"))

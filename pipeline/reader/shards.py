@@ -1,0 +1,85 @@
+"""From a path, a glob or a list to the TFRecord files that it names."""
+
+import os
+import posixpath
+import re
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple
+
+from ..transforms import storage
+from ..transforms.errors import UsageError
+from ..transforms.globs import split_glob
+from ..transforms.manifest.rows import SPLIT_NAMES
+from .framing import sniff
+
+NO_SPLIT = "all"
+
+_NAMED_LIKE_A_SHARD = re.compile(r"(\.(tf)?rec(ords?)?|-\d+-of-\d+)(\.(gz|zlib|zz))?$", re.IGNORECASE)
+
+
+class Shard(NamedTuple):
+    path: str
+    compression: str
+    size: int
+    records: int | None = None  # These two are known if a dataset.json lists the shard.
+    sha256: str | None = None
+
+    @property
+    def name(self) -> str:
+        return posixpath.basename(self.path)
+
+
+def is_folder(path: str) -> bool:
+    if not storage.is_url(path):
+        return os.path.isdir(path)
+    store = storage.reader(path)
+    return not store.stat(path) and next(store.walk(path), None) is not None
+
+
+def expand(path: str) -> dict[str, bool]:
+    """The files that `path` names, each with whether it was named itself, and not by its folder or a glob."""
+    store = storage.reader(path)
+    if store.stat(path):
+        return {path: True}
+    folder, pattern = (path, None) if is_folder(path) else split_glob(path)
+    visible = (name for name in store.walk(folder) if not re.search(r"(^|/)\.", name))
+    found = {f"{folder}/{name}": False for name in visible if not pattern or pattern.fullmatch(name)}
+    if not found:
+        cause = "matches no file" if pattern else "is empty" if is_folder(path) else "does not exist"
+        raise UsageError(f"{path} {cause}. Name a dataset's folder, a TFRecord file or a glob.")
+    return found
+
+
+def on_threads(action: Any, paths: list[str]) -> list[Any]:
+    """In an object store each is a round trip."""
+    if not any(map(storage.is_url, paths)):
+        return list(map(action, paths))
+    with ThreadPoolExecutor(16) as threads:
+        return list(threads.map(action, paths))
+
+
+def recognise(files: dict[str, bool]) -> list[Shard]:
+    """Those of `files` that are TFRecords by their bytes. A broken one counts if it is named like one."""
+
+    def look(path: str) -> Shard | None:
+        store = storage.reader(path)
+        if not (found := store.stat(path)):
+            return None
+        with store.open(path) as file:
+            compression, sound = sniff(file.read(4096))
+        counts = sound or _NAMED_LIKE_A_SHARD.search(path) or (files[path] and (len(files) == 1 or not found.size))
+        return Shard(path, compression, found.size) if counts else None
+
+    return [shard for shard in on_threads(look, list(files)) if shard]
+
+
+def by_split(shards: list[Shard]) -> dict[str, list[Shard]]:
+    """By a word such as train in each file's name or folder. Unless all have one, they are one split."""
+    top = posixpath.dirname(os.path.commonprefix([shard.path for shard in shards]))
+    splits: dict[str, list[Shard]] = {}
+    for shard in shards:
+        words = re.split(r"[\W_\d]+", shard.path[len(top) :])
+        if not (named := [word for word in words if word.lower() in {*SPLIT_NAMES, "eval"}]):
+            return {NO_SPLIT: shards}
+        splits.setdefault(named[-1], []).append(shard)
+    return splits

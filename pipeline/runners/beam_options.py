@@ -1,0 +1,84 @@
+"""Beam's own pipeline options, checked so that a misspelt one is never ignored."""
+
+import argparse
+from collections.abc import Mapping
+from typing import Any
+
+from apache_beam.io.filesystems import FileSystems
+from apache_beam.options.pipeline_options import PipelineOptions
+
+from ..options import NAMES, Options
+from ..transforms import beam_private
+from ..transforms.checks import flag, suggestion
+from ..transforms.errors import UsageError
+
+_OUR_FLAGS = [*map(flag, NAMES - {"shuffle", "beam_options"}), "--no-shuffle", "--json", "--help"]
+# Beam takes these, and only Dataflow heeds them. Anywhere else, one of ours was meant.
+_LOOKALIKES = {"num_workers": "--workers", "labels": "--label-column", "dry_run": "--dry-run"}
+# Beam's Python SDK learns these only from a running Flink job server, and passes them on to it.
+_FLINK_FLAGS = (
+    "--number_of_execution_retries --execution_retry_delay --execution_mode_for_batch --use_data_stream_for_batch "
+    "--max_bundle_size --max_bundle_time_mills --object_reuse --faster_copy --flink_conf_dir --disable_metrics"
+)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = beam_private.new_argument_parser()
+    for name in _FLINK_FLAGS.split():
+        parser.add_argument(name, nargs="?")
+    beam_private.add_beam_arguments(parser)
+    return parser
+
+
+def _unknown(word: str, parser: argparse.ArgumentParser) -> UsageError:
+    name = word.split("=")[0]
+    hint = suggestion(name.replace("_", "-"), _OUR_FLAGS, 0.8) or suggestion(
+        name, [*_OUR_FLAGS, *beam_private.option_actions(parser)]
+    )
+    return UsageError(f"Neither imgshard nor Beam has the option {name}.{hint or ' See imgshard convert --help.'}")
+
+
+def part_arguments(arguments: list[str]) -> tuple[list[str], list[str]]:
+    """A command line's words: ours, and Beam's with their values."""
+    parser = _parser()
+    actions, words = beam_private.option_actions(parser), arguments[::-1]
+    ours, beams = [], []
+    while words:
+        word = words.pop()
+        name = word.split("=")[0]
+        if not word.startswith("--") or name in _OUR_FLAGS:
+            ours.append(word)
+        elif name in actions:
+            takes_next = actions[name].nargs != 0 and "=" not in word and words and not words[-1].startswith("--")
+            beams += [word, words.pop()] if takes_next else [word]
+        else:
+            raise _unknown(word, parser)
+    return ours, beams
+
+
+def beam_options(options: Options) -> PipelineOptions:
+    given, keywords = options.running.beam_options, dict(options.others)
+    if isinstance(given, PipelineOptions):
+        given = given.get_all_options(drop_default=True)
+    if isinstance(given, Mapping):
+        keywords, given = {**given, **keywords}, []
+    flags, parser = given.split() if isinstance(given, str) else list(given), _parser()
+
+    known = {action.dest for action in beam_private.option_actions(parser).values()}
+    for name in sorted(keywords.keys() - known):
+        raise UsageError(f"convert has no option {name!r}.{suggestion(name, NAMES) or suggestion(name, known)}")
+    try:
+        _, unknown = parser.parse_known_args(flags)
+    except argparse.ArgumentError as error:
+        meant = _LOOKALIKES.get((error.argument_name or "").split("/")[-1].lstrip("-"))
+        raise UsageError(f"Beam's {error}." + (f" Did you mean {meant}?" if meant else "")) from error
+    if unknown:
+        raise _unknown(unknown[0], parser)
+
+    beam = PipelineOptions(flags, **keywords)
+    values: dict[str, Any] = beam.get_all_options(drop_default=True)
+    if "dataflow" not in str(values.get("runner")).lower():
+        for name in sorted(_LOOKALIKES.keys() & values.keys()):
+            raise UsageError(f"--{name} is Dataflow's option, and would be ignored. Did you mean {_LOOKALIKES[name]}?")
+    FileSystems.set_options(beam)  # They may hold a store's endpoint and credentials.
+    return beam

@@ -1,0 +1,89 @@
+"""Runners whose workers are not this machine's own."""
+
+import contextlib
+import ipaddress
+import os
+import tempfile
+import urllib.parse
+from typing import Any
+
+import apache_beam as beam
+from apache_beam.options.pipeline_options import SetupOptions
+from apache_beam.runners import create_runner
+
+from ..options import Options
+from ..transforms import storage
+from ..transforms.checks import suggestion
+from ..transforms.errors import ConversionError, UsageError
+from ..transforms.shard.job import Job
+from .base import Runner
+from .wheel import build_worker_wheel
+
+_RUNNERS = ["DirectRunner", "FlinkRunner", "DataflowRunner", "PortableRunner", "SparkRunner", "PrismRunner"]
+
+
+def is_loopback(address: str) -> bool:
+    host = urllib.parse.urlsplit(address if "://" in address else f"//{address}").hostname or ""
+    with contextlib.suppress(ValueError):
+        return ipaddress.ip_address(host).is_loopback
+    return host == "localhost"
+
+
+class RemoteRunner(Runner):
+    def __init__(self, options: Options, beam: Any) -> None:
+        super().__init__(options, beam)
+        self.name = self.value("runner")
+        if "dask" in self.name.lower():
+            raise UsageError("DaskRunner mixes up a step's outputs, and still reports success. Use another runner.")
+        try:
+            create_runner(self.name)
+        except (ValueError, ImportError) as error:
+            hint = suggestion(self.name, _RUNNERS) or f" Use one of: {', '.join(_RUNNERS)}."
+            raise UsageError(f"Beam has no runner {self.name!r}.{hint}") from error
+        if options.running.workers:
+            raise UsageError(f"--workers is for local runs. Leave it out: {self.name} has options of its own.")
+        self.prepare()
+
+    def value(self, name: str) -> Any:
+        return self.beam.get_all_options()[name]
+
+    def prepare(self) -> None:
+        """Check the runner's options, and fill in those that a user should not have to tune."""
+        if "portable" in self.name.lower() and not self.value("job_endpoint"):
+            raise UsageError("PortableRunner needs the address of a job service. Add --job_endpoint HOST:PORT.")
+
+    def in_containers(self) -> bool:
+        return (self.value("environment_type") or "DOCKER") == "DOCKER" and "prism" not in self.name.lower()
+
+    def is_on_this_machine(self) -> bool:
+        return is_loopback(self.value("job_endpoint") or "localhost")
+
+    def check_paths(self, *paths: Any) -> None:
+        if self.options.running.shared_filesystem or (self.is_on_this_machine() and not self.in_containers()):
+            return
+        for path in paths:
+            if isinstance(path, str | os.PathLike) and not storage.is_url(path := storage.absolute(path)):
+                raise UsageError(
+                    f"{path} is on this machine, where the workers of {self.name} cannot see it. "
+                    "Use gs:// or s3://, or add --shared-filesystem if every worker has it mounted there."
+                )
+
+    def pipeline(self, job: Job, stack: contextlib.ExitStack) -> beam.Pipeline:
+        setup = self.beam.view_as(SetupOptions)
+        setup.save_main_session = False
+        if self.in_containers() and not (self.value("sdk_container_image") or self.value("environment_config")):
+            folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="imgshard-"))
+            setup.extra_packages = [*(setup.extra_packages or ()), build_worker_wheel(folder)]
+        try:
+            return beam.Pipeline(options=self.beam)
+        except ValueError as error:
+            raise UsageError(" ".join(str(error).split())) from error
+
+    def wait(self, result: Any) -> None:
+        try:
+            state = result.wait_until_finish()
+        except KeyboardInterrupt:
+            result.cancel()  # Or the job would go on writing beside the run that resumes it.
+            raise
+        if state != "DONE":
+            raise ConversionError(f"The job ended as {state}. Run the same command to resume.")

@@ -1,0 +1,136 @@
+"""What a conversion did, or what a dry run expects it to do."""
+
+import collections
+import os
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from .console import counted, ranked, size_text, some, table, time_text
+from .options import Options
+from .planning import Trial
+from .transforms.manifest.survey import Survey
+from .transforms.record.schema import Schema
+from .transforms.record.serializer import Serializer
+from .transforms.shard.folders import REJECTED
+from .transforms.shard.metadata import DatasetInfo
+from .transforms.shard.plan import Plan
+from .transforms.shard.side_files import printable
+
+_START_SECONDS = 2  # Importing Beam and building the graph.
+
+
+@dataclass
+class Summary:
+    """In a dry run, `written`, `rejected`, `reasons`, `bytes` and `seconds` are estimates from `sampled` rows."""
+
+    out: str
+    layout: str
+    rows: int
+    written: int
+    rejected: int
+    reasons: dict[str, int]  # Rejected rows, by reason.
+    splits: dict[str, int]
+    shards: int
+    bytes: int
+    classes: list[str] | None = field(repr=False)
+    columns: dict[str, str]  # Which column played which role.
+    changes: dict[str, int] = field(default_factory=dict)  # Images, by what was done to them.
+    advice: list[str] = field(default_factory=list)
+    seconds: float = 0
+    unchanged: bool = False  # A rerun found nothing to do.
+    dry_run: bool = False
+    sampled: int = 0
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+    def __str__(self) -> str:
+        out = self.out.removeprefix(os.getcwd() + "/")
+        what = f"{counted(self.written, 'record')} in {counted(self.shards, 'shard')} ({size_text(self.bytes)})"
+        rejected = f"{self.rejected:,}: {ranked(self.reasons, 20)}" if self.rejected else "0"
+        if self.dry_run:
+            title = f"Dry run: nothing was written. From a sample of {counted(self.sampled, 'row')}, expect:"
+            head = [("Written", f"about {what}"), ("Rejected", f"about {rejected}")]
+            head.append(("Time", f"about {time_text(self.seconds)} on this machine"))
+        else:
+            title = (
+                f"Nothing to do: {out} is up to date."
+                if self.unchanged
+                else f"Wrote {out} in {time_text(self.seconds)}."
+            )
+            head = [("Written", what), ("Rejected", rejected + f". See {out}/{REJECTED}" * bool(self.rejected))]
+        rows = [
+            *head,
+            ("Changed", ranked(self.changes, 20)),
+            ("Layout", self.layout),
+            ("Columns", ", ".join(f"{role}: {name}" for role, name in self.columns.items())),
+            ("Splits", ranked(self.splits)),
+            ("Classes", f"{len(self.classes):,}: {some(self.classes, 5)}" if self.classes else ""),
+            *(("Advice", line) for line in self.advice),
+        ]
+        if not self.dry_run:
+            split = "train" if "train" in self.splits else next(iter(self.splits))
+            rows.append(("Read it", f"imgshard.load({_quoted(out)}, split={_quoted(split)})"))
+        return f"{printable(title)}\n{table(rows)}"
+
+
+def _quoted(text: str) -> str:
+    return repr(text) if '"' in text or "\\" in text else f'"{text}"'
+
+
+def outcome(info: DatasetInfo, survey: Survey, unchanged: bool) -> Summary:
+    return Summary(
+        out=info.path,
+        layout=info.layout,
+        rows=survey.rows,
+        written=info.records,
+        rejected=sum(info.rejected.values()),
+        reasons=info.rejected,
+        splits=info.counts,
+        shards=len(info.shards),
+        bytes=sum(shard.bytes for shard in info.shards),
+        classes=info.classes,
+        columns=survey.chosen,
+        changes=info.changes,
+        advice=_advice(survey, info.schema),
+        unchanged=unchanged,
+    )
+
+
+def forecast(out: str, survey: Survey, options: Options, plan: Plan, trials: dict[str, Trial], cores: int) -> Summary:
+    reasons = collections.Counter(survey.problems)
+    size = seconds = 0.0
+    for split, trial in trials.items():
+        rows = survey.sound_rows[split]
+        reasons.update({reason: round(trial.scaled(count, rows)) for reason, count in trial.reasons.items()})
+        size += trial.scaled(trial.size, rows)
+        seconds += trial.scaled(trial.seconds, rows)
+    schema = Serializer(options.writing, survey).schema
+    rejected = min(survey.rows, reasons.total())
+    return Summary(
+        out=out,
+        layout=options.writing.layout,
+        rows=survey.rows,
+        written=survey.rows - rejected,
+        rejected=rejected,
+        reasons=dict(reasons),
+        splits=survey.splits,
+        shards=sum(split.shards for split in plan.splits.values()),
+        bytes=round(size),
+        classes=list(schema.classes) if schema.classes else None,
+        columns=survey.chosen,
+        advice=_advice(survey, schema),
+        seconds=_START_SECONDS + seconds / cores,
+        dry_run=True,
+        sampled=sum(trial.rows for trial in trials.values()),
+    )
+
+
+def _advice(survey: Survey, schema: Schema) -> list[str]:
+    """What would let every text in."""
+    advice = []
+    if schema.charset and (missing := schema.charset.missing(survey.characters - {"\r"})):
+        advice.append(f"The charset lacks {some(map(repr, missing), 100)}.")
+    if schema.max_length and survey.longest_text > schema.max_length:
+        advice.append(f"--max-length {survey.longest_text} would fit every text.")
+    return advice
