@@ -15,7 +15,7 @@ from ..transforms.errors import UsageError
 from ..transforms.image.signatures import PICTURE
 from ..transforms.lazy import tf
 from ..transforms.record import protos
-from ..transforms.record.fields import Field, Key, Stored, Values
+from ..transforms.record.fields import Field, Key, Stored, Values, decode_raw, decode_raw_code
 from ..transforms.record.image_fields import EncodedImage
 from ..transforms.record.layouts import fsns
 from ..transforms.record.schema import Feature, Shape
@@ -91,7 +91,7 @@ class Pixels(Field):
     def decode(self, parsed: Stored) -> Values:
         flat = parsed[self.key]
         if self.keys[self.key].kind == "bytes":
-            flat = tf.io.decode_raw(tf.io.decode_base64(flat) if self.in_base64 else flat, self.feature.dtype)
+            flat = decode_raw(tf.io.decode_base64(flat) if self.in_base64 else flat, self.feature.dtype)
         return {self.name: tf.ensure_shape(tf.reshape(flat, self.shape(parsed, False)), self.feature.shape)}
 
     def read(self, stored: Stored) -> Values:
@@ -108,7 +108,7 @@ class Pixels(Field):
         flat = f"x[{self.key!r}]"
         if self.keys[self.key].kind == "bytes":
             flat = f"tf.io.decode_base64({flat})" if self.in_base64 else flat
-            flat = f"tf.io.decode_raw({flat}, tf.{self.feature.dtype})"
+            flat = decode_raw_code(flat, self.feature.dtype)
         sides = [
             str(side) if isinstance(side, int) else f"x[{side[0]!r}]" + f"[{side[1]}]" * bool(self.keys[side[0]].shape)
             for side in self.sides

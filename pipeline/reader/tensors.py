@@ -6,6 +6,7 @@ from typing import Any
 from ..transforms.checks import choice
 from ..transforms.lazy import tf
 from ..transforms.record.charset import Charset
+from ..transforms.record.fields import SIGNED_TWINS, decode_raw
 
 METHODS = ("bilinear", "nearest", "bicubic", "area", "lanczos3", "lanczos5", "gaussian", "mitchellcubic")
 
@@ -13,7 +14,7 @@ METHODS = ("bilinear", "nearest", "bicubic", "area", "lanczos3", "lanczos5", "ga
 def reshape(data: Any, shape: Any, dtype: Any = "uint8", channels: int | None = None) -> Any:
     """Raw bytes, or flat values, as an image of `shape`. Give `channels` to have it static when `shape` is a tensor."""
     data = tf.convert_to_tensor(data)
-    image = tf.reshape(tf.io.decode_raw(data, dtype) if data.dtype == tf.string else data, shape)
+    image = tf.reshape(decode_raw(data, tf.as_dtype(dtype).name) if data.dtype == tf.string else data, shape)
     return tf.ensure_shape(image, (None, None, channels)) if channels else image
 
 
@@ -26,15 +27,13 @@ def resize(image: Any, size: Sequence[Any] | int, method: str = "bilinear", dtyp
     dtype = tf.as_dtype(dtype or image.dtype)
     if choice("method", method, METHODS) == "nearest":
         return cast(_nearest(image, size), dtype)
-    wide = image.dtype in (tf.uint32, tf.uint64)  # TensorFlow has no kernel for these.
-    resized = tf.image.resize(tf.cast(image, tf.float32) if wide else image, size, method)
+    resized = tf.image.resize(tf.cast(image, tf.float32) if image.dtype.name in SIGNED_TWINS else image, size, method)
     return tf.saturate_cast(tf.round(resized), dtype) if dtype.is_integer else tf.cast(resized, dtype)
 
 
 def _nearest(image: Any, size: Any) -> Any:
-    if image.dtype not in (tf.uint32, tf.uint64):
+    if not (signed := SIGNED_TWINS.get(image.dtype.name)):
         return tf.image.resize(image, size, "nearest")
-    signed = tf.int32 if image.dtype == tf.uint32 else tf.int64
     return tf.bitcast(tf.image.resize(tf.bitcast(image, signed), size, "nearest"), image.dtype)
 
 

@@ -11,6 +11,7 @@ from ..console import counted
 from ..reader.datasets import Dataset
 from ..reader.framing import frames
 from ..reader.shards import Shard
+from ..transforms.shard.side_files import printable
 from .checks import MARK
 from .records import as_text, read
 
@@ -51,17 +52,18 @@ def find(dataset: Dataset, marked: list[tuple[str, Shard, bytes]]) -> Iterator[s
     names = _filenames(dataset, {place for groups in examples.values() for group in groups for place in group})
     for kind, advice in _ADVICE.items():
         if count := counts[kind]:
-            listed = "; ".join(" = ".join(names[place] for place in group) for group in examples[kind])
-            verb, more = "is" if count == 1 else "are", " and more" * (count > _EXAMPLES)
-            yield f"{counted(count, 'image')} {verb} stored {kind}: {listed}{more}. {advice}"
+            title = f"{counted(count, 'image')} {'is' if count == 1 else 'are'} stored {kind}. {advice}"
+            lines = [printable(" = ".join(names[place] for place in group)) for group in examples[kind]]
+            yield "\n  ".join([title, *lines, *["and more"] * (count > _EXAMPLES)])
 
 
 def _filenames(dataset: Dataset, places: set[tuple[str, Shard, int]]) -> dict[tuple[str, Shard, int], str]:
-    names = {place: f"{place[1].name} record {place[2]}" for place in places}
+    names = {place: f"{place[1].name}, record {place[2]}" for place in places}
     for split, shard in {place[:2] for place in places}:
         last = max(place[2] for place in places if place[1] == shard)
         for number, frame in zip(range(last + 1), frames(shard.path, shard.compression), strict=False):
-            if (split, shard, number) in places and isinstance(frame, bytes):
+            place = (split, shard, number)
+            if place in places and isinstance(frame, bytes):
                 with contextlib.suppress(KeyError):
-                    names[split, shard, number] += f" ({as_text(read(dataset.fields(split), frame)['filename'])})"
+                    names[place] = f"{as_text(read(dataset.fields(split), frame)['filename'])} ({names[place]})"
     return names

@@ -53,8 +53,9 @@ class Inspection:
         rows += (("Features" * (i == 0), f"{name}: {kind}") for i, (name, kind) in enumerate(self.features.items()))
         rows += ((side.capitalize(), self._range(side)) for side in ("height", "width"))
         if counts := self.class_counts:
-            spread = f"{min(counts.values()):,} to {max(counts.values()):,} records each"
-            rows += [("Classes", f"{len(counts):,} in use, with {spread}"), ("", ranked(counts))]
+            least, most = min(counts.values()), max(counts.values())
+            spread = f"{least:,} to " * (least < most) + counted(most, "label")
+            rows += [("Classes", f"{len(counts):,} in use, with {spread} each"), ("", ranked(counts))]
         rows.append(("Rejected", ranked(self.rejected)))
         title = printable(f"{self.path}: {counted(self.records, 'record')}")
         code = "\n".join(map(printable, self.snippet.split("\n")))

@@ -37,12 +37,12 @@ class Verdict:
         return asdict(self)
 
     def __str__(self) -> str:
-        lines = [*self.faults[:_MOST_LINES], *(f"Warning: {warning}" for warning in self.warnings)]
+        lines = [*map(printable, self.faults[:_MOST_LINES]), *(f"Warning: {warning}" for warning in self.warnings)]
         if len(self.faults) > _MOST_LINES:
             lines.append(f"--json lists the other {len(self.faults) - _MOST_LINES:,} faults.")
         found = f"{counted(len(self.faults), 'fault')} and {counted(len(self.warnings), 'warning')}"
         checked = f"{counted(self.records, 'record')} in {counted(self.shards, 'shard')}"
-        return "\n".join(map(printable, [*lines, f"{'OK' if self.ok else 'FAILED'}: {checked}, with {found}."]))
+        return "\n".join([*lines, f"{'OK' if self.ok else 'FAILED'}: {checked}, with {found}."])
 
 
 def verify(path: Any, strict: bool = False, shape: Any = None, dtype: Any = None) -> Verdict:

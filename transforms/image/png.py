@@ -104,4 +104,5 @@ def encode(pixels: np.ndarray) -> bytes:
     import imagecodecs
 
     # Level 3 takes a third of the default's time, for files a few percent larger.
-    return bytes(imagecodecs.png_encode(np.ascontiguousarray(pixels), level=3))
+    # The encoder wants the usual strides even on an axis of length 1, which ascontiguousarray does not give.
+    return bytes(imagecodecs.png_encode(pixels.ravel().reshape(pixels.shape), level=3))

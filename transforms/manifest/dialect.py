@@ -95,19 +95,20 @@ def _delimiter(lines: list[str], is_csv: bool) -> str | None:
 
     def score(delimiter: str | None) -> tuple[int, int]:
         table = [_cells(line, delimiter) for line in lines]
-        widths = collections.Counter(len(row) for row in table if _filled(row) > 1 or (delimiter and len(row) > 1))
+        parted = [row for row in table if _filled(row) > 1 or (delimiter and len(row) > 1)]
+        widths = collections.Counter(map(len, parted))
         if not widths:
             return 0, 0
         named = max(sum(plain_name(cell) in known for cell in row) for row in table[:20])
-        # A cell that ends in an extension is a whole file name only if no other delimiter parts it.
-        files = sum(any(map(has_image_extension, row[:-1] or row)) for row in table if len(row) > 1)
-        return 2 * named + files, widths.most_common(1)[0][1]
+        # A file name with cells after it says more than one at the end, which any delimiter in a path would give.
+        files = sum(2 if any(map(has_image_extension, row[:-1])) else has_image_extension(row[-1]) for row in parted)
+        return 4 * named + files, widths.most_common(1)[0][1]
 
     best = max([*_DELIMITERS, None], key=score)
     one_column = any(_filled(split_list_line(line)) == 1 and plain_name(line) in known for line in lines[:20])
     if score(best) == (0, 0) or (best is None and one_column):
         return "," if is_csv and one_column else None
-    if score(best)[0] == 0 and all(map(has_image_extension, lines)) and score(best)[1] < len(lines) / 2:
+    if all(map(has_image_extension, lines)) and score(best)[1] < len(lines) / 2:
         return None  # Paths alone, a few of them with commas.
     return best
 

@@ -15,6 +15,8 @@ Stored = dict[str, Any]  # By key: lists of values, or their tensors.
 
 BARE = ""  # The key of a record that is no Example, but one value.
 
+SIGNED_TWINS = {"uint32": "int32", "uint64": "int64"}  # Several of TensorFlow's ops lack these two types.
+
 
 class Key(NamedTuple):
     kind: str  # bytes, float or int64
@@ -132,7 +134,7 @@ class RawArray(Field):
         return stored[self.shape_key]
 
     def decode(self, parsed: Stored) -> Values:
-        flat = tf.io.decode_raw(parsed[self.key], self.feature.dtype)
+        flat = decode_raw(parsed[self.key], self.feature.dtype)
         if self.feature.fixed:
             return {self.name: unflatten(flat, self.feature.shape)}
         return {self.name: tf.ensure_shape(tf.reshape(flat, self.shape(parsed)), self.feature.shape)}
@@ -145,7 +147,8 @@ class RawArray(Field):
 
     def snippet(self) -> dict[str, str]:
         shape = list(self.feature.shape) if self.feature.fixed else self.shape_code()
-        return {self.name: f"tf.reshape(tf.io.decode_raw(x[{self.key!r}], tf.{self.feature.dtype}), {shape})"}
+        flat = decode_raw_code(f"x[{self.key!r}]", self.feature.dtype)
+        return {self.name: f"tf.reshape({flat}, {shape})"}
 
 
 def features_of(fields: list[Field]) -> dict[str, Feature]:
@@ -156,6 +159,18 @@ def as_array(value: Any, feature: Feature) -> np.ndarray:
     """Pictures and arrays have their own dtype. Python's numbers take the feature's."""
     value = getattr(value, "pixels", value)
     return value if isinstance(value, np.ndarray) else np.asarray(value, feature.dtype)
+
+
+def decode_raw(data: Any, dtype: str) -> Any:
+    if dtype in SIGNED_TWINS:
+        return tf.bitcast(tf.io.decode_raw(data, SIGNED_TWINS[dtype]), dtype)
+    return tf.io.decode_raw(data, dtype)
+
+
+def decode_raw_code(data: str, dtype: str) -> str:
+    if dtype in SIGNED_TWINS:
+        return f"tf.bitcast(tf.io.decode_raw({data}, tf.{SIGNED_TWINS[dtype]}), tf.{dtype})"
+    return f"tf.io.decode_raw({data}, tf.{dtype})"
 
 
 def unflatten(flat: Any, shape: Shape) -> Any:
@@ -173,7 +188,7 @@ def decode_tensor(serialized: Any, feature: Feature) -> Any:
     if serialized.shape.rank == 0:
         return tf.ensure_shape(tf.io.parse_tensor(serialized, feature.dtype), feature.shape)
     length = math.prod(feature.shape) * np.dtype(feature.dtype).itemsize  # type: ignore[arg-type]
-    return unflatten(tf.io.decode_raw(tensor_content(serialized, feature, 0, length), feature.dtype), feature.shape)
+    return unflatten(decode_raw(tensor_content(serialized, feature, 0, length), feature.dtype), feature.shape)
 
 
 def value_field(name: str, key: str, feature: Feature) -> Field:

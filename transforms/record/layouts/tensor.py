@@ -7,7 +7,19 @@ import numpy as np
 
 from ...lazy import tf
 from .. import protos
-from ..fields import BARE, Field, Key, Stored, Tensor, Values, as_array, decode_tensor, tensor_content, unflatten
+from ..fields import (
+    BARE,
+    Field,
+    Key,
+    Stored,
+    Tensor,
+    Values,
+    as_array,
+    decode_raw,
+    decode_tensor,
+    tensor_content,
+    unflatten,
+)
 from ..schema import Feature, Schema
 from .base import Layout
 
@@ -76,7 +88,7 @@ class _WithLabel(_Joined):
         joined = Feature(self.image.dtype, (image_shape[0] + rows, *image_shape[1:]))
         parts = {"image": (self.image, 0, image_bytes), "label": (self.target, image_bytes, label_bytes)}
         return {
-            name: unflatten(tf.io.decode_raw(tensor_content(records, joined, *span), feature.dtype), feature.shape)
+            name: unflatten(decode_raw(tensor_content(records, joined, *span), feature.dtype), feature.shape)
             for name, (feature, *span) in parts.items()
         }
 

@@ -1,0 +1,33 @@
+import os
+from pathlib import Path
+
+import hypothesis
+import pytest
+
+# Beam, TFDS, boto3 and Google's clients look for credentials and catalogues on the network unless told otherwise.
+os.environ.update(
+    AWS_ACCESS_KEY_ID="test",
+    AWS_SECRET_ACCESS_KEY="test",
+    AWS_DEFAULT_REGION="us-east-1",
+    AWS_EC2_METADATA_DISABLED="true",
+    NO_GCE_CHECK="true",
+    TF_CPP_MIN_LOG_LEVEL="3",
+    TF_ENABLE_ONEDNN_OPTS="0",
+)
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+hypothesis.settings.load_profile("seeded")
+pytest.register_assert_rewrite("helpers")
+
+
+@pytest.fixture(scope="session")
+def data():
+    from helpers import need
+
+    folder = Path(__file__).resolve().parents[2] / "shared" / "data"
+    need(folder.is_dir(), "the real test data at ../shared/data")
+    return folder
+
+
+@pytest.fixture(autouse=True)
+def _in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
