@@ -1,6 +1,7 @@
 """The `imgshard` command."""
 
 import argparse
+import gc
 import json
 import os
 import sys
@@ -9,11 +10,13 @@ from typing import Any, NoReturn
 import imgshard
 
 from .arguments import command_parser
+from .machine import tune_memory
 from .transforms.errors import ImgshardError, TooManyRejected
 
 
 def run() -> NoReturn:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Every core has a worker of its own.
+    tune_memory()
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
@@ -22,6 +25,7 @@ def run() -> NoReturn:
     except BrokenPipeError:  # As in `imgshard inspect out | head`.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         code = 141
+    gc.freeze()  # Or the interpreter would spend a third of a second collecting Beam on its way out.
     sys.exit(code)
 
 

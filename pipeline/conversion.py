@@ -58,7 +58,7 @@ def convert(source: Any, out: Any, **options: Any) -> Summary:
 
 def _convert(source: Any, folders: Folders, options: Options, runner: runners.Runner) -> Summary:
     survey = _survey(source, folders.out, folders.spool, options, runner)
-    job = begin(folders, survey, options, lambda: make_plan(survey, options)[0])
+    job = begin(folders, survey, options, lambda: make_plan(survey, options, runner.workers)[0])
     before = folders.store.stat(folders.path(METADATA))
     runner.run(survey, job, Progress(job, options.running.quiet))
     if not (info := find_info(folders.out, folders.store)):
@@ -71,11 +71,11 @@ def _rehearse(source: Any, folders: Folders, options: Options, runner: runners.R
     """Everything but the writing."""
     with tempfile.TemporaryDirectory(prefix="imgshard-") as spool:
         survey = _survey(source, folders.out, spool, options, runner)
-        plan, trials = make_plan(survey, options)
+        plan, trials = make_plan(survey, options, runner.workers)
         if runner.only_builds:
             job = Job(folders, plan, identity_of(survey, options))
             runner.run(survey, job, Progress(job, quiet=True))
-    return forecast(folders.out, survey, options, plan, trials, options.running.workers or usable_cores())
+    return forecast(folders.out, survey, options, plan, trials, runner.workers or usable_cores())
 
 
 def _survey(source: Any, out: str, spool: str, options: Options, runner: runners.Runner) -> Survey:

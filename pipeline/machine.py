@@ -1,6 +1,8 @@
 """What this machine offers to parallel work."""
 
 import contextlib
+import ctypes
+import gc
 import math
 import multiprocessing
 import os
@@ -22,6 +24,17 @@ def can_fork() -> bool:
     """A fork starts at once and shares the imports, but it inherits any lock that another thread holds."""
     alone = threading.active_count() == 1 and "tensorflow" not in sys.modules
     return sys.platform == "linux" and alone and not multiprocessing.current_process().daemon
+
+
+def tune_memory() -> None:
+    """For a process that is ours alone."""
+    gc.freeze()  # Beam's many objects live for ever, and walking them would copy every page that a fork shares.
+    gc.set_threshold(100_000)
+    with contextlib.suppress(AttributeError):  # Only glibc has this.
+        # By default it gives each image's memory back to the kernel, and faults it in again for the next.
+        trim_threshold, mmap_threshold = -1, -3
+        ctypes.CDLL(None).mallopt(trim_threshold, 1 << 26)
+        ctypes.CDLL(None).mallopt(mmap_threshold, 1 << 25)
 
 
 def end_with_parent(parent: int) -> None:

@@ -2,6 +2,8 @@
 
 import collections
 import dataclasses
+import math
+import statistics
 import time
 import zlib
 from collections.abc import Iterator
@@ -13,28 +15,37 @@ from .transforms.image import arrays, steps
 from .transforms.manifest.survey import Survey
 from .transforms.record.options import layouts_for
 from .transforms.record.serializer import Record, Serializer
+from .transforms.shard.index import FRAMING
 from .transforms.shard.pieces import gzip_compressor
-from .transforms.shard.plan import Plan
+from .transforms.shard.plan import Plan, Sharding
 
-_FEWEST_TRIED = 8
-_FRAMING = 16
+_FEWEST_TRIED = 6
 
 
 @dataclass
 class Trial:
     """What the tried rows of one split gave."""
 
-    rows: int = 0
-    size: int = 0
+    sizes: list[int] = field(default_factory=list)  # 0 for a rejected row.
     seconds: float = 0
     reasons: collections.Counter[str] = field(default_factory=collections.Counter)
     types: collections.Counter[tuple[str, str, int]] = field(default_factory=collections.Counter)
 
     def scaled(self, figure: float, rows: int) -> float:
-        return figure * rows / max(1, self.rows)
+        return figure * rows / max(1, len(self.sizes))
+
+    def size(self, rows: int) -> float:
+        return self.scaled(sum(self.sizes), rows)
+
+    def settles(self, rows: int, sharding: Sharding) -> bool:
+        """Whether more rows would hardly change the number of shards."""
+        if len(self.sizes) < _FEWEST_TRIED:
+            return False
+        size, doubt = self.size(rows), 3 * rows * statistics.stdev(self.sizes) / math.sqrt(len(self.sizes))
+        return doubt < size / 6 or sharding.count(rows, size - doubt) == sharding.count(rows, size + doubt)
 
 
-def make_plan(survey: Survey, options: Options) -> tuple[Plan, dict[str, Trial]]:
+def make_plan(survey: Survey, options: Options, workers: int | None) -> tuple[Plan, dict[str, Trial]]:
     _refuse_arrays_as_pictures(survey, options)
     decoding, sharding = options.decoding, options.sharding
     if survey.has_masks and not decoding.mask_dtype:
@@ -42,14 +53,12 @@ def make_plan(survey: Survey, options: Options) -> tuple[Plan, dict[str, Trial]]
     options = dataclasses.replace(options, decoding=decoding)
 
     trials = {split: _try(survey, split, options) for split in survey.splits}
-    shards = {
-        split: sharding.count(rows, trials[split].scaled(trials[split].size, rows))
-        for split, rows in survey.splits.items()
-    }
+    shards = {split: sharding.count(rows, trials[split].size(rows)) for split, rows in survey.splits.items()}
     # Where arrays differ in type, the commonest wins. The others could not be parsed with it, and are rejected.
     types = sum((trial.types for trial in trials.values()), collections.Counter())
     expected = {name: (dtype, rank) for (name, dtype, rank), _ in reversed(types.most_common())}
-    return Plan.cut(survey.splits, shards, sharding, expected=expected, mask_dtype=decoding.mask_dtype), trials
+    plan = Plan.cut(survey.splits, shards, sharding, expected=expected, mask_dtype=decoding.mask_dtype)
+    return plan.with_uncut_shards(workers) if workers and sharding.compression == "none" else plan, trials
 
 
 def _refuse_arrays_as_pictures(survey: Survey, options: Options) -> None:
@@ -67,21 +76,19 @@ def _try(survey: Survey, split: str, options: Options) -> Trial:
     trial, sharding, start = Trial(), options.sharding, time.perf_counter()
     compressor = gzip_compressor() if sharding.compression == "gzip" else None
     for record in _records(survey, split, options):
-        if not trial.rows:
+        if not trial.sizes:
             start = time.perf_counter()  # The first row pays for imports.
-        trial.rows += 1
         if record.rejection:
+            trial.sizes.append(0)
             trial.reasons[record.rejection.reason] += 1
             continue
-        if compressor:
-            trial.size += len(compressor.compress(record.data) + compressor.flush(zlib.Z_SYNC_FLUSH))
-        else:
-            trial.size += len(record.data) + _FRAMING
+        packed = compressor and compressor.compress(record.data) + compressor.flush(zlib.Z_SYNC_FLUSH)
+        trial.sizes.append(len(packed) if packed else len(record.data) + FRAMING)
         trial.types.update((name, dtype, len(shape)) for name, dtype, shape in record.forms)
-        enough = trial.rows >= _FEWEST_TRIED and len(trial.types) == len(record.forms) and not options.running.dry_run
-        if enough and (sharding.shards or trial.scaled(trial.size, survey.splits[split]) < sharding.shard_size / 3):
-            break  # More rows would not change the number of shards.
-    trial.seconds = (time.perf_counter() - start) * trial.rows / max(1, trial.rows - 1)
+        alike = len(trial.types) == len(record.forms)
+        if alike and trial.settles(survey.splits[split], sharding) and not options.running.dry_run:
+            break
+    trial.seconds = (time.perf_counter() - start) * len(trial.sizes) / max(1, len(trial.sizes) - 1)
     return trial
 
 

@@ -11,11 +11,12 @@ from .options import Options, differences
 from .transforms import storage
 from .transforms.errors import UsageError
 from .transforms.manifest.survey import Survey
+from .transforms.record.serializer import Serializer
 from .transforms.shard.folders import REJECTED, STATE, Folders
 from .transforms.shard.job import Job
 from .transforms.shard.journal import finish_swap
 from .transforms.shard.metadata import find_info
-from .transforms.shard.ownership import check_room
+from .transforms.shard.ownership import check_room, likely_side_files
 from .transforms.shard.plan import Plan
 from .transforms.storage.base import cannot_write
 
@@ -94,7 +95,8 @@ def begin(folders: Folders, survey: Survey, options: Options, new_plan: Callable
                 f"{folders.out} holds {'a' if info else 'an unfinished'} dataset made differently: {'; '.join(found)}. "
                 "Add --overwrite to replace it, or use another OUT."
             )
-    check_room(folders, survey.splits, ())
+    schema = Serializer(options.writing, survey).schema
+    check_room(folders, survey.splits, likely_side_files(options.writing.layout, schema, options.sharding.compression))
 
     repair = bool(done) and not _differences(done, identity) and (just_committed or not overwrite)
     # A repair writes no job.json. So work without one is a repair's, and any other must be of this very job.

@@ -103,7 +103,7 @@ def forecast(out: str, survey: Survey, options: Options, plan: Plan, trials: dic
     for split, trial in trials.items():
         rows = survey.sound_rows[split]
         reasons.update({reason: round(trial.scaled(count, rows)) for reason, count in trial.reasons.items()})
-        size += trial.scaled(trial.size, rows)
+        size += trial.size(rows)
         seconds += trial.scaled(trial.seconds, rows)
     schema = Serializer(options.writing, survey).schema
     rejected = min(survey.rows, reasons.total())
@@ -122,7 +122,7 @@ def forecast(out: str, survey: Survey, options: Options, plan: Plan, trials: dic
         advice=_advice(survey, schema),
         seconds=_START_SECONDS + seconds / cores,
         dry_run=True,
-        sampled=sum(trial.rows for trial in trials.values()),
+        sampled=sum(len(trial.sizes) for trial in trials.values()),
     )
 
 

@@ -10,6 +10,7 @@ from apache_beam.options.pipeline_options import PipelineOptions
 from apache_beam.portability import python_urns
 from apache_beam.portability.api import beam_fn_api_pb2 as fn_api
 from apache_beam.runners.portability.fn_api_runner import fn_runner, worker_handlers
+from apache_beam.runners.worker import statesampler
 
 
 def record_writer(transform: beam.io.WriteToTFRecord) -> Callable[[IO[bytes], bytes], None]:
@@ -65,10 +66,15 @@ class _PoolInfo(fn_runner.ExtendedProvisionInfo):
 
 
 class PooledEngine(fn_runner.FnApiRunner):
-    """The direct runner's engine, with bundles run by `pool`, or in this process if there is none."""
+    """The direct runner's engine. Each stage is cut into `bundles`, which `pool` runs, or else this process."""
 
-    def __init__(self, pool: Pool | None) -> None:
+    def __init__(self, pool: Pool | None, bundles: int) -> None:
         super().__init__(provision_info=pool and _PoolInfo(pool))
+        self._bundles = bundles if pool else 1
+
+    def run_stages(self, *arguments: Any) -> Any:
+        self._num_workers = self._bundles  # As an option, Beam would warn that it can have no effect.
+        return super().run_stages(*arguments)
 
 
 class _PooledHandler(worker_handlers.EmbeddedWorkerHandler):
@@ -133,8 +139,16 @@ def _unpack(packed: bytes) -> list[Any]:
     return [*elements.timers, *elements.data]
 
 
+class _QuickSampler(statesampler.StateSampler):
+    """A bundle ends only when Beam's timing thread next wakes, which by default leaves a core idle for 0.1 s."""
+
+    def __init__(self, prefix: str, counter_factory: Any) -> None:
+        super().__init__(prefix, counter_factory, sampling_period_ms=10)
+
+
 def serve_bundles(driver: Channel, describe: Callable[[BaseException], str]) -> None:
     """A worker's whole life. It ends when the driver sends None."""
+    statesampler.StateSampler = _QuickSampler
     manager = worker_handlers.WorkerHandlerManager({}, fn_runner.ExtendedProvisionInfo())
     handler = worker_handlers.EmbeddedWorkerHandler(None, _RemoteState(driver), None, manager)
     data = handler.data_plane_handler

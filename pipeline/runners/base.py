@@ -29,6 +29,7 @@ def quietly() -> Iterator[None]:
 
 class Runner(abc.ABC):
     only_builds = False  # Whether Beam is to build the job and not submit it.
+    workers: int | None = None  # Known only for local runs.
 
     def __init__(self, options: Options, beam: Any) -> None:
         self.options, self.beam = options, beam
@@ -52,6 +53,8 @@ class Runner(abc.ABC):
         except Exception as error:
             if isinstance(error, ImgshardError) and "[while running" not in str(error):
                 raise
+            if str(error).startswith("KeyboardInterrupt"):  # Beam wraps even this, when a DoFn runs in this process.
+                raise KeyboardInterrupt from None
             raise _explained(error) from error
 
     def wait(self, result: Any) -> None:

@@ -6,19 +6,21 @@ import json
 import os
 import shutil
 import subprocess
-import sys
 import tempfile
 import urllib.request
+import uuid
 from pathlib import Path
 from typing import Any
 
 import apache_beam as beam
-from apache_beam.options.pipeline_options import DebugOptions, FlinkRunnerOptions, PortableOptions
+from apache_beam.options.pipeline_options import FlinkRunnerOptions, GoogleCloudOptions, PortableOptions
+from apache_beam.runners.portability import flink_runner
 
 from ..console import say
 from ..transforms.errors import ConversionError, UsageError
 from ..transforms.shard.job import Job
 from .remote import RemoteRunner, is_loopback
+from .worker_pool import worker_pool
 
 _EMBEDDED = ("[local]", "[auto]")  # Beam's names for a cluster inside the job server.
 
@@ -27,10 +29,11 @@ def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "imgshard"
 
 
-def rest(master: str, path: str) -> Any:
+def rest(master: str, path: str, method: str = "GET") -> Any:
     """An answer of the cluster's REST API."""
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({} if is_loopback(master) else None))
-    with opener.open(f"{'' if '://' in master else 'http://'}{master}/{path}", timeout=10) as answer:
+    request = urllib.request.Request(f"{'' if '://' in master else 'http://'}{master}/{path}", method=method)
+    with opener.open(request, timeout=10) as answer:
         return json.load(answer)
 
 
@@ -64,10 +67,13 @@ class FlinkRunner(RemoteRunner):
     def prepare(self) -> None:
         if not shutil.which("java"):
             raise UsageError("Beam's job server for Flink needs Java 11 or later. Install it, and put it on PATH.")
-        if self.is_on_this_machine() and not self.value("environment_type"):
-            # Beam would choose Docker. Workers started from this environment need none, and have imgshard already.
-            self.beam.view_as(PortableOptions).environment_type = "LOOPBACK"
-            self.beam.view_as(DebugOptions).add_experiment("use_loopback_process_worker=true")
+
+    def _has_our_workers(self) -> bool:
+        """Beam would choose Docker. Workers started from this environment need none, and have imgshard already."""
+        return self.is_on_this_machine() and not self.value("environment_type")
+
+    def in_containers(self) -> bool:
+        return super().in_containers() and not self._has_our_workers()
 
     def is_on_this_machine(self) -> bool:
         master = self.value("flink_master")
@@ -85,7 +91,29 @@ class FlinkRunner(RemoteRunner):
             if flink.parallelism < 1 and slots:  # Flink's default is one slot.
                 flink.parallelism = slots
         flink.flink_job_server_jar = flink.flink_job_server_jar or job_server(flink.flink_version)
-        # Beam starts LOOPBACK workers with a bare `python`.
-        stack.callback(os.environ.__setitem__, "PATH", os.environ["PATH"])
-        os.environ["PATH"] = f"{os.path.dirname(sys.executable)}{os.pathsep}{os.environ['PATH']}"
+        if self._has_our_workers():
+            portable = self.beam.view_as(PortableOptions)
+            portable.environment_type, portable.environment_config = "EXTERNAL", stack.enter_context(worker_pool())
+        cloud = self.beam.view_as(GoogleCloudOptions)
+        cloud.job_name = cloud.job_name or f"imgshard-{uuid.uuid4().hex[:12]}"
         return super().pipeline(job, stack)
+
+    def beam_runner(self, stack: contextlib.ExitStack) -> Any:
+        class Tidy(flink_runner.FlinkRunner):
+            """Beam's would keep its job server until Python exits, and take over Ctrl-C."""
+
+            def default_job_server(self, options: Any) -> Any:
+                server = super().default_job_server(options)
+                if not options.view_as(FlinkRunnerOptions).flink_submit_uber_jar:
+                    server = flink_runner.FlinkJarJobServer(options)
+                    stack.callback(server.stop)
+                return server
+
+        return Tidy()
+
+    def cancel(self, result: Any) -> None:
+        """Through the cluster, since Ctrl-C has ended the job server too."""
+        master = self.value("flink_master")
+        for job in rest(master, "jobs/overview")["jobs"]:
+            if job["name"] == self.value("job_name") and job["end-time"] < 0:
+                rest(master, f"jobs/{job['jid']}?mode=cancel", "PATCH")

@@ -7,6 +7,7 @@ import apache_beam as beam
 from apache_beam.options.pipeline_options import DirectOptions, PipelineOptions
 
 from ..machine import can_fork, usable_cores
+from ..options import Options
 from ..transforms.beam_private import PooledEngine
 from ..transforms.checks import whole
 from ..transforms.shard.job import Job
@@ -20,23 +21,15 @@ _FEW_ROWS = 200  # These are done before a new interpreter would have imported B
 
 def local_pipeline(workers: int | None = None) -> beam.Pipeline:
     """A pipeline that runs on `workers` processes: by default one for each core. With 1, it stays in this process."""
-    workers = whole("workers", workers, 1) or usable_cores()
-    return _pipeline(_SelfStarting(workers), workers, PipelineOptions([]))
-
-
-def _pipeline(engine: PooledEngine, workers: int, options: PipelineOptions) -> beam.Pipeline:
-    direct = options.view_as(DirectOptions)
-    direct.direct_running_mode = "in_memory"  # The other modes start gRPC servers.
-    direct.direct_num_workers = 1 if workers == 1 else workers * _BUNDLES_PER_WORKER
-    return beam.Pipeline(engine, options)
+    return beam.Pipeline(_SelfStarting(whole("workers", workers, 1) or usable_cores()), PipelineOptions([]))
 
 
 class _SelfStarting(PooledEngine):
     """Its workers live only while a pipeline runs."""
 
-    def __init__(self, workers: int) -> None:
-        self._workers = Workers(workers) if workers > 1 else None
-        super().__init__(self._workers)
+    def __init__(self, count: int) -> None:
+        self._workers = Workers(count) if count > 1 else None
+        super().__init__(self._workers, count * _BUNDLES_PER_WORKER)
 
     def run_pipeline(self, pipeline: beam.Pipeline, options: PipelineOptions) -> Any:
         with self._workers or contextlib.nullcontext():
@@ -44,10 +37,16 @@ class _SelfStarting(PooledEngine):
 
 
 class LocalRunner(Runner):
+    workers: int
+
+    def __init__(self, options: Options, beam: PipelineOptions) -> None:
+        super().__init__(options, beam)
+        self._asked = options.running.workers or beam.get_all_options(drop_default=True).get("direct_num_workers")
+        self.workers = self._asked or usable_cores()
+
     def pipeline(self, job: Job, stack: contextlib.ExitStack) -> beam.Pipeline:
-        workers = self.options.running.workers or self.beam.get_all_options(drop_default=True).get("direct_num_workers")
-        workers = workers or (usable_cores() if job.plan.rows > _FEW_ROWS or can_fork() else 1)
-        workers = min(workers, sum(map(len, job.plan.shards())))
-        return _pipeline(
-            PooledEngine(stack.enter_context(Workers(workers)) if workers > 1 else None), workers, self.beam
-        )
+        worth_it = self._asked or job.plan.rows > _FEW_ROWS or can_fork()
+        count = min(self.workers, sum(map(len, job.plan.shards()))) if worth_it else 1
+        workers = stack.enter_context(Workers(count)) if count > 1 else None
+        self.beam.view_as(DirectOptions).direct_running_mode = "in_memory"  # The other modes start gRPC servers.
+        return beam.Pipeline(PooledEngine(workers, count * _BUNDLES_PER_WORKER), self.beam)

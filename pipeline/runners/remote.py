@@ -8,7 +8,7 @@ import urllib.parse
 from typing import Any
 
 import apache_beam as beam
-from apache_beam.options.pipeline_options import SetupOptions
+from apache_beam.options.pipeline_options import DebugOptions, SetupOptions
 from apache_beam.runners import create_runner
 
 from ..options import Options
@@ -71,19 +71,27 @@ class RemoteRunner(Runner):
     def pipeline(self, job: Job, stack: contextlib.ExitStack) -> beam.Pipeline:
         setup = self.beam.view_as(SetupOptions)
         setup.save_main_session = False
+        self.beam.view_as(DebugOptions).add_experiment("disable_logging_submission_environment")  # It needs pip.
         if self.in_containers() and not (self.value("sdk_container_image") or self.value("environment_config")):
             folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="imgshard-"))
             setup.extra_packages = [*(setup.extra_packages or ()), build_worker_wheel(folder)]
         try:
-            return beam.Pipeline(options=self.beam)
+            return beam.Pipeline(self.beam_runner(stack), self.beam)
         except ValueError as error:
             raise UsageError(" ".join(str(error).split())) from error
+
+    def beam_runner(self, stack: contextlib.ExitStack) -> Any:
+        return create_runner(self.name)
+
+    def cancel(self, result: Any) -> None:
+        result.cancel()
 
     def wait(self, result: Any) -> None:
         try:
             state = result.wait_until_finish()
         except KeyboardInterrupt:
-            result.cancel()  # Or the job would go on writing beside the run that resumes it.
+            with contextlib.suppress(Exception):
+                self.cancel(result)  # Or the job would go on writing beside the run that resumes it.
             raise
         if state != "DONE":
             raise ConversionError(f"The job ended as {state}. Run the same command to resume.")

@@ -1,26 +1,20 @@
 """Worker processes on this machine, each at the other end of a Unix socket pair."""
 
 import contextlib
-import json
 import multiprocessing
 import os
 import queue
 import signal
-import subprocess
 import sys
 import traceback
 from collections.abc import Iterator
 from multiprocessing.connection import Connection
 from typing import Any, NoReturn
 
-from ..machine import can_fork, end_with_parent
+from ..machine import can_fork, end_with_parent, tune_memory
+from ..transforms.beam_private import serve_bundles
 from ..transforms.errors import ConversionError
-
-# multiprocessing's own way would run the user's script again in each worker, unless it has a __main__ guard.
-_START = (
-    "import json, logging, sys; sys.path[:] = json.loads(sys.argv[1]); logging.disable(); import apache_beam; "
-    "logging.disable(0); from imgshard.runners.workers import serve; serve(*map(int, sys.argv[2:]))"
-)
+from .spawning import spawn
 
 
 class Workers:
@@ -83,19 +77,9 @@ def _death(status: int) -> ConversionError:
 
 
 def _start(descriptor: int) -> Any:
-    parent = os.getpid()
     if not can_fork():
-        command = [
-            sys.executable,
-            "-P",
-            "-c",
-            _START,
-            json.dumps(list(map(str, sys.path))),
-            str(descriptor),
-            str(parent),
-        ]
-        return subprocess.Popen(command, pass_fds=[descriptor], stdin=subprocess.DEVNULL)
-    process = _Forked(target=serve, args=(descriptor, parent))
+        return spawn(serve, descriptor, pass_fds=[descriptor])
+    process = _Forked(target=serve, args=(os.getpid(), descriptor))
     process.start()
     return process
 
@@ -106,10 +90,9 @@ class _Forked(multiprocessing.get_context("fork").Process):  # type: ignore[misc
         return self.exitcode
 
 
-def serve(descriptor: int, parent: int) -> NoReturn:
-    from ..transforms.beam_private import serve_bundles
-
+def serve(parent: int, descriptor: int) -> NoReturn:
     end_with_parent(parent)
+    tune_memory()
     with contextlib.suppress(EOFError, ConnectionError):
         serve_bundles(Connection(descriptor), lambda error: "".join(traceback.format_exception(error)))
     sys.stdout.flush()

@@ -31,8 +31,8 @@ def target(origin: Origin, colour: Colour) -> tuple[tuple[int, ...], str]:
     return shape, origin.dtype if dtype == "keep" else dtype
 
 
-def changes(origin: Origin, colour: Colour) -> set[str]:
-    shape, dtype = target(origin, colour)
+def changes(origin: Origin, colour: Colour, shape: tuple[int, ...], dtype: str) -> set[str]:
+    """On the way to the `target`."""
     found = set()
     if shape[2:] != origin.shape[2:]:
         before, after = (*origin.shape, 1)[2], shape[2]

@@ -30,8 +30,10 @@ class Picture:
 
     def __post_init__(self) -> None:
         shape, self.dtype = self.origin.shape, self.origin.dtype
+        self._steps = set() if self.orientation == 1 else {"turned upright"}
         if self.colour:
             shape, self.dtype = colours.target(self.origin, self.colour)
+            self._steps |= colours.changes(self.origin, self.colour, shape, self.dtype)
         if orientation.swaps_sides(self.orientation):
             shape = (shape[1], shape[0], *shape[2:])
         self.fit: Fit | None = None
@@ -40,7 +42,9 @@ class Picture:
                 raise BadRow("array cannot be resized", f"It is {self.dtype} {shape}. Leave out --resize and --size.")
             size = Size(*shape[:2])
             how = geometry.fit(size, self.frame)
-            self.fit = None if how == (size, size, size) else how
+            if how != (size, size, size):
+                self.fit = how
+                self._steps.add("resized")
             shape = (*how.canvas, *shape[2:])
         self.shape = shape
 
@@ -88,17 +92,9 @@ class Picture:
     def width_before_padding(self) -> int:
         return self.fit.scaled.width if self.fit else self.shape[1]
 
-    def _steps(self) -> set[str]:
-        steps = colours.changes(self.origin, self.colour) if self.colour else set()
-        if self.orientation != 1:
-            steps.add("turned upright")
-        if self.fit:
-            steps.add("resized")
-        return steps
-
     def changes(self) -> set[str]:
         """How the result differs from the file, for the summary."""
-        return self._steps() | self.origin.changes
+        return self._steps | self.origin.changes
 
     def encode(self, format: str, quality: int | None) -> tuple[bytes, str]:
         """Bytes that TensorFlow decodes to `pixels`, and "jpg" or "png". `format` is jpeg, png or keep."""
@@ -109,7 +105,7 @@ class Picture:
 
         # Naming both JPEG and a quality asks for new files. Either alone applies only where it has to.
         wanted = format in ("keep", {"jpg": "jpeg"}.get(origin.format, origin.format))
-        if origin.portable and wanted and not (format == "jpeg" and quality) and not self._steps():
+        if origin.portable and wanted and not (format == "jpeg" and quality) and not self._steps:
             origin.check()
             return origin.portable, origin.format
 

@@ -1,9 +1,11 @@
 """PNG, through libpng as in TensorFlow. Pillow would cut 16-bit colour to 8 bits."""
 
+import contextlib
 import logging
 import struct
 import zlib
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -16,6 +18,9 @@ MAGIC = b"\x89PNG\r\n\x1a\n"
 _END = b"\0\0\0\0IEND\xaeB`\x82"
 _METADATA = frozenset({b"eXIf", b"iCCP", b"tEXt", b"zTXt", b"iTXt"})
 _LARGEST_METADATA = 1 << 23
+_LONGEST_SIDE = 10**6  # libpng's limit.
+# By the end of the header: bit depth, colour type, and the methods of compression, filtering and interlacing.
+_PLAIN_CHANNELS = {b"\x08\0\0\0\0": 1, b"\x08\4\0\0\0": 2, b"\x08\2\0\0\0": 3, b"\x08\6\0\0\0": 4}
 
 # libpng remarks on the colour profile of many a good file.
 logging.getLogger("imagecodecs").setLevel(logging.ERROR)
@@ -35,10 +40,42 @@ def _chunks(data: bytes) -> Iterator[tuple[bytes, memoryview, bool]]:
         start = end
 
 
-def open_png(data: bytes, max_pixels: int) -> Origin:
+def _decode(data: bytes, cut: bool = False) -> np.ndarray:
     import imagecodecs
 
-    if data[12:16] != b"IHDR" or len(data) < 33:
+    try:
+        return np.atleast_3d(imagecodecs.png_decode(data))
+    except (RuntimeError, ValueError) as error:
+        raise damaged("the PNG is cut short" if cut else error) from error
+
+
+@dataclass(eq=False)
+class _Plain(Origin):
+    """8 bits a sample, with no palette and no interlacing. It is decoded only if its pixels are needed."""
+
+    data: bytes = b""
+    packed: bytes = b""
+
+    def load(self, shrink: int = 1) -> tuple[np.ndarray, int]:
+        if self.pixels is None:
+            self.pixels = _decode(self.data)
+        return self.pixels, 1
+
+    def check(self) -> None:
+        """All that can fail is inflating, the length, and the byte that names each row's filter."""
+        if self.pixels is not None:
+            return
+        height, row = self.shape[0], 1 + self.shape[1] * self.shape[2]
+        inflater = zlib.decompressobj(wbits=0)  # The window that the stream names, as libpng takes it.
+        with contextlib.suppress(zlib.error):
+            rows = inflater.decompress(self.packed, height * row + 1)
+            if inflater.eof and len(rows) == height * row and max(rows[::row]) <= 4:
+                return
+        self.load()  # Whatever is out of the ordinary, libpng judges.
+
+
+def open_png(data: bytes, max_pixels: int) -> Origin:
+    if data[8:16] != b"\0\0\0\x0dIHDR" or len(data) < 33:
         raise damaged("the PNG has no header")
     width, height = struct.unpack_from(">II", data, 16)
 
@@ -60,10 +97,13 @@ def open_png(data: bytes, max_pixels: int) -> Origin:
     flawless &= kinds[-1] == b"IEND" and set(kinds[first : first + kinds.count(b"IDAT")]) == {b"IDAT"}
 
     bare = b"".join([MAGIC, *essential, _END])
-    try:
-        origin = decoded(imagecodecs.png_decode(bare), "png")
-    except (RuntimeError, ValueError) as error:
-        raise damaged("the PNG is cut short" if kinds[-1] != b"IEND" else error) from error
+    channels = _PLAIN_CHANNELS.get(data[24:29])
+    origin: Origin
+    if channels and flawless and len(essential) == 1 + kinds.count(b"IDAT") and max(height, width) <= _LONGEST_SIDE:
+        packed = b"".join([chunk[8:-4] for chunk in essential[1:]])
+        origin = _Plain((height, width, channels), "uint8", "png", data=bare, packed=packed)
+    else:
+        origin = decoded(_decode(bare, cut=kinds[-1] != b"IEND"), "png")
 
     origin.icc = metadata.pop("icc", None)
     origin.orientation = orientation.read_metadata(metadata)

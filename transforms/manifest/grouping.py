@@ -47,7 +47,7 @@ def batches_by_piece(span: Span, plan: Plan, spool_folder: str) -> Iterator[tupl
             for (piece, position), (number, row) in zip(plan.place(split or first, indices), rows, strict=True):
                 groups[piece].append((position, number, row))
         waiting.clear()
-        return ((piece, marshal.dumps(rows)) for piece, rows in groups.items())
+        return ((piece, marshal.dumps(rows)) for piece, rows in sorted(groups.items()))
 
     for number, split, row in span.rows():
         digest.update(fingerprint(row, span.chunk.typed))

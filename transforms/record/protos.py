@@ -4,6 +4,7 @@ The schema below is the part of example.proto, feature.proto and tensor.proto th
 of entries here and a map there. The bytes are the same, but a list keeps its order, so equal records are equal bytes.
 """
 
+import functools
 import math
 from collections.abc import Iterable
 from typing import Any
@@ -45,20 +46,55 @@ def _message_classes() -> dict[str, Any]:
 
 
 _CLASSES = _message_classes()
-_Example, _Tensor = _CLASSES["imgshard.Example"], _CLASSES["imgshard.Tensor"]
+_Example, _Features, _Tensor = (_CLASSES[f"imgshard.{name}"] for name in ("Example", "Features", "Tensor"))
+_LONGEST_SHARED = 12  # Bytes. Formats and most class names are shorter, and filenames longer.
 
 
 def serialize_example(features: Iterable[tuple[str, str, Any]]) -> bytes:
-    """Each feature is a key, a kind (bytes, float or int64) and a list of values."""
-    example = _Example()
-    add = example.features.feature.add
+    """Each feature is a key, a kind (bytes, float or int64) and a list of values.
+
+    A message is its fields one after another. So an image is framed here, which saves copying it twice, and the
+    features that many records share are serialized once.
+    """
+    parts: list[bytes] = []
     for key, kind, values in features:
-        holder = getattr(add(key=key).value, kind)
-        if len(values):
-            holder.value.extend(values)
+        if len(values) == 1 and kind == "bytes" and len(values[0]) > _LONGEST_SHARED:
+            parts += _framing(key, len(values[0])), values[0]
+        elif len(values) == 1 and kind != "float":  # Floats that compare equal, as 0.0 and -0.0 do, may differ.
+            parts.append(_shared_entry(key, kind, values[0]))
         else:
-            holder.SetInParent()
-    return example.SerializeToString()
+            parts.append(_entry(key, kind, *values))
+    return b"".join([_head(1, sum(map(len, parts))), *parts])
+
+
+def _entry(key: str, kind: str, *values: Any) -> bytes:
+    features = _Features()
+    holder = getattr(features.feature.add(key=key).value, kind)
+    holder.SetInParent()
+    holder.value.extend(values)
+    return features.SerializeToString()
+
+
+_shared_entry = functools.lru_cache(8192)(_entry)
+
+
+@functools.lru_cache(4096)
+def _framing(key: str, length: int) -> bytes:
+    """What comes before the only value of a bytes feature."""
+    framing = b""
+    for field in (1, 1, 2):  # From the inside: Bytes.value, Feature.bytes, Entry.value.
+        framing = _head(field, len(framing) + length) + framing
+    framing = _head(1, len(name := key.encode())) + name + framing
+    return _head(1, len(framing) + length) + framing
+
+
+def _head(field: int, length: int) -> bytes:
+    """A field's number, and its length as a varint."""
+    head = [field << 3 | 2]
+    while length > 127:
+        head.append(length & 127 | 128)
+        length >>= 7
+    return bytes([*head, length])
 
 
 def parse_example(record: bytes) -> dict[str, tuple[str, list[Any]]]:

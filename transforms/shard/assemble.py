@@ -4,18 +4,18 @@ import contextlib
 import dataclasses
 import hashlib
 import itertools
-from collections.abc import Iterator
-from typing import IO, NamedTuple
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import google_crc32c
 
 from ..errors import ConversionError
 from .folders import Folders
+from .index import Index
 from .plan import Sharding
 from .receipts import PIECE_RECEIPT, PieceReceipt, Receipts, ShardReceipt, combined_stamp
 
 _BLOCK = 1 << 20
-_FRAMING = 16  # A record's length, and two checksums.
 
 
 class Shard(NamedTuple):
@@ -43,26 +43,6 @@ def pack(pieces: list[Written], sharding: Sharding) -> Iterator[Shard]:
             yield Shard(split, f"{split}-{number:05d}", [piece.name for piece in share])
 
 
-class _Index:
-    """The `offset length` lines of DALI and the tfrecord package, from a shard's bytes as they pass."""
-
-    def __init__(self, file: IO[bytes]) -> None:
-        self._file = file
-        self._next = self._seen = 0
-        self._held = b""  # The start of a length field that a block has cut.
-
-    def feed(self, block: bytes) -> None:
-        data, start = self._held + block, self._seen - len(self._held)
-        self._seen += len(block)
-        lines = []
-        while self._next + 8 <= self._seen:
-            length = int.from_bytes(data[self._next - start : self._next - start + 8], "little") + _FRAMING
-            lines.append(f"{self._next} {length}\n")
-            self._next += length
-        self._held = data[self._next - start :]
-        self._file.write("".join(lines).encode())
-
-
 def assemble(shard: Shard, folders: Folders, compression: str, repair: bool) -> None:
     """Join new pieces, and any that an earlier shard still holds. Safe to repeat, or to kill at any point."""
     receipts, store = Receipts(folders, repair), folders.store
@@ -75,6 +55,19 @@ def assemble(shard: Shard, folders: Folders, compression: str, repair: bool) -> 
         raise ConversionError(f"The piece {lost[0]} has gone from {folders.work}. Run the same command to resume.")
     pieces = [found[name] for name in shard.pieces]
 
+    first = pieces[0]
+    if first.sha256 and (not first.index or receipts.holds(first.index)):
+        whole = ShardReceipt(first.file, first.size, first.sha256, first.index, pieces)
+    else:
+        whole = _join(shard, pieces, folders, compression)
+    store.write_json(f"{folders.work}/{shard.key}.shard.json", whole.to_json())
+    for piece in loose.values():
+        store.delete(f"{folders.work}/{piece.name}{PIECE_RECEIPT}")
+        if piece.size and piece.file != whole.file:
+            store.delete(folders.path(piece.file))
+
+
+def _join(shard: Shard, pieces: list[PieceReceipt], folders: Folders, compression: str) -> ShardReceipt:
     # Named by its content, so that it never replaces a file that it is being copied from.
     stem = f"{Folders.WORK}/{shard.key}.{combined_stamp(f'{piece.crc} {piece.size}' for piece in pieces)[:16]}"
     size, digest = sum(piece.size for piece in pieces), hashlib.sha256()
@@ -82,11 +75,11 @@ def assemble(shard: Shard, folders: Folders, compression: str, repair: bool) -> 
     file = "" if not size else f"{stem}.shard" if copy else pieces[0].file
     index = f"{stem}.index" if size and compression == "none" else ""
     with contextlib.ExitStack() as stack:
-        sinks = [digest.update]
+        sinks: list[Callable[[bytes], object]] = [digest.update]
         if size and copy:
-            sinks.append(stack.enter_context(store.create(folders.path(file))).write)  # type: ignore[arg-type]
+            sinks.append(stack.enter_context(folders.store.create(folders.path(file))).write)
         if index:
-            sinks.append(_Index(stack.enter_context(store.create(folders.path(index)))).feed)  # type: ignore[arg-type]
+            sinks.append(Index(stack.enter_context(folders.store.create(folders.path(index)))).feed)
         for piece in pieces:
             for block in _blocks(piece, folders):
                 for sink in sinks:
@@ -94,12 +87,7 @@ def assemble(shard: Shard, folders: Folders, compression: str, repair: bool) -> 
 
     offsets = itertools.accumulate((piece.size for piece in pieces), initial=0)
     placed = [dataclasses.replace(piece, file=file, offset=at) for piece, at in zip(pieces, offsets, strict=False)]
-    whole = ShardReceipt(file, size, digest.hexdigest(), index, placed)
-    store.write_json(f"{folders.work}/{shard.key}.shard.json", whole.to_json())
-    for piece in loose.values():
-        store.delete(f"{folders.work}/{piece.name}{PIECE_RECEIPT}")
-        if copy and piece.size:
-            store.delete(folders.path(piece.file))
+    return ShardReceipt(file, size, digest.hexdigest(), index, placed)
 
 
 def _blocks(piece: PieceReceipt, folders: Folders) -> Iterator[bytes]:

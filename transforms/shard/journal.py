@@ -19,7 +19,9 @@ def for_each(action: Callable[[Any], Any], items: Iterable[Any], folders: Folder
 
 def swap(folders: Folders, remove: Iterable[str], moves: dict[str, str]) -> None:
     """`moves` maps final names to staged files, dataset.json among them. No staged name may be a final one."""
-    folders.store.write_json(folders.path(Folders.JOURNAL), {"remove": sorted(remove), "moves": moves})
+    draft = f"{folders.work}/journal.json"  # There, what a kill leaves half written is cleared away with the rest.
+    folders.store.write_json(draft, {"remove": sorted(remove), "moves": moves})
+    folders.store.move(draft, folders.path(Folders.JOURNAL))
     finish_swap(folders)
 
 

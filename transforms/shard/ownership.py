@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 
 from ..errors import UsageError
-from ..record.layouts import fsns
+from ..record.layouts import LAYOUTS, fsns
+from ..record.schema import Schema
 from .folders import INDEX, LABELS, METADATA, REJECTED, STATE, TFDS_FEATURES, TFDS_INFO, Folders, is_ours
 from .metadata import find_info
 from .side_files import REJECTED_HEADER
@@ -27,6 +28,13 @@ def owned(folders: Folders) -> set[str]:
             if file.read(len(REJECTED_HEADER)) == REJECTED_HEADER.encode():
                 names.add(REJECTED)
     return {name for name in names if is_ours(name) and not name.startswith(STATE)}
+
+
+def likely_side_files(layout: str, schema: Schema, compression: str) -> list[str]:
+    """So that a clash is found before the work, and not after it."""
+    spec = LAYOUTS[layout]
+    names = [REJECTED, *(spec.side_files(schema, {}) if spec.side_files else ()), *[LABELS] * bool(schema.classes)]
+    return names + [TFDS_INFO, TFDS_FEATURES] * bool(spec.marker and compression == "none")
 
 
 def check_room(folders: Folders, splits: Iterable[str], side_files: Iterable[str]) -> None:

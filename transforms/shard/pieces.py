@@ -2,6 +2,8 @@
 
 import collections
 import contextlib
+import hashlib
+import io
 import zlib
 from collections.abc import Callable
 from typing import IO, Any
@@ -12,6 +14,7 @@ from ..record.serializer import Record
 from ..sample import Rejection
 from ..storage.base import cannot_write
 from .folders import Folders
+from .index import Index
 from .receipts import PIECE_RECEIPT, PieceReceipt, combined_stamp
 from .tally import Tally
 
@@ -26,7 +29,10 @@ def gzip_compressor() -> Any:
 class PieceWriter:
     """A piece counts only once `finish` has written its receipt, so a retry or a kill leaves nothing twice."""
 
-    def __init__(self, folders: Folders, name: str, compression: str, frame: Callable[[Any, bytes], None]) -> None:
+    def __init__(
+        self, folders: Folders, name: str, compression: str, frame: Callable[[Any, bytes], None], alone: bool
+    ) -> None:
+        """`alone` says that the piece is a whole shard."""
         self.name, self.size = name, 0
         self._folders, self._frame = folders, frame
         self._file_name = f"{Folders.WORK}/{name}.piece"
@@ -34,6 +40,9 @@ class PieceWriter:
         self._stack = contextlib.ExitStack()
         self._file: IO[bytes] | None = None  # Opened by the first record, as S3 takes no empty file.
         self._crc = 0
+        self._digest = hashlib.sha256() if alone else None
+        self._lines = io.BytesIO()
+        self._index = Index(self._lines) if alone and not self._compressor else None
         self._stamps: list[str] = []
         self._forms: collections.Counter[Any] = collections.Counter()
         self.tally = Tally()
@@ -72,6 +81,10 @@ class PieceWriter:
             raise cannot_write(path, error) from error
         self._crc = google_crc32c.extend(self._crc, data)
         self.size += len(data)
+        if self._digest:
+            self._digest.update(data)
+        if self._index:
+            self._index.feed(data)
 
     def abandon(self, cause: BaseException) -> None:
         with contextlib.suppress(Exception):
@@ -85,8 +98,18 @@ class PieceWriter:
         for forms, count in self._forms.items():
             for name, dtype, shape in forms:
                 self.tally.add_shape(name, dtype, shape, count)
-        stamp = combined_stamp(self._stamps)
+        index = f"{Folders.WORK}/{self.name}.index" if self._lines.tell() else ""
+        if index:
+            self._folders.store.write(self._folders.path(index), self._lines.getvalue())
         receipt = PieceReceipt(
-            self.name, stamp, self.size, self._crc, self.tally.to_json(), self.rejections, self._file_name
+            self.name,
+            combined_stamp(self._stamps),
+            self.size,
+            self._crc,
+            self.tally.to_json(),
+            self.rejections,
+            self._file_name,
+            sha256=self._digest.hexdigest() if self._digest and self.size else "",
+            index=index,
         )
         self._folders.store.write_json(path, vars(receipt))

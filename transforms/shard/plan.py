@@ -3,7 +3,7 @@
 import hashlib
 import math
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ from ..errors import UsageError
 from ..sample import Piece
 
 _FEWEST_PIECE_ROWS = 8
+_MOST_PIECES_JOINED = 16
 
 
 @dataclass(frozen=True)
@@ -43,10 +44,14 @@ class SplitPlan(NamedTuple):
     rows: int
     shards: int
     pieces_per_shard: int
+    uncut: int = 0  # This many of the first shards are one piece each, and so need no copying.
 
-    def first_row(self, piece: Any) -> Any:
-        """Pieces, counted through the whole split, differ in length by one row at most."""
-        return -(-piece * self.rows // (self.shards * self.pieces_per_shard))
+    def pieces(self, shard: int) -> int:
+        return 1 if shard < self.uncut else self.pieces_per_shard
+
+    def first_row(self, shard: Any, piece: Any) -> Any:
+        """Pieces differ in length by one row at most. Where a shard starts does not depend on their number."""
+        return -(-(shard * self.pieces_per_shard + piece) * self.rows // (self.shards * self.pieces_per_shard))
 
 
 @dataclass(frozen=True)
@@ -73,27 +78,41 @@ class Plan:
     def rows(self) -> int:
         return sum(split.rows for split in self.splits.values())
 
-    def _piece(self, split: str, index: int) -> Piece:
+    def with_uncut_shards(self, workers: int) -> "Plan":
+        """Leave short shards whole, and cut only the last few, with which `workers` can still finish together.
+
+        This changes no byte of an uncompressed shard. A compressed one is a stream for each piece.
+        """
+        splits = {
+            name: split._replace(uncut=max(0, split.shards - 2 * workers))
+            for name, split in self.splits.items()
+            if split.pieces_per_shard <= _MOST_PIECES_JOINED
+        }
+        return replace(self, splits=self.splits | splits)
+
+    def _piece(self, split: str, shard: int, number: int) -> Piece:
         plan = self.splits[split]
-        return Piece(split, *divmod(index, plan.pieces_per_shard), plan.first_row(index + 1) - plan.first_row(index))
+        end = plan.pieces_per_shard if shard < plan.uncut else number + 1
+        return Piece(split, shard, number, plan.first_row(shard, end) - plan.first_row(shard, number))
 
     def piece(self, name: str) -> Piece:
         split, shard, number = name.rsplit("-", 2)
-        return self._piece(split, int(shard) * self.splits[split].pieces_per_shard + int(number))
+        return self._piece(split, int(shard), int(number))
 
     def shards(self) -> Iterator[list[Piece]]:
-        for split, (_, shards, pieces) in self.splits.items():
-            for shard in range(shards):
-                yield [self._piece(split, shard * pieces + number) for number in range(pieces)]
+        for split, plan in self.splits.items():
+            for shard in range(plan.shards):
+                yield [self._piece(split, shard, number) for number in range(plan.pieces(shard))]
 
     def place(self, split: str, indices: np.ndarray) -> Iterator[tuple[str, int]]:
         """For rows given by their index in `split`: the name of each one's piece, and its position there."""
-        plan = self.splits[split]
+        plan, each = self.splits[split], self.splits[split].pieces_per_shard
         if self.seed is not None:
             indices = permute(indices, plan.rows, f"{self.seed}/{split}")
-        pieces = indices * (plan.shards * plan.pieces_per_shard) // plan.rows
-        names = {index: self._piece(split, index).name for index in np.unique(pieces).tolist()}
-        return zip(map(names.__getitem__, pieces.tolist()), (indices - plan.first_row(pieces)).tolist(), strict=True)
+        pieces = indices * (plan.shards * each) // plan.rows
+        pieces = np.where(pieces < plan.uncut * each, pieces // each * each, pieces)
+        names = {index: self._piece(split, *divmod(index, each)).name for index in np.unique(pieces).tolist()}
+        return zip(map(names.__getitem__, pieces.tolist()), (indices - plan.first_row(0, pieces)).tolist(), strict=True)
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)

@@ -25,6 +25,8 @@ class PieceReceipt:
     rejections: list[Any]
     file: str = ""  # The piece's own file, or the shard that it has become part of.
     offset: int = 0
+    sha256: str = ""  # These two are set for a piece that is a whole shard, which is then not read again.
+    index: str = ""
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,8 @@ class ShardReceipt:
         return {**vars(self), "pieces": [vars(piece) for piece in self.pieces]}
 
     def moved(self, file: str, index: str) -> "ShardReceipt":
-        return replace(self, file=file, index=index, pieces=[replace(piece, file=file) for piece in self.pieces])
+        pieces = [replace(piece, file=file, sha256="", index="") for piece in self.pieces]
+        return replace(self, file=file, index=index, pieces=pieces)
 
 
 def shard_key(piece: Piece) -> str:

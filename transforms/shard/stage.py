@@ -18,7 +18,7 @@ from .assemble import Shard, Written, assemble, pack
 from .commit import commit
 from .folders import METADATA, Folders
 from .job import Destination
-from .ownership import check_room
+from .ownership import check_room, likely_side_files
 from .pieces import PieceWriter
 from .plan import Sharding
 from .receipts import shard_key
@@ -43,24 +43,28 @@ class WriteDataset(beam.PTransform):
         context = upstream(serialized)
         to = Destination(self._folders, source.layout, source.schema, self.options.compression, context.job)
         if not to.job:
-            self._prepare(context.survey.splits if context.survey else ())
+            self._prepare(context.survey.splits if context.survey else (), to)
 
         rows = context.survey.rows if context.survey else 10**6
         written = source.records | WritePieces(to, self.options, rows)
         shards = (
             _gather([written], "Pieces")
-            | "FormShards" >> beam.FlatMap(_form_shards, to, self.options).with_output_types(Any)
-            | "SpreadShards" >> beam.Reshuffle()
-            | "Assemble" >> beam.Map(_assemble, to).with_output_types(Any)
+            | "FormShards" >> beam.FlatMap(_form_shards, to, self.options).with_output_types(tuple[str, Any])
+            | "SpreadShards" >> beam.GroupByKey()
+            | "Assemble" >> beam.Map(_assemble, to).with_output_types(tuple[int, Any])
         )
-        return _gather([shards, *context.rejected], "Shards") | "Commit" >> beam.Map(_commit, to)
+        rejected = [
+            rows | f"KeyRejected{i}" >> beam.Map(lambda row: (0, row)).with_output_types(tuple[int, Any])
+            for i, rows in enumerate(context.rejected)
+        ]
+        return _gather([shards, *rejected], "Shards") | "Commit" >> beam.Map(_commit, to)
 
-    def _prepare(self, splits: Iterable[str]) -> None:
+    def _prepare(self, splits: Iterable[str], to: Destination) -> None:
         folders = self._folders
         journal.finish_swap(folders)
         if folders.store.stat(folders.path(METADATA)) and not self._overwrite:
             raise UsageError(f"{folders.out} already holds a dataset. Pass overwrite=True, or use another folder.")
-        check_room(folders, splits, ())
+        check_room(folders, splits, likely_side_files(to.layout, to.schema, to.compression))
         folders.store.delete_tree(folders.work)
         folders.store.write_json(f"{folders.work}/job.json", {})
 
@@ -79,11 +83,13 @@ class WritePieces(beam.io.WriteToTFRecord):
     def expand(self, records: beam.PCollection) -> beam.PCollection:
         frame = beam_private.record_writer(self)
         if self._to.job:
-            return records | beam.ParDo(_WritePlanned(self._to, frame)).with_output_types(Any)
+            return records | beam.ParDo(_WritePlanned(self._to, frame)).with_output_types(tuple[int, Any])
         # Pieces must be small enough to be packed into shards of about the right size.
         most_rows = max(1, min(self._rows // (4 * (self._sharding.shards or 1)), 10_000))
         most_bytes = (self._sharding.shard_size or 10**8) // 8
-        return records | beam.ParDo(_WriteAsTheyCome(self._to, frame, most_rows, most_bytes)).with_output_types(Any)
+        return records | beam.ParDo(_WriteAsTheyCome(self._to, frame, most_rows, most_bytes)).with_output_types(
+            tuple[int, Any]
+        )
 
 
 class _Write(beam.DoFn):
@@ -99,25 +105,28 @@ class _Write(beam.DoFn):
         while self._open:
             self._open.popitem()[1].abandon(InterruptedError())
 
-    def _start(self, split: str, name: str) -> PieceWriter:
-        self._open[split] = PieceWriter(self._to.folders, name, self._to.compression, self._frame)
+    def _start(self, split: str, name: str, alone: bool = False) -> PieceWriter:
+        self._open[split] = PieceWriter(self._to.folders, name, self._to.compression, self._frame, alone)
         return self._open[split]
 
-    def _finish(self, split: str) -> Written:
+    def _finish(self, split: str) -> tuple[int, Written]:
         writer = self._open.pop(split)
         writer.finish()
         ROWS_WRITTEN.inc(writer.tally.records)
         ROWS_REJECTED.inc(len(writer.rejections))
-        return Written(writer.name, split, writer.tally.records, writer.size)
+        return 0, Written(writer.name, split, writer.tally.records, writer.size)
 
 
 class _WritePlanned(_Write):
     """A piece's rows arrive together and in order, because every runner fuses the steps since the grouping."""
 
-    def process(self, record: Record) -> Iterator[Written]:
-        assert record.place
+    def process(self, record: Record) -> Iterator[tuple[int, Written]]:
+        assert record.place and self._to.job
         _, piece, position, _ = record.place
-        writer = self._open.get(piece.split) or self._start(piece.split, piece.name)
+        if not (writer := self._open.get(piece.split)):
+            writer = self._start(
+                piece.split, piece.name, self._to.job.plan.splits[piece.split].pieces(piece.shard) == 1
+            )
         if position != writer.rows:
             raise _out_of_order()
         writer.add(record)
@@ -138,7 +147,7 @@ class _WriteAsTheyCome(_Write):
         super().__init__(to, frame)
         self._most_rows, self._most_bytes = most_rows, most_bytes
 
-    def process(self, record: Record) -> Iterator[Written]:
+    def process(self, record: Record) -> Iterator[tuple[int, Written]]:
         split, place = record.split, record.place
         if not (writer := self._open.get(split)):
             check_split_name(split, "A sample")
@@ -155,33 +164,28 @@ class _WriteAsTheyCome(_Write):
             yield GlobalWindows.windowed_value(self._finish(split))
 
 
-def _gather(collections: list[beam.PCollection], name: str) -> beam.PCollection:
-    """One list of all the elements, made once they are all there, and also if there are none."""
-    seed = collections[0].pipeline | f"Seed{name}" >> beam.Create([None])
-    keyed = [
-        collection | f"Key{name}{i}" >> beam.Map(lambda item: (0, item)).with_output_types(tuple[int, Any])
-        for i, collection in enumerate([seed, *collections])
-    ]
-    return (
-        keyed
-        | f"Flatten{name}" >> beam.Flatten()
-        | f"Gather{name}" >> beam.GroupByKey()
-        | f"List{name}" >> beam.Map(lambda group: [item for item in group[1] if item]).with_output_types(Any)
-    )
+def _gather(keyed: list[beam.PCollection], name: str) -> beam.PCollection:
+    """One group of all the values under the key 0, made once they are all there. A None is always among them."""
+    start = keyed[0].pipeline | f"Start{name}" >> beam.Impulse()
+    seed = start | f"Seed{name}" >> beam.Map(lambda _: (0, None)).with_output_types(tuple[int, Any])
+    return [seed, *keyed] | f"Flatten{name}" >> beam.Flatten() | f"Gather{name}" >> beam.GroupByKey()
 
 
-def _form_shards(written: list[Written], to: Destination, sharding: Sharding) -> Iterable[Shard]:
-    if not to.job:
-        return pack(written, sharding)
-    return (Shard(p[0].split, shard_key(p[0]), [piece.name for piece in p]) for p in to.job.plan.shards())
+def _form_shards(group: tuple[int, Iterable[Any]], to: Destination, sharding: Sharding) -> Iterator[tuple[str, Any]]:
+    if to.job:
+        shards = (Shard(p[0].split, shard_key(p[0]), [piece.name for piece in p]) for p in to.job.plan.shards())
+        return ((shard.key, shard) for shard in shards)
+    return ((shard.key, shard) for shard in pack(list(filter(None, group[1])), sharding))
 
 
-def _assemble(shard: Shard, to: Destination) -> Shard:
+def _assemble(group: tuple[str, Iterable[Any]], to: Destination) -> tuple[int, Any]:
+    shard = next(iter(group[1]))
     assemble(shard, to.folders, to.compression, to.repair)
-    return shard._replace(pieces=[])
+    return 0, shard._replace(pieces=[])
 
 
-def _commit(items: list[Any], to: Destination) -> str:
+def _commit(group: tuple[int, Iterable[Any]], to: Destination) -> str:
+    items = list(group[1])
     shards = sorted((item for item in items if isinstance(item, Shard)), key=lambda s: (s.split, len(s.key), s.key))
     commit(shards, [item for item in items if isinstance(item, Rejection)], to)
     return to.folders.out

@@ -18,6 +18,10 @@ class LocalStore(Store):
     def open(self, path: str) -> IO[bytes]:
         return open(path, "rb")
 
+    def read(self, path: str) -> bytes:
+        with open(path, "rb", buffering=0) as file:
+            return file.readall()
+
     def stat(self, path: str) -> Stat | None:
         try:
             found = os.stat(path)
@@ -49,7 +53,7 @@ class LocalStore(Store):
         os.makedirs(folder, exist_ok=True)
         partial = f"{folder}/.{uuid.uuid4().hex}.partial"
         try:
-            with open(partial, "wb", buffering=1 << 18) as file:
+            with open(partial, "wb", buffering=1 << 16) as file:
                 yield file
             os.replace(partial, path)
         except BaseException:

@@ -1,0 +1,84 @@
+"""The Dataflow job is built, with no connection to Google. It is never run."""
+
+import shutil
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+
+import imgshard
+from imgshard.runners import dataflow
+
+from helpers import ROOT, checksums, convert, manifest
+from stores import Gcs, serving, upload
+
+OPTIONS = {"runner": "DataflowRunner", "project": "p", "region": "us-central1", "temp_location": "gs://bucket/temp"}
+BUILD_ONLY = ["--dry_run=true", "--no_auth"]
+UV = Path(sys.executable).with_name("uv")
+
+
+@pytest.fixture(scope="module", autouse=True)
+def store():
+    with serving(Gcs) as running:
+        yield running
+
+
+def test_the_job_stages_a_package_that_runs_the_workers_code_without_tensorflow(store, monkeypatch):
+    manifest(6)
+    upload(store, "in")
+    jobs = []
+
+    def keep(runner, result):
+        jobs.append(result.job.proto_pipeline)
+        (package,) = runner.value("extra_packages")
+        shutil.copy(package, ".")
+
+    monkeypatch.setattr(dataflow.DataflowRunner, "wait", keep)
+    assert imgshard.convert(
+        "gs://bucket/in/manifest.csv", "gs://bucket/out", beam_options=BUILD_ONLY, **OPTIONS
+    ).dry_run
+    assert store.keys("out") == []
+
+    (wheel,), components = Path().glob("*.whl"), jobs[0].components
+    staged = [dependency.role_payload for env in components.environments.values() for dependency in env.dependencies]
+    assert any(wheel.name.encode() in role for role in staged)
+    stages = {transform.unique_name.split("/")[0] for transform in components.transforms.values()}
+    assert stages >= set(imgshard.transforms.__all__)
+    metadata = zipfile.ZipFile(wheel).read(f"imgshard-{imgshard.__version__}.dist-info/METADATA").decode()
+    assert "simplejpeg==" in metadata and "tensorflow" not in metadata
+
+    subprocess.run([UV, "venv", "--quiet", "--python", sys.executable, "worker"], check=True)
+    install = [UV, "pip", "install", "--quiet", "--python", "worker", "--constraint", ROOT / "requirements.lock", wheel]
+    subprocess.run(install, check=True)
+    code = """
+import importlib.util, imgshard
+assert not importlib.util.find_spec("tensorflow") and "worker" in imgshard.__file__
+imgshard.convert("in/manifest.csv", "out", resize=4, quiet=True)
+"""
+    subprocess.run(["worker/bin/python", "-c", code], check=True)
+    convert("in/manifest.csv", "here", resize=4)
+    assert checksums() == checksums("here")
+
+
+@pytest.mark.parametrize(
+    ("source", "out", "changes", "message"),
+    [
+        ("in/manifest.csv", "gs://bucket/out", {}, "manifest.csv is on this machine"),
+        ("gs://bucket/in/manifest.csv", "out", {}, "out is on this machine"),
+        ({"in/0.png": 0}, "gs://bucket/out", {}, "0.png is on this machine"),
+        ("gs://bucket/in/manifest.csv", "gs://bucket/out", {"region": None}, "Add --region REGION"),
+        ("gs://bucket/in/manifest.csv", "gs://bucket/out", {"workers": 3}, "--workers is for local runs"),
+    ],
+)
+def test_what_would_fail_later_is_refused_now(source, out, changes, message):
+    manifest(2)
+    with pytest.raises(imgshard.UsageError, match=message):
+        imgshard.convert(source, out, beam_options=BUILD_ONLY, **OPTIONS | changes)
+
+
+def test_a_missing_extra_is_named(monkeypatch):
+    monkeypatch.setitem(sys.modules, "google.cloud.dataflow", None)
+    with pytest.raises(imgshard.UsageError, match=r"pip install \"\.\[dataflow\]\""):
+        imgshard.convert("gs://bucket/in", "gs://bucket/out", beam_options=BUILD_ONLY, **OPTIONS)
