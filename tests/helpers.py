@@ -58,6 +58,21 @@ def manifest(count=12, classes=("cat", "dog", "owl"), folder="in", ending="png",
     return write(f"{folder}/manifest.csv", "\n".join(lines) + "\n")
 
 
+def write_records(path, rows, compression=""):
+    """With plain TensorFlow. A row is a record's bytes, or an Example's values by key."""
+    import tensorflow as tf
+
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    with tf.io.TFRecordWriter(str(path), compression) as writer:
+        for row in rows:
+            example = tf.train.Example()
+            for key, value in {} if isinstance(row, bytes) else row.items():
+                values = value if isinstance(value, list) else [value]
+                kind = {bytes: "bytes_list", int: "int64_list"}.get(type(next(iter(values), 0.0)), "float_list")
+                getattr(example.features.feature[key], kind).value.extend(values)
+            writer.write(row if isinstance(row, bytes) else example.SerializeToString())
+
+
 def convert(source, out="out", **options):
     return imgshard.convert(source, out, **{"workers": 1, "quiet": True, **options})
 

@@ -14,7 +14,12 @@ from imgshard.runners import dataflow
 from helpers import ROOT, checksums, convert, manifest
 from stores import Gcs, serving, upload
 
-OPTIONS = {"runner": "DataflowRunner", "project": "p", "region": "us-central1", "temp_location": "gs://bucket/temp"}
+OPTIONS = {
+    "runner": "DataflowRunner",
+    "project": "my-project",
+    "region": "us-central1",
+    "temp_location": "gs://bucket/temp",
+}
 BUILD_ONLY = ["--dry_run=true", "--no_auth"]
 UV = Path(sys.executable).with_name("uv")
 

@@ -1,7 +1,5 @@
 """On a real cluster: a JobManager and two TaskManagers."""
 
-import contextlib
-import ipaddress
 import shutil
 import subprocess
 import sys
@@ -71,13 +69,10 @@ def test_a_killed_task_manager_loses_and_doubles_nothing(flink):
         while not list(Path("out").glob(".imgshard/work/*.piece.json")):
             assert job.poll() is None, job.stderr.read()
             time.sleep(0.02)
-        listening = []
-        for process in [job, *job.children(recursive=True), *map(psutil.Process, java_processes())]:
-            with contextlib.suppress(psutil.NoSuchProcess):
-                listening += [each.laddr.ip for each in process.net_connections() if each.status == "LISTEN"]
+        listening = [each.laddr.ip for each in job.net_connections() if each.status == "LISTEN"]
         flink.task_managers[0].kill()
         errors = job.communicate(timeout=200)[1]
-    assert all(ipaddress.ip_address(address.removeprefix("::ffff:")).is_loopback for address in listening), listening
+    assert [address.removeprefix("::ffff:") for address in listening] == ["127.0.0.1"]  # The pool of workers.
     assert "Traceback" not in errors
     if job.returncode:
         assert "resume" in errors

@@ -63,6 +63,12 @@ def job_server(series: str) -> str | None:
     return str(jar)
 
 
+class _JobServer(flink_runner.FlinkJarJobServer):
+    def java_arguments(self, job_port: int, artifact_port: int, expansion_port: int, artifacts_dir: str) -> Any:
+        """Without the expansion service, which this job has no use for, and which listens on every interface."""
+        return super().java_arguments(job_port, artifact_port, -1, artifacts_dir)
+
+
 class FlinkRunner(RemoteRunner):
     def prepare(self) -> None:
         if not shutil.which("java"):
@@ -105,7 +111,7 @@ class FlinkRunner(RemoteRunner):
             def default_job_server(self, options: Any) -> Any:
                 server = super().default_job_server(options)
                 if not options.view_as(FlinkRunnerOptions).flink_submit_uber_jar:
-                    server = flink_runner.FlinkJarJobServer(options)
+                    server = _JobServer(options)
                     stack.callback(server.stop)
                 return server
 
