@@ -53,7 +53,7 @@ def test_the_fsns_charset_has_a_space_shared_ids_and_a_null(data):
 
 
 def test_spaces_are_text_and_marks_and_line_ends_are_not():
-    lines({"a": "\ufeff a b \r\n", "b": "ab\n".encode("utf-16"), "c": "a\nb", "d": ""})
+    lines({"a": "\ufeff a b \r\n", "b": "ab\n \n".encode("utf-16"), "c": "a\nb", "d": ""})
     assert labels(key="image/text") == {"a.png": [b" a b "], "b.png": [b"ab"]}
     assert rejections() == {"c.png": "second line of text", "d.png": "no text"}
     assert read_charset("out/charset.txt") == [(0, " "), (1, "a"), (2, "b"), (3, "<nul>")]

@@ -58,6 +58,7 @@ FORMS = {
     "mapping.json": json.dumps(dict(ROWS), indent=2, ensure_ascii=False).encode("utf-8-sig"),
     "rows.jsonl": FRAME.to_json(orient="records", lines=True),
     "lines.json": FRAME.to_json(orient="records", lines=True),
+    "list.jsonl": FRAME.to_json(orient="records", indent=1),
     "rows.parquet": parquet(FRAME),
 }
 
@@ -167,6 +168,21 @@ def test_label_kinds(cells, options, expected):
     picture("a.png")
     convert(write("m.csv", table(rows=[("a.png", cell) for cell in cells])), shuffle=False, **options)
     assert repr([example["image/class/label"] for example in examples()]) == repr(expected)
+
+
+def test_gaps_among_numbers_are_nan_and_among_words_are_words():
+    picture("a.png")
+    rows = ["path, score, country", "a.png, NA, NA", "a.png, -inf, DE", "a.png, 0, FR"]
+    convert(write("m.csv", "\n".join(rows)), shuffle=False)
+    assert (
+        str([example["score"] + example["country"] for example in examples()])
+        == "[[nan, b'NA'], [-inf, b'DE'], [0.0, b'FR']]"
+    )
+
+
+def test_classes_that_differ_only_in_case_get_a_warning(capsys):
+    assert convert({picture("a.png"): "Cat", picture("b.png"): "cat"}).classes == ["Cat", "cat"]
+    assert "'Cat' and 'cat' are two classes" in capsys.readouterr().err
 
 
 def test_a_name_outside_the_classes_file_is_rejected():

@@ -22,7 +22,7 @@ from .records import as_text, class_names, each, image_size
 from .thumbnails import thumbnail
 
 # These bound the page's size and the time that it takes, whatever the dataset's.
-_MOST_GROUPS, _MOST_CARDS, _MOST_PER_GROUP = 40, 240, 60
+_MOST_GROUPS, _MOST_CARDS, _MOST_PER_GROUP = 40, 240, 16
 _MOST_RECORDS, _MOST_BYTES, _MOST_SHARDS = 20_000, 1 << 29, 8
 _ROWS_PER_REASON = 10
 
@@ -53,7 +53,8 @@ def preview(path: Any, output: Any = "report.html", shape: Any = None, dtype: An
         raise UsageError(f"{output} cannot be the page. Name a local file that ends in .html.")
     report = describe(dataset)
     names = [name for name, _ in report.class_counts.most_common(_MOST_GROUPS)] or list(dataset.splits)[:_MOST_GROUPS]
-    gallery = _Gallery({name: [] for name in names}, min(_MOST_PER_GROUP, _MOST_CARDS // len(names)))
+    per_group = min(_MOST_PER_GROUP, _MOST_CARDS // len(names)) if len(names) > 1 else _MOST_CARDS // 4
+    gallery = _Gallery({name: [] for name in names}, per_group)
     for split in dataset.splits:
         _collect(dataset, split, gallery, by_class=bool(report.class_counts))
     groups = {name: cards for name, cards in gallery.groups.items() if cards}

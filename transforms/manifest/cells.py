@@ -16,6 +16,9 @@ from .rows import Chunk
 _INTEGER = re.compile(r"(-?(?:0|[1-9][0-9]{0,18}))(?:[.,]0+)?")
 _DECIMAL = re.compile(r"-?(?:(?:0|[1-9][0-9]*)(?:[.,][0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]{1,3})?")
 _FLOAT32_EXACT, _FLOAT32_MAX = 2**24, 3.4028234e38
+# How R, numpy and spreadsheets write a gap among numbers. In a column of words, each is a word.
+_NOT_FINITE = dict.fromkeys(("na", "n/a", "#n/a", "nan", "null", "none"), math.nan)
+_NOT_FINITE |= {sign + word: float(sign + word) for sign in ("", "-") for word in ("inf", "infinity")}
 
 
 @dataclass(frozen=True)
@@ -53,6 +56,10 @@ def as_float(cell: Any, decimal_comma: bool = True) -> float | None:
     elif isinstance(cell, int) and as_int(cell) is None:
         return None
     return float(cell) if isinstance(cell, int | float) and abs(cell) <= _FLOAT32_MAX else None
+
+
+def _not_finite(cell: Any) -> float | None:
+    return _NOT_FINITE.get(str(cell).strip().lower()) if isinstance(cell, str | float) else None
 
 
 def as_text(cell: Any) -> str:
@@ -121,7 +128,7 @@ class ColumnTally:
         self._largest = 0
 
     def add(self, cell: Any, chunk: Chunk, root: str) -> None:
-        if is_empty(cell):
+        if is_empty(cell) or _not_finite(cell) is not None:
             return
         self.filled += 1
         self._shapes.add(isinstance(cell, list))
@@ -183,4 +190,5 @@ def typed_cell(cell: Any, type: CellType) -> Any:
         return as_text(cell)
     if type.kind == "int":
         return as_int(cell)
-    return math.nan if is_empty(cell) else as_float(cell)
+    number = as_float(cell)
+    return _not_finite(cell) or math.nan if number is None else number

@@ -75,7 +75,8 @@ def sniff(head: list[str], image_names: Names, names_a_file: Callable[[str], boo
         names = _invented([row for i, row in table.items() if i >= skip])
     body = [line for i, line in lines.items() if i >= skip]
     quoted = delimiter != "\t" or _quotes_are_tidy(head[skip:])
-    padded = delimiter is not None and any(f'{delimiter} "' in line for line in body)
+    spaced = all(0 < line.count(f"{delimiter} ") >= len(names) - 1 for line in lines.values())
+    padded = delimiter is not None and (spaced or any(f'{delimiter} "' in line for line in body))
     return Dialect(delimiter, names, skip, None if header is None else table[header], quoted, padded)
 
 

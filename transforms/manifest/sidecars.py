@@ -1,5 +1,7 @@
 """Texts that lie beside their images, in .txt files of the same stem."""
 
+import re
+
 from .. import storage
 from ..errors import BadRow
 from .fetch import fetch
@@ -21,7 +23,7 @@ def no_text(path: str) -> tuple[str, str]:
 
 
 def read_sidecar(root: str, path: str, options: Reading) -> tuple[str | None, tuple[str, str] | None]:
-    """The text, or the row's problem. Spaces are text; a byte order mark and the last line end are not."""
+    """The text, or the row's problem. Spaces are text; a byte order mark and blank lines at the end are not."""
     try:
         data, _ = fetch(root, path, options.max_row_bytes, "--max-row-bytes")
         text = data.decode(marked_encoding(data) or options.encoding or "utf-8")
@@ -29,4 +31,4 @@ def read_sidecar(root: str, path: str, options: Reading) -> tuple[str | None, tu
         return None, no_text(storage.join(root, path)) if fault.reason == "missing file" else fault.args
     except UnicodeError:
         return None, ("text in an unknown encoding", f"Save {path} as UTF-8, or name its encoding with --encoding.")
-    return text.replace("\r\n", "\n").rstrip("\r\n"), None
+    return re.sub(r"[\r\n]\s*\Z", "", text.replace("\r\n", "\n")), None

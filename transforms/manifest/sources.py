@@ -79,9 +79,10 @@ def _manifest(path: str, options: Reading, wants_text: bool) -> Table:
         return Parquet(*arguments)
     if head.startswith(_ARCHIVES):
         raise UsageError(f"{path} is a spreadsheet or an archive. Save it as CSV, or unpack it.")
-    if extension(path) in (".jsonl", ".ndjson"):
+    start = head.translate(None, b"\0\xef\xbb\xbf\xff\xfe").lstrip()
+    if extension(path) in (".jsonl", ".ndjson") and not re.match(rb"\[\s*\{", start):
         return JsonLines(*arguments)
-    starts_like_json = re.match(rb'\{\s*"|\[\s*[\[{"]', head.translate(None, b"\0\xef\xbb\xbf\xff\xfe").lstrip())
+    starts_like_json = re.match(rb'\{\s*"|\[\s*[\[{"]', start)
     if extension(path) == ".json" or starts_like_json:
         document = Json(*arguments)
         return JsonLines(*arguments) if _has_a_row_a_line(document, options) else document

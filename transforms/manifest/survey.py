@@ -6,6 +6,7 @@ import hashlib
 import heapq
 import itertools
 import random
+import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -220,7 +221,17 @@ def _label_type(scan: _Scan, source: str, warnings: list[str]) -> tuple[CellType
             odd = min((name for name in labels.names if as_int(name) is None), key=lambda name: name[0].isdecimal())
             warnings.append(f"Labels are taken as class names, because of {odd!r}. For numbers, set --label-type.")
         listed = tuple(sorted(labels.names))
+        warnings += _lookalikes(listed)
     return CellType(kind, found.many), listed and with_offset(listed, options.label_offset)
+
+
+def _lookalikes(names: tuple[str, ...]) -> list[str]:
+    seen: dict[str, str] = {}
+    for name in names:
+        other = seen.setdefault(unicodedata.normalize("NFKC", name).casefold().rstrip("."), name)
+        if other != name and len(name) > 1:  # Single letters are what character sets are made of.
+            return [f"{other!r} and {name!r} are two classes. If they are meant as one, spell them alike."]
+    return []
 
 
 def _column_type(name: str, tally: ColumnTally, rows: int) -> CellType:
