@@ -2,6 +2,7 @@
 
 import glob
 import itertools
+import random
 import shutil
 import statistics
 import sys
@@ -37,6 +38,10 @@ def seconds_to_read(batches: Any, rows: int) -> float:
     return time.perf_counter() - start
 
 
+def decoder(side: int) -> Callable[[Any], Any]:
+    return lambda data: tf.ensure_shape(tf.io.decode_jpeg(data, 3, dct_method="INTEGER_ACCURATE"), (side, side, 3))
+
+
 def one_by_one(layout: str, side: int) -> Callable[[Any], Any]:
     shape = (side, side, 3)
 
@@ -51,7 +56,7 @@ def one_by_one(layout: str, side: int) -> Callable[[Any], Any]:
         if layout == "tensor-example":
             image, label = tf.io.parse_tensor(image, tf.uint8), tf.io.parse_tensor(label, tf.int64)
             return tf.ensure_shape(image, shape), tf.ensure_shape(label, ())
-        return tf.ensure_shape(tf.io.decode_jpeg(image, 3, dct_method="INTEGER_ACCURATE"), shape), label
+        return decoder(side)(image), label
 
     return parse
 
@@ -61,13 +66,13 @@ def in_batches(layout: str, side: int) -> Callable[[Any], Any]:
 
     def parse(records: Any) -> Any:
         if layout == "tensor":
-            image, label = (
-                tf.strings.substr(records, -size - extra_row, size),
-                tf.strings.substr(records, -extra_row, 8),
-            )
+            image = tf.strings.substr(records, -size - extra_row, size)
+            label = tf.strings.substr(records, -extra_row, 8)
         else:
             parsed = tf.io.parse_example(records, SPECS[layout])
-            image, label = parsed["image"], parsed["label"]
+            image, label = (parsed[key] for key in SPECS[layout])
+        if layout in ("encoded", "fsns"):
+            return tf.map_fn(decoder(side), image, parallel_iterations=1, fn_output_signature=tf.uint8), label
         if layout == "tensor-example":
             image, label = tf.strings.substr(image, -size, size), tf.strings.substr(label, -8, 8)
         label = label if layout == "raw" else tf.io.decode_raw(label, tf.int64)[:, 0]
@@ -77,44 +82,46 @@ def in_batches(layout: str, side: int) -> Callable[[Any], Any]:
 
 
 def by_hand(layout: str, side: int) -> dict[str, Any]:
+    """One by one or in batches, with a parallel map or without, and with three ways to read the files."""
     files, pipelines = sorted(glob.glob(f"{OUT}/train*")), {}
-    for calls, reads, buffer in itertools.product((None, AUTO), (None, AUTO), (None, 1 << 22)):
-        if reads and buffer:
-            continue
-        records = tf.data.TFRecordDataset(files, buffer_size=buffer, num_parallel_reads=reads)
-        tuning = ", parallel map" * bool(calls) + ", parallel reads" * bool(reads) + ", 4 MB buffer" * bool(buffer)
-        pipelines[f"one by one{tuning}"] = records.map(one_by_one(layout, side), calls).batch(BATCH).prefetch(AUTO)
-        if layout not in ("encoded", "fsns"):
-            pipelines[f"in batches{tuning}"] = records.batch(BATCH).map(in_batches(layout, side), calls).prefetch(AUTO)
+    for calls, reading in itertools.product((None, AUTO), ({}, {"buffer_size": 0}, {"num_parallel_reads": AUTO})):
+        records, name = tf.data.TFRecordDataset(files, **reading), f"{calls} {reading}"
+        pipelines[f"one by one {name}"] = records.map(one_by_one(layout, side), calls).batch(BATCH).prefetch(AUTO)
+        pipelines[f"in batches {name}"] = records.batch(BATCH).map(in_batches(layout, side), calls).prefetch(AUTO)
     return pipelines
 
 
 def medians(pipelines: dict[str, Any], rows: int, runs: int) -> dict[str, float]:
     """Records a second."""
-    rounds = [{name: seconds_to_read(each, rows) for name, each in pipelines.items()} for _ in range(runs)]
+    orders = [random.sample(list(pipelines), len(pipelines)) for _ in range(runs)]  # Each leaves the heap to the next.
+    rounds = [{name: seconds_to_read(pipelines[name], rows) for name in order} for order in orders]
     return {name: rows / statistics.median(each[name] for each in rounds) for name in pipelines}
 
 
 def main(settings: Namespace) -> None:
     header(["Size", "Layout", "Bytes a record", "`load`", "Best by hand", "Ratio", "Against `map(parse_tensor)`"])
-    for side, rows, make in ((28, 100_000, workloads.small), (224, 4_000, workloads.imagenet)):
+    for side, most, make in ((28, 40_000, workloads.small), (224, 3_200, workloads.imagenet)):
         if settings.only not in f"{side}x{side}":
             continue
         for layout in ("tensor", "tensor-example", "raw", "encoded", "fsns"):
+            rows = most // 4 if layout in ("encoded", "fsns") else most
             checked(convert(make(rows), "--size", f"{side}x{side}", "--layout", layout), rows)
             if layout == "tensor":
-                bare = _bare_tensors(side)
-            hand = by_hand(layout, side)
-            trial = medians(hand, rows, 1)
-            # The finalists run again, or the luckiest of many runs would pass for the best pipeline.
-            finalists = {name: hand[name] for name in sorted(trial, key=trial.get)[-3:]}
+                bare = fastest(_bare_tensors(side), rows, 1)
+            # The two best run again, or the luckiest of many runs would pass for the best pipeline.
+            finalists = fastest(by_hand(layout, side), rows, 2)
             ours = imgshard.load(OUT, batch_size=BATCH, as_supervised=True)
-            rates = medians(finalists | bare | {"load": ours}, rows, 2 * settings.runs + 1)
+            rivals = finalists | (bare if rows == most else {})
+            rates = medians(rivals | {"load": ours}, rows, 5 * settings.runs)
             best, load = max(rates[name] for name in finalists), rates["load"]
-            size = imgshard.info(OUT).splits["train"].bytes / rows
-            figures = (f"{number:,.0f}" for number in (size, load, best))
-            against_bare = f"{load / max(rates[name] for name in bare):.2f}x"
+            figures = (f"{number:,.0f}" for number in (imgshard.info(OUT).splits["train"].bytes / rows, load, best))
+            against_bare = "".join(f"{load / rates[name]:.2f}x" for name in bare if name in rates)
             row(f"{side}x{side}", f"`{layout}`", *figures, f"**{load / best:.2f}x**", against_bare)
+
+
+def fastest(pipelines: dict[str, Any], rows: int, count: int) -> dict[str, Any]:
+    rates = medians(pipelines, rows, 1)
+    return {name: pipelines[name] for name in sorted(rates, key=rates.__getitem__)[-count:]}
 
 
 def _bare_tensors(side: int) -> dict[str, Any]:

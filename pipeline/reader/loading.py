@@ -16,7 +16,9 @@ from .shards import Shard
 
 _SHUFFLE_BYTES, _SHUFFLE_RECORDS = 1 << 28, 10_000  # Shards are shuffled already, so a buffer need not be large.
 _OPEN_SHARDS = 8
+_TF_COMPRESSION = {"none": "", "gzip": "GZIP", "zlib": "ZLIB"}
 _PARSE_BYTES = 1 << 19  # Records parsed together. More would no longer fit the processor's cache.
+_LARGE_RECORD = 1 << 15  # From here on, copying costs more than calls do: no parsing in batches, and no read buffer.
 _MOST_BYTES_COUNTED = 1 << 30
 
 
@@ -90,29 +92,27 @@ def load(
 
     # A batch of planes would be taken for one image.
     together = all(field.batchable for field in fields) and not (size and len(features["image"].shape) == 2)
-    if together:
-        run = batch_size or min(256, int(_PARSE_BYTES / record_bytes))
-        examples = _parsed(
-            records, fields, finish, run if batch_size or run > 4 else None, drop_remainder and batch_size
+    if together and record_bytes < _LARGE_RECORD:
+        runs = (
+            records.batch(batch_size, drop_remainder) if batch_size else records.batch(int(_PARSE_BYTES / record_bytes))
         )
-        examples = examples.unbatch() if not batch_size and run > 4 else examples
+        examples = _parsed(runs, fields, finish) if batch_size else _parsed(runs, fields, finish).unbatch()
     else:
-        examples = _parsed(records, fields, finish)
-        if batch_size:
-            examples = _batched(examples, fields, batch_size, drop_remainder, target)
+        only_copies = together and not size  # One thread does that fastest, while the record is still in its cache.
+        examples = _parsed(records, fields, finish, parallel=not only_copies)
+        examples = _batched(examples, fields, batch_size, drop_remainder, target) if batch_size else examples
     if count is not None:
         batches = count // (batch_size or 1) if drop_remainder else -(-count // (batch_size or 1))
         examples = examples.apply(tf.data.experimental.assert_cardinality(batches))
     return examples.prefetch(tf.data.AUTOTUNE) if batch_size else examples
 
 
-def _parsed(
-    records: Any, fields: list[Field], finish: Callable[[Values], Any], run: Any = None, drop: Any = False
-) -> Any:
-    records = records.batch(run, bool(drop)) if run else records
-    return records.map(
-        lambda data: finish(decode(fields, parse_keys(fields, data))), num_parallel_calls=tf.data.AUTOTUNE
-    )
+def _parsed(records: Any, fields: list[Field], finish: Callable[[Values], Any], parallel: bool = True) -> Any:
+    @tf.autograph.experimental.do_not_convert
+    def parse(data: Any) -> Any:
+        return finish(decode(fields, parse_keys(fields, data)))
+
+    return records.map(parse, num_parallel_calls=tf.data.AUTOTUNE if parallel else None)
 
 
 def _batched(examples: Any, fields: list[Field], size: int, drop: bool, target: str | None) -> Any:
@@ -148,20 +148,26 @@ def _records(shards: list[Shard], parts: int, part: int, shuffle: bool, seed: in
         else len(range(sum(filter(None, counts)))[0 if by_file else part :: 1 if by_file else parts])
     )
 
-    numbers = tf.data.Dataset.range(len(shards))
     if shuffle and by_file:
-        opened = min(len(shards), _OPEN_SHARDS)
-        return numbers.shuffle(len(shards), seed).interleave(_opener(shards), opened), count
-    records = numbers.flat_map(_opener(shards))
+        order = tf.data.Dataset.range(len(shards)).shuffle(len(shards), seed)
+        return order.interleave(_opener(shards), min(len(shards), _OPEN_SHARDS)), count
+    if len({shard.compression for shard in shards}) == 1 and not any(storage.is_url(s.path) for s in shards):
+        records = _local([shard.path for shard in shards], _TF_COMPRESSION[shards[0].compression], shards)
+    else:
+        records = tf.data.Dataset.range(len(shards)).flat_map(_opener(shards))
     return records if by_file else records.shard(parts, part), count
+
+
+def _local(paths: Any, compression: Any, shards: list[Shard]) -> Any:
+    large = all(s.compression == "none" and s.records and s.size / s.records >= _LARGE_RECORD for s in shards)
+    return tf.data.TFRecordDataset(paths, compression, buffer_size=0 if large else None)
 
 
 def _opener(shards: list[Shard]) -> Callable[[Any], Any]:
     """From a shard's number to its records."""
     if not any(storage.is_url(shard.path) for shard in shards):
-        paths = [shard.path for shard in shards]
-        kinds = [shard.compression.upper().replace("NONE", "") for shard in shards]
-        return lambda i: tf.data.TFRecordDataset(tf.gather(paths, i), tf.gather(kinds, i))
+        paths, kinds = [shard.path for shard in shards], [_TF_COMPRESSION[shard.compression] for shard in shards]
+        return lambda i: _local(tf.gather(paths, i), tf.gather(kinds, i), shards)
 
     def runs(number: int) -> Iterator[list[bytes]]:  # TensorFlow cannot read S3 by itself.
         records = framing.records(shards[number].path, shards[number].compression)

@@ -1,5 +1,6 @@
 """Fields that hold JPEG or PNG files."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ ENCODED, FORMAT, HEIGHT, WIDTH, CHANNELS = (
     f"image/{name}" for name in ("encoded", "format", "height", "width", "channels")
 )
 MASK, MASK_FORMAT = "image/segmentation/class/encoded", "image/segmentation/class/format"
+_MOST_PIXELS_BATCHED = 64 * 64
 
 
 class ImageFile(NamedTuple):
@@ -27,6 +29,8 @@ class EncodedImage(Field):
         self.feature, self.format, self.quality, self.key = feature, format, quality, key
         self.keys = {key: Key("bytes"), FORMAT: Key("bytes")} | dict.fromkeys((HEIGHT, WIDTH, CHANNELS), Key("int64"))
         self.needs, self.gives = (key,), {"image": feature}
+        # tf.data's cost for each element outweighs that of decoding a small picture.
+        self.batchable = feature.fixed and math.prod(filter(None, feature.shape[:2])) <= _MOST_PIXELS_BATCHED
 
     def encode(self, values: Values) -> Stored:
         data, format = values["image"].encode(self.format, self.quality)
@@ -34,6 +38,11 @@ class EncodedImage(Field):
         return {self.key: [data], FORMAT: [format.encode()], HEIGHT: [height], WIDTH: [width], CHANNELS: [channels]}
 
     def decode(self, parsed: Stored) -> Values:
+        if parsed[self.key].shape.rank:
+            one = tf.TensorSpec(self.feature.shape, self.feature.dtype)
+            return tf.map_fn(
+                self.decode, {self.key: parsed[self.key]}, parallel_iterations=1, fn_output_signature={"image": one}
+            )
         channels = self.feature.shape[2] or 0
         if self._may_be_jpeg():  # This op reads PNG too. Its accurate DCT is the one that Pillow uses.
             image = tf.io.decode_jpeg(parsed[self.key], channels, dct_method="INTEGER_ACCURATE")

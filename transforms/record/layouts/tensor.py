@@ -65,8 +65,8 @@ class _WithLabel(_Joined):
         return {BARE: [protos.serialize_tensor(joined)]}
 
     def decode(self, parsed: Stored) -> Values:
-        if parsed[BARE].shape.rank:
-            return self._decode_batch(parsed[BARE])
+        if self.batchable:
+            return self._decode_fixed(parsed[BARE])
         joined = decode_tensor(parsed[BARE], Feature(self.image.dtype, (None, *self.image.shape[1:])))
         row_bytes = tf.size(joined[0], tf.int64) * _size(self.image)
         shape = tf.zeros([0], tf.int64)
@@ -80,7 +80,7 @@ class _WithLabel(_Joined):
             "label": tf.ensure_shape(label, self.target.shape),
         }
 
-    def _decode_batch(self, records: Any) -> Values:
+    def _decode_fixed(self, records: Any) -> Values:
         image_shape: Any = self.image.shape
         image_bytes = math.prod(image_shape) * _size(self.image)
         label_bytes = math.prod(self.target.shape) * _size(self.target)  # type: ignore[arg-type]
