@@ -9,7 +9,7 @@ from argparse import Namespace
 from typing import Any
 
 import boto3
-from moto.server import DomainDispatcherApplication, create_backend_app
+from moto.server import create_backend_app
 from werkzeug.serving import make_server
 
 import workloads
@@ -19,7 +19,7 @@ ROWS = 2_000
 
 
 def main(settings: Namespace) -> None:
-    moto, delay = DomainDispatcherApplication(create_backend_app, "s3"), [0.0]
+    moto, delay = create_backend_app("s3"), [0.0]
 
     def slowed(*request: Any) -> Any:
         time.sleep(delay[0])

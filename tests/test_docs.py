@@ -1,0 +1,70 @@
+"""The README and the docs work as written."""
+
+import re
+import runpy
+import shlex
+from pathlib import Path
+
+import pytest
+
+import imgshard
+from imgshard import cli
+from imgshard.arguments import command_parser
+from imgshard.runners.beam_options import part_arguments
+from imgshard.transforms.record.layouts import LAYOUTS
+
+from helpers import ROOT, convert, examples, loaded, picture, write
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, *languages):
+    return re.findall(rf"^```({'|'.join(languages)})\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+
+
+def commands(code):
+    return [shlex.split(line, comments=True) for line in code.replace("\\\n", "").splitlines()]
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "bash", "python")], ids=lambda page: page.name)
+def test_every_block_runs(page, monkeypatch):
+    from tensorflow_datasets.core.utils import gcs_utils
+
+    monkeypatch.setattr(gcs_utils, "_is_gcs_disabled", True)
+    runpy.run_path(str(ROOT / "scripts/sample.py"))["make"]("photos")
+    for path in ("photos/circle/000.jpg", "photos/square/000.jpg", "lines/a.png"):
+        picture(path)
+    write("lines/a.txt", "a line")
+    write("manifest.csv", "path,label\n" + "".join(f"{p},{p.parent.name}\n" for p in Path("photos").glob("*/*")))
+    scope = {"__name__": "__main__"}
+    for language, code in blocks(page, "bash", "python"):
+        if language == "python":
+            exec(code, scope)
+        for words in commands(code) if language == "bash" else ():
+            assert (words[0], cli.main(words[1:])) == ("imgshard", 0)
+
+
+def test_commands_that_cannot_run_here_at_least_parse():
+    found = [words for page in PAGES for _, code in blocks(page, "sh") for words in commands(code)]
+    conversions = [words[1:] for words in found if words[0] == "imgshard"]
+    assert len(conversions) > 3
+    for arguments in conversions:
+        command_parser().parse_args(part_arguments(arguments)[0])
+    assert all((ROOT / words[0]).exists() for words in found if "/" in words[0])
+
+
+def test_the_example_layout_needs_only_its_registration(monkeypatch):
+    exec(blocks(ROOT / "docs/architecture.md", "python")[0][1], scope := {})
+    monkeypatch.setitem(LAYOUTS, "short", scope["LAYOUT"])
+    convert({picture("a.png"): 3}, layout="short")
+    assert examples()[0]["cls"] == [3]
+    assert (loaded()[0]["label"], imgshard.verify("out").ok) == (3, True)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\(([^)#]+)#?([^)]*)\)", page.read_text()):
+        assert (page.parent / target).exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", (page.parent / target).read_text(), re.MULTILINE)
+            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
