@@ -83,7 +83,7 @@ def begin(folders: Folders, survey: Survey, options: Options, new_plan: Callable
     store, identity, overwrite = folders.store, identity_of(survey, options), options.running.overwrite
     just_committed = finish_swap(folders)
     info = find_info(folders.out, store)
-    done, work = (_read_job(folders, place) for place in (Folders.DONE, Folders.WORK))
+    done, work = (folders.state(f"{place}/job.json") for place in (Folders.DONE, Folders.WORK))
     has_pieces = any(name.endswith((".piece.json", ".shard.json")) for name in store.names(folders.work))
 
     if not overwrite:
@@ -102,7 +102,10 @@ def begin(folders: Folders, survey: Survey, options: Options, new_plan: Callable
     # A repair writes no job.json. So work without one is a repair's, and any other must be of this very job.
     resume = (work == done or not work) if repair else bool(work) and not _differences(work, identity)
     plan = Plan.from_json((done if repair else work)["plan"]) if repair or resume else new_plan()
-    limit = options.running.most_rejected(survey.rows) if info and overwrite and not repair else None
+    # A dataset is not given up for a much worse one, as when the disk with its images is not mounted.
+    limit = options.running.most_rejected(survey.rows) if info else None
+    if info and limit is not None and (repair or not overwrite):
+        limit = max(limit, sum(info.rejected.values()))
     job = Job(folders, plan, identity, resume and has_pieces, repair, limit)
     try:
         store.delete(folders.path(f"{STATE}/{REJECTED}"))
@@ -113,13 +116,6 @@ def begin(folders: Folders, survey: Survey, options: Options, new_plan: Callable
     if not (repair or resume):
         store.write_json(f"{folders.work}/job.json", job.to_json())
     return job
-
-
-def _read_job(folders: Folders, place: str) -> Any:
-    try:
-        return folders.store.read_json(folders.path(f"{place}/job.json"))
-    except ValueError:  # Cut short by a power failure.
-        return None
 
 
 def _differences(before: dict[str, Any], now: dict[str, Any]) -> list[str]:

@@ -66,3 +66,13 @@ def test_a_folder_without_images_is_refused():
     write("in/labels.csv", "path,label")
     with pytest.raises(imgshard.UsageError, match=r"holds no images.*labels\.csv"):
         convert("in")
+
+
+def test_a_doubled_split_folder_is_no_class_and_another_extra_level_gets_a_warning(capsys):
+    for path in ("train/train/cat", "train/train/dog", "test/test/dog"):
+        picture(f"in/{path}/a.png")
+    assert convert("in").classes == ["cat", "dog"]
+    for name in ("cat", "dog"):
+        picture(f"zip/Pets/{name}/a.png")
+    convert("zip", "other")
+    assert capsys.readouterr().err.count("give Pets as SOURCE") == 1

@@ -145,3 +145,11 @@ def test_a_200_megapixel_photo_passes():
     Image.new("L", (16320, 12240), 77).save("photo.jpg")
     convert({"photo.jpg": 0}, layout="raw", resize=30)
     np.testing.assert_allclose(image_of(examples()[0]), np.full((30, 40, 3), 77), atol=1)
+
+
+def test_a_fourth_band_that_is_no_alpha_does_not_fade_the_picture():
+    import tifffile
+
+    bands = np.dstack([pixels(), np.full((12, 16), 9)]).astype(np.uint16) * 257
+    tifffile.imwrite(file := io.BytesIO(), bands, photometric="rgb", extrasamples=["unspecified"])
+    np.testing.assert_array_equal(converted(file.getvalue()), pixels())

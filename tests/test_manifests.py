@@ -55,6 +55,8 @@ FORMS = {
     "list.txt": "".join(f"{path} {label}\n" for path, label in ROWS),
     "rows.json": FRAME.to_json(orient="records"),
     "columns.json": FRAME.to_json(),
+    "index.json": FRAME.to_json(orient="index"),
+    "binary.parquet": parquet(FRAME.map(str.encode).assign(path=FRAME.path)),
     "mapping.json": json.dumps(dict(ROWS), indent=2, ensure_ascii=False).encode("utf-8-sig"),
     "rows.jsonl": FRAME.to_json(orient="records", lines=True),
     "lines.json": FRAME.to_json(orient="records", lines=True),
@@ -161,6 +163,8 @@ def test_other_columns_become_typed_features():
         (["02", "01"], {}, [[1], [0]]),
         (["b a", "c"], {"label_separator": " "}, [[1, 0], [2]]),
         (["b", "a"], {"label_offset": 1}, [[2], [1]]),
+        (["0", "1"], {"label_offset": 1, "classes": ["cat", "dog"]}, [[1], [2]]),
+        (["1.0", "2.0"], {"classes": ["1", "2", "3"]}, [[0], [1]]),
         (["b", "a"], {"classes": ["b", "z", "a"]}, [[0], [2]]),
     ],
 )
@@ -231,3 +235,33 @@ def test_a_row_with_too_many_cells_is_rejected_and_not_misread():
     picture("a.png")
     summary = convert(write("m.csv", "path,label\na.png,cat\na.png,tench, Tinca\na.png,dog\n"))
     assert (summary.written, summary.reasons) == (2, {"malformed row": 1})
+
+
+def test_a_quote_far_down_a_tsv_swallows_no_row():
+    picture("a.png")
+    texts = ["word"] * 210 + ['"Hello', "there", 'world"']
+    convert(write("m.tsv", "path\ttext\n" + "".join(f"a.png\t{text}\n" for text in texts)), shuffle=False)
+    assert [example["text"][0].decode() for example in examples()] == texts
+
+
+def test_a_glob_names_splits_and_refuses_a_file_that_has_none():
+    picture("a.png")
+    for name in ("train", "test"):
+        write(f"{name}.csv", "path\na.png\n")
+    assert convert("*.csv").splits == {"test": 1, "train": 1}
+    write("sample_submission.csv", "path\na.png\n")
+    with pytest.raises(imgshard.UsageError, match="sample_submission"):
+        convert("*.csv", "other")
+
+
+def test_the_first_rows_are_not_taken_for_a_header_or_a_title():
+    for name in ("1.png", "2.png", "plain"):
+        picture(name)
+    convert(write("m.csv", ",id,kind,label,time\n0,1,photo,a,1700000001.0\n1,2,image,b,1700000002.0\n"))
+    assert labels(key="time") == {"1": [1700000001], "2": [1700000002]}
+    assert convert(write("list.txt", "plain a\n1.png a\n2.png b\n"), "list").written == 3
+
+
+def test_brackets_in_a_missing_path_are_no_pattern():
+    with pytest.raises(imgshard.UsageError, match="does not exist"):
+        convert("data[v2-1].csv")

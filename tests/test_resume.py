@@ -180,3 +180,27 @@ def test_every_row_is_written_or_rejected_once_and_keeps_its_split(kinds, option
         assert all(name.startswith(("good", "more")) for name in by_name())
         splits.append({name: split for split in summary.splits for name in by_name(split=split)})
     assert splits[0].items() <= splits[1].items()
+
+
+def test_a_rerun_keeps_the_dataset_when_its_images_have_gone():
+    source = manifest(6)
+    convert(source)
+    before = checksums()
+    for i in range(5):
+        os.rename(f"in/{i}.png", f"{i}.png")
+    with pytest.raises(imgshard.ConversionError, match="old dataset is kept"):
+        convert(source)
+    assert checksums() == before
+    for i in range(5):
+        os.rename(f"{i}.png", f"in/{i}.png")
+    convert(source)
+    assert checksums() == before
+
+
+def test_state_that_a_power_failure_emptied_is_rebuilt():
+    convert(manifest())
+    before = checksums()
+    for path in [*Path("out/.imgshard/done").iterdir(), "out/.imgshard/journal.json"]:
+        write(path, "")
+    convert("in/manifest.csv")
+    assert checksums() == before

@@ -1,5 +1,6 @@
 """Globs that mean the same on a disk and in a bucket."""
 
+import contextlib
 import os
 import re
 
@@ -18,7 +19,8 @@ def split_glob(path: str) -> tuple[str, re.Pattern[str] | None]:
             if not extension.isalnum():
                 stem, extension = stem + dot + extension, ""
             ending = f"(?i:{re.escape(dot + extension)})" if extension else ""
-            return "/".join(parts[:i]) or "/", re.compile(_TOKEN.sub(_translate, stem) + ending, re.DOTALL)
+            with contextlib.suppress(re.error):  # Brackets that hold no range, as in [v2-1], are part of a name.
+                return "/".join(parts[:i]) or "/", re.compile(_TOKEN.sub(_translate, stem) + ending, re.DOTALL)
     return path, None
 
 

@@ -1,9 +1,9 @@
 """Opening a dataset: one of ours by its dataset.json, and any other by its records."""
 
 import contextlib
+import functools
 import os
 import posixpath
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -17,7 +17,7 @@ from ..transforms.record.layouts import LAYOUTS
 from ..transforms.shard.folders import LABELS, METADATA, STATE, TFDS_INFO
 from ..transforms.shard.metadata import DatasetInfo, check_not_unfinished, find_info
 from . import foreign
-from .shards import Shard, by_split, expand, is_folder, on_threads, recognise
+from .shards import TFDS_NAME, Shard, by_split, expand, is_folder, matches, on_threads, recognise
 
 REBUILD = "Run the same convert command to rebuild it."
 
@@ -29,12 +29,23 @@ class Dataset:
     info: DatasetInfo | None = None
     whole: bool = True  # False if the user picked the files.
     hints: foreign.Hints = field(default_factory=foreign.Hints)
-    classes: list[str] | None = None
     _guesses: dict[tuple[str, ...], foreign.Guess] = field(default_factory=dict)
 
     @property
     def shards(self) -> list[Shard]:
         return [shard for shards in self.splits.values() for shard in shards]
+
+    @functools.cached_property
+    def classes(self) -> list[str] | None:
+        """By id. A list beside another tool's shards counts only if the records do not contradict it."""
+        if self.info:
+            return self.info.classes
+        listed, *others = map(_class_names, dict.fromkeys(posixpath.dirname(shard.path) for shard in self.shards))
+        if not listed or any(other != listed for other in others):
+            return None
+        by_id = {id: name.encode() for id, name in enumerate(listed)}
+        stated = (pair for split in self.splits for pair in self.guess(split).names.items())
+        return listed if all(by_id.get(id) == name for id, name in stated) else None
 
     def choose(self, split: str | None) -> list[str]:
         """The splits to read."""
@@ -91,7 +102,7 @@ def open_dataset(path: Any, shape: Any = None, dtype: Any = None, cast: Any = No
     with _readable():
         whole = len(paths) == 1 and is_folder(name)
         if whole and (ours := _our_info(name)):
-            return Dataset(name, _listed(ours), ours, classes=ours.classes)
+            return Dataset(name, _listed(ours), ours)
 
         files = {file: named for item in paths for file, named in expand(item).items()}
         infos = [_our_info(folder) for folder in dict.fromkeys(map(posixpath.dirname, files))]
@@ -99,17 +110,20 @@ def open_dataset(path: Any, shape: Any = None, dtype: Any = None, cast: Any = No
         listed = {shard.path for shards in _listed(ours).values() for shard in shards} if ours else set()
         others = recognise({file: named for file, named in files.items() if file not in listed})
         if ours and not others and not listed.isdisjoint(files):
-            picked = {split: [s for s in shards if s.path in files] for split, shards in _listed(ours).items()}
+            globs = [item for item in paths if item not in files]  # A shard that one should match is missing.
+            wanted = {path for path in listed if path in files or any(matches(glob, path) for glob in globs)}
+            picked = {split: [s for s in shards if s.path in wanted] for split, shards in _listed(ours).items()}
             splits = {split: shards for split, shards in picked.items() if shards}
-            return Dataset(name, splits, ours, whole=False, classes=ours.classes)
+            return Dataset(name, splits, ours, whole=False)
 
         if not (shards := recognise(files) if listed else others):
             raise UsageError(f"{name} holds no TFRecord file. Name a dataset's folder, a TFRecord file or a glob.")
         if any(info and not LAYOUTS[info.layout].marker and len(info.features) > 1 for info in infos):
             raise UsageError(f"{name}: only its own {METADATA} can part a tensor record. Read one dataset at a time.")
-        folder = posixpath.dirname(shards[0].path)
-        hints = foreign.Hints.of(shape, dtype, cast)
-        return Dataset(name, by_split(_with_tfds_counts(shards, folder)), None, whole, hints, _class_names(folder))
+        if len({(info.schema.classes, info.charset) for info in infos if info}) > 1:
+            raise UsageError(f"The datasets in {name} number their classes differently. Read one at a time.")
+        counted = _with_tfds_counts(shards, posixpath.dirname(shards[0].path))
+        return Dataset(name, by_split(counted), None, whole, foreign.Hints.of(shape, dtype, cast))
 
 
 def _our_info(folder: str) -> DatasetInfo | None:
@@ -152,7 +166,7 @@ def _with_tfds_counts(shards: list[Shard], folder: str) -> list[Shard]:
             counts |= {(split["name"], i, len(lengths)): int(count) for i, count in enumerate(lengths)}
 
     def count(shard: Shard) -> int | None:
-        match = re.fullmatch(r".*-(\w+)\.tfrecord-(\d+)-of-(\d+)", shard.path.removeprefix(folder + "/"))
+        match = TFDS_NAME.fullmatch(shard.path.removeprefix(folder + "/"))
         return match and counts.get((match[1], int(match[2]), int(match[3])))
 
     return [shard._replace(records=count(shard)) for shard in shards]

@@ -1,6 +1,7 @@
 """Finding the fields of records that have no dataset.json, from a sample of them."""
 
 import contextlib
+import itertools
 from dataclasses import dataclass
 from typing import Any
 
@@ -55,8 +56,8 @@ def _dtype_name(dtype: Any) -> str | None:
 class Guess:
     layout: str
     fields: list[Field]
-    records: int | None  # Known if the sample was everything.
     record_bytes: float
+    names: dict[int, bytes]  # The class names that the sample gives its ids.
 
 
 def guess(shards: list[Shard], hints: Hints) -> Guess:
@@ -64,7 +65,7 @@ def guess(shards: list[Shard], hints: Hints) -> Guess:
     place = shards[0].path
     if not sample:
         raise DatasetError(f"{place} holds no sound record. Run imgshard verify to see why.")
-    count, size = len(sample) if complete else None, sum(map(len, sample)) / len(sample)
+    size = max(1, sum(map(len, sample)) / len(sample))
 
     examples, tensors = [], []
     for record in sample:
@@ -75,9 +76,17 @@ def guess(shards: list[Shard], hints: Hints) -> Guess:
     if len(tensors) > len(examples):
         if not (feature := _tensor_feature(tensors, complete)):
             raise UsageError(f"The records of {place} are neither Examples nor tensors. Parse them with TensorFlow.")
-        return Guess("tensor", [Tensor("image", BARE, feature)], count, size)
+        return Guess("tensor", [Tensor("image", BARE, feature)], size, {})
     fields = _fields(examples, complete, hints, place)
-    return Guess(_layout(examples[0], fields), fields, count, size)
+    return Guess(_layout(examples[0], fields), fields, size, _names(examples))
+
+
+def _names(examples: list[Example]) -> dict[int, bytes]:
+    names: dict[int, bytes] = {}
+    for example, prefix in itertools.product(examples, ("image/", _OBJECTS)):
+        ids, texts = (example.get(f"{prefix}class/{key}", ("", []))[1] for key in ("label", "text"))
+        names.update(zip(ids, texts, strict=False))
+    return names
 
 
 def _sample(shards: list[Shard]) -> tuple[list[bytes], bool]:

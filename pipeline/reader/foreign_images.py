@@ -29,7 +29,6 @@ _SIDE_KEYS = [
     re.compile(f"{_PREFIX}({names})", re.I) for names in ("height|rows|h", "width|cols|w", "depth|channels?|c")
 ]
 _BASE64 = re.compile(rb"[A-Za-z0-9_-]+={0,2}")
-_HEADERS_READ = 256
 
 
 def values_of(examples: list[Example], key: str) -> list[Any]:
@@ -129,7 +128,7 @@ class Sampled:
     def field(self, shape: tuple[int, ...] | None, dtype: str | None, cast: str | None) -> Field:
         values = values_of(self.examples, self.key)
         if self.kinds[self.key] == "bytes" and 2 * sum(bool(PICTURE.match(value)) for value in values) > len(values):
-            return self._files(values[:_HEADERS_READ])
+            return self._files(values)
         return self._pixels(shape, dtype, cast)
 
     def _files(self, values: list[bytes]) -> Field:
@@ -179,8 +178,7 @@ class Sampled:
             for key, length in used.items():
                 field.use(key, length)
             shapes = _shapes(field, self.examples)
-            # More than four channels that no record states are likelier the bytes of a wider type.
-            if shapes and (dtype or sides[-1] != -1 or shapes[0][-1] <= 4):
+            if shapes and (dtype or sides[-1] != -1 or not _may_be_wider(name, shapes[0][-1], values)):
                 found = common_shape(shapes, self.complete or bool(shape))
                 field.feature = field.gives["image"] = Feature(name, found)
                 return field
@@ -188,6 +186,16 @@ class Sampled:
         raise UsageError(
             f"{self.place}: the {size:,} {kind} of {self.key!r} fit no shape and type that is known. {ask}"
         )
+
+
+def _may_be_wider(dtype: str, channels: int, values: list[Any]) -> bool:
+    """Whether `channels` that no record states could as well be the bytes of a wider type."""
+    if dtype != "uint8" or channels != 4:
+        return channels > 4 or (dtype, channels) == ("uint8", 2)
+    # Read as 32-bit numbers, opaque RGBA pixels are enormous.
+    data = b"".join(values[:8])
+    floats = np.abs(np.frombuffer(data, "float32", len(data) // 4))
+    return bool(np.mean(floats < 1e9) > 0.95)
 
 
 def _shapes(field: Pixels, examples: list[Example]) -> list[tuple[int, ...]]:

@@ -52,7 +52,7 @@ def load(
     method, batch_size = choice("method", method, tensors.METHODS), whole("batch_size", batch_size, 1)
     shard_index = whole("shard_index", shard_index, 0, whole("num_shards", num_shards, 1) - 1)
 
-    dataset = open_dataset(path, shape, stored_dtype, cast=dtype if shape or not stored_dtype else None)
+    dataset = open_dataset(path, shape, stored_dtype, cast=dtype)
     splits = dataset.choose(split)
     shards = [shard for name in splits for shard in dataset.splits[name]]
     for shard_path, fault in size_faults(shards).items():
@@ -61,8 +61,14 @@ def load(
     features = features_of(fields)
     if (size or dtype or as_supervised) and "image" not in features:
         raise UsageError(f"No image was found in {dataset.path}. If it holds raw pixels, give shape=.")
-    if size and len(features["image"].shape) not in (2, 3):
-        raise UsageError(f"size= is for images, and {dataset.path} holds {features['image']}. Leave it out.")
+    resized = [name for name in ("image", "mask") if size and name in features and features[name].shape]
+    for name in resized:
+        sides = features[name].shape
+        channels_first = not dataset.info and len(sides) == 3 and sides[0] in (1, 3) and (sides[2] or 5) > 4
+        if len(sides) not in (2, 3) or channels_first:
+            raise UsageError(
+                f"size= is for height x width x channels, and the {name} is {features[name]}. Leave it out."
+            )
     target = next((name for name in ("label", "mask") if name in features), None)
     if as_supervised:
         if not target:
@@ -82,7 +88,7 @@ def load(
     def finish(values: Values) -> Any:
         if size:
             values["image"] = tensors.resize(values["image"], size, method, dtype)
-            if "mask" in values and values["mask"].dtype != tf.string:
+            if "mask" in values and "mask" in resized:
                 values["mask"] = tensors.resize(values["mask"], size, "nearest")
         elif dtype:
             values["image"] = tensors.cast(values["image"], dtype)
@@ -91,7 +97,7 @@ def load(
         return (values["image"], values[target or ""]) if as_supervised else values
 
     # A batch of planes would be taken for one image.
-    together = all(field.batchable for field in fields) and not (size and len(features["image"].shape) == 2)
+    together = all(field.batchable for field in fields) and all(len(features[n].shape) == 3 for n in resized)
     if together and record_bytes < _LARGE_RECORD:
         runs = (
             records.batch(batch_size, drop_remainder) if batch_size else records.batch(int(_PARSE_BYTES / record_bytes))

@@ -13,6 +13,7 @@ from ..transforms.manifest.rows import SPLIT_NAMES
 from .framing import sniff
 
 NO_SPLIT = "all"
+TFDS_NAME = re.compile(r"\w+-(\w+)\.tfrecord-(\d+)-of-(\d+)")
 
 _NAMED_LIKE_A_SHARD = re.compile(r"(\.(tf)?rec(ords?)?|-\d+-of-\d+)(\.(gz|zlib|zz))?$", re.IGNORECASE)
 
@@ -50,6 +51,11 @@ def expand(path: str) -> dict[str, bool]:
     return found
 
 
+def matches(glob: str, path: str) -> bool:
+    folder, pattern = split_glob(glob)
+    return bool(pattern and pattern.fullmatch(path.removeprefix(f"{folder}/")))
+
+
 def on_threads(action: Any, paths: list[str]) -> list[Any]:
     """In an object store each is a round trip."""
     if not any(map(storage.is_url, paths)):
@@ -74,12 +80,12 @@ def recognise(files: dict[str, bool]) -> list[Shard]:
 
 
 def by_split(shards: list[Shard]) -> dict[str, list[Shard]]:
-    """By a word such as train in each file's name or folder. Unless all have one, they are one split."""
+    """By a word such as train in each file's name or folder, or by the place that TFDS gives a split's name."""
     top = posixpath.dirname(os.path.commonprefix([shard.path for shard in shards]))
     splits: dict[str, list[Shard]] = {}
     for shard in shards:
         words = re.split(r"[\W_\d]+", shard.path[len(top) :])
-        if not (named := [word for word in words if word.lower() in {*SPLIT_NAMES, "eval"}]):
-            return {NO_SPLIT: shards}
-        splits.setdefault(named[-1], []).append(shard)
-    return splits
+        named = [match[1]] if (match := TFDS_NAME.fullmatch(shard.name)) else []
+        named = named or [word for word in words if word.lower() in {*SPLIT_NAMES, "eval"}]
+        splits.setdefault(named[-1] if named else "other", []).append(shard)
+    return {NO_SPLIT: shards} if list(splits) == ["other"] else splits

@@ -76,7 +76,12 @@ def _faults(values: Values, rules: Rules) -> list[str]:
 
     for name, feature in features_of(rules.fields or []).items():
         shape = shapes.get(name)
-        if shape is None or (name == "image" and isinstance(image, ImageFile) and not rules.ours):
+        if shape is None:
+            continue
+        if name == "image" and isinstance(image, ImageFile) and not rules.ours:
+            # TensorFlow converts channels. But it drops colour without a word, and cannot give a JPEG four.
+            if (feature.shape[2] == 1 and shape[2] > 2) or (feature.shape[2] == 4 and image.data[:1] == b"\xff"):
+                faults.append(f"its image has {shape[2]} channels, and the first records have {feature.shape[2]}")
             continue
         if len(shape) != len(feature.shape) or any(
             w not in (None, s) for s, w in zip(shape, feature.shape, strict=True)
@@ -87,7 +92,7 @@ def _faults(values: Values, rules: Rules) -> list[str]:
 
     labels = np.ravel(values.get("label", ()))
     if (count := rules.num_classes) and labels.dtype.kind == "i":
-        wrong = labels[(labels < 0) | (labels >= count)]
+        wrong = labels[(labels < (0 if rules.ours else -1)) | (labels >= count)]  # TFDS hides test labels as -1.
         faults += (f"its label {label} is outside 0 to {count - 1}" for label in wrong[:1])
     return faults
 

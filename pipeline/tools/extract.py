@@ -19,10 +19,11 @@ from ..transforms import storage
 from ..transforms.errors import ConversionError, DatasetError, UsageError
 from ..transforms.image import png
 from ..transforms.manifest.rows import extension
+from ..transforms.record.charset import Charset
 from ..transforms.record.fields import Values, features_of
 from ..transforms.record.image_fields import ImageFile
 from ..transforms.shard.side_files import printable
-from .records import as_text, each
+from .records import as_text, each, image_size
 
 MANIFEST, CLASSES, CHARSET = "manifest.jsonl", "classes.txt", "charset.txt"
 
@@ -75,16 +76,19 @@ class _Writer:
     def __init__(self, folder: str, dataset: Dataset) -> None:
         self._folder, self._dataset = folder, dataset
         self._arrays = False
+        self._sizes: set[tuple[int, ...] | None] = set()
+        self._characters: dict[str, int] = {}  # What another tool's FSNS records show of their charset.
+        self._null_id: int | None = None
         self.count = 0
 
     def row(self, values: Values, split: str) -> dict[str, Any]:
         self.count += 1
         info, classes = self._dataset.info, self._dataset.classes
         name = as_text(values.pop("filename", "")) or str(self.count)
+        if "unpadded_label" in values:  # The text is the target.
+            self._note_line(values, values.pop("unpadded_label"), values.pop("label", ()))
         path = self._save(name, self._file(values.pop("image")))
         row: dict[str, Any] = {"path": path}
-        if values.pop("unpadded_label", None) is not None:  # The text is the target.
-            del values["label"]
         if "label" in values and not (info and info.features["label"].array):
             row["label"] = _named(_plain(np.asarray(values.pop("label")).tolist()), classes or [])
         if split != NO_SPLIT or info:
@@ -96,6 +100,20 @@ class _Writer:
                 value = self._save(f"{path}.{key.replace('/', '_')}", png.encode(value) if as_png else _npy(value))
             row[f"column/{column}" if column in row else column] = _plain(value)
         return row
+
+    def _note_line(self, values: Values, ids: list[int], padded: list[int]) -> None:
+        self._sizes.add(image_size(values["image"]))
+        if len(text := as_text(values.get("text", ""))) == len(ids):
+            self._characters.update(zip(text, ids, strict=True))
+        if len(padded) > len(ids):
+            self._null_id = padded[-1]
+
+    def _charset(self) -> Charset | None:
+        if info := self._dataset.info:
+            return info.charset
+        entries = tuple((id, character) for character, id in self._characters.items())
+        highest = max(self._characters.values(), default=0)
+        return Charset(entries, highest + 1 if self._null_id is None else self._null_id) if entries else None
 
     def _file(self, image: Any) -> bytes:
         if isinstance(image, ImageFile):
@@ -144,11 +162,14 @@ class _Writer:
             with open(f"{folder}/{CLASSES}", "x", encoding="utf-8") as file:
                 file.writelines(f"{id}:{name}\n" for id, name in enumerate(dataset.classes))
             arguments += ["--classes", f"{folder}/{CLASSES}"]
-        if (info := dataset.info) and info.charset:
+        if not any("label" in features_of(dataset.fields(name)) for name in dataset.splits):
+            arguments += ["--label-column", "none"]  # Or a column such as category would be taken for it.
+        if label and label.shape and (charset := self._charset()):
             with open(f"{folder}/{CHARSET}", "x", encoding="utf-8") as file:
-                file.write(info.charset.to_text())
-            arguments += ["--charset", f"{folder}/{CHARSET}", "--max-length", str(info.schema.max_length)]
-            arguments += ["--size", "{}x{}".format(*image.shape)]
+                file.write(charset.to_text())
+            arguments += ["--charset", f"{folder}/{CHARSET}", "--max-length", str(label.shape[0] or 37)]
+        if len(self._sizes) == 1 and (size := self._sizes.pop()):
+            arguments += ["--size", "{}x{}".format(*size)]
         return arguments
 
 

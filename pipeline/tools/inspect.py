@@ -87,7 +87,7 @@ def describe(dataset: Dataset) -> Inspection:
         records=sum(split.records for split in splits.values()),
         splits=splits,
         features=features_of(fields),
-        num_classes=info.num_classes if info else dataset.classes and len(dataset.classes),  # type: ignore[arg-type]
+        num_classes=info.num_classes if info else len(dataset.classes or ()) or None,
         classes=dataset.classes,
         rejected=info.rejected if info else {},
         snippet=snippet(fields, dataset.splits[main]),

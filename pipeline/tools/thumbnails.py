@@ -26,7 +26,8 @@ def thumbnail(values: Values, box: tuple[int, int]) -> str | None:
     except BadRow:
         return None
     image.thumbnail(box)
-    if isinstance(mask := values.get("mask"), np.ndarray) and mask.ndim == 3:
+    if isinstance(mask := values.get("mask"), np.ndarray) and mask.ndim in (2, 3):
+        mask = mask.argmax(2, keepdims=True) if mask.shape[2:] > (1,) else np.atleast_3d(mask)  # One-hot, or indices.
         rows, columns = (np.arange(new) * old // new for old, new in zip(mask.shape, image.size[::-1], strict=False))
         indices = np.nan_to_num(mask[rows][:, columns]).astype(np.int64)
         pixels = np.asarray(image)

@@ -1,6 +1,7 @@
 """`verify`: find every fault before training does."""
 
 import collections
+import contextlib
 import itertools
 import re
 from collections.abc import Iterator
@@ -19,7 +20,7 @@ from . import duplicates
 from .checks import Findings, Rules, check
 from .records import in_parallel
 
-_NUMBERED = re.compile(r"(.*-)(\d+)(-of-(\d+).*)")
+_NUMBERED = re.compile(r"(.*[-_])(\d+)(-of-(\d+).*)")
 _LEAST_PART_BYTES = 1 << 22
 _MOST_LINES = 1000
 
@@ -49,7 +50,7 @@ def verify(path: Any, strict: bool = False, shape: Any = None, dtype: Any = None
     """Check framing, checksums, counts, images and labels. With `strict`, duplicates fail it too."""
     dataset = open_dataset(path, shape, dtype)
     wrong_size = size_faults(dataset.shards)
-    faults = list(_strays(dataset) if dataset.info else _gaps(dataset.shards))
+    faults = list(_strays(dataset) if dataset.info else _gaps(dataset))
     tasks: list[tuple[Shard, Rules, int, int]] = []
     owners = []
     parts_each = -(-usable_cores() // len(dataset.shards))
@@ -77,10 +78,11 @@ def verify(path: Any, strict: bool = False, shape: Any = None, dtype: Any = None
 def _rules(dataset: Dataset, split: str) -> Rules:
     if dataset.info:
         return Rules(dataset.fields(split), True, dataset.info.num_classes)
-    try:
-        return Rules(dataset.fields(split), False, len(dataset.classes) if dataset.classes else None)
-    except DatasetError:  # No sound record, which the framing will show.
-        return Rules(None, False, None)
+    fields = classes = None
+    with contextlib.suppress(DatasetError):  # A split with no sound record, which the framing will show.
+        fields = dataset.fields(split)
+        classes = dataset.classes
+    return Rules(fields, False, len(classes) if classes else None)
 
 
 def _shard_faults(shard: Shard, parts: list[Findings], wrong_size: str | None) -> Iterator[str]:
@@ -111,16 +113,17 @@ def _strays(dataset: Dataset) -> Iterator[str]:
                 yield f"{name} is a stray: {METADATA} does not list it, but a glob would find it. Move it away."
 
 
-def _gaps(shards: list[Shard]) -> Iterator[str]:
-    """Another tool's shards say in their names how many there are. One file alone is taken as picked."""
+def _gaps(dataset: Dataset) -> Iterator[str]:
+    """Another tool's shards say in their names how many there are. One file that is named is checked alone."""
     series: dict[tuple[str, str, int, int], set[int]] = collections.defaultdict(set)
-    for shard in shards:
+    alone = len(dataset.shards) == 1 and not dataset.whole
+    for shard in dataset.shards:
         if match := _NUMBERED.fullmatch(shard.path):
             series[match[1], match[3], len(match[2]), int(match[4])].add(int(match[2]))
     for (start, end, digits, count), numbers in series.items():
         for number in range(count in numbers, min(count, 10**5) + (count in numbers)):
             path = f"{start}{number:0{digits}d}{end}"
-            if len(shards) > 1 and number not in numbers and not storage.reader(path).stat(path):
+            if not alone and number not in numbers and not storage.reader(path).stat(path):
                 yield f"{path.rpartition('/')[2]} is missing. Copy or write it again."
     for start, count in collections.Counter(key[0] for key in series).items():
         if count > 1 and len({key[3] for key in series if key[0] == start}) > 1:

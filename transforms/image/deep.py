@@ -40,10 +40,11 @@ def open_deep(data: bytes, max_pixels: int) -> Origin | None:
 def _tiff(data: bytes, max_pixels: int) -> Origin | None:
     import tifffile
 
-    white_is_zero, black_is_zero, rgb, premultiplied = 0, 1, 2, (1,)
+    white_is_zero, black_is_zero, rgb, unspecified, premultiplied = 0, 1, 2, (0,), (1,)
     with tifffile.TiffFile(io.BytesIO(data)) as file:
         page = file.pages.first
-        if page.samplesperpixel > 4 and page.photometric in (black_is_zero, rgb):
+        colours = 3 if page.photometric == rgb else 1
+        if page.samplesperpixel > colours + 1 and page.photometric in (black_is_zero, rgb):
             raise BadRow("too many bands", f"The TIFF has {page.samplesperpixel}. Save it as a .npy array.")
         bits = page.bitspersample
         if not isinstance(bits, int) or bits <= 8 or page.photometric not in (white_is_zero, black_is_zero, rgb):
@@ -52,6 +53,8 @@ def _tiff(data: bytes, max_pixels: int) -> Origin | None:
         pixels = page.asarray()
         if page.axes.startswith("S"):
             pixels = np.moveaxis(pixels, 0, -1)
+        if tuple(page.extrasamples) == unspecified:  # Such as near infrared. It is no alpha.
+            pixels = pixels[..., :colours]
         if pixels.dtype == np.uint16:
             pixels = widen(pixels, 2**bits - 1)
             if page.photometric == white_is_zero:

@@ -146,11 +146,13 @@ class ColumnTally:
             return "text"
         if (number := as_int(cell)) is not None:
             self._largest = max(self._largest, abs(number))
-            return "float" if isinstance(cell, float) or not str(cell).strip().lstrip("-").isalnum() else "int"
+            return "3.0" if isinstance(cell, float) or not str(cell).strip().lstrip("-").isalnum() else "int"
         return "text" if as_float(cell) is None else "float"
 
     def type(self, rows: int) -> CellType:
-        kinds, many = self._kinds, self._shapes == {True}
+        # Whole numbers with a point are floats, unless that would round them.
+        whole = "int" if self._largest > _FLOAT32_EXACT and "float" not in self._kinds else "float"
+        kinds, many = {whole if kind == "3.0" else kind for kind in self._kinds}, self._shapes == {True}
         if len(self._shapes) > 1 or not kinds:
             return CellType("text")
         if kinds <= {"int", "float"}:

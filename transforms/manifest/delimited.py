@@ -10,7 +10,7 @@ import pyarrow.csv
 
 from ..errors import BadRow, UsageError
 from . import text
-from .dialect import sniff, split_list_line
+from .dialect import quotes_are_tidy, sniff, split_list_line
 from .fetch import locate, patiently
 from .options import Reading
 from .rows import extension
@@ -39,6 +39,12 @@ class Delimited(TextTable):
         super().__init__(path, root, options, wants_text)
         head = list(itertools.islice(self.text_lines(), _HEAD_LINES))
         self.dialect = sniff(head, image_names(options), self._names_a_file, extension(path) == ".csv")
+        delimiter, _, skip, header, *_ = self.dialect
+        if delimiter == "\t":
+            body = itertools.islice(self.text_lines(), skip, None)
+            self.dialect = self.dialect._replace(quoted=quotes_are_tidy(body, options.max_row_bytes))
+        if not header and (above := [line.strip() for line in head[:skip] if line.strip() and "sep=" not in line]):
+            self.warn(f"{path}: the lines from {above[0][:60]!r} up to the first file's name are taken as a title.")
         self.decimal_comma = self.dialect.delimiter == ";"
 
     def _names_a_file(self, cell: str) -> bool:

@@ -3,7 +3,7 @@
 import collections
 import csv
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from .rows import IMAGE_EXTENSIONS, SPLIT_NAMES, extension
@@ -19,8 +19,8 @@ class Dialect(NamedTuple):
     names: Names
     skip: int  # Lines before the first row.
     header: list[str] | None
-    quoted: bool = True
     padded: bool = False  # A space follows each delimiter.
+    quoted: bool = True
 
 
 def has_image_extension(cell: str) -> bool:
@@ -53,7 +53,8 @@ def sniff(head: list[str], image_names: Names, names_a_file: Callable[[str], boo
     above = [i for i in table if first_row is None or i < first_row]
     known = {*image_names, *KNOWN_NAMES["image"]}
     candidates = [i for i in above if any(plain_name(cell) in known for cell in table[i])]
-    header = max(candidates, key=lambda i: min(_filled(table[i]), width), default=None)
+    # A header may leave one cell empty, over an index. Of the lines that are wide enough, the first wins.
+    header = max(candidates, key=lambda i: min(_filled(table[i]) + (not table[i][0]), width), default=None)
 
     if header is None and first_row is None:  # Ids without extensions, perhaps.
         first_row = next((i for i in above[:20] if any(map(names_a_file, table[i][:2]))), None)
@@ -70,14 +71,13 @@ def sniff(head: list[str], image_names: Names, names_a_file: Callable[[str], boo
     else:
         # A row above the first with an extension may be a row all the same, such as one with a missing file.
         skip = min(table) if first_row is None else first_row
-        while delimiter and skip - 1 in table and names_a_file(table[skip - 1][0]):
+        while skip - 1 in table and names_a_file(table[skip - 1][0]):
             skip -= 1
         names = _invented([row for i, row in table.items() if i >= skip])
     body = [line for i, line in lines.items() if i >= skip]
-    quoted = delimiter != "\t" or _quotes_are_tidy(head[skip:])
     spaced = all(0 < line.count(f"{delimiter} ") >= len(names) - 1 for line in lines.values())
     padded = delimiter is not None and (spaced or any(f'{delimiter} "' in line for line in body))
-    return Dialect(delimiter, names, skip, None if header is None else table[header], quoted, padded)
+    return Dialect(delimiter, names, skip, None if header is None else table[header], padded)
 
 
 def _cells(line: str, delimiter: str | None) -> list[str]:
@@ -114,13 +114,14 @@ def _delimiter(lines: list[str], is_csv: bool) -> str | None:
     return best
 
 
-def _quotes_are_tidy(lines: list[str]) -> bool:
+def quotes_are_tidy(lines: Iterable[str], longest: int) -> bool:
     """Spreadsheets quote cells of a TSV file. In one written by a script, a quote is just a character."""
+    csv.field_size_limit(max(csv.field_size_limit(), longest))
     try:
-        rows = list(csv.reader([line[:100_000] for line in lines], delimiter="\t", strict=True))
-    except csv.Error as error:
-        return "field larger" in str(error) or ("end of data" in str(error) and "\t" not in lines[-1])
-    return not any("\n" in cell and "\t" in cell for row in rows for cell in row)
+        rows = csv.reader(lines, delimiter="\t", strict=True)
+        return not any("\n" in cell and "\t" in cell for row in rows for cell in row)
+    except csv.Error:
+        return False
 
 
 def _unique(header: list[str]) -> Names:

@@ -74,7 +74,7 @@ def _respellings(root: str, name: str) -> list[str]:
 def stamp(root: str, cell: Any) -> str:
     """Changes when the file that `cell` stands for does."""
     if not isinstance(cell, str):
-        return cell[0] if isinstance(cell, tuple) else content_digest(cell)
+        return cell[0] if isinstance(cell, tuple) else content_digest(cell) if isinstance(cell, bytes) else ""
     try:
         return "{}:{}".format(*patiently(lambda: locate(root, cell), cell)[1])
     except BadRow as fault:

@@ -84,6 +84,7 @@ class Folder(Chunk):
             return True  # So that it is reported.
 
     def rows(self) -> Iterator[Row]:
+        places: set[tuple[str, ...]] = set()  # The first two levels of the folders that hold labelled images.
         for images, texts, _ in self._groups():
             if not images and not (self._sidecars and texts):
                 continue
@@ -91,13 +92,20 @@ class Folder(Chunk):
             split = problem = None
             if self._splits:
                 split = folders.pop(0) if folders and folders[0].lower() in SPLIT_NAMES else ""
+                if folders[:1] == [split]:  # As archives unpack: train/train/cat.
+                    folders.pop(0)
                 if not split:
                     problem = ("outside the split folders", "Move it into one, or give one split's folder as SOURCE.")
             if self._sidecars:
                 yield from self._paired(images, texts, split, problem)
             else:
                 label = folders[0] if folders and not problem else None
+                places.update([tuple(folders[:2])] if label else [])
                 yield from (Row(stored_name(path), path, label, split, None, {}, self.name, problem) for path in images)
+        classes = sorted({place[0] for place in places})
+        if len(classes) < min(len(places), 4) and all(len(place) == 2 for place in places):
+            found = f"The classes in {self.name} are {', '.join(classes)}"
+            self.warn(f"{found}. If the folders below them are meant, give {classes[0]} as SOURCE.")
 
     def _paired(
         self, images: list[str], texts: dict[str, str], split: str | None, problem: tuple[str, str] | None

@@ -27,7 +27,7 @@ _ARCHIVES = (b"PK\3\4", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")
 def survey_source(source: Any, options: Reading, *, wants_text: bool, out: str | None, spool: str) -> Survey:
     """Nothing below `out` is read. Bytes and arrays given from Python are written to the folder `spool`."""
     try:
-        return take_survey(_chunks(source, options, wants_text, out, spool), options, wants_text)
+        return take_survey(_chunks(source, options, wants_text, out, spool), options)
     except OSError as error:
         cause = f"{error.filename or 'the source'}: {error.strerror or error}"
         raise UsageError(f"Cannot read {cause}. Check the path and its permissions.") from error
@@ -60,7 +60,11 @@ def _chunks(source: Any, options: Reading, wants_text: bool, out: str | None, sp
         raise UsageError(f"No file matches {path}. Check the pattern.")
     tables = [_manifest(storage.join(folder, name), options, wants_text) for name in matches]
     splits = [_split_in(name) for name in matches]
-    if None not in splits and len(set(splits)) > 1:  # As in train.csv and test.csv.
+    if len(set(splits) - {None}) > 1 and not (options.split or options.split_column):  # As in train.csv and test.csv.
+        if None in splits:
+            raise UsageError(
+                f"{path} matches files named for splits, and {matches[splits.index(None)]}. Leave that out."
+            )
         for table, split in zip(tables, splits, strict=True):
             table.split = split
     return list(tables)

@@ -16,6 +16,7 @@ from ..errors import UsageError
 from . import text
 from .delimited import TextTable
 from .options import Reading
+from .rows import IMAGE_EXTENSIONS, extension
 from .tables import Line, Table, image_names, plain_name
 
 _PAIR = ("path", "label")
@@ -64,10 +65,17 @@ def as_line(item: Any) -> Line:
     return _PAIR[: len(cells)], [plain(cell) for cell in cells]
 
 
-def mapping_lines(pairs: Iterable[tuple[Any, Any]]) -> Iterator[Line]:
+def mapping_lines(pairs: Iterable[tuple[Any, Any]], options: Reading) -> Iterator[Line]:
     """From path to label, or from path to named columns."""
+    names = image_names(options)
     for path, value in pairs:
-        yield as_line({**value, "path": path} if isinstance(value, Mapping) else (path, value))
+        if not isinstance(value, Mapping):
+            yield as_line((path, value))
+        elif extension(str(path)) not in IMAGE_EXTENSIONS and any(plain_name(str(key)) in names for key in value):
+            # The key is a row's number, as pandas saves it.
+            yield as_line(value)
+        else:
+            yield as_line({**value, "path": path})
 
 
 def column_lines(columns: Mapping[str, Any], place: str) -> Iterator[Line]:
@@ -122,7 +130,7 @@ class Json(TextTable):
                 if is_column and len(columns) < 1000:
                     columns[key] = value  # Or else an id with several labels, which shows below.
                 else:
-                    yield from mapping_lines([*columns.items(), (key, value)])
+                    yield from mapping_lines([*columns.items(), (key, value)], self.options)
                     columns.clear()
             if any(plain_name(name) in image_names(self.options) for name in columns):
                 yield from column_lines(columns, self.name)
@@ -131,7 +139,7 @@ class Json(TextTable):
                     raise UsageError(f"{self.name} holds {', '.join(columns)}. Save one list of rows, an image each.")
                 yield from map(as_line, *columns.values())
             else:
-                yield from mapping_lines(columns.items())
+                yield from mapping_lines(columns.items(), self.options)
         if stream.peek():
             raise UsageError(f"{self.name} goes on after its JSON ends. If it has a row on each line, name it .jsonl.")
 
@@ -231,4 +239,4 @@ class Objects(Table):
         for key, cells in source.items():
             if isinstance(cells, list | tuple | np.ndarray) and plain_name(str(key)) in image_names(self.options):
                 return column_lines(source, "the dict")
-        return mapping_lines(source.items())
+        return mapping_lines(source.items(), self.options)

@@ -88,8 +88,8 @@ class Survey:
 
 
 class _Scan:
-    def __init__(self, options: Reading, wants_text: bool) -> None:
-        self.options, self.wants_text = options, wants_text
+    def __init__(self, options: Reading) -> None:
+        self.options = options
         self.counts: collections.Counter[str | None] = collections.Counter()
         self.labels = LabelTally(options.label_separator)
         self.columns: dict[str, ColumnTally] = collections.defaultdict(ColumnTally)
@@ -141,7 +141,7 @@ class _Scan:
         self.resplit |= row.split is not None
         for name, cell in row.columns.items():
             self.columns[name].add(cell, chunk, row.root)
-        if self.wants_text and "\n" not in (text := as_text(row.columns.get(TEXT))):
+        if TEXT in row.columns and "\n" not in (text := as_text(row.columns.get(TEXT))):
             self.characters.update(text)
             self.longest_text = max(self.longest_text, len(text))
 
@@ -153,8 +153,8 @@ class _Scan:
             heapq.heapreplace(sample, (key, number, row))
 
 
-def take_survey(chunks: list[Chunk], options: Reading, wants_text: bool) -> Survey:
-    scan = _Scan(options, wants_text)
+def take_survey(chunks: list[Chunk], options: Reading) -> Survey:
+    scan = _Scan(options)
     spans = [scan.read(chunk) for chunk in chunks]
     source = chunks[0].name if chunks else "The source"
     if not scan.counts:
@@ -176,6 +176,7 @@ def take_survey(chunks: list[Chunk], options: Reading, wants_text: bool) -> Surv
         return frozenset() if options.split and present else frozenset(splits.keys() - present)
 
     label, classes = _label_type(scan, source, warnings) if scan.labelled else (None, None)
+    offset = len(classes) - len(options.classes) if classes and options.classes else options.label_offset
     columns = {name: _column_type(name, tally, scan.good) for name, tally in scan.columns.items()}
     sound, problems = scan.counts.copy(), collections.Counter[str]()
     for (split, reason), count in scan.problems.items():
@@ -196,7 +197,7 @@ def take_survey(chunks: list[Chunk], options: Reading, wants_text: bool) -> Surv
             options.max_file_bytes,
         ),
         classes=classes,
-        label_offset=options.label_offset if label and label.kind == "int" and not classes else 0,
+        label_offset=offset if label and label.kind == "int" else 0,
         characters=frozenset(scan.characters),
         longest_text=scan.longest_text,
         sample={name: [entry[1:] for entry in sorted(rows, reverse=True)] for name, rows in scan.sample.items()},
@@ -210,7 +211,8 @@ def _label_type(scan: _Scan, source: str, warnings: list[str]) -> tuple[CellType
     found, listed = labels.type(), options.classes
     kind = {"auto": found.kind, "name": "text"}.get(options.label_type, options.label_type)
     # Integers that are none of the listed names are ids into the list.
-    if listed and options.label_type == "auto" and (kind == "float" or not labels.names.isdisjoint(listed)):
+    spellings = itertools.chain(labels.names, (str(as_int(name)) for name in labels.names))
+    if listed and options.label_type == "auto" and (kind == "float" or not set(listed).isdisjoint(spellings)):
         kind = "text"
     if found.kind == "array":
         return found, None

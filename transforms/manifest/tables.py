@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ..errors import UsageError
+from .cells import is_array
 from .options import Reading
 from .rows import TEXT, Chunk, Row, stored_name
 from .sidecars import read_sidecar, sidecar_of
@@ -103,7 +104,9 @@ class Table(Chunk):
         def make(cells: Sequence[Any]) -> Row:
             image, filename = _file(None if image_at is None else cells[image_at])
             columns = {name: _unpacked(cells[i]) for name, i in others}
-            label = None if label_at is None else cells[label_at]
+            if TEXT in columns:
+                columns[TEXT] = _decoded(columns[TEXT])
+            label = None if label_at is None else _decoded(cells[label_at])
             problem = None
             if image is None:
                 problem = ("no path", f"{self.name}: the image cell is empty. Fill it in, or remove the row.")
@@ -112,7 +115,7 @@ class Table(Chunk):
                 label = None
             elif needs_sidecar and isinstance(image, str):
                 columns[TEXT], problem = read_sidecar(self.root, sidecar_of(image), self.options)
-            split = self.split if split_at is None else _word(cells[split_at])
+            split = self.split if split_at is None else _word(_decoded(cells[split_at]))
             mask = None if mask_at is None else _file(cells[mask_at])[0]
             return Row(filename, image, label, split, mask, columns, self.root, problem)
 
@@ -121,6 +124,13 @@ class Table(Chunk):
 
 def _word(cell: Any) -> str:
     return "" if cell is None else str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell).strip()
+
+
+def _decoded(cell: Any) -> Any:
+    """Names and texts that come as bytes, as from TensorFlow or a Parquet column of type binary."""
+    if isinstance(cell, list):
+        return list(map(_decoded, cell))
+    return cell.decode(errors="backslashreplace") if isinstance(cell, bytes) and not is_array(cell) else cell
 
 
 def _unpacked(cell: Any) -> Any:

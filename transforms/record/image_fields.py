@@ -54,7 +54,8 @@ class EncodedImage(Field):
         return self.feature.dtype == "uint8" and self.feature.shape[2] != 4
 
     def read(self, stored: Stored) -> Values:
-        shape = tuple(stored[key][0] if stored.get(key) else None for key in (HEIGHT, WIDTH, CHANNELS))
+        stated = (next(iter(stored.get(key, ())), None) for key in (HEIGHT, WIDTH, CHANNELS))
+        shape = tuple(size if isinstance(size, int) and size > 0 else None for size in stated)
         return {"image": ImageFile(stored[self.key][0], shape)}
 
     def snippet(self) -> dict[str, str]:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import BadRow, UsageError
-from ..manifest.cells import CellType, as_name, no_label
+from ..manifest.cells import CellType, as_int, as_name, no_label
 from ..manifest.rows import TEXT
 from ..manifest.survey import Survey
 from ..sample import Place, Rejection, Sample
@@ -165,14 +165,16 @@ class Serializer:
     def _label_value(self, item: Any, feature: Feature) -> Any:
         classes = self.schema.classes
         if classes and isinstance(item, str):
-            if (id := self._ids.get(item, self._ids.get(as_name(item)))) is None:
+            if item not in self._ids:
+                item = as_name(item if (number := as_int(item)) is None else number)  # 3.0 is the class 3.
+            if (id := self._ids.get(item)) is None:
                 raise BadRow("unknown class", f"{item!r} is not among the classes. Add it, or mend the label.")
             return id
         if not issubclass(type(item), numbers.Integral if feature.dtype == "int64" else numbers.Real):
             raise TypeError(
                 f"The label {item!r} is no {feature.dtype}. Give SerializeExamples a label_type or classes."
             )
-        if classes and not 0 <= int(item) < len(classes):
+        if classes and not self._offset <= int(item) + self._offset < len(classes):
             raise BadRow("unknown class", f"{item} is no id of the {len(classes)} classes. Mend the label.")
         return int(item) + self._offset if feature.dtype == "int64" else float(item)
 

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from typing import Any
 
 from .. import storage
 from ..errors import ConversionError
@@ -54,6 +55,13 @@ class Folders:
     @property
     def spool(self) -> str:
         return f"{self.out}/{STATE}/spool"
+
+    def state(self, name: str) -> Any:
+        """A JSON file below .imgshard. None if it is missing, or was cut short by a power failure."""
+        try:
+            return self.store.read_json(self.path(name))
+        except ValueError:
+            return None
 
     def path(self, name: str) -> str:
         """Every name that is read from a file passes through here before it is written to or deleted."""

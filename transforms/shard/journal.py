@@ -28,7 +28,7 @@ def swap(folders: Folders, remove: Iterable[str], moves: dict[str, str]) -> None
 def finish_swap(folders: Folders) -> bool:
     """Carry out the journal, if there is one. Every step can be repeated, also where a rename is a copy."""
     store, path = folders.store, folders.path
-    if (journal := store.read_json(path(Folders.JOURNAL))) is None:
+    if (journal := folders.state(Folders.JOURNAL)) is None:
         return False
     waiting = store.names(folders.work) | {f"commit/{name}" for name in store.names(f"{folders.work}/commit")}
     moves = {new: old for new, old in journal["moves"].items() if old.removeprefix(f"{Folders.WORK}/") in waiting}

@@ -105,6 +105,8 @@ def find_info(folder: str, store: storage.Reader) -> DatasetInfo | None:
         }
         rest = ("num_classes", "compression", "rejected", "changes", "options", "source", "files")
         info = DatasetInfo(folder, document["layout"], Schema.from_json(document), splits, *(document[k] for k in rest))
+        if not splits or not all(split.shards and split.records for split in splits.values()):
+            raise ValueError("it lists no shards")
         for shard in info.shards:
             if not SHARD_NAME.fullmatch(shard.file):
                 raise ValueError(f"{shard.file!r} is no shard's name")

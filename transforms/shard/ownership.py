@@ -20,7 +20,7 @@ _SIDE_NAMES = (
 def owned(folders: Folders) -> set[str]:
     """What earlier runs wrote. Two lists say so, so that the loss of one orphans no file."""
     store = folders.store
-    names = set(store.read_json(folders.path(OWNED)) or ())
+    names = set(folders.state(OWNED) or ())
     if info := find_info(folders.out, store):
         names |= {METADATA, *info.files, *(shard.file for shard in info.shards)}
     if store.stat(report := folders.path(REJECTED)):  # A failed run leaves this one.

@@ -84,7 +84,7 @@ class Plan:
         This changes no byte of an uncompressed shard. A compressed one is a stream for each piece.
         """
         splits = {
-            name: split._replace(uncut=max(0, split.shards - 2 * workers))
+            name: split._replace(uncut=max(0, split.shards - workers))
             for name, split in self.splits.items()
             if split.pieces_per_shard <= _MOST_PIECES_JOINED
         }

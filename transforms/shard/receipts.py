@@ -57,24 +57,18 @@ class Receipts:
         self._places = [Folders.WORK, Folders.DONE] if repair else [Folders.WORK]
         self._last: tuple[str, dict[str, PieceReceipt]] = ("", {})
 
-    def _read(self, name: str) -> Any:
-        try:
-            return self._folders.store.read_json(self._folders.path(name))
-        except ValueError:  # Cut short by a power failure.
-            return None
-
     def holds(self, file: str, size: int | None = None) -> bool:
         found = is_ours(file) and self._folders.store.stat(self._folders.path(file))
         return size == 0 or bool(found and size in (None, found.size))
 
     def piece(self, name: str) -> PieceReceipt | None:
         """A piece that is not yet part of a shard."""
-        json = self._read(f"{Folders.WORK}/{name}{PIECE_RECEIPT}")
+        json = self._folders.state(f"{Folders.WORK}/{name}{PIECE_RECEIPT}")
         return PieceReceipt(**json) if json and self.holds(json["file"], json["size"]) else None
 
     def shard(self, key: str) -> ShardReceipt | None:
         for place in self._places:
-            json = self._read(f"{place}/{key}.shard.json")
+            json = self._folders.state(f"{place}/{key}.shard.json")
             if json and self.holds(json["file"], json["size"]):
                 return ShardReceipt(**{**json, "pieces": [PieceReceipt(**piece) for piece in json["pieces"]]})
         return None
