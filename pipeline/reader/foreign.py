@@ -64,7 +64,7 @@ def guess(shards: list[Shard], hints: Hints) -> Guess:
     sample, complete = _sample(shards)
     place = shards[0].path
     if not sample:
-        raise DatasetError(f"{place} holds no sound record. Run imgshard verify to see why.")
+        raise DatasetError(f"{place} holds no sound record. If it is a TFRecord file, imgshard verify tells why.")
     size = max(1, sum(map(len, sample)) / len(sample))
 
     examples, tensors = [], []
