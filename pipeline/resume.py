@@ -103,9 +103,10 @@ def begin(folders: Folders, survey: Survey, options: Options, new_plan: Callable
     resume = (work == done or not work) if repair else bool(work) and not _differences(work, identity)
     plan = Plan.from_json((done if repair else work)["plan"]) if repair or resume else new_plan()
     # A dataset is not given up for a much worse one, as when the disk with its images is not mounted.
-    limit = options.running.most_rejected(survey.rows) if info else None
-    if info and limit is not None and (repair or not overwrite):
-        limit = max(limit, sum(info.rejected.values()))
+    limit = None
+    if info:
+        rejected_before = sum(info.rejected.values()) if repair or not overwrite else 0
+        limit = max(options.running.most_rejected(survey.rows), rejected_before)
     job = Job(folders, plan, identity, resume and has_pieces, repair, limit)
     try:
         store.delete(folders.path(f"{STATE}/{REJECTED}"))

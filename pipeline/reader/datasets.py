@@ -157,6 +157,11 @@ def size_faults(shards: list[Shard]) -> dict[str, str]:
     }
 
 
+def check_sizes(shards: list[Shard]) -> None:
+    for path, fault in size_faults(shards).items():
+        raise DatasetError(f"{path} {fault}. {REBUILD}")
+
+
 def _with_tfds_counts(shards: list[Shard], folder: str) -> list[Shard]:
     """TFDS lists each shard's records."""
     counts: dict[tuple[str, int, int], int] = {}

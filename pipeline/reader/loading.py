@@ -6,11 +6,11 @@ from typing import Any
 
 from ..transforms import storage
 from ..transforms.checks import choice, dimensions, whole
-from ..transforms.errors import DatasetError, UsageError
+from ..transforms.errors import UsageError
 from ..transforms.lazy import tf
 from ..transforms.record.fields import Field, Values, features_of
 from . import framing, tensors
-from .datasets import REBUILD, open_dataset, size_faults
+from .datasets import check_sizes, open_dataset
 from .parsing import decode, parse_keys
 from .shards import Shard
 
@@ -55,8 +55,7 @@ def load(
     dataset = open_dataset(path, shape, stored_dtype, cast=dtype)
     splits = dataset.choose(split)
     shards = [shard for name in splits for shard in dataset.splits[name]]
-    for shard_path, fault in size_faults(shards).items():
-        raise DatasetError(f"{shard_path} {fault}. {REBUILD}")
+    check_sizes(shards)
     fields = dataset.fields(*splits)
     features = features_of(fields)
     if (size or dtype or as_supervised) and "image" not in features:
@@ -148,11 +147,9 @@ def _records(shards: list[Shard], parts: int, part: int, shuffle: bool, seed: in
     if by_file:
         shards = shards[part::parts]
     counts = [shard.records for shard in shards]
-    count = (
-        None
-        if None in counts
-        else len(range(sum(filter(None, counts)))[0 if by_file else part :: 1 if by_file else parts])
-    )
+    count = None if None in counts else sum(filter(None, counts))
+    if count is not None and not by_file:
+        count = len(range(part, count, parts))
 
     if shuffle and by_file:
         order = tf.data.Dataset.range(len(shards)).shuffle(len(shards), seed)

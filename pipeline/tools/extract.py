@@ -13,10 +13,10 @@ from typing import Any
 import numpy as np
 
 from ..console import counted
-from ..reader.datasets import REBUILD, Dataset, open_dataset, size_faults
+from ..reader.datasets import Dataset, check_sizes, open_dataset
 from ..reader.shards import NO_SPLIT
 from ..transforms import storage
-from ..transforms.errors import ConversionError, DatasetError, UsageError
+from ..transforms.errors import ConversionError, UsageError
 from ..transforms.image import png
 from ..transforms.manifest.rows import extension
 from ..transforms.record.charset import Charset
@@ -53,8 +53,7 @@ def extract(path: Any, folder: Any, shape: Any = None, dtype: Any = None) -> Ext
     dataset, folder = open_dataset(path, shape, dtype), storage.absolute(folder)
     if storage.is_url(folder) or os.path.isfile(folder) or storage.reader(folder).names(folder):
         raise UsageError(f"{folder} is not a new or empty local folder. Name one, so that no file is replaced.")
-    for shard, fault in size_faults(dataset.shards).items():
-        raise DatasetError(f"{shard} {fault}. {REBUILD}")
+    check_sizes(dataset.shards)
     fields = {split: dataset.fields(split) for split in dataset.splits}
     if not all(any("image" in field.gives for field in found) for found in fields.values()):
         raise UsageError(f"No image was found in {dataset.path}. If it holds raw pixels, give --shape HxWxC.")
