@@ -13,11 +13,17 @@ from imgshard.transforms.storage import bucket_readers, buckets
 
 from cluster import free_port
 
-# The emulator's own server takes one request at a time.
+# The emulator's own server takes one connection at a time, so it gets threads. Its state has no lock, so it gets one.
 GCS = """
-import http.server, sys
+import http.server, sys, threading
 http.server.HTTPServer = http.server.ThreadingHTTPServer
-from gcp_storage_emulator.server import create_server
+from gcp_storage_emulator.server import Router, create_server
+
+def handle_alone(router, method, handle=Router.handle, lock=threading.Lock()):
+    with lock:
+        handle(router, method)
+
+Router.handle = handle_alone
 create_server("127.0.0.1", int(sys.argv[-1]), in_memory=True, default_bucket="bucket").run()
 """
 
