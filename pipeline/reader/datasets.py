@@ -4,7 +4,7 @@ import contextlib
 import functools
 import os
 import posixpath
-from collections.abc import Iterator
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -16,6 +16,7 @@ from ..transforms.record.fields import Field
 from ..transforms.record.layouts import LAYOUTS
 from ..transforms.shard.folders import LABELS, METADATA, STATE, TFDS_INFO
 from ..transforms.shard.metadata import DatasetInfo, check_not_unfinished, find_info
+from ..transforms.storage.base import reading
 from . import foreign
 from .shards import TFDS_NAME, Shard, by_split, expand, is_folder, matches, on_threads, recognise
 
@@ -77,15 +78,6 @@ class Dataset:
         return LAYOUTS[self.info.layout].fields(self.info.schema.without(*lacks[0]))
 
 
-@contextlib.contextmanager
-def _readable() -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        cause = f"{error.filename or 'the dataset'}: {error.strerror or error}"
-        raise UsageError(f"Cannot read {cause}. Check the path and its permissions.") from error
-
-
 def info(path: Any) -> DatasetInfo:
     """What dataset.json says: splits, counts, classes, charset and so on. It imports neither TensorFlow nor Beam."""
     if found := open_dataset(path).info:
@@ -99,7 +91,7 @@ def open_dataset(path: Any, shape: Any = None, dtype: Any = None, cast: Any = No
     if not paths:
         raise UsageError("The list of shards is empty. Check the pattern that made it.")
     name = paths[0].removesuffix(f"/{METADATA}") if len(paths) == 1 else posixpath.dirname(os.path.commonprefix(paths))
-    with _readable():
+    with reading("the dataset"):
         whole = len(paths) == 1 and is_folder(name)
         if whole and (ours := _our_info(name)):
             return Dataset(name, _listed(ours), ours)
@@ -110,20 +102,32 @@ def open_dataset(path: Any, shape: Any = None, dtype: Any = None, cast: Any = No
         listed = {shard.path for shards in _listed(ours).values() for shard in shards} if ours else set()
         others = recognise({file: named for file, named in files.items() if file not in listed})
         if ours and not others and not listed.isdisjoint(files):
-            globs = [item for item in paths if item not in files]  # A shard that one should match is missing.
-            wanted = {path for path in listed if path in files or any(matches(glob, path) for glob in globs)}
-            picked = {split: [s for s in shards if s.path in wanted] for split, shards in _listed(ours).items()}
-            splits = {split: shards for split, shards in picked.items() if shards}
-            return Dataset(name, splits, ours, whole=False)
+            globs = [item for item in paths if item not in files]
+            return Dataset(name, _picked(ours, files, globs), ours, whole=False)
 
-        if not (shards := recognise(files) if listed else others):
-            raise UsageError(f"{name} holds no TFRecord file. Name a dataset's folder, a TFRecord file or a glob.")
-        if any(info and not LAYOUTS[info.layout].marker and len(info.features) > 1 for info in infos):
-            raise UsageError(f"{name}: only its own {METADATA} can part a tensor record. Read one dataset at a time.")
-        if len({(info.schema.classes, info.charset) for info in infos if info}) > 1:
-            raise UsageError(f"The datasets in {name} number their classes differently. Read one at a time.")
+        shards = recognise(files) if listed else others
+        _check_readable_together(name, shards, [info for info in infos if info])
         counted = _with_tfds_counts(shards, posixpath.dirname(shards[0].path))
         return Dataset(name, by_split(counted), None, whole, foreign.Hints.of(shape, dtype, cast))
+
+
+def _picked(info: DatasetInfo, files: Collection[str], globs: list[str]) -> dict[str, list[Shard]]:
+    """Some of a dataset's shards. One that a glob should match counts even if it is gone, so that it is missed."""
+    picked = {
+        split: [shard for shard in shards if shard.path in files or any(matches(glob, shard.path) for glob in globs)]
+        for split, shards in _listed(info).items()
+    }
+    return {split: shards for split, shards in picked.items() if shards}
+
+
+def _check_readable_together(name: str, shards: list[Shard], infos: list[DatasetInfo]) -> None:
+    """For files that are to be read by their records alone. `infos` are of the datasets that some belong to."""
+    if not shards:
+        raise UsageError(f"{name} holds no TFRecord file. Name a dataset's folder, a TFRecord file or a glob.")
+    if any(not LAYOUTS[info.layout].marker and len(info.features) > 1 for info in infos):
+        raise UsageError(f"{name}: only its own {METADATA} can part a tensor record. Read one dataset at a time.")
+    if len({(info.schema.classes, info.charset) for info in infos}) > 1:
+        raise UsageError(f"The datasets in {name} number their classes differently. Read one at a time.")
 
 
 def _our_info(folder: str) -> DatasetInfo | None:
@@ -148,7 +152,7 @@ def _listed(info: DatasetInfo) -> dict[str, list[Shard]]:
 
 def size_faults(shards: list[Shard]) -> dict[str, str]:
     """By path. TensorFlow reads an empty shard, or one cut between records, without a word."""
-    with _readable():
+    with reading("the dataset"):
         stats = on_threads(lambda path: storage.reader(path).stat(path), [shard.path for shard in shards])
     return {
         shard.path: f"has {found.size:,} bytes, but {METADATA} lists {shard.size:,}" if found else "is missing"

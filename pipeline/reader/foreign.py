@@ -10,7 +10,7 @@ import numpy as np
 from ..transforms.checks import dimensions
 from ..transforms.errors import DatasetError, UsageError
 from ..transforms.record import protos
-from ..transforms.record.fields import BARE, Field, Plain, Tensor
+from ..transforms.record.fields import BARE, DTYPES, Field, Plain, Tensor
 from ..transforms.record.image_fields import MASK, EncodedMask
 from ..transforms.record.layouts import LAYOUTS, fsns
 from ..transforms.record.schema import Feature
@@ -28,16 +28,14 @@ _ROLES = {
     "unpadded_label": (fsns.UNPADDED,),
     "text": ("image/text",),
 }
-_DTYPES = {"bytes": "string", "float": "float32", "int64": "int64"}
 
 
 @dataclass(frozen=True)
 class Hints:
     shape: tuple[int, ...] | None = None
     dtype: str | None = None
-    cast: str | None = (
-        None  # The dtype that is wanted. Where pixels have its size and nothing else tells, it is theirs.
-    )
+    # The dtype that is wanted. Where pixels have its size and nothing else tells, it is theirs.
+    cast: str | None = None
 
     @classmethod
     def of(cls, shape: Any, dtype: Any, cast: Any) -> "Hints":
@@ -151,7 +149,7 @@ def _fields(examples: list[Example], complete: bool, hints: Hints, place: str) -
         )
         shape = (None,) if varies else () if lengths == {1} else (min(lengths),)
         padding = -1 if name.endswith("label") and kinds[key] == "int64" else None
-        fields.append(Plain(name, key, Feature(_DTYPES[kinds[key]], shape), padding))
+        fields.append(Plain(name, key, Feature(DTYPES[kinds[key]], shape), padding))
     return fields
 
 

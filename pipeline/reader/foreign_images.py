@@ -3,6 +3,7 @@
 import base64
 import contextlib
 import io
+import itertools
 import math
 import re
 from dataclasses import dataclass
@@ -15,7 +16,7 @@ from ..transforms.errors import UsageError
 from ..transforms.image.signatures import PICTURE
 from ..transforms.lazy import tf
 from ..transforms.record import protos
-from ..transforms.record.fields import Field, Key, Stored, Values, decode_raw, decode_raw_code
+from ..transforms.record.fields import DTYPES, Field, Key, Stored, Values, decode_raw, decode_raw_code
 from ..transforms.record.image_fields import EncodedImage
 from ..transforms.record.layouts import fsns
 from ..transforms.record.schema import Feature, Shape
@@ -167,11 +168,9 @@ class Sampled:
             raise UsageError(f"{self.place}: the shape of {self.key!r} is not in the records. {ask}")
 
         stored = Key(kind, () if kind == "bytes" else (None,))
-        dtypes = (
-            [{"float": "float32", "int64": "int64"}[kind]] if kind != "bytes" else [dtype] if dtype else ["uint8", cast]
-        )
+        dtypes = [DTYPES[kind]] if kind != "bytes" else [dtype] if dtype else ["uint8", cast]
         may_be_base64 = kind == "bytes" and all(_BASE64.fullmatch(value) for value in values[:8])
-        for name, in_base64 in ((n, b) for n in dtypes if n for b in (True, False)[not may_be_base64 :]):
+        for name, in_base64 in itertools.product(filter(None, dtypes), [True, False] if may_be_base64 else [False]):
             if in_base64 and -1 in sides and len(set(values[0])) < 16:
                 continue  # A flat grey picture is valid base64 too.
             field = Pixels("image", self.key, stored, Feature(name), sides, in_base64)

@@ -3,7 +3,6 @@
 import os
 import posixpath
 import re
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 from ..transforms import storage
@@ -57,11 +56,7 @@ def matches(glob: str, path: str) -> bool:
 
 
 def on_threads(action: Any, paths: list[str]) -> list[Any]:
-    """In an object store each is a round trip."""
-    if not any(map(storage.is_url, paths)):
-        return list(map(action, paths))
-    with ThreadPoolExecutor(16) as threads:
-        return list(threads.map(action, paths))
+    return storage.for_each(action, paths, any(map(storage.is_url, paths)))
 
 
 def recognise(files: dict[str, bool]) -> list[Shard]:

@@ -12,7 +12,7 @@ from ..reader.shards import Shard
 from ..transforms.errors import BadRow
 from ..transforms.image.decode import open_picture
 from ..transforms.image.options import Decoding
-from ..transforms.image.origin import REPAIRED
+from ..transforms.image.origin import REPAIRED, TENSORFLOW_LIMIT
 from ..transforms.record.fields import Field, Values, features_of
 from ..transforms.record.image_fields import ImageFile
 from .records import read
@@ -20,7 +20,7 @@ from .records import read
 # What is kept of each record, to find duplicates: 24 bytes.
 MARK = np.dtype([("image", "S12"), ("label", "S8"), ("record", "<u4")])
 
-_AS_STORED = Decoding(exif="ignore", max_pixels=2**29)
+_AS_STORED = Decoding(exif="ignore", max_pixels=TENSORFLOW_LIMIT)
 _TENSORFLOW_FORMATS = ("jpg", "png", "JPEG", "GIF", "BMP", "WEBP")
 
 

@@ -22,6 +22,7 @@ from ..transforms.manifest.rows import extension
 from ..transforms.record.charset import Charset
 from ..transforms.record.fields import Values, features_of
 from ..transforms.record.image_fields import ImageFile
+from ..transforms.record.layouts import fsns
 from ..transforms.shard.side_files import printable
 from .records import as_text, each, image_size
 
@@ -166,7 +167,7 @@ class _Writer:
         if label and label.shape and (charset := self._charset()):
             with open(f"{folder}/{CHARSET}", "x", encoding="utf-8") as file:
                 file.write(charset.to_text())
-            arguments += ["--charset", f"{folder}/{CHARSET}", "--max-length", str(label.shape[0] or 37)]
+            arguments += ["--charset", f"{folder}/{CHARSET}", "--max-length", str(label.shape[0] or fsns.LENGTH)]
         if len(self._sizes) == 1 and (size := self._sizes.pop()):
             arguments += ["--size", "{}x{}".format(*size)]
         return arguments

@@ -3,15 +3,13 @@
 import os
 
 from ..reader.shards import Shard
-from ..transforms.record.fields import BARE, Field, Key
-
-_TYPES = {"bytes": "tf.string", "float": "tf.float32", "int64": "tf.int64"}
+from ..transforms.record.fields import BARE, DTYPES, Field, Key
 
 
 def _spec(key: Key) -> str:
     if None in key.shape:
-        return f"tf.io.FixedLenSequenceFeature([], {_TYPES[key.kind]}, allow_missing=True)"
-    return f"tf.io.FixedLenFeature({list(key.shape)}, {_TYPES[key.kind]})"
+        return f"tf.io.FixedLenSequenceFeature([], tf.{DTYPES[key.kind]}, allow_missing=True)"
+    return f"tf.io.FixedLenFeature({list(key.shape)}, tf.{DTYPES[key.kind]})"
 
 
 def _files(shards: list[Shard]) -> str:

@@ -121,7 +121,8 @@ def _gaps(dataset: Dataset) -> Iterator[str]:
         if match := _NUMBERED.fullmatch(shard.path):
             series[match[1], match[3], len(match[2]), int(match[4])].add(int(match[2]))
     for (start, end, digits, count), numbers in series.items():
-        for number in range(count in numbers, min(count, 10**5) + (count in numbers)):
+        first = 1 if count in numbers else 0
+        for number in range(first, first + min(count, 10**5)):
             path = f"{start}{number:0{digits}d}{end}"
             if not alone and number not in numbers and not storage.reader(path).stat(path):
                 yield f"{path.rpartition('/')[2]} is missing. Copy or write it again."

@@ -6,6 +6,8 @@ import numpy as np
 
 from ..errors import BadRow
 
+TENSORFLOW_LIMIT = 2**29  # Its JPEG and PNG decoders refuse this many samples.
+
 REPAIRED = "stray bytes repaired"
 FIRST_FRAME = "first frame taken"
 FROM_CMYK = "CMYK to RGB"

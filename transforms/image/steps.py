@@ -10,6 +10,7 @@ from ..sample import Sample
 from . import geometry
 from .decode import mask_indices, open_mask, open_picture
 from .options import Colour, Decoding, Frame
+from .origin import TENSORFLOW_LIMIT
 
 
 def decode(sample: Sample, options: Decoding, verify: bool = False) -> Sample:
@@ -33,7 +34,7 @@ def resize(sample: Sample, frame: Frame) -> Sample:
     if not (frame.resize or frame.size):
         return sample
     picture = sample.picture.framed(frame)
-    if picture.shape[0] * picture.shape[1] >= 2**29:  # A sliver, blown up by --resize.
+    if picture.shape[0] * picture.shape[1] >= TENSORFLOW_LIMIT:  # A sliver, blown up by --resize.
         raise BadRow("too many pixels", f"Resized, it would be {picture.shape[0]}x{picture.shape[1]}. Use --size.")
     mask = None if sample.mask is None else geometry.fit_mask(sample.mask, frame)
     return sample.replace(content=picture, mask=mask)

@@ -15,6 +15,7 @@ Stored = dict[str, Any]  # By key: lists of values, or their tensors.
 
 BARE = ""  # The key of a record that is no Example, but one value.
 
+DTYPES = {"bytes": "string", "float": "float32", "int64": "int64"}  # Of the three kinds of list in an Example.
 SIGNED_TWINS = {"uint32": "int32", "uint64": "int64"}  # Several of TensorFlow's ops lack these two types.
 
 
@@ -23,7 +24,7 @@ class Key(NamedTuple):
     shape: Shape = ()  # One value, (n,) or (None,).
 
     def spec(self) -> Any:
-        dtype = {"bytes": tf.string, "float": tf.float32, "int64": tf.int64}[self.kind]
+        dtype = tf.as_dtype(DTYPES[self.kind])
         if None in self.shape:
             return tf.io.FixedLenSequenceFeature([], dtype, allow_missing=True)
         return tf.io.FixedLenFeature(self.shape, dtype)
@@ -57,7 +58,7 @@ class Plain(Field):
 
     def __init__(self, name: str, key: str, feature: Feature, padding: Any = None) -> None:
         self.name, self.key, self.feature = name, key, feature
-        kind = {"string": "bytes", "int64": "int64", "float32": "float"}[feature.dtype]
+        kind = {dtype: kind for kind, dtype in DTYPES.items()}[feature.dtype]
         self.keys, self.needs, self.gives = {key: Key(kind, feature.shape)}, (key,), {name: feature}
         self.batchable = feature.fixed
         self.padding = {} if padding is None else {name: padding}
@@ -191,8 +192,13 @@ def decode_tensor(serialized: Any, feature: Feature) -> Any:
     return unflatten(decode_raw(tensor_content(serialized, feature, 0, length), feature.dtype), feature.shape)
 
 
+def label_padding(label: Feature) -> dict[str, Any]:
+    """Class ids are padded with -1, since 0 is a class."""
+    return {"label": -1} if label.dtype == "int64" and not label.array else {}
+
+
 def value_field(name: str, key: str, feature: Feature) -> Field:
-    """A label or another column. Class ids are padded with -1, since 0 is a class."""
+    """A label or another column."""
     if feature.array:
         return Tensor(name, key, feature)
-    return Plain(name, key, feature, padding=-1 if (name, feature.dtype) == ("label", "int64") else None)
+    return Plain(name, key, feature, label_padding(feature).get(name))

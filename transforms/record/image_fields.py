@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..errors import BadRow
+from ..image.origin import TENSORFLOW_LIMIT
 from ..lazy import tf
 from .fields import Field, Key, Stored, Values
 from .schema import Feature, Shape
@@ -89,7 +90,7 @@ class EncodedMask(Field):
         from ..image.decode import mask_indices
 
         try:
-            indices, _ = mask_indices(stored[MASK][0], 2**29)
+            indices, _ = mask_indices(stored[MASK][0], TENSORFLOW_LIMIT)
         except BadRow as fault:
             raise ValueError(f"its mask does not decode ({fault.reason})") from fault
         return {"mask": np.atleast_3d(indices)}

@@ -1,7 +1,6 @@
 """Swapping one set of files for another, so that a kill at any point can be finished later."""
 
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from .. import storage
@@ -10,11 +9,7 @@ from .folders import METADATA, Folders
 
 
 def for_each(action: Callable[[Any], Any], items: Iterable[Any], folders: Folders) -> list[Any]:
-    """In an object store every step is a round trip, so they overlap."""
-    if not storage.is_url(folders.out):
-        return [action(item) for item in items]
-    with ThreadPoolExecutor(16) as threads:
-        return list(threads.map(action, items))
+    return storage.for_each(action, items, storage.is_url(folders.out))
 
 
 def swap(folders: Folders, remove: Iterable[str], moves: dict[str, str]) -> None:

@@ -8,6 +8,7 @@ from .. import storage
 from ..errors import DatasetError, UsageError
 from ..record.charset import Charset
 from ..record.schema import Feature, Schema
+from ..storage.base import reading
 from .folders import METADATA, SHARD_NAME, STATE
 
 FORMAT_VERSION = 1
@@ -95,7 +96,9 @@ def find_info(folder: str, store: storage.Reader) -> DatasetInfo | None:
     """None if the folder has no dataset.json."""
     path = f"{folder}/{METADATA}"
     try:
-        if (document := store.read_json(path)) is None:
+        with reading(path):
+            document = store.read_json(path)
+        if document is None:
             return None
         if (version := document["format_version"]) > FORMAT_VERSION:
             raise UsageError(f"{path} has format version {version}, and this is {FORMAT_VERSION}. Upgrade imgshard.")
@@ -116,10 +119,6 @@ def find_info(folder: str, store: storage.Reader) -> DatasetInfo | None:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise DatasetError(
             f"{path} is damaged, or is not imgshard's: {cause}. Move it away, then run the convert command again."
-        ) from error
-    except OSError as error:
-        raise UsageError(
-            f"Cannot read {path}: {error.strerror or error}. Check the path and its permissions."
         ) from error
     return info
 

@@ -8,7 +8,7 @@ from typing import Any
 from ..sample import Piece
 from .folders import Folders, is_ours
 
-PIECE_RECEIPT = ".piece.json"
+PIECE_RECEIPT, SHARD_RECEIPT = ".piece.json", ".shard.json"
 
 
 def combined_stamp(stamps: Iterable[str]) -> str:
@@ -68,7 +68,7 @@ class Receipts:
 
     def shard(self, key: str) -> ShardReceipt | None:
         for place in self._places:
-            json = self._folders.state(f"{place}/{key}.shard.json")
+            json = self._folders.state(f"{place}/{key}{SHARD_RECEIPT}")
             if json and self.holds(json["file"], json["size"]):
                 return ShardReceipt(**{**json, "pieces": [PieceReceipt(**piece) for piece in json["pieces"]]})
         return None

@@ -2,13 +2,15 @@
 
 import os
 import re
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from ..errors import UsageError
 from .base import Reader, Stat, Store
 from .local import LocalStore
 
-__all__ = ["Reader", "Stat", "Store", "absolute", "is_bucket", "is_url", "join", "reader", "store"]
+__all__ = ["Reader", "Stat", "Store", "absolute", "for_each", "is_bucket", "is_url", "join", "reader", "store"]
 
 _URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://")
 _LOCAL = LocalStore()
@@ -54,6 +56,14 @@ def reader(path: str) -> Reader:
     from .bucket_readers import bucket_reader
 
     return _connect(bucket_reader, path)
+
+
+def for_each(action: Callable[[Any], Any], items: Iterable[Any], remote: bool) -> list[Any]:
+    """Results in order. In an object store every step is a round trip, so there they overlap."""
+    if not remote:
+        return list(map(action, items))
+    with ThreadPoolExecutor(16) as threads:
+        return list(threads.map(action, items))
 
 
 def _connect(factory: Any, path: str) -> Any:

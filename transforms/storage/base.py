@@ -6,7 +6,7 @@ import json
 from collections.abc import Iterator
 from typing import IO, Any, NamedTuple
 
-from ..errors import ConversionError
+from ..errors import ConversionError, UsageError
 
 
 class Stat(NamedTuple):
@@ -71,12 +71,25 @@ class Store(Reader):
         except OSError as error:
             raise cannot_write(path, error) from error
 
+    def let_go(self, file: IO[bytes]) -> None:
+        """A hint that what is in a file from `create` so far will not be read soon. It never waits, or fails."""
+
     def write(self, path: str, data: bytes) -> None:
         with self.create(path) as file:
             file.write(data)
 
     def write_json(self, path: str, value: Any) -> None:
         self.write(path, json.dumps(value, separators=(",", ":")).encode())
+
+
+@contextlib.contextmanager
+def reading(what: str) -> Iterator[None]:
+    """For what a user has named. Failing to read it is a mistake of theirs, and no crash."""
+    try:
+        yield
+    except OSError as error:
+        cause = f"{error.filename or what}: {error.strerror or error}"
+        raise UsageError(f"Cannot read {cause}. Check the path and its permissions.") from error
 
 
 def cannot_write(path: str, error: OSError) -> ConversionError:

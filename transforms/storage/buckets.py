@@ -10,10 +10,10 @@ import os
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from typing import IO, Any
 
 from .. import beam_private
+from . import for_each
 from .base import Stat, Store
 from .bucket_readers import BucketReader, as_os_error, emulated_gcs_client
 
@@ -54,8 +54,7 @@ class _BeamStore(BucketReader, Store):
             self._client().delete(path)
 
     def delete_tree(self, folder: str) -> None:
-        with ThreadPoolExecutor(16) as threads:
-            list(threads.map(self.delete, [f"{folder}/{name}" for name in self.walk(folder)]))
+        for_each(self.delete, [f"{folder}/{name}" for name in self.walk(folder)], remote=True)
 
     def move(self, source: str, target: str) -> None:
         if (found := self.stat(source)) and found.size > _LARGEST_COPY:

@@ -5,6 +5,7 @@ import errno
 import os
 import shutil
 import stat
+import threading
 import uuid
 from collections.abc import Iterator
 from typing import IO
@@ -12,6 +13,7 @@ from typing import IO
 from .base import Stat, Store
 
 _NOT_THERE = {errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENAMETOOLONG}
+_advising = threading.Lock()
 
 
 class LocalStore(Store):
@@ -60,6 +62,14 @@ class LocalStore(Store):
             self.delete(partial)
             raise
 
+    def let_go(self, file: IO[bytes]) -> None:
+        """The kernel starts writing it out, and reuses the pages that are done.
+
+        Otherwise a large output takes ever new memory, which is slow, and pushes the inputs out of the cache.
+        """
+        if hasattr(os, "posix_fadvise") and _advising.acquire(blocking=False):
+            threading.Thread(target=_advise, args=(file.fileno(),), daemon=True).start()
+
     def delete(self, path: str) -> None:
         with contextlib.suppress(FileNotFoundError):
             os.remove(path)
@@ -71,6 +81,13 @@ class LocalStore(Store):
     def move(self, source: str, target: str) -> None:
         os.makedirs(os.path.dirname(target), exist_ok=True)
         os.replace(source, target)
+
+
+def _advise(descriptor: int) -> None:
+    """On a thread, as it waits for a slow disk."""
+    with contextlib.suppress(OSError):
+        os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
+    _advising.release()
 
 
 def _identity(path: str) -> tuple[int, int]:
