@@ -218,17 +218,38 @@ def test_a_path_listed_twice_is_stored_twice_with_a_warning(capsys):
         (table(("foto", "klasse")), "no image column. Its columns are: foto, klasse.*--image-column"),
         ("path,label\n", "no rows"),
         ("", "no rows"),
-        ('path,label\n"a.png,1\nb.png,2\n', "quote that is never closed"),
+        ('path,label\n"a.png,1\nb.png,2\n', "quote that is never closed, in '.a.png,1'"),
+        ('path,label\na.png,5" disk\nb.png,"2', "quote that is never closed, in 'b.png"),
+        ('path,label\n"a.png,1\n' + "b.png,2\n" * 200, "Close an open quote, or raise --max-row-bytes"),
         (b"PK\3\4 a spreadsheet", "Save it as CSV"),
         ('[{"path": "a.png"', "not valid JSON"),
         ("path,label\n" + "x" * 2000, "--max-row-bytes"),
     ],
-    ids=range(8),
+    ids=range(10),
 )
 def test_an_unusable_source_is_refused_before_anything_is_written(content, message):
     with pytest.raises(imgshard.UsageError, match=message):
         convert(write("m.csv", content), "new/out", max_row_bytes=1000)
     assert not Path("new").exists()
+
+
+@pytest.mark.parametrize("space", ["\xa0", "\u3000", "\f"])
+@pytest.mark.parametrize("delimiter", " ,")
+def test_a_line_of_unusual_space_is_an_empty_line(space, delimiter):
+    picture("a.png"), picture("b.png", 1)
+    convert(write("m.txt", f"{space}\na.png{delimiter}3\n{space}\nb.png{delimiter}5\n"))
+    assert labels() == {"a.png": [3], "b.png": [5]}
+
+
+@pytest.mark.parametrize("delimiter", "\t,;|")
+@pytest.mark.parametrize("header", [[], [("path", "label")]])
+def test_a_quoted_label_of_several_lines_is_one_rejected_row(delimiter, header):
+    picture("a.png"), picture("b.png", 1)
+    with open("m.txt", "w", newline="") as file:
+        csv.writer(file, delimiter=delimiter).writerows([*header, ("a.png", "red\nsports car"), ("b.png", "van")])
+    convert("m.txt")
+    assert labels(key="image/class/text") == {"b.png": [b"van"]}
+    assert list(rejections()) == ["a.png"]
 
 
 def test_a_row_with_too_many_cells_is_rejected_and_not_misread():

@@ -3,18 +3,18 @@
 import json
 import math
 import re
-import unicodedata
 from dataclasses import dataclass
 from typing import Any
 
 from ..errors import BadRow
 from ..image import arrays
 from .classes import MOST_CLASSES
-from .rows import Chunk
+from .rows import Chunk, stored_name
 
 # No leading zeros and no plus signs: 007 and +4930123 are names.
 _INTEGER = re.compile(r"(-?(?:0|[1-9][0-9]{0,18}))(?:[.,]0+)?")
 _DECIMAL = re.compile(r"-?(?:(?:0|[1-9][0-9]*)(?:[.,][0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]{1,3})?")
+_THOUSANDS = re.compile(r"\s*-?[1-9][0-9]{0,2},[0-9]{3}\s*")
 _FLOAT32_EXACT, _FLOAT32_MAX = 2**24, 3.4028234e38
 # How R, numpy and spreadsheets write a gap among numbers. In a column of words, each is a word.
 _NOT_FINITE = dict.fromkeys(("na", "n/a", "#n/a", "nan", "null", "none"), math.nan)
@@ -45,12 +45,11 @@ def as_int(cell: Any) -> int | None:
     return int(cell) if isinstance(cell, int) and -(2**63) <= cell < 2**63 else None
 
 
-def as_float(cell: Any, decimal_comma: bool = True) -> float | None:
+def as_float(cell: Any) -> float | None:
     """Not for whole numbers too long for int64, which are ids, and would lose digits."""
     if isinstance(cell, str):
         cell = cell.strip()
-        fits = _DECIMAL.fullmatch(cell) and (decimal_comma or "," not in cell)
-        if not fits or (len(cell) > 18 and cell.lstrip("-").isdecimal()):
+        if not _DECIMAL.fullmatch(cell) or (len(cell) > 18 and cell.lstrip("-").isdecimal()):
             return None
         cell = float(cell.replace(",", "."))
     elif isinstance(cell, int) and as_int(cell) is None:
@@ -69,14 +68,17 @@ def as_text(cell: Any) -> str:
 
 
 def as_name(cell: Any) -> str:
-    name = str(int(cell)) if isinstance(cell, float) and cell.is_integer() else as_text(cell).strip()
-    return name if name.isascii() else unicodedata.normalize("NFC", name.encode(errors="backslashreplace").decode())
+    return stored_name(str(int(cell)) if isinstance(cell, float) and cell.is_integer() else as_text(cell).strip())
+
+
+def _parted(cell: Any, separator: str | None) -> list[Any]:
+    if isinstance(cell, str) and separator:
+        return cell.split(None if separator == " " else separator)
+    return cell if isinstance(cell, list) else [cell]
 
 
 def label_items(cell: Any, separator: str | None) -> list[Any]:
-    if isinstance(cell, str) and separator:
-        cell = cell.split(None if separator == " " else separator)
-    return [item for item in cell if not is_empty(item)] if isinstance(cell, list) else [cell]
+    return [item for item in _parted(cell, separator) if not is_empty(item)]
 
 
 class LabelTally:
@@ -86,6 +88,7 @@ class LabelTally:
         self._separator = separator
         self.names: set[str] = set()  # Grows only a little past MOST_CLASSES.
         self.numbers = 0  # How many of the names are numbers.
+        self.first_word = ""  # The first name that is no number.
         self.kinds: set[str] = set()
         self.many = separator is not None
 
@@ -108,6 +111,8 @@ class LabelTally:
             else:
                 kind = "float" if chunk.float_labels and as_float(item) is not None else "text"
             self.kinds.add(kind)
+            if kind == "text" and not self.first_word:
+                self.first_word = name
             if len(self.names) <= MOST_CLASSES:
                 self.names.add(name)
                 self.numbers += kind != "text"
@@ -123,19 +128,26 @@ class ColumnTally:
     def __init__(self) -> None:
         self.filled = 0
         self.first_array: tuple[str, Any] | None = None  # The root and the cell.
+        self.has_bytes = False  # Whether any cell is bytes or an array, and so cannot be spelt as text.
         self._kinds: set[str] = set()
-        self._shapes: set[bool] = set()
+        self._has_lists = self._has_scalars = self._has_gaps_in_lists = False
         self._largest = 0
 
     def add(self, cell: Any, chunk: Chunk, root: str) -> None:
-        if is_empty(cell) or _not_finite(cell) is not None:
+        if _is_gap(cell):
             return
         self.filled += 1
-        self._shapes.add(isinstance(cell, list))
-        for item in cell if isinstance(cell, list) else (cell,):
-            self._kinds.add(kind := "text" if "text" in self._kinds else self._kind(item, chunk))
-            if kind == "array" and not self.first_array:
-                self.first_array = (root, cell)
+        self.has_bytes |= isinstance(cell, bytes | tuple)
+        is_list = isinstance(cell, list)
+        self._has_lists |= is_list
+        self._has_scalars |= not is_list
+        for item in cell if is_list else (cell,):
+            if is_list and item is None:
+                self._has_gaps_in_lists = True
+            elif "text" not in self._kinds:
+                self._kinds.add(kind := self._kind(item, chunk))
+                if kind == "array" and not self.first_array:
+                    self.first_array = (root, cell)
 
     def _kind(self, cell: Any, chunk: Chunk) -> str:
         if is_array(cell):
@@ -146,39 +158,57 @@ class ColumnTally:
             return "text"
         if (number := as_int(cell)) is not None:
             self._largest = max(self._largest, abs(number))
-            return "3.0" if isinstance(cell, float) or not str(cell).strip().lstrip("-").isalnum() else "int"
+            has_point = isinstance(cell, float) or not str(cell).strip().lstrip("-").isalnum()
+            return "whole float" if has_point else "int"
         return "text" if as_float(cell) is None else "float"
 
     def type(self, rows: int) -> CellType:
+        too_long = self._largest > _FLOAT32_EXACT
         # Whole numbers with a point are floats, unless that would round them.
-        whole = "int" if self._largest > _FLOAT32_EXACT and "float" not in self._kinds else "float"
-        kinds, many = {whole if kind == "3.0" else kind for kind in self._kinds}, self._shapes == {True}
-        if len(self._shapes) > 1 or not kinds:
+        whole = "int" if too_long and "float" not in self._kinds else "float"
+        kinds, many = {whole if kind == "whole float" else kind for kind in self._kinds}, self._has_lists
+        if (self._has_lists and self._has_scalars) or not kinds:
             return CellType("text")
         if kinds <= {"int", "float"}:
-            if kinds == {"int"} and (many or self.filled >= rows):
+            gaps = self._has_gaps_in_lists if many else self.filled < rows
+            if kinds == {"int"} and not gaps:
                 return CellType("int", many)
-            # An empty cell is NaN, which only floats have. Integers that a float would round stay whole, as text.
-            gaps_would_round = self._largest > _FLOAT32_EXACT and (self.filled < rows or "int" in kinds)
-            return CellType("text") if gaps_would_round and not many else CellType("float", many)
+            # A gap is NaN, which only floats have. Integers that a float would round stay whole, as text.
+            would_round = too_long and (gaps or ("int" in kinds and not many))
+            return CellType("text" if would_round else "float", many)
         if kinds <= {"array", "bytes"} and not many:
             return CellType("array" if kinds == {"array"} else "bytes")
         return CellType("text", many)
 
 
-def typed_label(cell: Any, type: CellType, separator: str | None) -> Any:
-    values = []
-    for item in label_items(cell, separator):
-        value = as_name(item) if type.kind == "text" else as_int(item) if type.kind == "int" else as_float(item)
-        if value is None and isinstance(item, str) and re.fullmatch(r"\s*\+?[0-9]{1,18}\s*", item):
-            value = int(item)  # Asked for with --label-type, 007 is 7.
-        if value is None:
-            what = "an integer" if type.kind == "int" else "a number"
-            raise BadRow(f"label is not {what}", f"It is {item!r}. Mend it, or set another --label-type.")
-        values.append(value)
-    if not values:
+def _is_gap(cell: Any) -> bool:
+    return is_empty(cell) or _not_finite(cell) is not None
+
+
+def typed_label(cell: Any, type: CellType, separator: str | None, decimal_comma: bool = True) -> Any:
+    if not (items := label_items(cell, separator)):
         raise no_label()
+    if type.kind == "text":
+        values: list[Any] = list(map(as_name, items))
+    else:
+        # Numbers may be a vector, in which each has its place. Only a list of ids may end in its separator.
+        places = _parted(cell, separator)
+        if any(map(is_empty, places[:-1] if type.kind == "int" and isinstance(cell, str) else places)):
+            raise BadRow("label has a gap", f"It is {cell!r}. Fill in the number, or remove the row.")
+        values = [_number(item, type.kind, decimal_comma) for item in items]
     return values if type.many else values[0]
+
+
+def _number(item: Any, kind: str, decimal_comma: bool) -> float:
+    if isinstance(item, str):
+        if not decimal_comma and _THOUSANDS.fullmatch(item):
+            raise BadRow("label is ambiguous", f"The comma in {item!r} may be a point or not. Write it without one.")
+        if re.fullmatch(r"\s*\+?[0-9]{1,18}\s*", item):
+            return int(item) if kind == "int" else float(item)  # Asked for with --label-type, 007 is 7.
+    if (value := as_int(item) if kind == "int" else as_float(item)) is None:
+        what = "an integer" if kind == "int" else "a number"
+        raise BadRow(f"label is not {what}", f"It is {item!r}. Mend it, or set another --label-type.")
+    return value
 
 
 def no_label() -> BadRow:
@@ -189,7 +219,7 @@ def typed_cell(cell: Any, type: CellType) -> Any:
     if type.many:
         return [typed_cell(item, CellType(type.kind)) for item in cell or ()]
     if type.kind == "text":
-        return as_text(cell)
+        return cell if isinstance(cell, bytes) else as_text(cell)
     if type.kind == "int":
         return as_int(cell)
     number = as_float(cell)

@@ -1,12 +1,7 @@
 """CSV, TSV and `path label` lists."""
 
-import csv
 import itertools
-from collections.abc import Iterator, Sequence
-from typing import Any
-
-import pyarrow as pa
-import pyarrow.csv
+from collections.abc import Iterator
 
 from ..errors import BadRow, UsageError
 from . import text
@@ -17,8 +12,6 @@ from .rows import extension
 from .tables import Line, Table, image_names
 
 _HEAD_LINES = 200
-_BLOCK_CHARACTERS = 1 << 20
-_SENTINEL = "\x1fend\x1f"
 
 
 class TextTable(Table):
@@ -71,55 +64,24 @@ class Delimited(TextTable):
             else:
                 yield names, [*cells, *[""] * width][:width]
 
-    def _cells(self, lines: Iterator[str]) -> Iterator[Sequence[str]]:
-        """Parsed a block at a time, which keeps memory bounded and pyarrow's threads out of Python's files."""
-        if self.dialect.delimiter is None:
+    def _cells(self, lines: Iterator[str]) -> Iterator[list[str]]:
+        """Every cell stays text, or the file 007 would become 7 and the class NA nothing."""
+        dialect, limit = self.dialect, self.options.max_row_bytes
+        if dialect.delimiter is None:
             yield from map(split_list_line, lines)
             return
-        block: list[str] = []
-        size, enough = 0, _BLOCK_CHARACTERS
-        for line in lines:
-            block.append(line)
-            size += len(line)
-            if size < enough:
-                continue
-            if (rows := self._parse(block)) is not None:
-                yield from rows
-                block, size, enough = [], 0, _BLOCK_CHARACTERS
-            elif size > self.options.max_row_bytes + _BLOCK_CHARACTERS:
-                raise text.too_long(self.name, self.options.max_row_bytes)
-            else:
-                enough = size + len(line)
-        if (rows := self._parse(block)) is None:
-            culprit = next((line for line in block if line.count('"') % 2), "").strip()[:200]
-            raise UsageError(f"{self.name} has a quote that is never closed, probably in {culprit!r}. Close it.")
-        yield from rows
+        start, size = "", 0  # Of the row that the reader is in. Line ends in quotes make it longer than one line.
 
-    def _parse(self, block: list[str]) -> list[Sequence[str]] | None:
-        """None if the block ends inside a quoted cell, which shows when the quote swallows a last, added row."""
-        dialect, delimiter = self.dialect, self.dialect.delimiter or ","
-        columns = [str(i) for i in range(len(dialect.names))]
-        content = "".join(block) + "\n" + delimiter.join([_SENTINEL] * len(columns)) + "\n"
-        rows: list[Sequence[str]] = []
-        ragged: list[Any] = []
-        if not dialect.padded:
-            data = content.encode()
-            table = pa.csv.read_csv(
-                pa.BufferReader(data),
-                pa.csv.ReadOptions(column_names=columns, use_threads=False, block_size=len(data) + 1),
-                pa.csv.ParseOptions(
-                    delimiter=delimiter,
-                    quote_char='"' if dialect.quoted else False,
-                    newlines_in_values=True,
-                    invalid_row_handler=lambda row: ragged.append(row) or "skip",  # type: ignore[func-returns-value]
-                ),
-                # Every cell is text, or the file 007 would become 7 and the class NA nothing.
-                pa.csv.ConvertOptions(column_types=dict.fromkeys(columns, pa.string()), strings_can_be_null=False),
-            )
-            rows = list(zip(*(column.to_pylist() for column in table.columns), strict=True))
-        if ragged or dialect.padded:  # pyarrow takes neither rows of another width nor a space before a quote.
-            csv.field_size_limit(max(csv.field_size_limit(), len(content)))
-            quoting: Any = csv.QUOTE_MINIMAL if dialect.quoted else csv.QUOTE_NONE
-            lines = (line + "\n" for line in content.split("\n")[:-1])
-            rows = list(csv.reader(lines, delimiter=delimiter, quoting=quoting, skipinitialspace=dialect.padded))
-        return rows[:-1] if rows and rows[-1][0] == _SENTINEL else None
+        def watched() -> Iterator[str]:
+            nonlocal start, size
+            for line in lines:
+                start, size = start if size else line, size + len(line)
+                if size > limit:
+                    raise text.too_long(self.name, limit)
+                yield line
+            if size:
+                raise UsageError(f"{self.name} has a quote that is never closed, in {start.strip()[:200]!r}. Close it.")
+
+        for cells in dialect.reader(watched(), limit):
+            size = 0
+            yield cells

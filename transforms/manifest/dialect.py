@@ -3,15 +3,19 @@
 import collections
 import csv
 import re
-from collections.abc import Callable, Iterable
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple
 
 from .rows import IMAGE_EXTENSIONS, SPLIT_NAMES, extension
 from .tables import KNOWN_NAMES, Names, plain_name
 
 _DELIMITERS = "\t;,|"
 _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[,;\t]*\s*', re.IGNORECASE)
+_CONTENT = re.compile(r'[^\s,;|"]')
 _LONGEST_LINE = 4096  # Enough of a line to see its shape.
+_TOP_LINES = 20  # A header or the first row is among these.
+
+_Rows = dict[int, list[str]]  # Cells by line number, without the empty lines.
 
 
 class Dialect(NamedTuple):
@@ -21,6 +25,11 @@ class Dialect(NamedTuple):
     header: list[str] | None
     padded: bool = False  # A space follows each delimiter.
     quoted: bool = True
+
+    def reader(self, lines: Iterable[str], longest: int) -> Iterator[list[str]]:
+        csv.field_size_limit(max(csv.field_size_limit(), longest))
+        quoting: Any = csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE
+        return csv.reader(lines, delimiter=self.delimiter or ",", quoting=quoting, skipinitialspace=self.padded)
 
 
 def has_image_extension(cell: str) -> bool:
@@ -39,33 +48,16 @@ def split_list_line(line: str) -> list[str]:
 def sniff(head: list[str], image_names: Names, names_a_file: Callable[[str], bool], is_csv: bool) -> Dialect:
     """`head` is the first lines. Titles and notes may stand above the header, and the header may be missing."""
     declared = _SEPARATOR_LINE.fullmatch(head[0].rstrip("\n")) if head else None
-    lines = {i: line[:_LONGEST_LINE] for i, line in enumerate(head) if line.strip(' \t\n,;|"')}
+    lines = {i: line[:_LONGEST_LINE] for i, line in enumerate(head) if _CONTENT.search(line)}
     if declared:
         del lines[0]
     delimiter = declared[1] if declared else _delimiter(list(lines.values()), is_csv)
     # A header is read whole, however many columns it has.
-    table = {i: _cells(head[i] if i < 20 else line, delimiter) for i, line in lines.items()}
+    table = {i: _cells(head[i] if i < _TOP_LINES else line, delimiter) for i, line in lines.items()}
     if not table:
         return Dialect(",", (), len(head), None)
 
-    width = collections.Counter(map(_filled, table.values())).most_common(1)[0][0]
-    first_row = next((i for i, row in table.items() if any(map(has_image_extension, row))), None)
-    above = [i for i in table if first_row is None or i < first_row]
-    known = {*image_names, *KNOWN_NAMES["image"]}
-    candidates = [i for i in above if any(plain_name(cell) in known for cell in table[i])]
-    # A header may leave one cell empty, over an index. Of the lines that are wide enough, the first wins.
-    header = max(candidates, key=lambda i: min(_filled(table[i]) + (not table[i][0]), width), default=None)
-
-    if header is None and first_row is None:  # Ids without extensions, perhaps.
-        first_row = next((i for i in above[:20] if any(map(names_a_file, table[i][:2]))), None)
-        above = [i for i in above if first_row is None or i < first_row]
-    if header is None and delimiter:
-        full = [i for i in above if _filled(table[i]) >= max(2, width - 1) and not table[i][0].startswith("#")]
-        if first_row is None:
-            header = (full or above)[0]
-        elif full and not names_a_file(table[full[-1]][0]):
-            header = full[-1]
-
+    header, first_row = _header_and_first_row(table, delimiter, image_names, names_a_file)
     if header is not None:
         names, skip = _unique(table[header]), header + 1
     else:
@@ -78,6 +70,29 @@ def sniff(head: list[str], image_names: Names, names_a_file: Callable[[str], boo
     spaced = all(0 < line.count(f"{delimiter} ") >= len(names) - 1 for line in lines.values())
     padded = delimiter is not None and (spaced or any(f'{delimiter} "' in line for line in body))
     return Dialect(delimiter, names, skip, None if header is None else table[header], padded)
+
+
+def _header_and_first_row(
+    table: _Rows, delimiter: str | None, image_names: Names, names_a_file: Callable[[str], bool]
+) -> tuple[int | None, int | None]:
+    """Their line numbers. A header is known by its image column's name, or else by standing above the files."""
+    width = collections.Counter(map(_filled, table.values())).most_common(1)[0][0]
+    first_row = next((i for i, row in table.items() if any(map(has_image_extension, row))), None)
+    above = [i for i in table if first_row is None or i < first_row]
+    known = {*image_names, *KNOWN_NAMES["image"]}
+    if named := [i for i in above if any(plain_name(cell) in known for cell in table[i])]:
+        # A header may leave one cell empty, over an index. Of the lines that are wide enough, the first wins.
+        return max(named, key=lambda i: min(_filled(table[i]) + (not table[i][0]), width)), first_row
+
+    if first_row is None:  # Ids without extensions, perhaps.
+        first_row = next((i for i in above[:_TOP_LINES] if any(map(names_a_file, table[i][:2]))), None)
+        above = [i for i in above if first_row is None or i < first_row]
+    if not delimiter:
+        return None, first_row
+    full = [i for i in above if _filled(table[i]) >= max(2, width - 1) and not table[i][0].startswith("#")]
+    if first_row is None:
+        return (full or above)[0], None
+    return full[-1] if full and not names_a_file(table[full[-1]][0]) else None, first_row
 
 
 def _cells(line: str, delimiter: str | None) -> list[str]:
@@ -100,16 +115,19 @@ def _delimiter(lines: list[str], is_csv: bool) -> str | None:
         widths = collections.Counter(map(len, parted))
         if not widths:
             return 0, 0
-        named = max(sum(plain_name(cell) in known for cell in row) for row in table[:20])
+        named = max(sum(plain_name(cell) in known for cell in row) for row in table[:_TOP_LINES])
         # A file name with cells after it says more than one at the end, which any delimiter in a path would give.
         files = sum(2 if any(map(has_image_extension, row[:-1])) else has_image_extension(row[-1]) for row in parted)
         return 4 * named + files, widths.most_common(1)[0][1]
 
-    best = max([*_DELIMITERS, None], key=score)
-    one_column = any(_filled(split_list_line(line)) == 1 and plain_name(line) in known for line in lines[:20])
-    if score(best) == (0, 0) or (best is None and one_column):
+    scores = {delimiter: score(delimiter) for delimiter in (*_DELIMITERS, None)}
+    best = max(scores, key=scores.__getitem__)
+    if best is None and scores["\t"][0] == scores[None][0] and any('\t"' in line for line in lines):
+        return "\t"  # A tab is a space too. The lines that only a space parts are the rest of a quoted cell.
+    one_column = any(_filled(split_list_line(line)) == 1 and plain_name(line) in known for line in lines[:_TOP_LINES])
+    if scores[best] == (0, 0) or (best is None and one_column):
         return "," if is_csv and one_column else None
-    if all(map(has_image_extension, lines)) and score(best)[1] < len(lines) / 2:
+    if all(map(has_image_extension, lines)) and scores[best][1] < len(lines) / 2:
         return None  # Paths alone, a few of them with commas.
     return best
 

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from .. import storage
 from ..errors import BadRow, ConversionError
-from .rows import IMAGE_EXTENSIONS, content_digest, extension
+from .rows import IMAGE_EXTENSIONS, digested, extension
 from .spool import read_blob
 
 T = TypeVar("T")
@@ -74,7 +74,7 @@ def _respellings(root: str, name: str) -> list[str]:
 def stamp(root: str, cell: Any) -> str:
     """Changes when the file that `cell` stands for does."""
     if not isinstance(cell, str):
-        return cell[0] if isinstance(cell, tuple) else content_digest(cell) if isinstance(cell, bytes) else ""
+        return digested(cell) if isinstance(cell, bytes | tuple) else ""
     try:
         return "{}:{}".format(*patiently(lambda: locate(root, cell), cell)[1])
     except BadRow as fault:

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 
 from .. import storage
+from ..checks import flag
 from ..errors import UsageError
 from ..image.signatures import PICTURE
 from .options import Reading
@@ -48,7 +49,10 @@ class Folder(Chunk):
         self._sidecars = wants_text or paired > count / 2
         # "train" can be a class too, beside "car" and "plane". A split has company, or class folders of its own.
         splits = {top: depth for top, depth in depths.items() if top.lower() in SPLIT_NAMES}
-        self._splits = bool(splits) and (len(splits) in (len(depths), *range(2, 9)) or max(splits.values()) > 1)
+        self._splits = len(splits) > 1 or any(len(depths) == 1 or depth > 1 for depth in splits.values())
+        for name, column in options.columns().items():
+            if (name, column) != ("label_column", "none"):
+                self.warn(f"{folder} is a folder and has no columns, so {flag(name)} has no effect.")
         passed_over = [path for path in passed_over if not (self._sidecars and extension(path) == ".txt")]
         if passed_over:
             more = " and more" if len(passed_over) > 3 else ""
@@ -99,7 +103,7 @@ class Folder(Chunk):
             if self._sidecars:
                 yield from self._paired(images, texts, split, problem)
             else:
-                label = folders[0] if folders and not problem else None
+                label = folders[0] if folders and not problem and self._options.label_column != "none" else None
                 places.update([tuple(folders[:2])] if label else [])
                 yield from (Row(stored_name(path), path, label, split, None, {}, self.name, problem) for path in images)
         classes = sorted({place[0] for place in places})

@@ -35,6 +35,7 @@ class Reading:
     def __post_init__(self) -> None:
         settle(
             self,
+            **{name: str(column) for name, column in self.columns().items()},  # A frame's may be numbers.
             root=self.root and storage.absolute(self.root),
             encoding=self.encoding and _codec(self.encoding),
             label_type=choice("label_type", self.label_type, ("auto", "name", "int", "float")),
@@ -46,6 +47,10 @@ class Reading:
         )
         if self.classes and self.label_type == "float":
             raise UsageError("--classes names classes, and --label-type float has none. Give only one of them.")
+
+    def columns(self) -> dict[str, str]:
+        """Those that the user has named, by option."""
+        return {name: value for name, value in vars(self).items() if name.endswith("_column") and value is not None}
 
 
 def check_split_name(name: str, place: str) -> None:

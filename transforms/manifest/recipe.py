@@ -31,6 +31,7 @@ class Recipe:
     columns: dict[str, CellType]
     label_separator: str | None
     max_file_bytes: int
+    decimal_comma: bool = False
 
     def _files(self, row: Row, split: str) -> list[tuple[str, Any]]:
         """The cells that stand for files, each with its part in the sample."""
@@ -44,6 +45,9 @@ class Recipe:
                 cells.append((f"column {name}", row.columns.get(name, None) or (b"" if type.kind == "bytes" else None)))
         return [(part, cell.strip().replace("\\", "/") if part != "image" and isinstance(cell, str) else cell)
                 for part, cell in cells]  # fmt: skip
+
+    def reads_only_images(self, split: str) -> bool:
+        return len(self._files(Row("", None), split)) == 1
 
     def stamp(self, row: Row, split: str) -> str:
         """What `sample` stamps the row with, but without reading its files."""
@@ -73,7 +77,9 @@ class Recipe:
             return None
         if is_empty(row.label):
             raise no_label()
-        return None if self.label.kind == "array" else typed_label(row.label, self.label, self.label_separator)
+        if self.label.kind == "array":
+            return None
+        return typed_label(row.label, self.label, self.label_separator, self.decimal_comma)
 
     def _read(self, row: Row, split: str) -> tuple[dict[str, bytes], str]:
         files, stamps = {}, []

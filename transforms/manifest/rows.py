@@ -64,7 +64,7 @@ def fingerprint(row: Row, typed: bool) -> bytes:
     """What must be equal for two runs to have the same row. Where the source lies is no part of it."""
     cells = [row.label, row.mask, *row.columns.values()]
     if typed:
-        cells = [_digest(cell) for cell in (*cells, None if isinstance(row.image, str) else row.image)]
+        cells = [digested(cell) for cell in (*cells, None if isinstance(row.image, str) else row.image)]
     return ascii((row.filename, row.split, row.problem is None, *row.columns, *cells)).encode()
 
 
@@ -72,5 +72,6 @@ def content_digest(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()[:16]
 
 
-def _digest(cell: Any) -> Any:
+def digested(cell: Any) -> Any:
+    """Bytes, spooled or not, as their digest. Any other cell as it is."""
     return content_digest(cell) if isinstance(cell, bytes) else cell[0] if isinstance(cell, tuple) else cell

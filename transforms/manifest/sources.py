@@ -11,6 +11,7 @@ from typing import Any
 from .. import storage
 from ..errors import UsageError
 from ..globs import split_glob
+from ..storage.base import reading
 from .delimited import Delimited
 from .folders import Folder, files
 from .options import Reading
@@ -26,11 +27,10 @@ _ARCHIVES = (b"PK\3\4", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")
 
 def survey_source(source: Any, options: Reading, *, wants_text: bool, out: str | None, spool: str) -> Survey:
     """Nothing below `out` is read. Bytes and arrays given from Python are written to the folder `spool`."""
-    try:
+    if isinstance(source, str) and not source:
+        raise UsageError("SOURCE is empty. Name a manifest, a folder or a quoted glob.")
+    with reading("the source"):
         return take_survey(_chunks(source, options, wants_text, out, spool), options)
-    except OSError as error:
-        cause = f"{error.filename or 'the source'}: {error.strerror or error}"
-        raise UsageError(f"Cannot read {cause}. Check the path and its permissions.") from error
 
 
 def _chunks(source: Any, options: Reading, wants_text: bool, out: str | None, spool: str) -> list[Chunk]:

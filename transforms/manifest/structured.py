@@ -80,6 +80,9 @@ def mapping_lines(pairs: Iterable[tuple[Any, Any]], options: Reading) -> Iterato
 
 def column_lines(columns: Mapping[str, Any], place: str) -> Iterator[Line]:
     """From column name to cells, as pandas saves JSON by default."""
+    for name, column in columns.items():
+        if isinstance(column, str | bytes) or not isinstance(column, Iterable):
+            raise UsageError(f"The column {name!r} of {place} is one value. Give it one cell for every image.")
     cells = [list(column.values() if isinstance(column, Mapping) else column) for column in columns.values()]
     if len(set(map(len, cells))) > 1:
         raise UsageError(f"The columns of {place} differ in length. Give each one cell for every image.")

@@ -99,7 +99,7 @@ class _Scan:
         self.problems: collections.Counter[tuple[str | None, str]] = collections.Counter()
         self.characters: set[str] = set()
         self.longest_text = 0
-        self.resplit = False
+        self.with_split = 0  # Sound rows for which the source names one.
         self.first: list[Row] = []
         self.names = array.array("q")
         self.sample: dict[str, list[tuple[float, int, Row]]] = {}
@@ -138,7 +138,7 @@ class _Scan:
             self.labels.add(row.label, chunk)
         if row.mask is not None:
             self.masked.add(split)
-        self.resplit |= row.split is not None
+        self.with_split += row.split is not None
         for name, cell in row.columns.items():
             self.columns[name].add(cell, chunk, row.root)
         if TEXT in row.columns and "\n" not in (text := as_text(row.columns.get(TEXT))):
@@ -149,8 +149,8 @@ class _Scan:
         sample, key = self.sample[split], self.random.random()
         if len(sample) < _SAMPLE_ROWS:
             heapq.heappush(sample, (key, number, row))
-        elif key > sample[0][0]:
-            heapq.heapreplace(sample, (key, number, row))
+        else:
+            heapq.heappushpop(sample, (key, number, row))
 
 
 def take_survey(chunks: list[Chunk], options: Reading) -> Survey:
@@ -166,8 +166,11 @@ def take_survey(chunks: list[Chunk], options: Reading) -> Survey:
     splits[min(splits)] += scan.counts[None]
     warnings = list(dict.fromkeys(warning for chunk in chunks for warning in chunk.warnings))
     warnings += _repeats(scan.names, spans)
-    if options.split and scan.resplit:
+    if options.split and scan.with_split:
         warnings.append(f"{source} has splits of its own. --split replaces them.")
+    elif 0 < scan.with_split < scan.good:
+        unsplit = f"{scan.good - scan.with_split:,} of the rows name no split, though others do"
+        warnings.append(f"{unsplit}. They join {DEFAULT_SPLIT}. If that is not meant, give each row one.")
     for name in (options.split or {}).keys() - splits.keys():
         warnings.append(f"No row fell into the split {name}.")
 
@@ -177,7 +180,7 @@ def take_survey(chunks: list[Chunk], options: Reading) -> Survey:
 
     label, classes = _label_type(scan, source, warnings) if scan.labelled else (None, None)
     offset = len(classes) - len(options.classes) if classes and options.classes else options.label_offset
-    columns = {name: _column_type(name, tally, scan.good) for name, tally in scan.columns.items()}
+    columns = {name: _column_type(name, tally, scan.good, source) for name, tally in scan.columns.items()}
     sound, problems = scan.counts.copy(), collections.Counter[str]()
     for (split, reason), count in scan.problems.items():
         sound[split] -= count
@@ -195,6 +198,7 @@ def take_survey(chunks: list[Chunk], options: Reading) -> Survey:
             columns,
             options.label_separator,
             options.max_file_bytes,
+            any(chunk.decimal_comma for chunk in chunks),
         ),
         classes=classes,
         label_offset=offset if label and label.kind == "int" else 0,
@@ -220,8 +224,8 @@ def _label_type(scan: _Scan, source: str, warnings: list[str]) -> tuple[CellType
         if len(labels.names) > MOST_CLASSES:
             raise UsageError(f"{source} has over {MOST_CLASSES:,} labels. Name the right --label-column, or none.")
         if options.label_type == "auto" and labels.numbers > len(labels.names) / 2:
-            odd = min((name for name in labels.names if as_int(name) is None), key=lambda name: name[0].isdecimal())
-            warnings.append(f"Labels are taken as class names, because of {odd!r}. For numbers, set --label-type.")
+            cause = f"Labels are taken as class names, because of {labels.first_word!r}."
+            warnings.append(f"{cause} For numbers, set --label-type or --label-separator.")
         listed = tuple(sorted(labels.names))
         warnings += _lookalikes(listed)
     return CellType(kind, found.many), listed and with_offset(listed, options.label_offset)
@@ -236,10 +240,12 @@ def _lookalikes(names: tuple[str, ...]) -> list[str]:
     return []
 
 
-def _column_type(name: str, tally: ColumnTally, rows: int) -> CellType:
+def _column_type(name: str, tally: ColumnTally, rows: int, source: str) -> CellType:
     found = CellType("text") if name == TEXT else tally.type(rows)
-    if found.kind == "array" and tally.first_array and _fault(*tally.first_array):
+    if found.kind == "array" and not tally.has_bytes and tally.first_array and _fault(*tally.first_array):
         return CellType("text")  # Paths, but not of files that came with the images.
+    if found.kind == "text" and tally.has_bytes:
+        raise UsageError(f"{source} has arrays or bytes in the column {name!r}, among other values. Make them alike.")
     return found
 
 
