@@ -7,6 +7,8 @@ import pytest
 from PIL import Image, ImageCms, ImageOps
 
 import imgshard
+from imgshard.transforms.image.decode import open_picture
+from imgshard.transforms.image.options import Colour, Decoding, Frame
 
 from helpers import by_name, convert, encoded, examples, image_of, picture, pixels, psnr, rejections, write
 
@@ -110,6 +112,18 @@ def test_to_srgb_applies_the_profile(data):
     expected = ImageCms.profileToProfile(source, io.BytesIO(source.info["icc_profile"]), ImageCms.createProfile("sRGB"))
     assert psnr(converted(content, to_srgb=True), np.asarray(expected)) > 45
     assert psnr(converted(content), np.asarray(expected)) < 45
+
+
+@pytest.mark.parametrize("times", [1, 2])
+def test_a_profile_is_applied_once_also_after_resizing(data, times):
+    content = (data / "awkward/pillow/icc_profile_big.jpg").read_bytes()
+    source = Image.open(io.BytesIO(content))
+    small = source.resize((64, 48), Image.LANCZOS)
+    expected = ImageCms.profileToProfile(small, io.BytesIO(source.info["icc_profile"]), ImageCms.createProfile("sRGB"))
+    result = open_picture(content, Decoding()).framed(Frame(size="48x64"))
+    for _ in range(times):
+        result = result.normalised(Colour(to_srgb=True))
+    assert psnr(result.pixels, np.asarray(expected)) > psnr(result.pixels, np.asarray(small)) + 6
 
 
 def test_heic_is_read_through_its_extra():

@@ -108,7 +108,7 @@ def _with_channels(pixels: np.ndarray, channels: int, background: tuple[int, ...
     if colours.dtype != dtype:
         colours = rounded(colours, dtype)
     if channels > 1 and colours.shape[2] == 1:
-        colours = np.repeat(colours, 3, axis=2)
+        colours = np.concatenate([colours] * 3, axis=2)
     if channels == 4:
         colours = np.dstack([colours, np.full(pixels.shape[:2], top, dtype) if alpha is None else alpha])
     return colours

@@ -5,12 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 from cykooz_resizer import CropBox, FilterType, ImageData, PixelType, ResizeAlg, ResizeOptions, Resizer
+from PIL import Image
 
 from . import colour
 from .options import Frame
 
-_PIXEL_TYPES = {"uint8": "U8", "uint16": "U16", "float32": "F32"}
+_PIXEL_TYPES = {np.dtype("uint8"): "U8", np.dtype("uint16"): "U16", np.dtype("float32"): "F32"}
 _LANCZOS = ResizeAlg.convolution(FilterType.lanczos3)
+_WHOLE = {alpha: ResizeOptions(_LANCZOS, alpha) for alpha in (False, True)}  # Making these for each image costs 2%.
 
 
 class Size(NamedTuple):
@@ -66,16 +68,33 @@ def lanczos(pixels: np.ndarray, size: Size, how: Fit, shrunk: int = 1, *, alpha:
     if pixels.ndim == 2:
         return lanczos(pixels[..., None], size, how)[..., 0]
     height, width, channels = pixels.shape
-    if channels > 4 or pixels.dtype.name not in _PIXEL_TYPES:
+    if channels > 4 or pixels.dtype not in _PIXEL_TYPES:
         bands = [lanczos(pixels[..., band].astype(np.float32), size, how) for band in range(channels)]
         return colour.rounded(np.stack(bands, -1).astype(np.float64), pixels.dtype)
 
-    kind = PixelType[_PIXEL_TYPES[pixels.dtype.name] + (f"x{channels}" if channels > 1 else "")]
-    top, left = ((side - window) / 2 / shrunk for side, window in zip(size, how.window, strict=True))
-    box = CropBox(left, top, min(how.window[1] / shrunk, width - left), min(how.window[0] / shrunk, height - top))
+    options = _WHOLE[alpha]
+    if shrunk > 1 or how.window != size:
+        top, left = ((side - window) / 2 / shrunk for side, window in zip(size, how.window, strict=True))
+        box = CropBox(left, top, min(how.window[1] / shrunk, width - left), min(how.window[0] / shrunk, height - top))
+        options = ResizeOptions(_LANCZOS, alpha, box)
+    if channels == 4 and pixels.dtype == np.uint8 and not alpha:
+        scaled = np.empty((*how.scaled, 4), np.uint8)
+        _resizer().resize_pil(_lent(np.ascontiguousarray(pixels)), _lent(scaled), options)
+        return scaled
+    kind = PixelType[_PIXEL_TYPES[pixels.dtype] + (f"x{channels}" if channels > 1 else "")]
     result = ImageData(how.scaled.width, how.scaled.height, kind)
-    _resizer().resize(ImageData(width, height, kind, pixels.tobytes()), result, ResizeOptions(_LANCZOS, alpha, box))
+    _resizer().resize(ImageData(width, height, kind, pixels.tobytes()), result, options)
     return np.frombuffer(result.get_buffer(), pixels.dtype).reshape(*how.scaled, channels)
+
+
+def _lent(pixels: np.ndarray) -> Image.Image:
+    """The same memory as a Pillow image, which is all that the resizer takes without copying.
+
+    CMYK is Pillow's name for four channels of which none is alpha.
+    """
+    image = Image.frombuffer("CMYK", (pixels.shape[1], pixels.shape[0]), pixels, "raw", "CMYK", 0, 1)
+    image.readonly = False
+    return image
 
 
 def pad(pixels: np.ndarray, frame: Frame, canvas: Size, value: np.ndarray | int) -> np.ndarray:

@@ -20,6 +20,7 @@ _SCAN, _END = 0xDA, b"\xff\xd9"
 _FRAMES = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 _SEQUENTIAL, _PROGRESSIVE = (0xC0, 0xC1), 0xC2
 _LOSSLESS = (0xC3, 0xC7, 0xCB, 0xCF)
+_COMMONEST_SAMPLINGS = (b"\x11\x11\x11", b"\x22\x11\x11")  # 4:4:4 and 4:2:0.
 _EXIF, _XMP, _ICC = b"Exif\0\0", b"http://ns.adobe.com/xap/1.0/\0", b"ICC_PROFILE\0"
 
 
@@ -28,6 +29,7 @@ class _Header:
     frame: int = 0
     bits: int = 8
     shape: tuple[int, int, int] = (0, 0, 0)
+    sampling: bytes = b""  # A byte for each component.
     scan: int = 0  # Where the compressed picture starts.
     metadata: dict[str, Any] = field(default_factory=dict)
     icc: list[bytes] = field(default_factory=list)
@@ -51,6 +53,7 @@ def _read_header(data: bytes) -> _Header:
             header.frame = kind
             header.bits, height, width, components = struct.unpack_from(">BHHB", body)
             header.shape = (height, width, components)
+            header.sampling = body[7::3]
         elif kind == 0xE0 and body.startswith(b"JFIF\0") and len(body) >= 7 and body[5] != 1:
             header.patches.append((start + 5, start + 7, b"\1\1"))
         elif kind == 0xE1 and body.startswith(_EXIF):
@@ -71,15 +74,15 @@ def _read_header(data: bytes) -> _Header:
 
 
 @dataclass(eq=False)
-class _Jpeg(Origin):
+class Jpeg(Origin):
     data: bytes = b""
     header: _Header = field(default_factory=_Header)
     sound: bool = False
 
-    def load(self, shrink: int = 1) -> tuple[np.ndarray, int]:
+    def load(self, shrink: int = 1, colours: str = "RGB") -> tuple[np.ndarray, int]:
         # Only halves, quarters and eighths have SIMD code. Tiny pictures would round to another scale.
         shrink = next(s for s in (8, 4, 2, 1) if s == 1 or (s <= shrink and min(self.shape[:2]) >= 8 * s))
-        return self.decode("GRAY" if self.shape[2] == 1 else "RGB", shrink), shrink
+        return self.decode("GRAY" if self.shape[2] == 1 else colours, shrink), shrink
 
     def check(self) -> None:
         if not self.sound:
@@ -133,12 +136,12 @@ def open_jpeg(data: bytes, max_pixels: int) -> Origin:
     origin: Origin
     if header.bits != 8:
         origin = _deep(data, header.bits)
-    elif header.frame in _LOSSLESS or not _has_usual_sampling(data):
+    elif header.frame in _LOSSLESS or not (header.sampling in _COMMONEST_SAMPLINGS or _has_usual_sampling(data)):
         # Never give these to simplejpeg: it overruns its buffer when asked to scale a lossless JPEG.
         origin = pillow.open_any(data, max_pixels)
     else:
         icc = b"".join(part[2:] for part in sorted(header.icc))
-        origin = strict = _Jpeg(header.shape, "uint8", "jpg", icc=icc, data=data, header=header)
+        origin = strict = Jpeg(header.shape, "uint8", "jpg", icc=icc, data=data, header=header)
         if header.shape[2] == 4:  # Pillow knows CMYK best, but overlooks damage.
             strict.check()
             origin = pillow.open_any(strict.data, max_pixels)
@@ -177,8 +180,10 @@ def _deep(data: bytes, bits: int) -> Origin:
 
 
 def encode(pixels: np.ndarray, quality: int) -> bytes:
+    """A fourth channel is padding."""
     pixels = np.ascontiguousarray(pixels)
     if pixels.shape[2] == 1:
         return simplejpeg.encode_jpeg(pixels, quality, "GRAY", "Gray", fastdct=False)
     # Above 90, halving the colour resolution would lose more than the quantiser does.
-    return simplejpeg.encode_jpeg(pixels, quality, "RGB", "444" if quality > 90 else "420", fastdct=False)
+    sampling = "444" if quality > 90 else "420"
+    return simplejpeg.encode_jpeg(pixels, quality, "RGBX"[: pixels.shape[2]], sampling, fastdct=False)

@@ -16,9 +16,7 @@ from . import colour as colours
 from . import geometry, jpeg, orientation, pillow, png
 from .geometry import Fit, Size
 from .options import Colour, Frame
-from .origin import Origin, decoded
-
-_TENSORFLOW_LIMIT = 2**29  # Its JPEG and PNG decoders refuse this many samples.
+from .origin import TENSORFLOW_LIMIT, Origin, decoded
 
 
 @dataclass(eq=False)
@@ -59,6 +57,8 @@ class Picture:
             origin = decoded(np.asarray(image), "")
         if like:
             origin.lossy, origin.changes = like.origin.lossy, like.changes()
+            if not (origin.icc or (like.colour and like.colour.to_srgb)):
+                origin.icc = like.origin.icc  # It still describes the pixels, and a later step may apply it.
         return cls(origin)
 
     def normalised(self, colour: Colour) -> "Picture":
@@ -88,6 +88,15 @@ class Picture:
         pixels.flags.writeable = False  # A change in place would be lost whenever the file's own bytes are kept.
         return pixels
 
+    def _pixels_for_jpeg(self) -> np.ndarray:
+        """`pixels`. A colour JPEG that is only resized gets a spare fourth channel, which saves three copies."""
+        origin, how = self.origin, self.fit
+        only_resized = self._steps == {"resized"} and "pixels" not in vars(self)
+        if only_resized and isinstance(origin, jpeg.Jpeg) and how and how.scaled == how.canvas:
+            pixels, shrunk = origin.load(how.spare_scale(), "RGBX")
+            return geometry.lanczos(pixels, Size(*origin.shape[:2]), how, shrunk)
+        return self.pixels
+
     @property
     def width_before_padding(self) -> int:
         return self.fit.scaled.width if self.fit else self.shape[1]
@@ -100,7 +109,7 @@ class Picture:
         """Bytes that TensorFlow decodes to `pixels`, and "jpg" or "png". `format` is jpeg, png or keep."""
         origin = self.origin
         height, width, channels = self.shape
-        if height * width * channels >= _TENSORFLOW_LIMIT:
+        if height * width * channels >= TENSORFLOW_LIMIT:
             raise BadRow("too large for TensorFlow", f"It cannot decode {height}x{width}x{channels}. Add --resize.")
 
         # Naming both JPEG and a quality asks for new files. Either alone applies only where it has to.
@@ -112,8 +121,10 @@ class Picture:
         jpeg_fits = self.dtype == "uint8" and channels in (1, 3) and max(height, width) <= jpeg.LONGEST_SIDE
         if format == "jpeg" and not jpeg_fits:
             raise BadRow("does not fit JPEG", f"It is {self.dtype} {height}x{width}x{channels}. Use --format png.")
-        as_jpeg = format == "jpeg" or (format == "keep" and origin.lossy and jpeg_fits)
-        data, name = (jpeg.encode(self.pixels, quality or 95), "jpg") if as_jpeg else (png.encode(self.pixels), "png")
+        if format == "jpeg" or (format == "keep" and origin.lossy and jpeg_fits):
+            data, name = jpeg.encode(self._pixels_for_jpeg(), quality or 95), "jpg"
+        else:
+            data, name = png.encode(self.pixels), "png"
         if origin.format and {"JPEG": "jpg"}.get(origin.format, origin.format) != name:
             origin.changes.add(f"{origin.format.upper()} re-encoded as {name.upper()}")
         return data, name
