@@ -6,6 +6,7 @@ from typing import Any, NoReturn
 from . import __version__
 from .transforms.checks import suggestion
 from .transforms.errors import UsageError
+from .transforms.record import LAYOUT_NAMES
 
 # For each group: a flag, its value's name or None for a switch, and its help.
 _CONVERT: dict[str, list[tuple[str, str | None, str]]] = {
@@ -36,7 +37,7 @@ _CONVERT: dict[str, list[tuple[str, str | None, str]]] = {
         ("--to-srgb", None, "apply ICC profiles"),
     ],
     "records": [
-        ("--layout", "NAME", "encoded (default), raw, tensor, tensor-example or fsns"),
+        ("--layout", "NAME", f"{', '.join(LAYOUT_NAMES)} (default: encoded)"),
         ("--format", "NAME", "keep (default), jpeg or png; for fsns, png (default) or raw"),
         ("--quality", "N", "of the JPEGs that are written (default: 95)"),
         ("--charset", "FILE", "for fsns: id<TAB>character lines (default: built from the texts)"),

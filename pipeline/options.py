@@ -71,7 +71,7 @@ class Options:
             if "resize" in given or given.get("channels") == "keep":
                 wrong = "--resize" if "resize" in given else "--channels keep"
                 raise UsageError(f"All {layout.name} images have one shape, so {wrong} cannot apply. Use --size HxW.")
-            given = {"size": layout.size, "align": "left", **given}
+            given = {"size": layout.size, "align": "left" if layout.text else "centre", **given}
         reading, decoding, colour, frame, sharding, running = map(
             build, (Reading, Decoding, Colour, Frame, Sharding, Running)
         )

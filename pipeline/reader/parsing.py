@@ -57,7 +57,8 @@ def _checked(record: Any, expected: str) -> Any:
     parsed = tf.io.parse_single_example(tf.where(is_example, record, b""), spec)
 
     def complaint(name: str) -> str:
-        use = f"imgshard.reader.parse_{name.replace('-', '_')}"
+        function = f"parse_{name.replace('-', '_')}"
+        use = f"imgshard.reader.{function if function in globals() else 'parser(path)'}"
         return "" if name == expected else f"This record has the {name} layout, not {expected}. Use {use}."
 
     message = tf.constant(f"This record does not have the {expected} layout. Run imgshard inspect on its file.")

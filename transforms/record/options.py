@@ -9,9 +9,7 @@ from ..checks import choice, flag, settle, whole
 from ..errors import UsageError
 from ..manifest.text import read_lines
 from .charset import Charset
-from .layouts import LAYOUTS, Layout
-
-_FSNS_LENGTH = 37
+from .layouts import LAYOUTS, Layout, fsns
 
 
 def layouts_that(can: Any) -> str:
@@ -47,7 +45,7 @@ class Writing:
             layout=layout.name,
             format=format or layout.formats[0],
             quality=whole("quality", self.quality, 1, 100),
-            max_length=whole("max_length", self.max_length, 1) or (_FSNS_LENGTH if layout.text else None),
+            max_length=whole("max_length", self.max_length, 1) or (fsns.LENGTH if layout.text else None),
             null_id=whole("null_id", self.null_id, 0, 10**7),
         )
         if self.charset is not None and not isinstance(self.charset, Charset):

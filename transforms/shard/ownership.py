@@ -41,8 +41,9 @@ def check_room(folders: Folders, splits: Iterable[str], side_files: Iterable[str
     """Refuse an OUT in which a training script's `train*` would match more than shards, or a user's file be lost."""
     ours = {name.split("/")[0] for name in owned(folders)}
     others = sorted(folders.store.names(folders.out) - ours - {STATE})
+    side_files = list(side_files)
     for split in splits:
-        if clash := next((name for name in _SIDE_NAMES if name.startswith(split)), None):
+        if clash := next((name for name in (*_SIDE_NAMES, *side_files) if name.startswith(split)), None):
             raise UsageError(f"A split cannot be called {split!r}, since {split}* would match {clash}. Rename it.")
         if clash := next((name for name in others if name.startswith(split)), None):
             raise UsageError(

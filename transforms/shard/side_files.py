@@ -6,8 +6,8 @@ import json
 from collections.abc import Iterable
 from typing import Any
 
-from ..record.fields import BARE, Key
-from ..record.image_fields import ENCODED, MASK
+from ..record.fields import BARE, DTYPES, Key
+from ..record.image_fields import EncodedImage, EncodedMask
 from ..record.layouts import LAYOUTS
 from ..sample import Rejection
 from .folders import LABELS, TFDS_FEATURES, TFDS_INFO
@@ -51,11 +51,10 @@ def _tfds_files(info: DatasetInfo) -> dict[str, str]:
         return {}
     key_of = {name: field.needs[0] for field in fields for name in field.gives}
     features, files = {key: _tensor(spec) for key, spec in keys.items()}, {}
-    for key, name in ((ENCODED, "image"), (MASK, "mask")):
-        feature = info.features.get(name)
-        if key in keys and feature and feature.shape[2] and info.schema.format != "raw":
-            dtype = "uint8" if feature.dtype == "uint8" else "uint16"
-            features[key] = _feature("image_feature.Image", "image", shape=_shape(feature.shape), dtype=dtype)
+    for field in fields:
+        if isinstance(field, EncodedImage | EncodedMask) and field.feature.shape[2]:
+            dtype, shape = "uint8" if field.feature.dtype == "uint8" else "uint16", _shape(field.feature.shape)
+            features[field.needs[0]] = _feature("image_feature.Image", "image", shape=shape, dtype=dtype)
 
     label = key_of.get("label")
     if label and info.num_classes and keys[label].kind == "int64" and not info.charset:
@@ -98,7 +97,6 @@ def _sequence(item: dict[str, Any]) -> dict[str, Any]:
 
 
 def _tensor(key: Key) -> dict[str, Any]:
-    dtype = {"bytes": "string", "float": "float32", "int64": "int64"}[key.kind]
     if None in key.shape:
         return _sequence(_tensor(Key(key.kind)))
-    return _feature("tensor_feature.Tensor", "tensor", shape=_shape(key.shape), dtype=dtype, encoding="none")
+    return _feature("tensor_feature.Tensor", "tensor", shape=_shape(key.shape), dtype=DTYPES[key.kind], encoding="none")

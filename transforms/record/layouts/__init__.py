@@ -1,8 +1,12 @@
-"""The layouts. A new one is a file here and a line below."""
+"""The layouts. A new one is a file here, and its name in `LAYOUT_NAMES`."""
 
-from . import encoded, fsns, raw, tensor, tensor_example
+from importlib import import_module
+
+from .. import LAYOUT_NAMES
 from .base import Layout
 
 __all__ = ["LAYOUTS", "Layout"]
 
-LAYOUTS = {module.LAYOUT.name: module.LAYOUT for module in (encoded, raw, tensor, tensor_example, fsns)}
+LAYOUTS: dict[str, Layout] = {
+    name: import_module(f".{name.replace('-', '_')}", __name__).LAYOUT for name in LAYOUT_NAMES
+}

@@ -11,6 +11,7 @@ from .base import Layout, filename_and_columns
 
 PADDED, UNPADDED, ORIGINAL_WIDTH = "image/class", "image/unpadded_class", "image/orig_width"
 CONFIG, CHARSET = "fsns_config.json", "charset.txt"
+LENGTH = 37  # Of the padded texts in FSNS itself, and so the default.
 
 _SIZES = dict.fromkeys((WIDTH, ORIGINAL_WIDTH, HEIGHT), Key("int64"))
 

@@ -17,6 +17,7 @@ from ..fields import (
     as_array,
     decode_raw,
     decode_tensor,
+    label_padding,
     tensor_content,
     unflatten,
 )
@@ -51,7 +52,7 @@ class _WithLabel(_Joined):
     def __init__(self, image: Feature, label: Feature) -> None:
         super().__init__(image, "label", label)
         self.trailer = 8 * len(label.shape)
-        self.padding = {"label": -1} if label.dtype == "int64" and not label.array else {}
+        self.padding = label_padding(label)
 
     def _rows(self, label_bytes: Any, row_bytes: Any) -> Any:
         return (label_bytes + self.trailer + row_bytes - 1) // row_bytes

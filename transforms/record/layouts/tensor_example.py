@@ -1,14 +1,14 @@
 """An Example in which each array is a serialized tensor, with its own dtype and shape."""
 
-from ..fields import Field, Tensor
+from ..fields import Field, Tensor, label_padding
 from ..schema import Schema
 from .base import Layout, filename_and_columns
 
 
 def fields(schema: Schema) -> list[Field]:
     arrays = [Tensor(name, name, schema.features[name]) for name in schema.features if name not in schema.columns]
-    if schema.label and schema.label.dtype == "int64" and not schema.label.array:
-        arrays[1].padding = {"label": -1}
+    if schema.label:
+        arrays[1].padding = label_padding(schema.label)
     return [*arrays, *filename_and_columns(schema, "filename")]
 
 
