@@ -10,11 +10,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from .options import Options
-from .transforms.errors import BadRow, UsageError
+from .transforms.errors import UsageError
 from .transforms.image import arrays, steps
 from .transforms.manifest.survey import Survey
 from .transforms.record.options import layouts_for
 from .transforms.record.serializer import Record, Serializer
+from .transforms.runs import Run, attempt
+from .transforms.sample import Sample
 from .transforms.shard.index import FRAMING
 from .transforms.shard.pieces import gzip_compressor
 from .transforms.shard.plan import Plan, Sharding
@@ -93,13 +95,10 @@ def _try(survey: Survey, split: str, options: Options) -> Trial:
 
 
 def _records(survey: Survey, split: str, options: Options) -> Iterator[Record]:
-    serialize = Serializer(options.writing, survey)
+    serializer = Serializer(options.writing, survey)
+
+    def prepared(sample: Sample) -> Sample:
+        return steps.resize(steps.normalise(steps.decode(sample, options.decoding), options.colour), options.frame)
+
     for sample in survey.samples(split):
-        try:
-            if sample.rejection:
-                yield Record.of_rejected(sample)
-                continue
-            decoded = steps.decode(sample, options.decoding)
-            yield serialize(steps.resize(steps.normalise(decoded, options.colour), options.frame))
-        except BadRow as fault:
-            yield Record.of_rejected(sample.reject(fault.reason, fault.detail))
+        yield from serializer.records(Run([attempt(prepared, sample)]))

@@ -1,8 +1,10 @@
 """The README and the docs work as written."""
 
+import json
 import re
 import runpy
 import shlex
+import shutil
 from pathlib import Path
 
 import pytest
@@ -13,7 +15,7 @@ from imgshard.arguments import command_parser
 from imgshard.runners.beam_options import part_arguments
 from imgshard.transforms.record.layouts import LAYOUTS
 
-from helpers import ROOT, convert, examples, loaded, picture, write
+from helpers import ROOT, examples, loaded, picture, run, write
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -53,12 +55,23 @@ def test_commands_that_cannot_run_here_at_least_parse():
     assert all((ROOT / words[0]).exists() for words in found if "/" in words[0])
 
 
-def test_the_example_layout_needs_only_its_registration(monkeypatch):
-    exec(blocks(ROOT / "docs/architecture.md", "python")[0][1], scope := {})
+def test_the_example_layout_needs_only_its_file_and_its_name(monkeypatch):
+    code = blocks(ROOT / "docs/architecture.md", "python")[0][1]
+    shutil.copytree(Path(imgshard.__file__).parent, "copy/imgshard")
+    write("copy/imgshard/transforms/record/layouts/short.py", code)
+    names = Path("copy/imgshard/transforms/record/__init__.py")
+    names.write_text(names.read_text().replace("LAYOUT_NAMES = (", 'LAYOUT_NAMES = ("short", '))
+    monkeypatch.setenv("PYTHONPATH", "copy")
+    assert "short, encoded" in run("convert", "--help").stdout
+    write("rows.csv", f"path,label,cls,key\n{picture('a.png')},3,77,other\n")
+    assert run("convert", "rows.csv", "out", "--layout", "short").returncode == 0
+
+    exec(code, scope := {})
     monkeypatch.setitem(LAYOUTS, "short", scope["LAYOUT"])
-    convert({picture("a.png"): 3}, layout="short")
-    assert examples()[0]["cls"] == [3]
+    (example,) = examples()
+    assert [example[key] for key in ("cls", "column/cls", "key", "column/key")] == [[3], [77], [b"a.png"], [b"other"]]
     assert (loaded()[0]["label"], imgshard.verify("out").ok) == (3, True)
+    assert "image" in json.loads(Path("out/features.json").read_text())["featuresDict"]["features"]["jpg"]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

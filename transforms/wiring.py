@@ -1,15 +1,16 @@
 """What the stages' Beam wiring shares: how bad rows leave, and how a stage learns of those before it."""
 
-from collections.abc import Callable
+import functools
 from dataclasses import dataclass, field
 from typing import Any
 
 import apache_beam as beam
 
-from .errors import BadRow, UsageError
+from .errors import UsageError
 from .manifest.survey import Survey
 from .record.schema import Schema
 from .record.serializer import Record
+from .runs import Run, Step, attempt, in_runs
 from .sample import Sample
 from .shard.job import Job
 
@@ -51,33 +52,20 @@ def upstream(collection: beam.PCollection) -> Context:
     return found
 
 
-def apply_step(
-    samples: beam.PCollection,
-    step: Callable[[Sample], Any],
-    gives: type = Sample,
-    rejected: Callable[[Sample], Any] = lambda sample: sample,
-) -> beam.PCollection:
-    """Map `step` over the good samples. One for which it raises BadRow is rejected."""
+def apply_step(samples: beam.PCollection, step: Step) -> beam.PCollection:
+    """Map `step` over the good samples. One for which it raises BadRow is rejected.
 
-    def guarded(sample: Any) -> Any:
-        if sample.rejection:
-            return rejected(sample)
-        try:
-            return step(sample)
-        except BadRow as fault:
-            return rejected(sample.reject(fault.reason, fault.detail))
-
-    return part_rejected(samples | "Step" >> beam.Map(guarded).with_output_types(gives), gives)
+    In `convert` no DoFn but ours follows. There the elements are runs of samples, in which bad rows keep their place.
+    They are recorded with their piece, which is what lets a finished piece be skipped on resume.
+    """
+    guarded = functools.partial(attempt, step)
+    if upstream(samples).job:
+        return samples | "Step" >> beam.FlatMap(lambda run: in_runs(map(guarded, run))).with_output_types(Run)
+    return part_rejected(samples | "Step" >> beam.Map(lambda sample: guarded(sample)).with_output_types(Sample))
 
 
 def part_rejected(mixed: beam.PCollection, type: type = Sample) -> beam.PCollection:
-    """Send bad rows to a tagged output, which is the result's `rejected`, so that a user's DoFn never meets one.
-
-    In `convert` no DoFn but ours follows. There they keep their place, and are recorded with their piece, which is
-    what lets a finished piece be skipped on resume.
-    """
-    if upstream(mixed).job:
-        return mixed
+    """Send bad rows to a tagged output, which is the result's `rejected`, so that a user's DoFn never meets one."""
     parts = mixed | "PartRejected" >> beam.Map(_route).with_outputs("rejected", main="good")
     good = parts.good
     good.element_type, good.rejected = type, parts.rejected
@@ -107,5 +95,5 @@ class _UnmeasuredCoder(beam.coders.Coder):
         return Any
 
 
-beam.coders.registry.register_coder(Sample, _UnmeasuredCoder)
-beam.coders.registry.register_coder(Record, _UnmeasuredCoder)
+for _element in (Sample, Record, Run):
+    beam.coders.registry.register_coder(_element, _UnmeasuredCoder)

@@ -9,7 +9,7 @@ from typing import Any
 import apache_beam as beam
 
 from .. import storage
-from ..checks import whole
+from ..runs import LONGEST_RUN, Run, in_runs
 from ..sample import Sample
 from ..shard.job import Job
 from ..shard.plan import Plan, Sharding
@@ -49,19 +49,21 @@ class ReadManifest(beam.PTransform):
         if not isinstance(source, Survey):
             source = survey_source(source, Reading(**options), wants_text=text, out=None, spool=self._spool)
         self.survey = source
-        sharding = Sharding(seed=whole("seed", seed, 0), shuffle=shuffle)
+        sharding = Sharding(seed=seed, shuffle=shuffle)
         self._plan = job.plan if job else Plan.in_small_pieces(source.splits, sharding)
 
     def expand(self, begin: Any) -> beam.PCollection:
+        read = beam.ParDo(_ReadFiles(self.survey.recipe, self._plan, self._job))
         samples = (
             begin
             | "Chunks" >> beam.Create(self.survey.spans).with_output_types(Any)
             | "ReadRows"
             >> beam.FlatMap(grouping.batches_by_piece, self._plan, self._spool).with_output_types(tuple[str, bytes])
             | "GroupIntoPieces" >> beam.GroupByKey()
-            | "ReadFiles" >> beam.ParDo(_ReadFiles(self.survey.recipe, self._plan, self._job)).with_output_types(Sample)
+            | "ReadFiles" >> read.with_output_types(Run if self._job else Sample)
         )
-        return part_rejected(annotate(samples, Context(survey=self.survey, job=self._job)))
+        annotate(samples, Context(survey=self.survey, job=self._job))
+        return samples if self._job else part_rejected(samples)
 
 
 class _ReadFiles(beam.DoFn):
@@ -71,13 +73,16 @@ class _ReadFiles(beam.DoFn):
     def start_bundle(self) -> None:
         self._receipts = Receipts(self._job.folders, self._job.repair) if self._job and self._job.has_past else None
 
-    def process(self, group: tuple[str, Iterable[bytes]]) -> Iterator[Sample]:
+    def process(self, group: tuple[str, Iterable[bytes]]) -> Iterator[Any]:
         piece, rows = self._plan.piece(group[0]), grouping.unpack(group[1])
         finished = self._receipts and self._receipts.find(piece)
         if finished and finished.stamp == combined_stamp(grouping.stamps(rows, piece, self._recipe)):
             return
         ROWS_READ.inc(len(rows))
-        yield from grouping.samples(rows, piece, self._recipe)
+        samples = grouping.samples(rows, piece, self._recipe)
+        # A run is weighed by its images alone.
+        longest = LONGEST_RUN if self._recipe.reads_only_images(piece.split) else 1
+        yield from in_runs(samples, longest) if self._job else samples
 
 
 def _temporary_folder() -> str:

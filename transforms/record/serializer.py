@@ -1,9 +1,10 @@
 """Samples to records."""
 
+import itertools
 import numbers
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,14 +12,15 @@ from ..errors import BadRow, UsageError
 from ..manifest.cells import CellType, as_int, as_name, no_label
 from ..manifest.rows import TEXT
 from ..manifest.survey import Survey
+from ..runs import Run
 from ..sample import Place, Rejection, Sample
 from . import protos
 from .charset import Charset
-from .fields import BARE, Field
+from .fields import BARE, Field, Stored, Values
 from .options import Writing, layouts_for, layouts_that
 from .schema import Feature, Schema
 
-# Names that the reader gives out itself, or that a layout uses as keys, beside those that start with "image/".
+# No column gets one of these names, one that starts with "image/", or one of its layout's keys.
 _TAKEN = frozenset({"image", "label", "mask", "filename", "image_shape", "img_shape", "label_text", "unpadded_label"})
 _DTYPES = {"int": "int64", "float": "float32", "text": "string", "bytes": "string", "array": ""}
 
@@ -42,8 +44,35 @@ class Record:
         return cls(b"", sample.split, sample.place, rejection=sample.rejection)
 
 
+class _Draft(NamedTuple):
+    """A record in the making."""
+
+    sample: Sample
+    values: Values
+    forms: tuple[Form, ...]
+    class_ids: tuple[int, ...]
+    fields: list[Field]  # The image's is the first.
+    stored: list[Stored]  # What the fields have given so far.
+
+
 def _feature(type: CellType) -> Feature:
     return Feature(_DTYPES[type.kind], (None,) if type.many else (), array=type.kind == "array")
+
+
+def _stored_names(columns: list[str], taken: frozenset[str]) -> dict[str, str]:
+    names: dict[str, str] = {}
+    for name in columns:
+        stored = f"column/{name}" if name in taken or name.startswith("image/") else name
+        while stored in names.values():
+            stored = f"column/{stored}"
+        names[name] = stored
+    return names
+
+
+def _charset_of(survey: Survey | None, null_id: int | None) -> Charset:
+    if not (survey and survey.characters):
+        raise UsageError("No image has a text. Name a --text-column, or put a .txt file beside each image.")
+    return Charset.of(survey.characters - {"\r"}, null_id)
 
 
 class Serializer:
@@ -76,19 +105,11 @@ class Serializer:
         types = {**(recipe.columns if recipe else {}), **columns}
         self.dropped = [] if layout.columns else list(types)
         self._known = {*types, *[TEXT] * layout.text}
-        self._names: dict[str, str] = {}
-        for name, type in types.items():
-            if layout.columns and not (layout.text and name == TEXT):
-                stored = f"column/{name}" if name in _TAKEN or name.startswith("image/") else name
-                while stored in features:
-                    stored = f"column/{stored}"
-                self._names[name], features[stored] = stored, _feature(type)
+        kept = [name for name in types if layout.columns and not (layout.text and name == TEXT)]
+        self._names = _stored_names(kept, _TAKEN | layout.own_keys(features))
+        features |= {stored: _feature(types[name]) for name, stored in self._names.items()}
 
-        charset = options.charset
-        if layout.text and not charset:
-            if not (survey and survey.characters):
-                raise UsageError("No image has a text. Name a --text-column, or put a .txt file beside each image.")
-            charset = Charset.of(survey.characters - {"\r"}, options.null_id)
+        charset = options.charset or (_charset_of(survey, options.null_id) if layout.text else None)
         self.schema = Schema(features, classes, charset, options.max_length, options.format, options.quality)
         self._check_targets()
         self._fields: dict[tuple[Any, ...], list[Field]] = {}
@@ -105,6 +126,22 @@ class Serializer:
             )
 
     def __call__(self, sample: Sample) -> Record:
+        """Raises BadRow."""
+        return self._finish(self._encode_image(self._draft(sample)))
+
+    def records(self, samples: Run) -> Run:
+        """One for each, in order, rejected or not. Each step is done for all before the next: see `runs`."""
+        results: list[Any] = [Record.of_rejected(sample) if sample.rejection else sample for sample in samples]
+        steps: list[Callable[[Any], Any]] = [self._draft, self._encode_image, self._finish]
+        for step, (i, sample) in itertools.product(steps, enumerate(samples)):
+            if not isinstance(results[i], Record):
+                try:
+                    results[i] = step(results[i])
+                except BadRow as fault:
+                    results[i] = Record.of_rejected(sample.reject(fault.reason, fault.detail))
+        return Run(results)
+
+    def _draft(self, sample: Sample) -> _Draft:
         picture, layout = sample.picture, self.layout
         if layout.dtypes is not None:
             if picture.origin.is_array:
@@ -121,16 +158,27 @@ class Serializer:
             if (wanted := self._expected.get(name)) and wanted != (dtype, len(shape)):
                 found = f"It is {dtype} of rank {len(shape)}, and most are {wanted[0]} of rank {wanted[1]}."
                 raise BadRow(f"{name} of another type", f"{found} Save all alike, or set --dtype for images.")
+        return _Draft(sample, values, tuple(forms), class_ids, self._fields_for(forms), [])
 
-        stored = [
-            (key, field.keys[key].kind, items)
-            for field in self._fields_for(forms)
-            for key, items in field.encode(values).items()
-        ]
-        data = stored[0][2][0] if stored[0][0] == BARE else protos.serialize_example(stored)
+    def _encode_image(self, draft: _Draft) -> _Draft:
+        draft.stored.append(draft.fields[0].encode(draft.values))
+        return draft
+
+    def _finish(self, draft: _Draft) -> Record:
+        sample, values, forms, class_ids, fields, stored = draft
+        stored += [field.encode(values) for field in fields[1:]]
+        data = (
+            stored[0][BARE][0]
+            if BARE in stored[0]
+            else protos.serialize_example(
+                (key, field.keys[key].kind, items)
+                for field, entries in zip(fields, stored, strict=True)
+                for key, items in entries.items()
+            )
+        )
         if len(data) >= 2**31:
             raise BadRow("record too large", "TensorFlow reads records of up to 2 GB. Add --resize.")
-        return Record(data, sample.split, sample.place, tuple(forms), class_ids, frozenset(picture.changes()))
+        return Record(data, sample.split, sample.place, forms, class_ids, frozenset(sample.picture.changes()))
 
     def _fields_for(self, forms: list[Form]) -> list[Field]:
         """Fields depend on dtypes and ranks, and on whether this row's split has labels and masks."""

@@ -9,7 +9,8 @@ from ..checks import choice
 from ..errors import UsageError
 from ..manifest.cells import CellType
 from ..manifest.classes import read_classes
-from ..wiring import Context, annotate, apply_step, upstream
+from ..runs import Run
+from ..wiring import Context, annotate, part_rejected, upstream
 from .options import Writing
 from .serializer import Record, Serializer
 
@@ -46,7 +47,11 @@ class SerializeExamples(beam.PTransform):
         context = upstream(samples)
         expected = context.job.plan.expected if context.job else {}
         serializer = Serializer(self.options, context.survey, self._label, self._classes, self._columns, expected)
-        records = apply_step(samples, serializer, Record, rejected=Record.of_rejected)
-        # Beam's own sink takes nothing but plain bytes. WriteDataset finds the rest through the annotation.
-        data = records | "Bytes" >> beam.Map(lambda record: record.data).with_output_types(bytes)
+        if context.job:
+            records = data = samples | "Step" >> beam.Map(serializer.records).with_output_types(Run)
+        else:
+            one = beam.Map(lambda sample: serializer.records(Run([sample]))[0]).with_output_types(Record)
+            records = part_rejected(samples | "Step" >> one, Record)
+            # Beam's own sink takes nothing but plain bytes. WriteDataset finds the rest through the annotation.
+            data = records | "Bytes" >> beam.Map(lambda record: record.data).with_output_types(bytes)
         return annotate(data, Context(records=records, layout=self.options.layout, schema=serializer.schema))

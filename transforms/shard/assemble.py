@@ -13,7 +13,7 @@ from ..errors import ConversionError
 from .folders import Folders
 from .index import Index
 from .plan import Sharding
-from .receipts import PIECE_RECEIPT, PieceReceipt, Receipts, ShardReceipt, combined_stamp
+from .receipts import PIECE_RECEIPT, SHARD_RECEIPT, PieceReceipt, Receipts, ShardReceipt, combined_stamp
 
 _BLOCK = 1 << 20
 
@@ -29,7 +29,6 @@ class Written(NamedTuple):
 
     name: str
     split: str
-    records: int
     size: int
 
 
@@ -60,7 +59,7 @@ def assemble(shard: Shard, folders: Folders, compression: str, repair: bool) -> 
         whole = ShardReceipt(first.file, first.size, first.sha256, first.index, pieces)
     else:
         whole = _join(shard, pieces, folders, compression)
-    store.write_json(f"{folders.work}/{shard.key}.shard.json", whole.to_json())
+    store.write_json(f"{folders.work}/{shard.key}{SHARD_RECEIPT}", whole.to_json())
     for piece in loose.values():
         store.delete(f"{folders.work}/{piece.name}{PIECE_RECEIPT}")
         if piece.size and piece.file != whole.file:

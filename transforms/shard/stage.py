@@ -11,6 +11,7 @@ from .. import beam_private, storage
 from ..errors import ConversionError, UsageError
 from ..manifest.options import check_split_name
 from ..record.serializer import Record
+from ..runs import Run
 from ..sample import Rejection
 from ..wiring import ROWS_REJECTED, ROWS_WRITTEN, upstream
 from . import journal
@@ -114,23 +115,23 @@ class _Write(beam.DoFn):
         writer.finish()
         ROWS_WRITTEN.inc(writer.tally.records)
         ROWS_REJECTED.inc(len(writer.rejections))
-        return 0, Written(writer.name, split, writer.tally.records, writer.size)
+        return 0, Written(writer.name, split, writer.size)
 
 
 class _WritePlanned(_Write):
     """A piece's rows arrive together and in order, because every runner fuses the steps since the grouping."""
 
-    def process(self, record: Record) -> Iterator[tuple[int, Written]]:
-        assert record.place and self._to.job
-        _, piece, position, _ = record.place
+    def process(self, records: Run) -> Iterator[tuple[int, Written]]:
+        assert self._to.job
+        _, piece, position, _ = records[0].place
         if not (writer := self._open.get(piece.split)):
-            writer = self._start(
-                piece.split, piece.name, self._to.job.plan.splits[piece.split].pieces(piece.shard) == 1
-            )
+            alone = self._to.job.plan.splits[piece.split].pieces(piece.shard) == 1
+            writer = self._start(piece.split, piece.name, alone)
         if position != writer.rows:
             raise _out_of_order()
-        writer.add(record)
-        if position + 1 == piece.rows:
+        for record in records:
+            writer.add(record)
+        if writer.rows == piece.rows:
             yield self._finish(piece.split)
 
     def finish_bundle(self) -> None:
