@@ -15,6 +15,7 @@ from .transforms import storage
 from .transforms.errors import ConversionError, TooManyRejected, UsageError
 from .transforms.manifest.sources import survey_source
 from .transforms.manifest.survey import Survey
+from .transforms.record.schema import Schema
 from .transforms.record.serializer import Serializer
 from .transforms.shard.folders import METADATA, REJECTED, Folders
 from .transforms.shard.job import Job
@@ -57,8 +58,8 @@ def convert(source: Any, out: Any, **options: Any) -> Summary:
 
 
 def _convert(source: Any, folders: Folders, options: Options, runner: runners.Runner) -> Summary:
-    survey = _survey(source, folders.out, folders.spool, options, runner)
-    job = begin(folders, survey, options, lambda: make_plan(survey, options, runner.workers)[0])
+    survey, schema = _survey(source, folders.out, folders.spool, options, runner)
+    job = begin(folders, survey, schema, options, lambda: make_plan(survey, options, runner.workers)[0])
     before = folders.store.stat(folders.path(METADATA))
     runner.run(survey, job, Progress(job, options.running.quiet))
     if not (info := find_info(folders.out, folders.store)):
@@ -70,15 +71,15 @@ def _convert(source: Any, folders: Folders, options: Options, runner: runners.Ru
 def _rehearse(source: Any, folders: Folders, options: Options, runner: runners.Runner) -> Summary:
     """Everything but the writing."""
     with tempfile.TemporaryDirectory(prefix="imgshard-") as spool:
-        survey = _survey(source, folders.out, spool, options, runner)
+        survey, schema = _survey(source, folders.out, spool, options, runner)
         plan, trials = make_plan(survey, options, runner.workers)
         if runner.only_builds:
             job = Job(folders, plan, identity_of(survey, options))
             runner.run(survey, job, Progress(job, quiet=True))
-    return forecast(folders.out, survey, options, plan, trials, runner.workers or usable_cores())
+    return forecast(folders.out, survey, schema, options, plan, trials, runner.workers or usable_cores())
 
 
-def _survey(source: Any, out: str, spool: str, options: Options, runner: runners.Runner) -> Survey:
+def _survey(source: Any, out: str, spool: str, options: Options, runner: runners.Runner) -> tuple[Survey, Schema]:
     layout = options.writing.spec
     survey = survey_source(source, options.reading, wants_text=layout.text, out=out, spool=spool)
     runner.check_paths(*(storage.join(row.root, row.image) for row in survey.rows_with_paths()))
@@ -90,4 +91,4 @@ def _survey(source: Any, out: str, spool: str, options: Options, runner: runners
         console.warn(f"The {layout.name} layout has no room for the columns {dropped}. Use tensor-example for them.")
     if (charset := serializer.schema.charset) and charset.has_gaps:
         console.warn("The charset's ids have gaps. Attention OCR counts its lines, and needs ids without any.")
-    return survey
+    return survey, serializer.schema

@@ -11,13 +11,14 @@ from .options import Options, differences
 from .transforms import storage
 from .transforms.errors import UsageError
 from .transforms.manifest.survey import Survey
-from .transforms.record.serializer import Serializer
+from .transforms.record.schema import Schema
 from .transforms.shard.folders import REJECTED, STATE, Folders
 from .transforms.shard.job import Job
 from .transforms.shard.journal import finish_swap
-from .transforms.shard.metadata import find_info
+from .transforms.shard.metadata import DatasetInfo, find_info
 from .transforms.shard.ownership import check_room, likely_side_files
 from .transforms.shard.plan import Plan
+from .transforms.shard.receipts import PIECE_RECEIPT, SHARD_RECEIPT
 from .transforms.storage.base import cannot_write
 
 _LOCK_PATIENCE = 1.5  # Seconds. The workers of a killed run need a moment to notice and let go.
@@ -78,29 +79,30 @@ def identity_of(survey: Survey, options: Options) -> dict[str, Any]:
     return {"options": options.to_json(), "source": {"rows": survey.rows, "digest": survey.digest}}
 
 
-def begin(folders: Folders, survey: Survey, options: Options, new_plan: Callable[[], Plan]) -> Job:
-    """Nothing in OUT is touched before the run is known to be welcome, except to finish a commit."""
+def begin(folders: Folders, survey: Survey, schema: Schema, options: Options, new_plan: Callable[[], Plan]) -> Job:
+    """Nothing in OUT is touched before the run is known to be welcome, except to finish a commit.
+
+    OUT holds                  This run
+    this job, finished         repairs it, unless --overwrite asks for a new one
+    this job, unfinished       resumes it
+    another job's results      is refused, unless --overwrite lets it start afresh
+    nothing worth keeping      starts afresh
+    """
     store, identity, overwrite = folders.store, identity_of(survey, options), options.running.overwrite
     just_committed = finish_swap(folders)
     info = find_info(folders.out, store)
     done, work = (folders.state(f"{place}/job.json") for place in (Folders.DONE, Folders.WORK))
-    has_pieces = any(name.endswith((".piece.json", ".shard.json")) for name in store.names(folders.work))
-
+    has_pieces = any(name.endswith((PIECE_RECEIPT, SHARD_RECEIPT)) for name in store.names(folders.work))
     if not overwrite:
-        if info and not info.options:
-            raise UsageError(f"{folders.out} holds the dataset of another pipeline. Add --overwrite to replace it.")
-        earlier = vars(info) if info else work if work and has_pieces else done
-        if earlier and (found := _differences(earlier, identity)):
-            raise UsageError(
-                f"{folders.out} holds {'a' if info else 'an unfinished'} dataset made differently: {'; '.join(found)}. "
-                "Add --overwrite to replace it, or use another OUT."
-            )
-    schema = Serializer(options.writing, survey).schema
+        _refuse_another_job(folders.out, identity, info, work if work and has_pieces else done)
     check_room(folders, survey.splits, likely_side_files(options.writing.layout, schema, options.sharding.compression))
 
-    repair = bool(done) and not _differences(done, identity) and (just_committed or not overwrite)
+    def is_this_job(job: dict[str, Any] | None) -> bool:
+        return bool(job and not _differences(job, identity))
+
+    repair = is_this_job(done) and (just_committed or not overwrite)
     # A repair writes no job.json. So work without one is a repair's, and any other must be of this very job.
-    resume = (work == done or not work) if repair else bool(work) and not _differences(work, identity)
+    resume = (work == done or not work) if repair else is_this_job(work)
     plan = Plan.from_json((done if repair else work)["plan"]) if repair or resume else new_plan()
     # A dataset is not given up for a much worse one, as when the disk with its images is not mounted.
     limit = None
@@ -117,6 +119,18 @@ def begin(folders: Folders, survey: Survey, options: Options, new_plan: Callable
     if not (repair or resume):
         store.write_json(f"{folders.work}/job.json", job.to_json())
     return job
+
+
+def _refuse_another_job(out: str, identity: dict[str, Any], info: DatasetInfo | None, job: Any) -> None:
+    """A finished dataset speaks for itself. Without one, `job` is what an earlier run set out to do."""
+    if info and not info.options:
+        raise UsageError(f"{out} holds the dataset of another pipeline. Add --overwrite to replace it.")
+    earlier = {"options": info.options, "source": info.source} if info else job
+    if earlier and (found := _differences(earlier, identity)):
+        raise UsageError(
+            f"{out} holds {'a' if info else 'an unfinished'} dataset made differently: {'; '.join(found)}. "
+            "Add --overwrite to replace it, or use another OUT."
+        )
 
 
 def _differences(before: dict[str, Any], now: dict[str, Any]) -> list[str]:

@@ -10,13 +10,12 @@ from .options import Options
 from .planning import Trial
 from .transforms.manifest.survey import Survey
 from .transforms.record.schema import Schema
-from .transforms.record.serializer import Serializer
 from .transforms.shard.folders import REJECTED
 from .transforms.shard.metadata import DatasetInfo
 from .transforms.shard.plan import Plan
 from .transforms.shard.side_files import printable
 
-_START_SECONDS = 2  # Importing Beam and building the graph.
+_START_SECONDS = 1.5  # Importing Beam and building the graph.
 
 
 @dataclass
@@ -97,7 +96,9 @@ def outcome(info: DatasetInfo, survey: Survey, unchanged: bool) -> Summary:
     )
 
 
-def forecast(out: str, survey: Survey, options: Options, plan: Plan, trials: dict[str, Trial], cores: int) -> Summary:
+def forecast(
+    out: str, survey: Survey, schema: Schema, options: Options, plan: Plan, trials: dict[str, Trial], cores: int
+) -> Summary:
     reasons = collections.Counter(survey.problems)
     size = seconds = 0.0
     for split, trial in trials.items():
@@ -105,7 +106,6 @@ def forecast(out: str, survey: Survey, options: Options, plan: Plan, trials: dic
         reasons.update({reason: round(trial.scaled(count, rows)) for reason, count in trial.reasons.items()})
         size += trial.size(rows)
         seconds += trial.scaled(trial.seconds, rows)
-    schema = Serializer(options.writing, survey).schema
     rejected = min(survey.rows, reasons.total())
     return Summary(
         out=out,

@@ -13,9 +13,9 @@ from .assemble import Shard
 from .describe import describe
 from .folders import METADATA, REJECTED, STATE, Folders, index_name, shard_name
 from .job import Destination
-from .metadata import ShardInfo
+from .metadata import DatasetInfo, ShardInfo
 from .ownership import OWNED, check_room, owned
-from .receipts import Receipts, ShardReceipt
+from .receipts import SHARD_RECEIPT, Receipts, ShardReceipt
 from .side_files import rejected_csv, side_files
 from .tally import Tally
 
@@ -29,54 +29,80 @@ def commit(shards: list[Shard], rejections: list[Rejection], to: Destination) ->
     if not store.names(folders.work) and _is_whole(folders):
         return  # A retry of a commit that went through, or a rerun that found nothing to do.
 
-    receipts = Receipts(folders, to.repair)
-    tallies: dict[str, Tally] = collections.defaultdict(Tally)
-    infos: dict[str, list[ShardInfo]] = collections.defaultdict(list)
-    kept: list[tuple[Shard, ShardReceipt]] = []
-    rejections = list(rejections)
-    for shard in shards:
-        if (receipt := receipts.shard(shard.key)) is None:
-            raise ConversionError(f"The shard {shard.key} has gone from {folders.out}. Run the same command again.")
-        before = tallies[shard.split].records
-        for piece in receipt.pieces:
-            tallies[shard.split].add(Tally.from_json(piece.tally))
-            rejections += itertools.starmap(Rejection, piece.rejections)
-        if receipt.size:
-            records = tallies[shard.split].records - before
-            infos[shard.split].append(ShardInfo(receipt.file, records, receipt.size, receipt.sha256))
-        kept.append((shard, dataclasses.replace(receipt, pieces=[])))  # The pieces of all shards may not fit memory.
-    _refuse_if_too_bad(sum(tally.records for tally in tallies.values()), rejections, to)
-
-    names = {}
-    for split, members in infos.items():
-        for number, info in enumerate(members):
-            names[info.file] = shard_name(split, number, len(members), to.compression)
-            members[number] = dataclasses.replace(info, file=names[info.file])
-    texts = {REJECTED: rejected_csv(rejections)} if rejections else {}
-    dataset = describe({name: (tallies[name], infos[name]) for name in sorted(infos)}, rejections, to)
-    texts |= side_files(dataset)
-    indexes = [index_name(names[receipt.file]) for _, receipt in kept if receipt.index]
-    dataset = dataclasses.replace(dataset, files=sorted([*texts, *indexes]))
+    found = _Found(shards, rejections, to)
+    _refuse_if_too_bad(sum(tally.records for tally in found.tallies.values()), found.rejections, to)
+    names = found.final_names()
+    dataset, texts = _described(found, names, to)
     check_room(folders, dataset.splits, texts)
-    texts[METADATA] = dataset.to_text()
-
-    moves: dict[str, str] = {}
-    for staged in journal.for_each(lambda pair: _stage_shard(pair[0], pair[1], names, to), kept, folders):
-        moves |= staged
     current = {METADATA, *dataset.files, *names.values()}
+
+    moves: dict[str, str] = {}  # From each final name to the staged file that is to have it.
+    for staged in journal.for_each(lambda pair: _stage_shard(pair[0], pair[1], names, to), found.shards, folders):
+        moves |= staged
+    moves |= _stage_texts({**texts, METADATA: dataset.to_text()}, current, to)
+
+    old = owned(folders) | {f"{Folders.DONE}/{name}" for name in store.names(f"{folders.out}/{Folders.DONE}")}
+    staying = (current | {f"{Folders.DONE}/{shard.key}{SHARD_RECEIPT}" for shard in shards}) - moves.keys()
+    journal.swap(folders, old - staying if to.job else old, moves)
+
+
+class _Found:
+    """What the receipts of all shards add up to."""
+
+    def __init__(self, shards: list[Shard], rejections: list[Rejection], to: Destination) -> None:
+        self.rejections, self._compression = list(rejections), to.compression
+        self.tallies: dict[str, Tally] = collections.defaultdict(Tally)
+        self.filled: dict[str, list[ShardInfo]] = collections.defaultdict(list)  # By split, where they lie now.
+        self.shards: list[tuple[Shard, ShardReceipt]] = []
+        receipts = Receipts(to.folders, to.repair)
+        for shard in shards:
+            if (receipt := receipts.shard(shard.key)) is None:
+                gone = f"The shard {shard.key} has gone from {to.folders.out}"
+                raise ConversionError(f"{gone}. Run the same command again.")
+            self._add(shard, receipt)
+
+    def _add(self, shard: Shard, receipt: ShardReceipt) -> None:
+        for piece in receipt.pieces:
+            self.tallies[shard.split].add(Tally.from_json(piece.tally))
+            self.rejections += itertools.starmap(Rejection, piece.rejections)
+        if receipt.size:
+            records = sum(piece.tally["records"] for piece in receipt.pieces)
+            self.filled[shard.split].append(ShardInfo(receipt.file, records, receipt.size, receipt.sha256))
+        self.shards.append((shard, dataclasses.replace(receipt, pieces=[])))  # All pieces may not fit in memory.
+
+    def final_names(self) -> dict[str, str]:
+        """By present name. Empty shards are dropped, and the rest numbered."""
+        return {
+            info.file: shard_name(split, number, len(infos), self._compression)
+            for split, infos in self.filled.items()
+            for number, info in enumerate(infos)
+        }
+
+
+def _described(found: _Found, names: dict[str, str], to: Destination) -> tuple[DatasetInfo, dict[str, str]]:
+    """What dataset.json is to say, and the texts of the files beside it."""
+    splits = {
+        split: (found.tallies[split], [dataclasses.replace(info, file=names[info.file]) for info in infos])
+        for split, infos in sorted(found.filled.items())
+    }
+    dataset = describe(splits, found.rejections, to)
+    texts = ({REJECTED: rejected_csv(found.rejections)} if found.rejections else {}) | side_files(dataset)
+    indexes = [index_name(names[receipt.file]) for _, receipt in found.shards if receipt.index]
+    return dataclasses.replace(dataset, files=sorted([*texts, *indexes])), texts
+
+
+def _stage_texts(texts: dict[str, str], current: set[str], to: Destination) -> dict[str, str]:
+    """The moves that put `texts` in place, with the list of our files and the job for later repairs."""
+    folders = to.folders
     documents: dict[str, Any] = {OWNED: sorted(current)}
     if to.job:
         documents[f"{Folders.DONE}/job.json"] = to.job.to_json()
-    for name in [*documents, *texts]:
-        moves[name] = f"{_STAGING}/{name.rpartition('/')[2]}"
-        if name in texts:
-            store.write(folders.path(moves[name]), texts[name].encode(errors="backslashreplace"))
-        else:
-            store.write_json(folders.path(moves[name]), documents[name])
-
-    old = owned(folders) | {f"{Folders.DONE}/{name}" for name in store.names(f"{folders.out}/{Folders.DONE}")}
-    staying = (current | {f"{Folders.DONE}/{shard.key}.shard.json" for shard in shards}) - moves.keys()
-    journal.swap(folders, old - staying if to.job else old, moves)
+    moves = {name: f"{_STAGING}/{name.rpartition('/')[2]}" for name in [*documents, *texts]}
+    for name, document in documents.items():
+        folders.store.write_json(folders.path(moves[name]), document)
+    for name, text in texts.items():
+        folders.store.write(folders.path(moves[name]), text.encode(errors="backslashreplace"))
+    return moves
 
 
 def _is_whole(folders: Folders) -> bool:
@@ -95,7 +121,7 @@ def _stage_shard(shard: Shard, receipt: ShardReceipt, names: dict[str, str], to:
             moves[new] = f"{_STAGING}/{new.rpartition('/')[2]}"
             with store.open(folders.path(old)) as source, store.create(folders.path(moves[new])) as target:
                 shutil.copyfileobj(source, target, 1 << 20)
-    name = f"{shard.key}.shard.json"
+    name = f"{shard.key}{SHARD_RECEIPT}"
     if to.job and (moves or store.stat(f"{folders.work}/{name}")):
         whole = Receipts(folders, to.repair).shard(shard.key)
         assert whole
