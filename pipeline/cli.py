@@ -13,10 +13,15 @@ from .arguments import command_parser
 from .machine import tune_memory
 from .transforms.errors import ImgshardError, TooManyRejected
 
+# Beam imports these if it can, which is a quarter of its time to load. A local conversion uses none of them.
+_UNUSED_BY_BEAM = ("absl", "bson", "apache_beam.io.gcp.bigquery")
+
 
 def run() -> NoReturn:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Every core has a worker of its own.
     tune_memory()
+    if sys.argv[1:2] == ["convert"] and not any(word.startswith("--runner") for word in sys.argv):
+        sys.modules.update(dict.fromkeys(_UNUSED_BY_BEAM))  # type: ignore[arg-type]
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:

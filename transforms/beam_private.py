@@ -53,7 +53,7 @@ class Channel(Protocol):
 
 
 class Pool(Protocol):
-    def borrow(self) -> contextlib.AbstractContextManager[Channel]: ...
+    def borrow(self, weight: int) -> contextlib.AbstractContextManager[Channel]: ...
 
 
 class _PoolInfo(fn_runner.ExtendedProvisionInfo):
@@ -90,7 +90,7 @@ class _PooledHandler(worker_handlers.EmbeddedWorkerHandler):
         response = fn_api.InstructionResponse(instruction_id=name)
         if any(getattr(element, "data", None) or getattr(element, "timers", None) for element in inputs):
             descriptor = self._descriptors[request.process_bundle.process_bundle_descriptor_id]
-            with self.provision_info.pool.borrow() as worker:
+            with self.provision_info.pool.borrow(sum(element.ByteSize() for element in inputs)) as worker:
                 worker.send([request.SerializeToString(), descriptor.SerializeToString(), _pack(inputs)])
                 while (message := worker.recv())[0] != "done":
                     worker.send(self._serve_state(*message))

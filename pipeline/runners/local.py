@@ -36,6 +36,16 @@ class _SelfStarting(PooledEngine):
             return super().run_pipeline(pipeline, options)
 
 
+class _KeptViews(PipelineOptions):
+    """Beam builds an argument parser for each view of its options, and asks for hundreds while it builds a graph."""
+
+    def view_as(self, cls: type) -> Any:
+        views = self.__dict__.setdefault("views", {})
+        if cls not in views:
+            views[cls] = super().view_as(cls)
+        return views[cls]
+
+
 class LocalRunner(Runner):
     workers: int
 
@@ -49,4 +59,4 @@ class LocalRunner(Runner):
         count = min(self.workers, sum(map(len, job.plan.shards()))) if worth_it else 1
         workers = stack.enter_context(Workers(count)) if count > 1 else None
         self.beam.view_as(DirectOptions).direct_running_mode = "in_memory"  # The other modes start gRPC servers.
-        return beam.Pipeline(PooledEngine(workers, count * _BUNDLES_PER_WORKER), self.beam)
+        return beam.Pipeline(PooledEngine(workers, count * _BUNDLES_PER_WORKER), self.beam.view_as(_KeptViews))

@@ -1,13 +1,16 @@
 """Worker processes on this machine, each at the other end of a Unix socket pair."""
 
 import contextlib
+import heapq
+import itertools
 import multiprocessing
 import os
-import queue
 import signal
 import sys
+import threading
 import traceback
 from collections.abc import Iterator
+from concurrent.futures import Future
 from multiprocessing.connection import Connection
 from typing import Any, NoReturn
 
@@ -17,6 +20,31 @@ from ..transforms.errors import ConversionError
 from .spawning import spawn
 
 
+class HeaviestFirst:
+    """A queue of idle workers, for which the heaviest task waits least. So no long one is left to run alone."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._idle: list[Any] = []
+        self._waiting: list[tuple[int, int, Future[Any]]] = []
+        self._arrivals = itertools.count()
+
+    def get(self, weight: int) -> Any:
+        with self._lock:
+            if self._idle:
+                return self._idle.pop()
+            turn: Future[Any] = Future()
+            heapq.heappush(self._waiting, (-weight, next(self._arrivals), turn))
+        return turn.result()
+
+    def put(self, worker: Any) -> None:
+        with self._lock:
+            if self._waiting:
+                heapq.heappop(self._waiting)[-1].set_result(worker)
+            else:
+                self._idle.append(worker)
+
+
 class Workers:
     """Running while entered. After one failure no more work is given out."""
 
@@ -24,7 +52,7 @@ class Workers:
         self._count = count
 
     def __enter__(self) -> "Workers":
-        self._idle: queue.SimpleQueue[Connection] = queue.SimpleQueue()
+        self._idle = HeaviestFirst()
         self._processes: dict[Connection, Any] = {}
         self._failure: BaseException | None = None
         # Workers inherit the mask, so Ctrl-C reaches the driver alone, and it ends them.
@@ -40,8 +68,8 @@ class Workers:
         return self
 
     @contextlib.contextmanager
-    def borrow(self) -> Iterator[Connection]:
-        channel = self._idle.get()
+    def borrow(self, weight: int = 0) -> Iterator[Connection]:
+        channel = self._idle.get(weight)
         try:
             if not self._failure:
                 yield channel

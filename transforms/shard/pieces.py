@@ -18,6 +18,7 @@ from .index import Index
 from .receipts import PIECE_RECEIPT, PieceReceipt, combined_stamp
 from .tally import Tally
 
+_LET_GO_BYTES = 1 << 23
 _GZIP_LEVEL = 4  # Within a few percent of the default's size on pixels, in half its time.
 
 
@@ -34,7 +35,7 @@ class PieceWriter:
     ) -> None:
         """`alone` says that the piece is a whole shard."""
         self.name, self.size = name, 0
-        self._folders, self._frame = folders, frame
+        self._folders, self._frame, self._alone = folders, frame, alone
         self._file_name = f"{Folders.WORK}/{name}.piece"
         self._compressor = gzip_compressor() if compression == "gzip" else None
         self._stack = contextlib.ExitStack()
@@ -85,6 +86,8 @@ class PieceWriter:
             self._digest.update(data)
         if self._index:
             self._index.feed(data)
+        if self._alone and self.size % _LET_GO_BYTES < len(data):  # Any other piece is soon read again, to be joined.
+            self._folders.store.let_go(self._file)
 
     def abandon(self, cause: BaseException) -> None:
         with contextlib.suppress(Exception):

@@ -13,7 +13,7 @@ from ..errors import UsageError
 from ..sample import Piece
 
 _FEWEST_PIECE_ROWS = 8
-_MOST_PIECES_JOINED = 16
+_MOST_PIECES_JOINED = 40  # A shard that stands for more would lose too much work to an interruption.
 
 
 @dataclass(frozen=True)
@@ -109,10 +109,12 @@ class Plan:
         plan, each = self.splits[split], self.splits[split].pieces_per_shard
         if self.seed is not None:
             indices = permute(indices, plan.rows, f"{self.seed}/{split}")
+        # Pieces are numbered through the whole split here, as if all belonged to shard 0.
         pieces = indices * (plan.shards * each) // plan.rows
-        pieces = np.where(pieces < plan.uncut * each, pieces // each * each, pieces)
-        names = {index: self._piece(split, *divmod(index, each)).name for index in np.unique(pieces).tolist()}
-        return zip(map(names.__getitem__, pieces.tolist()), (indices - plan.first_row(0, pieces)).tolist(), strict=True)
+        pieces = np.where(pieces < plan.uncut * each, pieces // each * each, pieces)  # An uncut shard is its first.
+        positions = indices - plan.first_row(0, pieces)
+        names = {index: self._piece(split, *divmod(index, each)).name for index in set(pieces.tolist())}
+        return zip(map(names.__getitem__, pieces.tolist()), positions.tolist(), strict=True)
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
