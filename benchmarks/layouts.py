@@ -8,7 +8,7 @@ import imgshard
 
 import workloads
 from measuring import OUT, alternate, checked, convert, header, row
-from reading import seconds_to_read
+from reading import timer
 
 ROWS = 4_000
 
@@ -19,6 +19,6 @@ def main(settings: Namespace) -> None:
         command = convert(workloads.imagenet(ROWS), "--size", "224x224", "--layout", *layout.split())
         written = alternate({layout: functools.partial(checked, command, ROWS)}, settings.runs)[layout]
         dataset = imgshard.load(OUT, batch_size=32, as_supervised=True)
-        read = statistics.median(seconds_to_read(dataset, ROWS) for _ in range(settings.runs))
+        read = statistics.median(timer(dataset, ROWS)() for _ in range(settings.runs))
         size = imgshard.info(OUT).splits["train"].bytes / ROWS
         row(f"`{layout}`", f"{size:,.0f}", f"{ROWS / written.seconds:,.0f}", f"{ROWS / read:,.0f}")

@@ -28,14 +28,18 @@ SPECS = {
 }
 
 
-def seconds_to_read(batches: Any, rows: int) -> float:
-    """One pass inside TensorFlow, as in `Model.fit`, so that Python's loop is not what is measured."""
+def timer(batches: Any, rows: int) -> Callable[[], float]:
+    """The seconds of one pass inside TensorFlow, as in `Model.fit`, so that Python's loop is not what is measured."""
     count = tf.function(lambda: batches.reduce(0, lambda total, batch: total + tf.shape(tf.nest.flatten(batch)[0])[0]))
     count = count.get_concrete_function()
-    start = time.perf_counter()
-    if (found := int(count())) != rows:
-        sys.exit(f"Read {found} records of {rows}.")
-    return time.perf_counter() - start
+
+    def seconds() -> float:
+        start = time.perf_counter()
+        if (found := int(count())) != rows:
+            sys.exit(f"Read {found} records of {rows}.")
+        return time.perf_counter() - start
+
+    return seconds
 
 
 def decoder(side: int) -> Callable[[Any], Any]:
@@ -82,20 +86,27 @@ def in_batches(layout: str, side: int) -> Callable[[Any], Any]:
 
 
 def by_hand(layout: str, side: int) -> dict[str, Any]:
-    """One by one or in batches, with a parallel map or without, and with three ways to read the files."""
+    """One by one, a batch at a time or several; with three settings of the map, and three ways to read the files."""
     files, pipelines = sorted(glob.glob(f"{OUT}/train*")), {}
-    for calls, reading in itertools.product((None, AUTO), ({}, {"buffer_size": 0}, {"num_parallel_reads": AUTO})):
+    for calls, reading in itertools.product((None, AUTO, 8), ({}, {"buffer_size": 0}, {"num_parallel_reads": AUTO})):
         records, name = tf.data.TFRecordDataset(files, **reading), f"{calls} {reading}"
         pipelines[f"one by one {name}"] = records.map(one_by_one(layout, side), calls).batch(BATCH).prefetch(AUTO)
         pipelines[f"in batches {name}"] = records.batch(BATCH).map(in_batches(layout, side), calls).prefetch(AUTO)
+        for count in (8, 16) if side < 64 else ():  # Several batches of large records are far slower.
+            several = records.batch(count * BATCH).map(in_batches(layout, side), calls)
+            pipelines[f"{count} batches {name}"] = several.rebatch(BATCH).prefetch(AUTO)
     return pipelines
 
 
-def medians(pipelines: dict[str, Any], rows: int, runs: int) -> dict[str, float]:
-    """Records a second."""
-    orders = [random.sample(list(pipelines), len(pipelines)) for _ in range(runs)]  # Each leaves the heap to the next.
-    rounds = [{name: seconds_to_read(pipelines[name], rows) for name in order} for order in orders]
-    return {name: rows / statistics.median(each[name] for each in rounds) for name in pipelines}
+def race(pipelines: dict[str, Any], rows: int, count: int) -> list[dict[str, float]]:
+    """Records a second, in `count` rounds. Their order is shuffled, since each pass leaves its heap to the next."""
+    timers = [(name, timer(batches, rows)) for name, batches in pipelines.items()]
+    return [{name: rows / seconds() for name, seconds in random.sample(timers, len(timers))} for _ in range(count)]
+
+
+def ratio(rounds: list[dict[str, float]], rival: str) -> float:
+    """Taken within each round, because the machine's speed drifts between rounds."""
+    return statistics.median(each["load"] / each[rival] for each in rounds)
 
 
 def main(settings: Namespace) -> None:
@@ -107,21 +118,23 @@ def main(settings: Namespace) -> None:
             rows = most // 4 if layout in ("encoded", "fsns") else most
             checked(convert(make(rows), "--size", f"{side}x{side}", "--layout", layout), rows)
             if layout == "tensor":
-                bare = fastest(_bare_tensors(side), rows, 1)
-            # The two best run again, or the luckiest of many runs would pass for the best pipeline.
-            finalists = fastest(by_hand(layout, side), rows, 2)
+                (bare,) = fastest(_bare_tensors(side), rows, keep=1, passes=3).values()
+            # Choosing and measuring use different passes, or the luckiest pipeline would pass for the best.
+            best = fastest(fastest(by_hand(layout, side), rows, keep=4, passes=1), rows, keep=1, passes=9)
             ours = imgshard.load(OUT, batch_size=BATCH, as_supervised=True)
-            rivals = finalists | (bare if rows == most else {})
-            rates = medians(rivals | {"load": ours}, rows, 5 * settings.runs)
-            best, load = max(rates[name] for name in finalists), rates["load"]
-            figures = (f"{number:,.0f}" for number in (imgshard.info(OUT).splits["train"].bytes / rows, load, best))
-            against_bare = "".join(f"{load / rates[name]:.2f}x" for name in bare if name in rates)
-            row(f"{side}x{side}", f"`{layout}`", *figures, f"**{load / best:.2f}x**", against_bare)
+            rounds = race({"load": ours, "best": best.popitem()[1]}, rows, 15 * settings.runs)
+            rates = (statistics.median(each[name] for each in rounds) for name in ("load", "best"))
+            figures = (f"{number:,.0f}" for number in (imgshard.info(OUT).splits["train"].bytes / rows, *rates))
+            against_bare = ""
+            if rows == most:
+                against_bare = f"{ratio(race({'load': ours, 'bare': bare}, rows, 5 * settings.runs), 'bare'):.2f}x"
+            row(f"{side}x{side}", f"`{layout}`", *figures, f"**{ratio(rounds, 'best'):.2f}x**", against_bare)
 
 
-def fastest(pipelines: dict[str, Any], rows: int, count: int) -> dict[str, Any]:
-    rates = medians(pipelines, rows, 1)
-    return {name: pipelines[name] for name in sorted(rates, key=rates.__getitem__)[-count:]}
+def fastest(pipelines: dict[str, Any], rows: int, keep: int, passes: int) -> dict[str, Any]:
+    rounds = race(pipelines, rows, passes)
+    ranked = sorted(pipelines, key=lambda name: statistics.median(each[name] for each in rounds))
+    return {name: pipelines[name] for name in ranked[-keep:]}
 
 
 def _bare_tensors(side: int) -> dict[str, Any]:

@@ -186,3 +186,34 @@ print(info.counts, info.classes, info.num_classes, "tensorflow" in sys.modules)
 print(len(list(imgshard.load("out"))), "apache_beam" in sys.modules)
 """
     assert python(code) == "{'train': 12} ['cat', 'dog', 'owl'] 3 False\n12 False\n"
+
+
+@pytest.mark.parametrize("drop", [False, True])
+def test_records_that_are_parsed_together_come_in_the_asked_batches(drop):
+    convert([(np.full((2, 2, 1), i, np.int32), i) for i in range(601)], layout="tensor-example", shuffle=False)
+    ours = imgshard.load("out", batch_size=7, drop_remainder=drop, as_supervised=True)
+    expected = tf.data.Dataset.range(601).batch(7, drop)
+    assert (len(ours), ours.element_spec[1]) == (len(expected), expected.element_spec)
+    for (images, labels), numbers in zip(ours, expected, strict=True):
+        assert images[:, 1, 1, 0].numpy().tolist() == labels.numpy().tolist() == numbers.numpy().tolist()
+
+
+@pytest.mark.parametrize("layout", ["raw", "tensor", "tensor-example"])
+@pytest.mark.parametrize("drop", [False, True])
+def test_large_records_come_in_the_asked_batches(layout, drop):
+    arrays = np.stack([pixels(i, 120, 120) for i in range(7)])
+    convert(list(zip(arrays, range(7), strict=True)), layout=layout, shuffle=False)
+    ours = imgshard.load("out", batch_size=3, drop_remainder=drop, as_supervised=True)
+    expected = tf.data.Dataset.from_tensor_slices((arrays, np.arange(7))).batch(3, drop)
+    assert (len(ours), ours.element_spec) == (len(expected), expected.element_spec)
+    np.testing.assert_equal(list(ours.as_numpy_iterator()), list(expected.as_numpy_iterator()))
+
+
+def test_the_shuffle_buffer_is_sized_by_records_as_they_are_in_memory(monkeypatch):
+    convert([(np.zeros((1000, 1000, 3), np.uint8), 0)] * 2, layout="raw", compression="gzip")
+    buffers, shuffle = [], tf.data.Dataset.shuffle
+    monkeypatch.setattr(
+        tf.data.Dataset, "shuffle", lambda self, size, seed: buffers.append(size) or shuffle(self, size)
+    )
+    assert len(loaded(shuffle=True)) == 2
+    assert 1 < max(buffers) * 3_000_000 < 300_000_000

@@ -1,24 +1,31 @@
 """`load`: a dataset as a tf.data pipeline."""
 
 import itertools
+import math
+import statistics
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from ..machine import usable_cores
 from ..transforms import storage
 from ..transforms.checks import choice, dimensions, whole
 from ..transforms.errors import UsageError
 from ..transforms.lazy import tf
 from ..transforms.record.fields import Field, Values, features_of
+from ..transforms.record.schema import Feature
 from . import framing, tensors
-from .datasets import check_sizes, open_dataset
+from .datasets import Dataset, check_sizes, open_dataset
 from .parsing import decode, parse_keys
 from .shards import Shard
 
 _SHUFFLE_BYTES, _SHUFFLE_RECORDS = 1 << 28, 10_000  # Shards are shuffled already, so a buffer need not be large.
 _OPEN_SHARDS = 8
 _TF_COMPRESSION = {"none": "", "gzip": "GZIP", "zlib": "ZLIB"}
-_PARSE_BYTES = 1 << 19  # Records parsed together. More would no longer fit the processor's cache.
-_LARGE_RECORD = 1 << 15  # From here on, copying costs more than calls do: no parsing in batches, and no read buffer.
+_PARSE_BYTES, _PARSE_RECORDS = 1 << 21, 512  # Small records parsed in one call.
+_LARGE_RECORD = 1 << 15  # From here on, copying costs more than calls do, and a read buffer is one more copy.
+_LARGE_BATCH = 24 << 20  # From 32 MB on, malloc maps fresh pages for each copy, and records one by one are faster.
+_FEWEST_CALLS = 8  # Parsed at once. AUTOTUNE stops at the number of cores, and then threads wait for one another.
+_RECORDS_MEASURED = 16
 _MOST_BYTES_COUNTED = 1 << 30
 
 
@@ -60,25 +67,15 @@ def load(
     features = features_of(fields)
     if (size or dtype or as_supervised) and "image" not in features:
         raise UsageError(f"No image was found in {dataset.path}. If it holds raw pixels, give shape=.")
-    resized = [name for name in ("image", "mask") if size and name in features and features[name].shape]
-    for name in resized:
-        sides = features[name].shape
-        channels_first = not dataset.info and len(sides) == 3 and sides[0] in (1, 3) and (sides[2] or 5) > 4
-        if len(sides) not in (2, 3) or channels_first:
-            raise UsageError(
-                f"size= is for height x width x channels, and the {name} is {features[name]}. Leave it out."
-            )
+    resized = _resizable(features, dataset) if size else []
     target = next((name for name in ("label", "mask") if name in features), None)
     if as_supervised:
         if not target:
             raise UsageError(f"{dataset.path} has no labels in {', '.join(splits)}. Leave out as_supervised.")
         fields = [field for field in fields if not field.gives.keys().isdisjoint(("image", target))]
 
-    if not dataset.info:
-        shards = _counted(shards)
-        record_bytes = dataset.guess(*splits).record_bytes
-    else:
-        record_bytes = sum(shard.size for shard in shards) / sum(shard.records or 0 for shard in shards)
+    shards = shards if dataset.info else _counted(shards)
+    record_bytes = _record_bytes(shards) if dataset.info else dataset.guess(*splits).record_bytes
     records, count = _records(shards, num_shards, shard_index, shuffle, seed)
     if shuffle:
         buffer = max(2, min(_SHUFFLE_RECORDS, int(_SHUFFLE_BYTES / max(1, record_bytes))))
@@ -98,13 +95,14 @@ def load(
     # A batch of planes would be taken for one image.
     together = all(field.batchable for field in fields) and all(len(features[n].shape) == 3 for n in resized)
     if together and record_bytes < _LARGE_RECORD:
-        runs = (
-            records.batch(batch_size, drop_remainder) if batch_size else records.batch(int(_PARSE_BYTES / record_bytes))
-        )
-        examples = _parsed(runs, fields, finish) if batch_size else _parsed(runs, fields, finish).unbatch()
+        heaviest = max(record_bytes, 3 * math.prod(size or [0]))
+        length = max(1, min(_PARSE_RECORDS, int(_PARSE_BYTES / heaviest)))
+        examples = _parsed_together(records, fields, finish, length, batch_size, drop_remainder)
+    elif together and batch_size and not size and batch_size * record_bytes < _LARGE_BATCH:
+        # This is all copying, so more cores would only hold more batches in memory.
+        examples = _parsed(records.batch(batch_size, drop_remainder), fields, finish, _FEWEST_CALLS)
     else:
-        only_copies = together and not size  # One thread does that fastest, while the record is still in its cache.
-        examples = _parsed(records, fields, finish, parallel=not only_copies)
+        examples = _parsed(records, fields, finish)
         examples = _batched(examples, fields, batch_size, drop_remainder, target) if batch_size else examples
     if count is not None:
         batches = count // (batch_size or 1) if drop_remainder else -(-count // (batch_size or 1))
@@ -112,12 +110,45 @@ def load(
     return examples.prefetch(tf.data.AUTOTUNE) if batch_size else examples
 
 
-def _parsed(records: Any, fields: list[Field], finish: Callable[[Values], Any], parallel: bool = True) -> Any:
+def _resizable(features: dict[str, Feature], dataset: Dataset) -> list[str]:
+    """The features that `size` applies to."""
+    names: list[str] = [name for name in ("image", "mask") if name in features and features[name].shape]
+    for name in names:
+        sides = features[name].shape
+        channels_first = not dataset.info and len(sides) == 3 and sides[0] in (1, 3) and (sides[2] or 5) > 4
+        if len(sides) not in (2, 3) or channels_first:
+            raise UsageError(
+                f"size= is for height x width x channels, and the {name} is {features[name]}. Leave it out."
+            )
+    return names
+
+
+def _record_bytes(shards: list[Shard]) -> float:
+    """The mean size in memory, which for a compressed record can be a thousand times that on the disk."""
+    stored = sum(shard.size for shard in shards) / sum(shard.records or 0 for shard in shards)
+    if shards[0].compression == "none":
+        return stored
+    first = itertools.islice(framing.records(shards[0].path, shards[0].compression), _RECORDS_MEASURED)
+    return max(stored, statistics.fmean([*map(len, first)] or [0]))
+
+
+def _parsed(records: Any, fields: list[Field], finish: Callable[[Values], Any], calls: int | None = None) -> Any:
     @tf.autograph.experimental.do_not_convert
     def parse(data: Any) -> Any:
         return finish(decode(fields, parse_keys(fields, data)))
 
-    return records.map(parse, num_parallel_calls=tf.data.AUTOTUNE if parallel else None)
+    return records.map(parse, num_parallel_calls=calls or max(_FEWEST_CALLS, usable_cores()))
+
+
+def _parsed_together(
+    records: Any, fields: list[Field], finish: Callable[[Values], Any], length: int, batch_size: int | None, drop: bool
+) -> Any:
+    """About `length` records are parsed in one call, and then cut into batches."""
+    if not batch_size:
+        return _parsed(records.batch(length), fields, finish).unbatch()
+    if length < 2 * batch_size:
+        return _parsed(records.batch(batch_size, drop), fields, finish)
+    return _parsed(records.batch(length - length % batch_size), fields, finish).rebatch(batch_size, drop)
 
 
 def _batched(examples: Any, fields: list[Field], size: int, drop: bool, target: str | None) -> Any:
