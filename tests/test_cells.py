@@ -78,6 +78,24 @@ def test_a_forgotten_separator_is_named(capsys):
     assert "because of '1,0'. For numbers, set --label-type or --label-separator" in capsys.readouterr().err
 
 
+@pytest.mark.parametrize("stray", ["1,234.5", "12 kg", "?"])
+@pytest.mark.parametrize("place", [0, 299])
+def test_a_cell_that_turns_numbers_into_text_is_named(stray, place, capsys):
+    cells = ["2.5"] * 300
+    cells[place] = stray
+    pd.DataFrame({"path": "a.png", "weight": cells}).to_csv("rows.csv", index=False)
+    convert("rows.csv", shuffle=False)
+    assert [example["weight"] for example in examples()] == [[cell.encode()] for cell in cells]
+    assert f"'weight' is mostly numbers, but is stored as text because of {stray!r}" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("column", "cells"), [("zip", "10115 01067 80331"), ("note", "1 fog sun"), ("text", "1 2 b")])
+def test_text_that_is_meant_as_text_draws_no_warning(column, cells, capsys):
+    pd.DataFrame(rows(column, *cells.split())).to_csv("rows.csv", index=False)
+    assert convert("rows.csv").splits == {"train": 3}
+    assert "mostly numbers" not in capsys.readouterr().err
+
+
 def test_rows_that_lack_the_split_of_others_are_counted_in_a_warning(capsys):
     summary = convert([{"path": "a.png"}, {"path": "b.png", "split": "test"}, {"path": "c.png"}])
     assert summary.splits == {"test": 1, "train": 2}

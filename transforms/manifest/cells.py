@@ -15,6 +15,7 @@ from .rows import Chunk, stored_name
 _INTEGER = re.compile(r"(-?(?:0|[1-9][0-9]{0,18}))(?:[.,]0+)?")
 _DECIMAL = re.compile(r"-?(?:(?:0|[1-9][0-9]*)(?:[.,][0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]{1,3})?")
 _THOUSANDS = re.compile(r"\s*-?[1-9][0-9]{0,2},[0-9]{3}\s*")
+_LEAD_OF_WORDS = 100  # Over numbers. Then a column is plainly text, and its other cells need no look.
 _FLOAT32_EXACT, _FLOAT32_MAX = 2**24, 3.4028234e38
 # How R, numpy and spreadsheets write a gap among numbers. In a column of words, each is a word.
 _NOT_FINITE = dict.fromkeys(("na", "n/a", "#n/a", "nan", "null", "none"), math.nan)
@@ -131,7 +132,8 @@ class ColumnTally:
         self.has_bytes = False  # Whether any cell is bytes or an array, and so cannot be spelt as text.
         self._kinds: set[str] = set()
         self._has_lists = self._has_scalars = self._has_gaps_in_lists = False
-        self._largest = 0
+        self._largest = self._numbers = self._words = 0
+        self._first_word = ""
 
     def add(self, cell: Any, chunk: Chunk, root: str) -> None:
         if _is_gap(cell):
@@ -144,10 +146,20 @@ class ColumnTally:
         for item in cell if is_list else (cell,):
             if is_list and item is None:
                 self._has_gaps_in_lists = True
-            elif "text" not in self._kinds:
+            elif self._words < self._numbers + _LEAD_OF_WORDS:
                 self._kinds.add(kind := self._kind(item, chunk))
-                if kind == "array" and not self.first_array:
-                    self.first_array = (root, cell)
+                if kind == "text":
+                    self._words += 1
+                    # 007 and a long id are text by design.
+                    self._first_word = self._first_word or ("" if str(item).strip().isdecimal() else as_text(item))
+                elif kind == "array":
+                    self.first_array = self.first_array or (root, cell)
+                elif kind != "bytes":
+                    self._numbers += 1
+
+    def stray_word(self) -> str:
+        """The first cell that keeps a column of mostly numbers from being stored as numbers, if there is one."""
+        return self._first_word if self._numbers > self._words else ""
 
     def _kind(self, cell: Any, chunk: Chunk) -> str:
         if is_array(cell):

@@ -181,6 +181,10 @@ def take_survey(chunks: list[Chunk], options: Reading) -> Survey:
     label, classes = _label_type(scan, source, warnings) if scan.labelled else (None, None)
     offset = len(classes) - len(options.classes) if classes and options.classes else options.label_offset
     columns = {name: _column_type(name, tally, scan.good, source) for name, tally in scan.columns.items()}
+    for name, tally in scan.columns.items():
+        if name != TEXT and (word := tally.stray_word()):
+            cause = f"{source}: the column {name!r} is mostly numbers, but is stored as text because of {word[:60]!r}."
+            warnings.append(f"{cause} For numbers, make every cell a plain number or empty.")
     sound, problems = scan.counts.copy(), collections.Counter[str]()
     for (split, reason), count in scan.problems.items():
         sound[split] -= count
