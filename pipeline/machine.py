@@ -37,6 +37,15 @@ def tune_memory() -> None:
         ctypes.CDLL(None).mallopt(mmap_threshold, 1 << 25)
 
 
+def keep_freed_memory() -> None:
+    """For a process that is the user's: unlike `tune_memory`, this overrides no setting.
+
+    glibc keeps twice as much freed memory as the largest block, under 32 MB, that it has taken back. Until it has seen
+    a large one, it gives each batch's memory to the kernel and faults it in again: large records read at half speed.
+    """
+    bytes(31 << 20)  # Never touched, so it takes no memory.
+
+
 def end_with_parent(parent: int) -> None:
     """Make this process exit when `parent` does, even if that is killed."""
 

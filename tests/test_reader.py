@@ -1,5 +1,6 @@
 import gzip
 import os
+import platform
 import zlib
 from pathlib import Path
 
@@ -207,6 +208,22 @@ def test_large_records_come_in_the_asked_batches(layout, drop):
     expected = tf.data.Dataset.from_tensor_slices((arrays, np.arange(7))).batch(3, drop)
     assert (len(ours), ours.element_spec) == (len(expected), expected.element_spec)
     np.testing.assert_equal(list(ours.as_numpy_iterator()), list(expected.as_numpy_iterator()))
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="Other allocators have other rules.")
+def test_after_load_the_memory_of_one_batch_serves_the_next():
+    mixed("raw")
+    script = """
+import resource, imgshard
+imgshard.load("out")
+def faults_of_a_batch():
+    before = resource.getrusage(resource.RUSAGE_THREAD).ru_minflt
+    [b"x" * 150_000 for _ in range(200)]
+    return resource.getrusage(resource.RUSAGE_THREAD).ru_minflt - before
+print(faults_of_a_batch(), faults_of_a_batch())
+"""
+    first, second = map(int, python(script).split())
+    assert second < first / 10
 
 
 def test_the_shuffle_buffer_is_sized_by_records_as_they_are_in_memory(monkeypatch):

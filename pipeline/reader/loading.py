@@ -6,7 +6,7 @@ import statistics
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from ..machine import usable_cores
+from ..machine import keep_freed_memory, usable_cores
 from ..transforms import storage
 from ..transforms.checks import choice, dimensions, whole
 from ..transforms.errors import UsageError
@@ -74,6 +74,7 @@ def load(
             raise UsageError(f"{dataset.path} has no labels in {', '.join(splits)}. Leave out as_supervised.")
         fields = [field for field in fields if not field.gives.keys().isdisjoint(("image", target))]
 
+    keep_freed_memory()
     shards = shards if dataset.info else _counted(shards)
     record_bytes = _record_bytes(shards) if dataset.info else dataset.guess(*splits).record_bytes
     records, count = _records(shards, num_shards, shard_index, shuffle, seed)
