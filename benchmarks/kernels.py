@@ -10,16 +10,19 @@ import time
 from pathlib import Path
 
 from imgshard.machine import usable_cores
+from imgshard.transforms.image.colour import Colour
 from imgshard.transforms.image.decode import open_picture
-from imgshard.transforms.image.options import Colour, Decoding, Frame
+from imgshard.transforms.image.geometry import Geometry
 
 SIDE, QUALITY = map(int, sys.argv[2:])
-DECODING, COLOUR, FRAME = Decoding(), Colour(), Frame(SIDE or None)
+RGB = Colour(3, "uint8")
 
 
 def work(path: str) -> None:
-    picture = open_picture(Path(path).read_bytes(), DECODING).normalised(COLOUR)
-    (picture.framed(FRAME) if SIDE else picture).encode("keep", QUALITY)
+    picture = open_picture(Path(path).read_bytes()).normalised(RGB)
+    if SIDE:
+        picture = picture.resized(Geometry.scaling(picture.geometry.canvas, SIDE))
+    picture.encode("keep", QUALITY)
 
 
 if __name__ == "__main__":

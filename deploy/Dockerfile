@@ -13,7 +13,7 @@ COPY transforms /tmp/imgshard/transforms
 
 # Workers never import TensorFlow. The image libraries are locked, so that they write the bytes that a local run does.
 RUN cd /tmp/imgshard \
-    && grep -E '^(boto3|cykooz-resizer|google-crc32c|imagecodecs|pillow|pillow-heif|simplejpeg|tifffile)==' \
+    && grep -E '^(boto3|chardet|cykooz-resizer|google-crc32c|ijson|imagecodecs|pillow|pillow-heif|simplejpeg|tifffile)==' \
        requirements.lock > worker.txt \
     && pip install --no-cache-dir --requirement worker.txt \
     && pip install --no-cache-dir --no-deps . \

@@ -12,16 +12,12 @@ import imgshard
 from .arguments import command_parser
 from .machine import tune_memory
 from .transforms.errors import ImgshardError, TooManyRejected
-
-# Beam imports these if it can, which is a quarter of its time to load. A local conversion uses none of them.
-_UNUSED_BY_BEAM = ("absl", "bson", "apache_beam.io.gcp.bigquery")
+from .transforms.messages import say
 
 
 def run() -> NoReturn:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Every core has a worker of its own.
     tune_memory()
-    if sys.argv[1:2] == ["convert"] and not any(word.startswith("--runner") for word in sys.argv):
-        sys.modules.update(dict.fromkeys(_UNUSED_BY_BEAM))  # type: ignore[arg-type]
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
@@ -38,8 +34,6 @@ def main(arguments: list[str]) -> int:
     try:
         return _dispatch(arguments)
     except ImgshardError as error:
-        from .console import say
-
         say(f"imgshard: {error}")
         return error.exit_code
     except KeyboardInterrupt:
@@ -51,9 +45,9 @@ def _dispatch(arguments: list[str]) -> int:
     parser = command_parser()
     parsed, unknown = parser.parse_known_args(arguments)
     if unknown and parsed.command == "convert":
-        from .runners.base import quietly
+        from .runners import without_beam_logs
 
-        with quietly():
+        with without_beam_logs():
             from .runners.beam_options import part_arguments
         ours, beams = part_arguments(arguments)
         parsed = parser.parse_args(ours, argparse.Namespace(beam_options=beams))

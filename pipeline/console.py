@@ -1,17 +1,8 @@
-"""Words for people. Progress and warnings go to stderr, and results to stdout."""
+"""Numbers and lists as people read them."""
 
-import sys
 from collections.abc import Iterable, Mapping
 
-from .transforms.shard.side_files import printable
-
-
-def say(message: str) -> None:
-    print(printable(message), file=sys.stderr, flush=True)
-
-
-def warn(message: str) -> None:
-    say(f"Warning: {message}")
+from .transforms.messages import printable
 
 
 def counted(number: int, noun: str) -> str:

@@ -1,4 +1,4 @@
-"""`convert`: survey the source, see what OUT holds, run the graph, and say what came of it."""
+"""`convert`: scan the source, see what OUT holds, run the graph, and say what came of it."""
 
 import tempfile
 import time
@@ -6,22 +6,30 @@ from typing import Any
 
 from . import console, runners
 from .machine import usable_cores
-from .options import Options
-from .planning import make_plan
 from .progress import Progress
-from .resume import begin, claimed, identity_of
 from .summary import Summary, forecast, outcome
 from .transforms import storage
 from .transforms.errors import ConversionError, TooManyRejected, UsageError
-from .transforms.manifest.sources import survey_source
-from .transforms.manifest.survey import Survey
-from .transforms.record.schema import Schema
-from .transforms.record.serializer import Serializer
-from .transforms.shard.folders import METADATA, REJECTED, Folders
-from .transforms.shard.job import Job
-from .transforms.shard.metadata import find_info
+from .transforms.format.dataset_json import find_info
+from .transforms.format.names import DATASET_JSON, REJECTED_CSV
+from .transforms.format.schema import Schema
+from .transforms.messages import warn
+from .transforms.option_groups import takes_options
+from .transforms.options import GROUPS
+from .transforms.settings import Settings
+from .transforms.source.scan import Scan
+from .transforms.source.sources import scan_source
+from .transforms.write.lock import claimed
+from .transforms.write.out_folder import SPOOL, OutFolder
+from .transforms.write.plan import Plan
+from .transforms.write.resume import begin_conversion, new_job, new_recipe
+from .transforms.write.serializer import Serializer
+
+with runners.without_beam_logs():
+    from .planning import make_plan
 
 
+@takes_options(*GROUPS, and_others=True)
 def convert(source: Any, out: Any, **options: Any) -> Summary:
     """Convert the images of `source` into a dataset in the folder `out`.
 
@@ -32,63 +40,74 @@ def convert(source: Any, out: Any, **options: Any) -> Summary:
     Raises UsageError for a wrong call, ConversionError if the job fails, and TooManyRejected if the dataset is
     written but more rows were rejected than `max_rejected` allows.
     """
-    start, settings = time.monotonic(), Options.of(options)
+    start = time.monotonic()
+    settings = Settings.of(options)
     if not out:
         raise UsageError("OUT is empty. Name a folder for the dataset.")
-    folders = Folders(storage.absolute(out))
+    folder = OutFolder(storage.absolute(out))
     runner = runners.choose(settings)
-    runner.check_paths(source, folders.out)
+    runner.check_paths(source, folder.root)
     try:
         if settings.running.dry_run or runner.only_builds:
-            return _rehearse(source, folders, settings, runner)
-        with claimed(folders):
-            summary = _convert(source, folders, settings, runner)
+            return _rehearse(source, folder, settings, runner)
+        with claimed(folder):
+            summary = _convert(source, folder, settings, runner)
     except OSError as error:
-        cause = f"{error.filename or folders.out}: {error.strerror or error}"
+        cause = f"{error.filename or folder.root}: {error.strerror or error}"
         raise ConversionError(f"Cannot use {cause}. Mend that, then run the same command to resume.") from error
     summary.seconds = time.monotonic() - start
 
-    if summary.rejected > (limit := settings.running.most_rejected(summary.rows)):
+    limit = settings.running.most_rejected(summary.rows)
+    if summary.rejected > limit:
         raise TooManyRejected(
             f"{summary.rejected:,} of {summary.rows:,} rows were rejected, and --max-rejected allows {limit:,}. "
-            f"The dataset is usable. Mend the rows in {folders.path(REJECTED)} and run again, or raise --max-rejected.",
+            f"The dataset is usable. Mend the rows in {folder.path(REJECTED_CSV)} and run again, "
+            "or raise --max-rejected.",
             summary,
         )
     return summary
 
 
-def _convert(source: Any, folders: Folders, options: Options, runner: runners.Runner) -> Summary:
-    survey, schema = _survey(source, folders.out, folders.spool, options, runner)
-    job = begin(folders, survey, schema, options, lambda: make_plan(survey, options, runner.workers)[0])
-    before = folders.store.stat(folders.path(METADATA))
-    runner.run(survey, job, Progress(job, options.running.quiet))
-    if not (info := find_info(folders.out, folders.store)):
-        raise ConversionError(f"The job ended, but {folders.out} has no dataset. Can the workers see that folder?")
-    unchanged = job.repair and before == folders.store.stat(folders.path(METADATA))
-    return outcome(info, survey, unchanged)
+def _convert(source: Any, out: OutFolder, settings: Settings, runner: runners.Runner) -> Summary:
+    scan, schema = _scan(source, out, out.path(SPOOL), settings, runner)
+
+    def new_plan() -> Plan:
+        plan, _ = make_plan(scan, settings, runner.workers)
+        return plan
+
+    job = begin_conversion(out, scan, schema, settings, new_plan)
+    before = out.store.stat(out.path(DATASET_JSON))
+    runner.run(scan, job, Progress(job, settings.running.quiet))
+    info = find_info(out.root, out.store)
+    if not info:
+        raise ConversionError(f"The job ended, but {out.root} has no dataset. Can the workers see that folder?")
+    unchanged = job.repair and before == out.store.stat(out.path(DATASET_JSON))
+    return outcome(info, scan, unchanged)
 
 
-def _rehearse(source: Any, folders: Folders, options: Options, runner: runners.Runner) -> Summary:
-    """Everything but the writing."""
+def _rehearse(source: Any, out: OutFolder, settings: Settings, runner: runners.Runner) -> Summary:
+    """Do everything but the writing."""
     with tempfile.TemporaryDirectory(prefix="imgshard-") as spool:
-        survey, schema = _survey(source, folders.out, spool, options, runner)
-        plan, trials = make_plan(survey, options, runner.workers)
+        scan, schema = _scan(source, out, spool, settings, runner)
+        plan, trials = make_plan(scan, settings, runner.workers)
         if runner.only_builds:
-            job = Job(folders, plan, identity_of(survey, options))
-            runner.run(survey, job, Progress(job, quiet=True))
-    return forecast(folders.out, survey, schema, options, plan, trials, runner.workers or usable_cores())
+            job = new_job(out, schema, settings, new_recipe(scan, settings, plan))
+            runner.run(scan, job, Progress(job, quiet=True))
+    return forecast(out.root, scan, schema, settings, plan, trials, runner.workers or usable_cores())
 
 
-def _survey(source: Any, out: str, spool: str, options: Options, runner: runners.Runner) -> tuple[Survey, Schema]:
-    layout = options.writing.spec
-    survey = survey_source(source, options.reading, wants_text=layout.text, out=out, spool=spool)
-    runner.check_paths(*(storage.join(row.root, row.image) for row in survey.rows_with_paths()))
-    serializer = Serializer(options.writing, survey)
-    for warning in survey.warnings:
-        console.warn(warning)
-    if serializer.dropped:
-        dropped = console.some(serializer.dropped)
-        console.warn(f"The {layout.name} layout has no room for the columns {dropped}. Use tensor-example for them.")
-    if (charset := serializer.schema.charset) and charset.has_gaps:
-        console.warn("The charset's ids have gaps. Attention OCR counts its lines, and needs ids without any.")
-    return survey, serializer.schema
+def _scan(source: Any, out: OutFolder, spool: str, settings: Settings, runner: runners.Runner) -> tuple[Scan, Schema]:
+    """Scan the source, and warn of whatever may not be meant."""
+    layout = settings.records.chosen_layout
+    scan = scan_source(source, settings.source, wants_text=layout.spells_text, out=out.root, spool=spool)
+    runner.check_paths(*scan.trial_paths())
+    serializer = Serializer(settings.records, scan.targets, scan.loader.columns)
+    for warning in scan.warnings:
+        warn(warning)
+    if serializer.dropped_columns:
+        dropped = console.some(serializer.dropped_columns)
+        warn(f"The {layout.name} layout has no room for the columns {dropped}. Use tensor-example for them.")
+    charset = serializer.schema.charset
+    if charset and charset.has_gaps:
+        warn("The charset's ids have gaps. Attention OCR counts its lines, and needs ids without any.")
+    return scan, serializer.schema

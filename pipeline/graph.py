@@ -1,20 +1,33 @@
-"""The Beam graph of `convert`: the public stages, one after another."""
+"""The Beam graph of `convert`: the six public stages, one after another."""
+
+import dataclasses
 
 import apache_beam as beam
 
-from .options import Options
-from .transforms import DecodeImages, NormaliseChannels, ReadManifest, ResizeImages, SerializeExamples, WriteDataset
-from .transforms.manifest.survey import Survey
-from .transforms.shard.job import Job
+from .transforms.settings import Settings
+from .transforms.source.scan import Scan
+from .transforms.stages.images import DecodeImages, NormaliseChannels, ResizeImages, StepStage
+from .transforms.stages.read import ReadManifest
+from .transforms.stages.serialize import SerializeExamples
+from .transforms.stages.write import WriteDataset
+from .transforms.write.job import Job
+from .transforms.write.plan import Plan
 
 
-def build(pipeline: beam.Pipeline, survey: Survey, options: Options, job: Job) -> beam.PCollection:
-    return (
-        pipeline
-        | ReadManifest(survey, job=job)
-        | DecodeImages(verify=False, **{**vars(options.decoding), "mask_dtype": job.plan.mask_dtype})
-        | NormaliseChannels(**vars(options.colour))
-        | ResizeImages(**vars(options.frame))
-        | SerializeExamples(**vars(options.writing))
-        | WriteDataset(job.folders.out, **vars(options.sharding))
-    )
+def step_stages(scan: Scan, settings: Settings, plan: Plan | None = None) -> list[StepStage]:
+    """List what happens to each sample between reading and writing. The trial, which has no plan yet, does the same."""
+    decoding = dataclasses.replace(settings.decoding, mask_dtype=plan.mask_dtype) if plan else settings.decoding
+    return [
+        DecodeImages(verify=False, scan=scan, keep_rejected=True, **vars(decoding)),
+        NormaliseChannels(scan=scan, keep_rejected=True, **vars(settings.channels)),
+        ResizeImages(scan=scan, keep_rejected=True, **vars(settings.resizing)),
+        SerializeExamples(scan=scan, plan=plan, keep_rejected=True, **vars(settings.records)),
+    ]
+
+
+def build(pipeline: beam.Pipeline, scan: Scan, settings: Settings, job: Job) -> None:
+    """Add the whole conversion to `pipeline`."""
+    samples = pipeline | ReadManifest(scan, job=job, keep_rejected=True)
+    for stage in step_stages(scan, settings, job.plan):
+        samples |= stage
+    samples | WriteDataset(job.out.root, job=job)

@@ -1,4 +1,4 @@
-"""A trial on a sample of the rows, with the real options, and the plan that follows from it."""
+"""A trial on a few rows, with the real steps, and the plan that follows from it."""
 
 import collections
 import dataclasses
@@ -6,20 +6,22 @@ import math
 import statistics
 import time
 import zlib
-from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import Any
 
-from .options import Options
+from .graph import step_stages
 from .transforms.errors import UsageError
-from .transforms.image import arrays, steps
-from .transforms.manifest.survey import Survey
-from .transforms.record.options import layouts_for
-from .transforms.record.serializer import Record, Serializer
-from .transforms.runs import Run, attempt
+from .transforms.format.index import FRAMING
+from .transforms.format.layouts import layouts_for
+from .transforms.format.tally import Record
+from .transforms.image import arrays
+from .transforms.options import ShardOptions
 from .transforms.sample import Sample
-from .transforms.shard.index import FRAMING
-from .transforms.shard.pieces import gzip_compressor
-from .transforms.shard.plan import Plan, Sharding
+from .transforms.settings import Settings
+from .transforms.source.scan import Scan
+from .transforms.steps import Step, attempt, mask_dtype_for
+from .transforms.write.parts import gzip_compressor
+from .transforms.write.plan import Plan
 
 _FEWEST_TRIED = 6
 
@@ -28,77 +30,92 @@ _FEWEST_TRIED = 6
 class Trial:
     """What the tried rows of one split gave."""
 
-    sizes: list[int] = field(default_factory=list)  # 0 for a rejected row.
+    sizes: list[int] = field(default_factory=list)  # The bytes that each takes in a shard: 0 if it is rejected.
     seconds: float = 0
     reasons: collections.Counter[str] = field(default_factory=collections.Counter)
-    types: collections.Counter[tuple[str, str, int]] = field(default_factory=collections.Counter)
+    types: collections.Counter[tuple[str, str, int]] = field(default_factory=collections.Counter)  # Name, dtype, rank.
 
     def scaled(self, figure: float, rows: int) -> float:
+        """Scale a figure of the tried rows up to `rows` rows."""
         return figure * rows / max(1, len(self.sizes))
 
     def size(self, rows: int) -> float:
+        """Estimate the bytes that `rows` rows take."""
         return self.scaled(sum(self.sizes), rows)
 
-    def settles(self, rows: int, sharding: Sharding) -> bool:
-        """Whether more rows would hardly change the number of shards."""
-        if len(self.sizes) < _FEWEST_TRIED:
+    def is_conclusive(self, rows: int, sharding: ShardOptions) -> bool:
+        """Whether the records are of one type, and more of them would hardly change the number of shards."""
+        names = {name for name, _, _ in self.types}
+        if len(self.sizes) < _FEWEST_TRIED or len(self.types) > len(names):
             return False
-        size, doubt = self.size(rows), 3 * rows * statistics.stdev(self.sizes) / math.sqrt(len(self.sizes))
-        return doubt < size / 6 or sharding.count(rows, size - doubt) == sharding.count(rows, size + doubt)
+        size = self.size(rows)
+        doubt = 3 * rows * statistics.stdev(self.sizes) / math.sqrt(len(self.sizes))
+        return doubt < size / 6 or sharding.shard_count(rows, size - doubt) == sharding.shard_count(rows, size + doubt)
 
 
-def make_plan(survey: Survey, options: Options, workers: int | None) -> tuple[Plan, dict[str, Trial]]:
-    _refuse_arrays_as_pictures(survey, options)
-    decoding, sharding = options.decoding, options.sharding
-    if survey.has_masks and not decoding.mask_dtype:
-        decoding = dataclasses.replace(decoding, mask_dtype=steps.widest_mask_type(survey.samples(), decoding))
-    options = dataclasses.replace(options, decoding=decoding)
+def make_plan(scan: Scan, settings: Settings, workers: int | None) -> tuple[Plan, dict[str, Trial]]:
+    """Return the plan, and the trial of each split. `workers` is known only for a local run."""
+    _refuse_arrays_as_pictures(scan, settings)
+    mask_dtype = mask_dtype_for(scan, settings.decoding)
+    settings = dataclasses.replace(settings, decoding=dataclasses.replace(settings.decoding, mask_dtype=mask_dtype))
+    steps = [stage.step(scan) for stage in step_stages(scan, settings)]
+    trials = {split: _try(scan, split, steps, settings) for split in scan.splits}
 
-    trials = {split: _try(survey, split, options) for split in survey.splits}
-    shards = {split: sharding.count(rows, trials[split].size(rows)) for split, rows in survey.splits.items()}
-    # Where arrays differ in type, the commonest wins. The others could not be parsed with it, and are rejected.
+    sharding = settings.sharding
+    shards = {split: sharding.shard_count(rows, trials[split].size(rows)) for split, rows in scan.splits.items()}
+    plan = Plan.cut(scan.splits, shards, sharding)
+    if workers and sharding.compression == "none":
+        plan = plan.with_whole_shards(workers)
+    return dataclasses.replace(plan, expected=_commonest_types(trials), mask_dtype=mask_dtype), trials
+
+
+def _commonest_types(trials: dict[str, Trial]) -> dict[str, tuple[str, int]]:
+    """Where arrays differ in type, the commonest wins. The others could not be parsed with it, and are rejected."""
     types = sum((trial.types for trial in trials.values()), collections.Counter())
-    expected = {name: (dtype, rank) for (name, dtype, rank), _ in reversed(types.most_common())}
-    plan = Plan.cut(survey.splits, shards, sharding, expected=expected, mask_dtype=decoding.mask_dtype)
-    return plan.with_uncut_shards(workers) if workers and sharding.compression == "none" else plan, trials
+    return {name: (dtype, rank) for (name, dtype, rank), _ in reversed(types.most_common())}
 
 
-def _refuse_arrays_as_pictures(survey: Survey, options: Options) -> None:
-    layout, found = options.writing.spec, False
+def _refuse_arrays_as_pictures(scan: Scan, settings: Settings) -> None:
+    layout = settings.records.chosen_layout
     if layout.dtypes is None:
         return
-    for sample in survey.samples():
-        if isinstance(sample.content, bytes) and not (found := sample.content.startswith(arrays.MAGIC)):
-            return
-    if found:
+    has_arrays = False
+    for sample in scan.trial_samples():
+        if isinstance(sample.content, bytes):
+            if not sample.content.startswith(arrays.MAGIC):
+                return
+            has_arrays = True
+    if has_arrays:
         raise UsageError(f"The source holds arrays, and the {layout.name} layout pictures. Use {layouts_for(None)}.")
 
 
-def _try(survey: Survey, split: str, options: Options) -> Trial:
-    trial, sharding, start = Trial(), options.sharding, time.perf_counter()
-    compressor = gzip_compressor() if sharding.compression == "gzip" else None
-    for record in _records(survey, split, options):
+def _try(scan: Scan, split: str, steps: list[Step], settings: Settings) -> Trial:
+    """A dry run tries every trial row, for the sake of its estimates. A real one stops as soon as it can."""
+    trial, start = Trial(), time.perf_counter()
+    compressor = gzip_compressor() if settings.sharding.compression == "gzip" else None
+    for sample in scan.trial_samples(split):
+        for step in steps:
+            sample = attempt(step, sample)
         if not trial.sizes:
             start = time.perf_counter()  # The first row pays for imports.
-        if record.rejection:
-            trial.sizes.append(0)
-            trial.reasons[record.rejection.reason] += 1
-            continue
-        packed = compressor and compressor.compress(record.data) + compressor.flush(zlib.Z_SYNC_FLUSH)
-        trial.sizes.append(len(packed) if packed else len(record.data) + FRAMING)
-        trial.types.update((name, dtype, len(shape)) for name, dtype, shape in record.forms)
-        alike = len(trial.types) == len(record.forms)
-        if alike and trial.settles(survey.splits[split], sharding) and not options.running.dry_run:
+        _note(trial, sample, compressor)
+        may_stop = not (sample.rejection or settings.running.dry_run)
+        if may_stop and trial.is_conclusive(scan.splits[split], settings.sharding):
             break
-    trial.seconds = (time.perf_counter() - start) * len(trial.sizes) / max(1, len(trial.sizes) - 1)
+    timed_rows = max(1, len(trial.sizes) - 1)
+    trial.seconds = (time.perf_counter() - start) * len(trial.sizes) / timed_rows
     return trial
 
 
-def _records(survey: Survey, split: str, options: Options) -> Iterator[Record]:
-    serializer = Serializer(options.writing, survey)
-
-    def prepared(sample: Sample) -> Sample:
-        return steps.resize(steps.normalise(steps.decode(sample, options.decoding), options.colour), options.frame)
-
-    for sample in survey.samples(split):
-        yield from serializer.records(Run([attempt(prepared, sample)]))
+def _note(trial: Trial, sample: Sample, compressor: Any) -> None:
+    if sample.rejection:
+        trial.sizes.append(0)
+        trial.reasons[sample.rejection.reason] += 1
+        return
+    record = sample.content
+    assert isinstance(record, Record)
+    if compressor:
+        trial.sizes.append(len(compressor.compress(record.data) + compressor.flush(zlib.Z_SYNC_FLUSH)))
+    else:
+        trial.sizes.append(len(record.data) + FRAMING)
+    trial.types.update((form.name, form.dtype, len(form.shape)) for form in record.forms)

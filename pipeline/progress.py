@@ -1,4 +1,4 @@
-"""Progress, read off the receipts that workers leave in OUT. So it is the same on every runner."""
+"""Progress, read off the checkpoints that workers leave in OUT. So it is the same on every runner."""
 
 import contextlib
 import sys
@@ -6,10 +6,11 @@ import threading
 import time
 from typing import Any
 
-from .console import counted, say, time_text
+from .console import counted, time_text
 from .transforms import storage
-from .transforms.shard.job import Job
-from .transforms.shard.receipts import PIECE_RECEIPT
+from .transforms.messages import say
+from .transforms.write.checkpoints import PART_CHECKPOINT
+from .transforms.write.job import Job
 
 _LOG_SECONDS = 10
 
@@ -18,7 +19,8 @@ class Progress:
     """While entered: a bar on a terminal, and a plain line now and then in a log."""
 
     def __init__(self, job: Job, quiet: bool) -> None:
-        self._job, self._quiet = job, quiet
+        assert job.plan
+        self._job, self._plan, self._quiet = job, job.plan, quiet
         self._seen: set[str] = set()
         self._rows = 0
         self._stop = threading.Event()
@@ -28,7 +30,7 @@ class Progress:
         if self._quiet:
             return
         job = self._job
-        rows, done = counted(job.plan.rows, "row"), self._poll()
+        rows, done = counted(self._plan.rows, "row"), self._poll()
         if job.repair:
             say(f"Checking {rows} against the finished dataset.")
             return
@@ -41,22 +43,21 @@ class Progress:
             self._thread.join()
 
     def _poll(self) -> int:
-        folders, plan = self._job.folders, self._job.plan
         with contextlib.suppress(OSError):
-            for name in folders.store.names(folders.work) - self._seen:
-                if name.endswith(PIECE_RECEIPT):
+            for name in self._job.out.names_in(self._job.work) - self._seen:
+                if name.endswith(PART_CHECKPOINT):
                     self._seen.add(name)
-                    self._rows += plan.piece(name.removesuffix(PIECE_RECEIPT)).rows
+                    self._rows += self._plan.part(name.removesuffix(PART_CHECKPOINT)).rows
         return self._rows
 
     def _watch(self) -> None:
-        total, first, start = self._job.plan.rows, self._rows, time.monotonic()
+        total, first, start = self._plan.rows, self._rows, time.monotonic()
         if sys.stderr.isatty():
             from tqdm import tqdm
 
             tqdm.monitor_interval = 0  # Its thread would outlive the bar.
             with tqdm(total=total, initial=first, unit=" rows", leave=False, dynamic_ncols=True, smoothing=0.1) as bar:
-                while not self._stop.wait(3 if storage.is_url(self._job.folders.out) else 0.25):
+                while not self._stop.wait(3 if storage.is_url(self._job.out.root) else 0.25):
                     bar.update(self._poll() - bar.n)
             return
         while not self._stop.wait(_LOG_SECONDS):

@@ -6,14 +6,15 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from .console import counted, ranked, size_text, some, table, time_text
-from .options import Options
 from .planning import Trial
-from .transforms.manifest.survey import Survey
-from .transforms.record.schema import Schema
-from .transforms.shard.folders import REJECTED
-from .transforms.shard.metadata import DatasetInfo
-from .transforms.shard.plan import Plan
-from .transforms.shard.side_files import printable
+from .transforms.format.dataset_json import DatasetInfo
+from .transforms.format.names import REJECTED_CSV
+from .transforms.format.schema import Schema
+from .transforms.messages import printable
+from .transforms.settings import Settings
+from .transforms.source.scan import Scan
+from .transforms.targets.text import Text
+from .transforms.write.plan import Plan
 
 _START_SECONDS = 1.5  # Importing Beam and building the graph.
 
@@ -57,7 +58,7 @@ class Summary:
                 if self.unchanged
                 else f"Wrote {out} in {time_text(self.seconds)}."
             )
-            head = [("Written", what), ("Rejected", rejected + f". See {out}/{REJECTED}" * bool(self.rejected))]
+            head = [("Written", what), ("Rejected", rejected + f". See {out}/{REJECTED_CSV}" * bool(self.rejected))]
         rows = [
             *head,
             ("Changed", ranked(self.changes, 20)),
@@ -77,11 +78,11 @@ def _quoted(text: str) -> str:
     return repr(text) if '"' in text or "\\" in text else f'"{text}"'
 
 
-def outcome(info: DatasetInfo, survey: Survey, unchanged: bool) -> Summary:
+def outcome(info: DatasetInfo, scan: Scan, unchanged: bool) -> Summary:
     return Summary(
         out=info.path,
         layout=info.layout,
-        rows=survey.rows,
+        rows=scan.rows,
         written=info.records,
         rejected=sum(info.rejected.values()),
         reasons=info.rejected,
@@ -89,48 +90,51 @@ def outcome(info: DatasetInfo, survey: Survey, unchanged: bool) -> Summary:
         shards=len(info.shards),
         bytes=sum(shard.bytes for shard in info.shards),
         classes=info.classes,
-        columns=survey.chosen,
+        columns=scan.chosen,
         changes=info.changes,
-        advice=_advice(survey, info.schema),
+        advice=_advice(scan, info.schema),
         unchanged=unchanged,
     )
 
 
 def forecast(
-    out: str, survey: Survey, schema: Schema, options: Options, plan: Plan, trials: dict[str, Trial], cores: int
+    out: str, scan: Scan, schema: Schema, settings: Settings, plan: Plan, trials: dict[str, Trial], cores: int
 ) -> Summary:
-    reasons = collections.Counter(survey.problems)
+    reasons = collections.Counter(scan.problems)
     size = seconds = 0.0
     for split, trial in trials.items():
-        rows = survey.sound_rows[split]
+        rows = scan.sound_rows[split]
         reasons.update({reason: round(trial.scaled(count, rows)) for reason, count in trial.reasons.items()})
         size += trial.size(rows)
         seconds += trial.scaled(trial.seconds, rows)
-    rejected = min(survey.rows, reasons.total())
+    rejected = min(scan.rows, reasons.total())
     return Summary(
         out=out,
-        layout=options.writing.layout,
-        rows=survey.rows,
-        written=survey.rows - rejected,
+        layout=settings.records.layout,
+        rows=scan.rows,
+        written=scan.rows - rejected,
         rejected=rejected,
         reasons=dict(reasons),
-        splits=survey.splits,
+        splits=scan.splits,
         shards=sum(split.shards for split in plan.splits.values()),
         bytes=round(size),
         classes=list(schema.classes) if schema.classes else None,
-        columns=survey.chosen,
-        advice=_advice(survey, schema),
+        columns=scan.chosen,
+        advice=_advice(scan, schema),
         seconds=_START_SECONDS + seconds / cores,
         dry_run=True,
         sampled=sum(len(trial.sizes) for trial in trials.values()),
     )
 
 
-def _advice(survey: Survey, schema: Schema) -> list[str]:
-    """What would let every text in."""
+def _advice(scan: Scan, schema: Schema) -> list[str]:
+    """Say what would let every text in."""
+    texts = scan.targets.get(Text.name)
+    if not (isinstance(texts, Text) and schema.charset and schema.max_length):
+        return []
     advice = []
-    if schema.charset and (missing := schema.charset.missing(survey.characters - {"\r"})):
+    if missing := schema.charset.missing(texts.characters):
         advice.append(f"The charset lacks {some(map(repr, missing), 100)}.")
-    if schema.max_length and survey.longest_text > schema.max_length:
-        advice.append(f"--max-length {survey.longest_text} would fit every text.")
+    if texts.longest > schema.max_length:
+        advice.append(f"--max-length {texts.longest} would fit every text.")
     return advice

@@ -5,19 +5,19 @@ from typing import TYPE_CHECKING
 from .lazy import exports
 
 if TYPE_CHECKING:
-    from .image.stage import DecodeImages, NormaliseChannels, ResizeImages
-    from .manifest.stage import ReadManifest
-    from .record.stage import SerializeExamples
-    from .shard.stage import WriteDataset
+    from .stages.images import DecodeImages, NormaliseChannels, ResizeImages
+    from .stages.read import ReadManifest
+    from .stages.serialize import SerializeExamples
+    from .stages.write import WriteDataset
 
 __all__ = ["DecodeImages", "NormaliseChannels", "ReadManifest", "ResizeImages", "SerializeExamples", "WriteDataset"]
 
 __getattr__ = exports(
     __name__,
     {
-        ".manifest.stage": ["ReadManifest"],
-        ".image.stage": ["DecodeImages", "NormaliseChannels", "ResizeImages"],
-        ".record.stage": ["SerializeExamples"],
-        ".shard.stage": ["WriteDataset"],
+        ".stages.read": ["ReadManifest"],
+        ".stages.images": ["DecodeImages", "NormaliseChannels", "ResizeImages"],
+        ".stages.serialize": ["SerializeExamples"],
+        ".stages.write": ["WriteDataset"],
     },
 )

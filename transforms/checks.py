@@ -9,65 +9,80 @@ from typing import Any
 from .errors import UsageError
 
 _UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12, "ki": 2**10, "mi": 2**20, "gi": 2**30, "ti": 2**40}
+_AMOUNT = re.compile(r"(?P<number>\d+(?:\.\d+)?)\s*(?P<unit>(?:[kmgt]i?)?)[bp]?")
 
 
 def flag(name: str) -> str:
+    """Return the command line's spelling of the option `name`."""
     return "--" + name.replace("_", "-")
 
 
-def settle(options: object, **values: Any) -> None:
-    """Store parsed values on a frozen dataclass, from its `__post_init__`."""
-    vars(options).update(values)
-
-
 def suggestion(word: str, known: Iterable[str], likeness: float = 0.6) -> str:
+    """Return a sentence that offers the known word closest to `word`, or nothing if none is close."""
     close = difflib.get_close_matches(word, list(known), n=1, cutoff=likeness)
     return f" Did you mean {close[0]}?" if close else ""
 
 
-def choice(name: str, value: Any, allowed: Collection[Any]) -> Any:
-    """The member of `allowed` that `value` spells. None stays None, and means the default."""
+def parse_choice(name: str, value: Any, allowed: Collection[Any]) -> Any:
+    """Return the member of `allowed` that `value` spells. None stays None."""
     if value is None:
         return None
-    for member in allowed:
-        if str(member) == str(getattr(value, "__name__", value)).lower():
-            return member
-    spelt = [str(member) for member in allowed]
-    raise UsageError(
-        f"{flag(name)} cannot be {value!r}. Use one of: {', '.join(spelt)}.{suggestion(str(value), spelt)}"
-    )
+    spelling = str(getattr(value, "__name__", value)).lower()  # A type, such as numpy.uint8, counts as its name.
+    members = {str(member): member for member in allowed}
+    if spelling not in members:
+        hint = suggestion(str(value), members)
+        raise UsageError(f"{flag(name)} cannot be {value!r}. Use one of: {', '.join(members)}.{hint}")
+    return members[spelling]
 
 
-def whole(name: str, value: Any, least: int, most: int | None = None) -> Any:
+def parse_int(name: str, value: Any, least: int, most: int | None = None) -> Any:
+    """Return `value` as a whole number within the bounds. None stays None."""
     if value is None:
         return None
+    bounds = f"{least} or more" if most is None else f"from {least} to {most}"
+    refusal = UsageError(f"{flag(name)} must be a whole number, {bounds}, not {value!r}.")
     try:
         number = int(value) if isinstance(value, str) else operator.index(value)
     except (TypeError, ValueError):
-        number = None
-    if number is None or number < least or (most is not None and number > most):
-        bounds = f"{least} or more" if most is None else f"from {least} to {most}"
-        raise UsageError(f"{flag(name)} must be a whole number, {bounds}, not {value!r}.")
+        raise refusal from None
+    if number < least or (most is not None and number > most):
+        raise refusal
     return number
 
 
-def amount(name: str, value: Any) -> int:
-    """A count of bytes or pixels, such as 500000, 128MB or 1.5GiB."""
-    match = re.fullmatch(r"(\d+(?:\.\d+)?)\s*((?:[kmgt]i?)?)[bp]?", str(value).strip().lower())
-    if not match or (number := int(float(match[1]) * _UNITS[match[2]])) < 1:
+def parse_amount(name: str, value: Any) -> int:
+    """Return a count of bytes or pixels that is written like 500000, 128MB or 1.5GiB."""
+    match = _AMOUNT.fullmatch(str(value).strip().lower())
+    amount = int(float(match["number"]) * _UNITS[match["unit"]]) if match else 0
+    if amount < 1:
         raise UsageError(f"{flag(name)} must be a positive amount such as 500000, 128M or 1.5GB, not {value!r}.")
-    return number
+    return amount
 
 
-def dimensions(name: str, value: Any, form: str) -> Any:
-    """Positive whole numbers, as many as `form` ("HxW") has letters."""
+def parse_dimensions(name: str, value: Any, form: str = "HxW") -> Any:
+    """Return as many positive whole numbers as `form` has letters. None stays None."""
     if value is None:
         return None
     parts = re.split(r"[xX×,]", value) if isinstance(value, str) else value
     try:
-        numbers = tuple(whole(name, part, 1) for part in parts)
+        numbers = tuple(parse_int(name, part, 1) for part in parts)
     except (TypeError, UsageError):
         numbers = ()
     if len(numbers) != len(form.split("x")) or None in numbers:
         raise UsageError(f"{flag(name)} must be {form} in positive whole numbers, not {value!r}.")
     return numbers
+
+
+def parse_colour(name: str, value: Any) -> tuple[int, ...]:
+    """Return red, green and blue from a colour's name, from #rrggbb, or from one level or three."""
+    from PIL import ImageColor
+
+    text = ",".join(map(str, value)) if isinstance(value, tuple | list) else str(value).strip()
+    try:
+        if not text.replace(",", "").replace(" ", "").isdecimal():
+            return tuple(ImageColor.getrgb(text)[:3])
+        levels = [parse_int(name, level, 0, 255) for level in text.split(",")]
+        red, green, blue = levels * 3 if len(levels) == 1 else levels
+    except ValueError:
+        raise UsageError(f"{flag(name)} must be a name, #rrggbb or R,G,B from 0 to 255, not {value!r}.") from None
+    return red, green, blue

@@ -19,6 +19,10 @@ class UsageError(ImgshardError, ValueError):
     exit_code = 2
 
 
+class DeclarationError(UsageError, TypeError):
+    """A user's DoFn gave a sample something that the stage after it was not told to expect."""
+
+
 class DatasetError(UsageError):
     """A dataset that is unfinished or damaged."""
 
@@ -45,6 +49,10 @@ class BadRow(Exception):
         super().__init__(reason, detail)
         self.reason = reason
         self.detail = detail
+
+    def of(self, role: str) -> "BadRow":
+        """Return the same fault for a file of the row other than its image, such as its mask."""
+        return BadRow(f"{self.reason} as {role}", self.detail)
 
     def __str__(self) -> str:
         return f"{self.reason}: {self.detail}" if self.detail else self.reason

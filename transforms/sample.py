@@ -1,4 +1,4 @@
-"""The element that flows between the stages."""
+"""The one element that flows between the stages."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -6,62 +6,105 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .errors import DeclarationError
+from .format.rejections import Rejection
+from .format.tally import Record
 from .image.picture import Picture
+from .targets import KINDS
+
+_BULKY = (bytes, np.ndarray)
 
 
-class Piece(NamedTuple):
-    """A run of consecutive rows of one shard: the unit of parallel work, retry and resume."""
+class Part(NamedTuple):
+    """Consecutive rows of one shard: the unit of parallel work, retry and resume."""
 
     split: str
     shard: int
-    number: int
+    number: int  # Among the parts of its shard.
     rows: int
 
     @property
+    def shard_key(self) -> str:
+        """The name that its shard has until the commit, when the number of shards is known."""
+        return f"{self.split}-{self.shard:05d}"
+
+    @property
     def name(self) -> str:
-        return f"{self.split}-{self.shard:05d}-{self.number:05d}"
+        """A name that no other part of the same plan has."""
+        return f"{self.shard_key}-{self.number:05d}"
 
 
 class Place(NamedTuple):
-    """Where a sample comes from and where it belongs."""
+    """Where a sample comes from, and where the plan puts it."""
 
     row: int
-    piece: Piece
-    position: int
-    stamp: str  # Sizes and modification times of the row's files, to notice when they change.
+    part: Part
+    position: int  # In its part.
+    version: str  # The sizes and modification times of the row's files, which show when they change.
+
+    @property
+    def ends_part(self) -> bool:
+        """Whether the row is the last of its part."""
+        return self.position + 1 == self.part.rows
 
 
-class Rejection(NamedTuple):
-    """One line of rejected.csv."""
-
-    row: int | None
-    path: str
-    reason: str
-    detail: str
-
-
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, init=False)
 class Sample:
-    """One image with its label. Samples never change: `replace` and `reject` return new ones.
+    """One image with its targets. Samples never change: `replace` and `reject` return new ones.
 
-    `label` is the value in the source: a class name, a number, a list of either, an array, or None.
-    Names become ids in `SerializeExamples`.
+    `content` holds the file's bytes until `DecodeImages`, a picture until `SerializeExamples`, and then the record.
     """
 
     filename: str
-    split: str = "train"
-    label: Any = None
-    columns: Mapping[str, Any] = field(default_factory=dict)
-    mask: Any = field(default=None, repr=False)
-    content: bytes | Picture | None = field(default=None, repr=False)  # File bytes until `DecodeImages`.
-    place: Place | None = field(default=None, repr=False)
-    rejection: Rejection | None = None
+    split: str
+    targets: Mapping[str, Any] = field(repr=False)  # By the name of their kind. One that is None is left out.
+    columns: Mapping[str, Any]
+    content: bytes | Picture | Record | None = field(repr=False)
+    place: Place | None = field(repr=False)
+    rejection: Rejection | None
+
+    def __init__(
+        self,
+        filename: str,
+        split: str = "train",
+        label: Any = None,
+        columns: Mapping[str, Any] | None = None,
+        mask: Any = None,
+        content: bytes | Picture | Record | None = None,
+        place: Place | None = None,
+        rejection: Rejection | None = None,
+        targets: Mapping[str, Any] | None = None,
+    ) -> None:
+        targets = targets or {}
+        if label is not None:
+            targets = {**targets, "label": label}
+        if mask is not None:
+            targets = {**targets, "mask": mask}
+        vars(self).update(
+            filename=filename,
+            split=split,
+            targets=targets,
+            columns=columns or {},
+            content=content,
+            place=place,
+            rejection=rejection,
+        )
+
+    @property
+    def label(self) -> Any:
+        """The source's value: a name, a number, a list, an array or None. Names become ids in `SerializeExamples`."""
+        return self.targets.get("label")
+
+    @property
+    def mask(self) -> Any:
+        """Class indices as height x width x 1, or None. Until `DecodeImages`, it is the file's bytes."""
+        return self.targets.get("mask")
 
     @property
     def picture(self) -> Picture:
         """The image with its pending steps. Its `shape` is known without decoding."""
         if not isinstance(self.content, Picture):
-            raise TypeError(f"{self.filename} is not decoded yet. Put DecodeImages ahead of this step.")
+            raise DeclarationError(f"{self.filename} is not decoded yet. Put DecodeImages ahead of this step.")
         return self.content
 
     @property
@@ -69,18 +112,42 @@ class Sample:
         """Read-only pixels, as height x width x channels. They are computed when first asked for."""
         return self.picture.pixels
 
+    @property
+    def weight(self) -> int:
+        """Roughly the bytes that it takes in memory, or will take once its pixels are computed."""
+        content = self.content
+        if isinstance(content, Record):
+            return len(content.data)
+        weight = content.weight if isinstance(content, Picture) else len(content or b"")
+        for value in [*self.targets.values(), *self.columns.values()]:
+            if isinstance(value, _BULKY):
+                weight += len(value) if isinstance(value, bytes) else value.nbytes
+        return weight
+
+    def with_content(self, content: Picture, targets: Mapping[str, Any]) -> "Sample":
+        """Return a copy with what a step has made of the image and of its targets."""
+        return Sample(
+            self.filename, self.split, columns=self.columns, content=content, place=self.place, targets=targets
+        )
+
     def replace(self, **changes: Any) -> "Sample":
-        """A copy with other values. `image` may be a numpy array or a Pillow image."""
-        if "image" in changes:
-            before = self.content if isinstance(self.content, Picture) else None
-            changes["content"] = Picture.of(changes.pop("image"), like=before)
-        copy = object.__new__(Sample)  # Several times as quick as dataclasses.replace, which shows on small images.
-        vars(copy).update(vars(self), **changes)
-        if len(vars(copy)) != len(vars(self)):
-            raise TypeError(f"A Sample has no field {', '.join(changes.keys() - vars(self).keys())}.")
-        return copy
+        """Return a copy with other values. `image` may be a numpy array or a Pillow image, and a target may be None."""
+        fields = vars(self).copy()
+        for name, value in changes.items():
+            if name in fields:
+                fields[name] = value
+            elif name == "image":
+                earlier = self.content if isinstance(self.content, Picture) else None
+                fields["content"] = Picture.of(value, like=earlier)
+            elif name in KINDS:
+                targets = {**fields["targets"], name: value}
+                fields["targets"] = {kind: target for kind, target in targets.items() if target is not None}
+            else:
+                raise TypeError(f"A Sample has no field {name}.")
+        return Sample(**fields)
 
     def reject(self, reason: str, detail: str = "") -> "Sample":
-        """A sample that the next stage sends to rejected.csv."""
-        rejection = Rejection(self.place.row if self.place else None, self.filename, reason, detail)
+        """Return a sample that the next stage sends to rejected.csv."""
+        row = self.place.row if self.place else None
+        rejection = Rejection(row, self.filename, reason, detail)
         return Sample(self.filename, self.split, place=self.place, rejection=rejection)

@@ -17,9 +17,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from imgshard.machine import usable_cores
-from imgshard.runners.base import quietly
+from imgshard.runners.base import without_beam_logs
 
-with quietly():
+with without_beam_logs():
     from imgshard.runners.flink import cache_folder, rest
 
 FLINK = "1.20.3"

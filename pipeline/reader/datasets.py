@@ -11,14 +11,14 @@ from typing import Any
 from ..transforms import storage
 from ..transforms.checks import suggestion
 from ..transforms.errors import DatasetError, UsageError
-from ..transforms.manifest.classes import names_by_id
-from ..transforms.record.fields import Field
-from ..transforms.record.layouts import LAYOUTS
-from ..transforms.shard.folders import LABELS, METADATA, STATE, TFDS_INFO
-from ..transforms.shard.metadata import DatasetInfo, check_not_unfinished, find_info
+from ..transforms.format.classes import names_by_id
+from ..transforms.format.dataset_json import DatasetInfo, check_not_unfinished, find_info
+from ..transforms.format.fields import Field
+from ..transforms.format.layouts import LAYOUTS
+from ..transforms.format.names import DATASET_JSON, LABELS_TXT, STATE_FOLDER, TFDS_INFO
 from ..transforms.storage.base import reading
 from . import foreign
-from .shards import TFDS_NAME, Shard, by_split, expand, is_folder, matches, on_threads, recognise
+from .shards import TFDS_NAME, ShardFile, by_split, expand, is_folder, matches, on_threads, recognise
 
 REBUILD = "Run the same convert command to rebuild it."
 
@@ -26,14 +26,14 @@ REBUILD = "Run the same convert command to rebuild it."
 @dataclass
 class Dataset:
     path: str
-    splits: dict[str, list[Shard]]
+    splits: dict[str, list[ShardFile]]
     info: DatasetInfo | None = None
     whole: bool = True  # False if the user picked the files.
     hints: foreign.Hints = field(default_factory=foreign.Hints)
     _guesses: dict[tuple[str, ...], foreign.Guess] = field(default_factory=dict)
 
     @property
-    def shards(self) -> list[Shard]:
+    def shards(self) -> list[ShardFile]:
         return [shard for shards in self.splits.values() for shard in shards]
 
     @functools.cached_property
@@ -82,7 +82,7 @@ def info(path: Any) -> DatasetInfo:
     """What dataset.json says: splits, counts, classes, charset and so on. It imports neither TensorFlow nor Beam."""
     if found := open_dataset(path).info:
         return found
-    raise UsageError(f"{path} has no {METADATA}. Use imgshard.inspect to see what its records hold.")
+    raise UsageError(f"{path} has no {DATASET_JSON}. Use imgshard.inspect to see what its records hold.")
 
 
 def open_dataset(path: Any, shape: Any = None, dtype: Any = None, cast: Any = None) -> Dataset:
@@ -90,7 +90,9 @@ def open_dataset(path: Any, shape: Any = None, dtype: Any = None, cast: Any = No
     paths = [storage.absolute(item) for item in ([path] if isinstance(path, str | os.PathLike) else path)]
     if not paths:
         raise UsageError("The list of shards is empty. Check the pattern that made it.")
-    name = paths[0].removesuffix(f"/{METADATA}") if len(paths) == 1 else posixpath.dirname(os.path.commonprefix(paths))
+    name = (
+        paths[0].removesuffix(f"/{DATASET_JSON}") if len(paths) == 1 else posixpath.dirname(os.path.commonprefix(paths))
+    )
     with reading("the dataset"):
         whole = len(paths) == 1 and is_folder(name)
         if whole and (ours := _our_info(name)):
@@ -111,7 +113,7 @@ def open_dataset(path: Any, shape: Any = None, dtype: Any = None, cast: Any = No
         return Dataset(name, by_split(counted), None, whole, foreign.Hints.of(shape, dtype, cast))
 
 
-def _picked(info: DatasetInfo, files: Collection[str], globs: list[str]) -> dict[str, list[Shard]]:
+def _picked(info: DatasetInfo, files: Collection[str], globs: list[str]) -> dict[str, list[ShardFile]]:
     """Some of a dataset's shards. One that a glob should match counts even if it is gone, so that it is missed."""
     picked = {
         split: [shard for shard in shards if shard.path in files or any(matches(glob, shard.path) for glob in globs)]
@@ -120,12 +122,12 @@ def _picked(info: DatasetInfo, files: Collection[str], globs: list[str]) -> dict
     return {split: shards for split, shards in picked.items() if shards}
 
 
-def _check_readable_together(name: str, shards: list[Shard], infos: list[DatasetInfo]) -> None:
+def _check_readable_together(name: str, shards: list[ShardFile], infos: list[DatasetInfo]) -> None:
     """For files that are to be read by their records alone. `infos` are of the datasets that some belong to."""
     if not shards:
         raise UsageError(f"{name} holds no TFRecord file. Name a dataset's folder, a TFRecord file or a glob.")
     if any(not LAYOUTS[info.layout].marker and len(info.features) > 1 for info in infos):
-        raise UsageError(f"{name}: only its own {METADATA} can part a tensor record. Read one dataset at a time.")
+        raise UsageError(f"{name}: only its own {DATASET_JSON} can part a tensor record. Read one dataset at a time.")
     if len({(info.schema.classes, info.charset) for info in infos}) > 1:
         raise UsageError(f"The datasets in {name} number their classes differently. Read one at a time.")
 
@@ -135,7 +137,7 @@ def _our_info(folder: str) -> DatasetInfo | None:
     try:
         found = find_info(folder, store)
     except DatasetError:
-        if STATE in store.names(folder) or b'"format_version"' in store.read(f"{folder}/{METADATA}"):
+        if STATE_FOLDER in store.names(folder) or b'"format_version"' in store.read(f"{folder}/{DATASET_JSON}"):
             raise
         return None  # Another tool's file of the same name.
     if not found:
@@ -143,30 +145,30 @@ def _our_info(folder: str) -> DatasetInfo | None:
     return found
 
 
-def _listed(info: DatasetInfo) -> dict[str, list[Shard]]:
+def _listed(info: DatasetInfo) -> dict[str, list[ShardFile]]:
     return {
-        name: [Shard(f"{info.path}/{s.file}", info.compression, s.bytes, s.records, s.sha256) for s in split.shards]
+        name: [ShardFile(f"{info.path}/{s.file}", info.compression, s.bytes, s.records, s.sha256) for s in split.shards]
         for name, split in info.splits.items()
     }
 
 
-def size_faults(shards: list[Shard]) -> dict[str, str]:
+def size_faults(shards: list[ShardFile]) -> dict[str, str]:
     """By path. TensorFlow reads an empty shard, or one cut between records, without a word."""
     with reading("the dataset"):
         stats = on_threads(lambda path: storage.reader(path).stat(path), [shard.path for shard in shards])
     return {
-        shard.path: f"has {found.size:,} bytes, but {METADATA} lists {shard.size:,}" if found else "is missing"
+        shard.path: f"has {found.size:,} bytes, but {DATASET_JSON} lists {shard.size:,}" if found else "is missing"
         for shard, found in zip(shards, stats, strict=True)
         if not found or found.size != shard.size
     }
 
 
-def check_sizes(shards: list[Shard]) -> None:
+def check_sizes(shards: list[ShardFile]) -> None:
     for path, fault in size_faults(shards).items():
         raise DatasetError(f"{path} {fault}. {REBUILD}")
 
 
-def _with_tfds_counts(shards: list[Shard], folder: str) -> list[Shard]:
+def _with_tfds_counts(shards: list[ShardFile], folder: str) -> list[ShardFile]:
     """TFDS lists each shard's records."""
     counts: dict[tuple[str, int, int], int] = {}
     with contextlib.suppress(ValueError, KeyError, TypeError):
@@ -174,7 +176,7 @@ def _with_tfds_counts(shards: list[Shard], folder: str) -> list[Shard]:
             lengths = split["shardLengths"]
             counts |= {(split["name"], i, len(lengths)): int(count) for i, count in enumerate(lengths)}
 
-    def count(shard: Shard) -> int | None:
+    def count(shard: ShardFile) -> int | None:
         match = TFDS_NAME.fullmatch(shard.path.removeprefix(folder + "/"))
         return match and counts.get((match[1], int(match[2]), int(match[3])))
 
@@ -184,7 +186,7 @@ def _with_tfds_counts(shards: list[Shard], folder: str) -> list[Shard]:
 def _class_names(folder: str) -> list[str] | None:
     """From the file that TF-Slim or TFDS keeps beside the shards."""
     store = storage.reader(folder)
-    for path in (f"{folder}/{LABELS}", f"{folder}/label.labels.txt"):
+    for path in (f"{folder}/{LABELS_TXT}", f"{folder}/label.labels.txt"):
         if store.stat(path):
             with contextlib.suppress(ValueError):
                 return names_by_id(store.read(path).decode("utf-8-sig").splitlines(), path)

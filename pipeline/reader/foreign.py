@@ -7,17 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from ..transforms.checks import dimensions
+from ..transforms.checks import parse_dimensions
 from ..transforms.errors import DatasetError, UsageError
-from ..transforms.record import protos
-from ..transforms.record.fields import BARE, DTYPES, Field, Plain, Tensor
-from ..transforms.record.image_fields import MASK, EncodedMask
-from ..transforms.record.layouts import LAYOUTS, fsns
-from ..transforms.record.schema import Feature
+from ..transforms.format import protos
+from ..transforms.format.fields import BARE, DTYPES, Field, Plain, Tensor
+from ..transforms.format.framing import Damage, frames
+from ..transforms.format.image_fields import MASK, EncodedMask
+from ..transforms.format.layouts import LAYOUTS, fsns
+from ..transforms.format.schema import Feature
 from . import foreign_images
 from .foreign_images import Example, common_shape, values_of
-from .framing import Damage, frames
-from .shards import Shard
+from .shards import ShardFile
 
 _MOST_FILES, _MOST_RECORDS, _MOST_BYTES = 32, 4096, 64 << 20
 _OBJECTS = "image/object/"
@@ -40,7 +40,7 @@ class Hints:
     @classmethod
     def of(cls, shape: Any, dtype: Any, cast: Any) -> "Hints":
         plane = len(shape.lower().split("x") if isinstance(shape, str) else shape or ()) == 2
-        return cls(dimensions("shape", shape, "HxW" if plane else "HxWxC"), _dtype_name(dtype), _dtype_name(cast))
+        return cls(parse_dimensions("shape", shape, "HxW" if plane else "HxWxC"), _dtype_name(dtype), _dtype_name(cast))
 
 
 def _dtype_name(dtype: Any) -> str | None:
@@ -58,7 +58,7 @@ class Guess:
     names: dict[int, bytes]  # The class names that the sample gives its ids.
 
 
-def guess(shards: list[Shard], hints: Hints) -> Guess:
+def guess(shards: list[ShardFile], hints: Hints) -> Guess:
     sample, complete = _sample(shards)
     place = shards[0].path
     if not sample:
@@ -87,7 +87,7 @@ def _names(examples: list[Example]) -> dict[int, bytes]:
     return names
 
 
-def _sample(shards: list[Shard]) -> tuple[list[bytes], bool]:
+def _sample(shards: list[ShardFile]) -> tuple[list[bytes], bool]:
     """The first records of files from all over the list, and whether that was all of them."""
     chosen = shards[:: -(-len(shards) // _MOST_FILES)]
     sample: list[bytes] = []

@@ -13,13 +13,13 @@ import numpy as np
 from PIL import Image
 
 from ..transforms.errors import UsageError
+from ..transforms.format import protos
+from ..transforms.format.fields import DTYPES, Field, Key, Stored, Values, decode_raw, decode_raw_code
+from ..transforms.format.image_fields import EncodedImage
+from ..transforms.format.layouts import fsns
+from ..transforms.format.schema import Feature, Shape
 from ..transforms.image.signatures import PICTURE
 from ..transforms.lazy import tf
-from ..transforms.record import protos
-from ..transforms.record.fields import DTYPES, Field, Key, Stored, Values, decode_raw, decode_raw_code
-from ..transforms.record.image_fields import EncodedImage
-from ..transforms.record.layouts import fsns
-from ..transforms.record.schema import Feature, Shape
 
 Example = dict[str, tuple[str, list[Any]]]
 

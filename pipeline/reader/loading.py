@@ -8,15 +8,17 @@ from typing import Any
 
 from ..machine import keep_freed_memory, usable_cores
 from ..transforms import storage
-from ..transforms.checks import choice, dimensions, whole
+from ..transforms.checks import parse_choice, parse_dimensions, parse_int
 from ..transforms.errors import UsageError
+from ..transforms.format import framing
+from ..transforms.format.fields import Field, Values, features_of
+from ..transforms.format.schema import Feature
 from ..transforms.lazy import tf
-from ..transforms.record.fields import Field, Values, features_of
-from ..transforms.record.schema import Feature
-from . import framing, tensors
+from ..transforms.targets import KINDS
+from . import tensors
 from .datasets import Dataset, check_sizes, open_dataset
 from .parsing import decode, parse_keys
-from .shards import Shard
+from .shards import ShardFile
 
 _SHUFFLE_BYTES, _SHUFFLE_RECORDS = 1 << 28, 10_000  # Shards are shuffled already, so a buffer need not be large.
 _OPEN_SHARDS = 8
@@ -55,9 +57,9 @@ def load(
     `num_shards` and `shard_index` give each of several training workers its own part.
     `shape` and `stored_dtype` describe raw pixels in another tool's records that do not state them.
     """
-    size = dimensions("size", (size, size) if isinstance(size, int) else size, "HxW")
-    method, batch_size = choice("method", method, tensors.METHODS), whole("batch_size", batch_size, 1)
-    shard_index = whole("shard_index", shard_index, 0, whole("num_shards", num_shards, 1) - 1)
+    size = parse_dimensions("size", (size, size) if isinstance(size, int) else size, "HxW")
+    method, batch_size = parse_choice("method", method, tensors.METHODS), parse_int("batch_size", batch_size, 1)
+    shard_index = parse_int("shard_index", shard_index, 0, parse_int("num_shards", num_shards, 1) - 1)
 
     dataset = open_dataset(path, shape, stored_dtype, cast=dtype)
     splits = dataset.choose(split)
@@ -85,8 +87,8 @@ def load(
     def finish(values: Values) -> Any:
         if size:
             values["image"] = tensors.resize(values["image"], size, method, dtype)
-            if "mask" in values and "mask" in resized:
-                values["mask"] = tensors.resize(values["mask"], size, "nearest")
+            for name in values.keys() & set(resized) - {"image"}:
+                values[name] = tensors.resize(values[name], size, "nearest")
         elif dtype:
             values["image"] = tensors.cast(values["image"], dtype)
         if batch_size and not size and "image" in values and not features["image"].fixed:
@@ -113,7 +115,8 @@ def load(
 
 def _resizable(features: dict[str, Feature], dataset: Dataset) -> list[str]:
     """The features that `size` applies to."""
-    names: list[str] = [name for name in ("image", "mask") if name in features and features[name].shape]
+    per_pixel = ["image", *(name for name, kind in KINDS.items() if kind.per_pixel)]
+    names = [name for name in per_pixel if name in features and features[name].shape]
     for name in names:
         sides = features[name].shape
         channels_first = not dataset.info and len(sides) == 3 and sides[0] in (1, 3) and (sides[2] or 5) > 4
@@ -124,7 +127,7 @@ def _resizable(features: dict[str, Feature], dataset: Dataset) -> list[str]:
     return names
 
 
-def _record_bytes(shards: list[Shard]) -> float:
+def _record_bytes(shards: list[ShardFile]) -> float:
     """The mean size in memory, which for a compressed record can be a thousand times that on the disk."""
     stored = sum(shard.size for shard in shards) / sum(shard.records or 0 for shard in shards)
     if shards[0].compression == "none":
@@ -166,14 +169,14 @@ def _batched(examples: Any, fields: list[Field], size: int, drop: bool, target: 
     return examples.padded_batch(size, None, {name: padding(name, spec) for name, spec in specs.items()}, drop)
 
 
-def _counted(shards: list[Shard]) -> list[Shard]:
+def _counted(shards: list[ShardFile]) -> list[ShardFile]:
     """Another tool's files are counted, and so checked, if that is quick."""
     if sum(shard.size for shard in shards) > _MOST_BYTES_COUNTED:
         return shards
     return [shard._replace(records=sum(1 for _ in framing.records(shard.path, shard.compression))) for shard in shards]
 
 
-def _records(shards: list[Shard], parts: int, part: int, shuffle: bool, seed: int | None) -> tuple[Any, int | None]:
+def _records(shards: list[ShardFile], parts: int, part: int, shuffle: bool, seed: int | None) -> tuple[Any, int | None]:
     """One worker's records, and their number. Workers share out whole files if that is fair, and else records."""
     by_file = len(shards) % parts == 0
     if by_file:
@@ -193,12 +196,12 @@ def _records(shards: list[Shard], parts: int, part: int, shuffle: bool, seed: in
     return records if by_file else records.shard(parts, part), count
 
 
-def _local(paths: Any, compression: Any, shards: list[Shard]) -> Any:
+def _local(paths: Any, compression: Any, shards: list[ShardFile]) -> Any:
     large = all(s.compression == "none" and s.records and s.size / s.records >= _LARGE_RECORD for s in shards)
     return tf.data.TFRecordDataset(paths, compression, buffer_size=0 if large else None)
 
 
-def _opener(shards: list[Shard]) -> Callable[[Any], Any]:
+def _opener(shards: list[ShardFile]) -> Callable[[Any], Any]:
     """From a shard's number to its records."""
     if not any(storage.is_url(shard.path) for shard in shards):
         paths, kinds = [shard.path for shard in shards], [_TF_COMPRESSION[shard.compression] for shard in shards]

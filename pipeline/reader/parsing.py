@@ -3,11 +3,11 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from ..transforms.format.fields import BARE, Field, Values
+from ..transforms.format.image_fields import FORMAT
+from ..transforms.format.layouts import LAYOUTS
+from ..transforms.format.schema import Feature, Schema
 from ..transforms.lazy import tf
-from ..transforms.record.fields import BARE, Field, Values
-from ..transforms.record.image_fields import FORMAT
-from ..transforms.record.layouts import LAYOUTS
-from ..transforms.record.schema import Feature, Schema
 from .datasets import open_dataset
 
 _KINDS = {int: "int64", float: "float32", str: "string", bytes: "string"}

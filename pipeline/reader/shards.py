@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 from ..transforms import storage
 from ..transforms.errors import UsageError
+from ..transforms.format.framing import sniff
+from ..transforms.format.splits import SPLIT_NAMES
 from ..transforms.globs import split_glob
-from ..transforms.manifest.rows import SPLIT_NAMES
-from .framing import sniff
 
 NO_SPLIT = "all"
 TFDS_NAME = re.compile(r"\w+-(\w+)\.tfrecord-(\d+)-of-(\d+)")
@@ -17,7 +17,7 @@ TFDS_NAME = re.compile(r"\w+-(\w+)\.tfrecord-(\d+)-of-(\d+)")
 _NAMED_LIKE_A_SHARD = re.compile(r"(\.(tf)?rec(ords?)?|-\d+-of-\d+)(\.(gz|zlib|zz))?$", re.IGNORECASE)
 
 
-class Shard(NamedTuple):
+class ShardFile(NamedTuple):
     path: str
     compression: str
     size: int
@@ -59,25 +59,25 @@ def on_threads(action: Any, paths: list[str]) -> list[Any]:
     return storage.for_each(action, paths, any(map(storage.is_url, paths)))
 
 
-def recognise(files: dict[str, bool]) -> list[Shard]:
+def recognise(files: dict[str, bool]) -> list[ShardFile]:
     """Those of `files` that are TFRecords by their bytes. A broken one counts if it is named like one."""
 
-    def look(path: str) -> Shard | None:
+    def look(path: str) -> ShardFile | None:
         store = storage.reader(path)
         if not (found := store.stat(path)):
             return None
         with store.open(path) as file:
             compression, sound = sniff(file.read(4096))
         counts = sound or _NAMED_LIKE_A_SHARD.search(path) or (files[path] and (len(files) == 1 or not found.size))
-        return Shard(path, compression, found.size) if counts else None
+        return ShardFile(path, compression, found.size) if counts else None
 
     return [shard for shard in on_threads(look, list(files)) if shard]
 
 
-def by_split(shards: list[Shard]) -> dict[str, list[Shard]]:
+def by_split(shards: list[ShardFile]) -> dict[str, list[ShardFile]]:
     """By a word such as train in each file's name or folder, or by the place that TFDS gives a split's name."""
     top = posixpath.dirname(os.path.commonprefix([shard.path for shard in shards]))
-    splits: dict[str, list[Shard]] = {}
+    splits: dict[str, list[ShardFile]] = {}
     for shard in shards:
         words = re.split(r"[\W_\d]+", shard.path[len(top) :])
         named = [match[1]] if (match := TFDS_NAME.fullmatch(shard.name)) else []

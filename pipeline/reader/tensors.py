@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ..transforms.checks import choice
+from ..transforms.checks import parse_choice
+from ..transforms.format.charset import Charset
+from ..transforms.format.fields import SIGNED_TWINS, decode_raw
 from ..transforms.lazy import tf
-from ..transforms.record.charset import Charset
-from ..transforms.record.fields import SIGNED_TWINS, decode_raw
 
 METHODS = ("bilinear", "nearest", "bicubic", "area", "lanczos3", "lanczos5", "gaussian", "mitchellcubic")
 
@@ -25,7 +25,7 @@ def resize(image: Any, size: Sequence[Any] | int, method: str = "bilinear", dtyp
     if image.shape.rank == 2:
         return resize(image[..., None], size, method, dtype)[..., 0]
     dtype = tf.as_dtype(dtype or image.dtype)
-    if choice("method", method, METHODS) == "nearest":
+    if parse_choice("method", method, METHODS) == "nearest":
         return cast(_nearest(image, size), dtype)
     resized = tf.image.resize(tf.cast(image, tf.float32) if image.dtype.name in SIGNED_TWINS else image, size, method)
     return tf.saturate_cast(tf.round(resized), dtype) if dtype.is_integer else tf.cast(resized, dtype)

@@ -1,24 +1,24 @@
 """Where the graph runs: on this machine's cores, on Flink, on Dataflow, or on another of Beam's runners."""
 
-from ..options import Options
-from .base import Runner, quietly
+from ..transforms.settings import Settings
+from .base import Runner, without_beam_logs
 
-__all__ = ["Runner", "choose"]
+__all__ = ["Runner", "choose", "without_beam_logs"]
 
 
-def choose(options: Options) -> Runner:
+def choose(settings: Settings) -> Runner:
     """Raises UsageError for whatever would stop the job after it is submitted."""
-    with quietly():
+    with without_beam_logs():
         from .beam_options import beam_options
         from .local import LocalRunner
 
-        beam = beam_options(options)
+        beam = beam_options(settings)
         name = str(beam.get_all_options()["runner"] or "direct").lower().removesuffix("runner")
         if name == "direct":
-            return LocalRunner(options, beam)
+            return LocalRunner(settings, beam)
 
         from .dataflow import DataflowRunner
         from .flink import FlinkRunner
         from .remote import RemoteRunner
 
-        return {"dataflow": DataflowRunner, "flink": FlinkRunner}.get(name, RemoteRunner)(options, beam)
+        return {"dataflow": DataflowRunner, "flink": FlinkRunner}.get(name, RemoteRunner)(settings, beam)

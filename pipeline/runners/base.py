@@ -8,16 +8,18 @@ import traceback
 from collections.abc import Iterator
 from typing import Any
 
-from ..options import Options
 from ..transforms.errors import ConversionError, ImgshardError
-from ..transforms.manifest.survey import Survey
-from ..transforms.shard.job import Job
+from ..transforms.settings import Settings
+from ..transforms.source.scan import Scan
+from ..transforms.write.job import Job
 
-_OURS = re.compile(r"errors\.(?:Conversion|Usage|Dataset)Error: (.*?)(?: \[while running .*)?$", re.MULTILINE)
+_OURS = re.compile(
+    r"errors\.(?:Conversion|Usage|Dataset|Declaration)Error: (.*?)(?: \[while running .*)?$", re.MULTILINE
+)
 
 
 @contextlib.contextmanager
-def quietly() -> Iterator[None]:
+def without_beam_logs() -> Iterator[None]:
     """Beam logs what it lacks when it is imported, and each failure that it then raises."""
     before = logging.root.manager.disable
     logging.disable(logging.CRITICAL)
@@ -31,8 +33,8 @@ class Runner(abc.ABC):
     only_builds = False  # Whether Beam is to build the job and not submit it.
     workers: int | None = None  # Known only for local runs.
 
-    def __init__(self, options: Options, beam: Any) -> None:
-        self.options, self.beam = options, beam
+    def __init__(self, settings: Settings, beam: Any) -> None:
+        self.settings, self.beam = settings, beam
 
     def check_paths(self, *paths: Any) -> None:  # noqa: B027
         """Raise UsageError if the workers could not see one of them."""
@@ -41,13 +43,13 @@ class Runner(abc.ABC):
     def pipeline(self, job: Job, stack: contextlib.ExitStack) -> Any:
         """An empty pipeline. Whatever it needs while it runs is started here, and left on `stack`."""
 
-    def run(self, survey: Survey, job: Job, progress: contextlib.AbstractContextManager[None]) -> None:
+    def run(self, scan: Scan, job: Job, progress: contextlib.AbstractContextManager[None]) -> None:
         from ..graph import build
 
         try:
-            with quietly(), contextlib.ExitStack() as stack:
+            with without_beam_logs(), contextlib.ExitStack() as stack:
                 pipeline = self.pipeline(job, stack)
-                build(pipeline, survey, self.options, job)
+                build(pipeline, scan, self.settings, job)
                 with progress:
                     self.wait(pipeline.run())
         except Exception as error:

@@ -7,12 +7,14 @@ from typing import Any
 from apache_beam.io.filesystems import FileSystems
 from apache_beam.options.pipeline_options import PipelineOptions
 
-from ..options import NAMES, Options
-from ..transforms import beam_private
-from ..transforms.checks import flag, suggestion
+from ..arguments import option_flag
+from ..transforms.checks import suggestion
 from ..transforms.errors import UsageError
+from ..transforms.options import DECLARATIONS
+from ..transforms.settings import Settings
+from . import engine
 
-_OUR_FLAGS = [*map(flag, NAMES - {"shuffle", "beam_options"}), "--no-shuffle", "--json", "--help"]
+_OUR_FLAGS = [*(option_flag(declared) for declared in DECLARATIONS.values() if declared.help), "--json", "--help"]
 # Beam takes these, and only Dataflow heeds them. Anywhere else, one of ours was meant.
 _LOOKALIKES = {"num_workers": "--workers", "labels": "--label-column", "dry_run": "--dry-run"}
 # Beam's Python SDK learns these only from a running Flink job server, and passes them on to it.
@@ -23,17 +25,17 @@ _FLINK_FLAGS = (
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = beam_private.new_argument_parser()
+    parser = engine.new_argument_parser()
     for name in _FLINK_FLAGS.split():
         parser.add_argument(name, nargs="?")
-    beam_private.add_beam_arguments(parser)
+    engine.add_beam_arguments(parser)
     return parser
 
 
 def _unknown(word: str, parser: argparse.ArgumentParser) -> UsageError:
     name = word.split("=")[0]
     hint = suggestion(name.replace("_", "-"), _OUR_FLAGS, 0.8) or suggestion(
-        name, [*_OUR_FLAGS, *beam_private.option_actions(parser)]
+        name, [*_OUR_FLAGS, *engine.option_actions(parser)]
     )
     return UsageError(f"Neither imgshard nor Beam has the option {name}.{hint or ' See imgshard convert --help.'}")
 
@@ -41,7 +43,7 @@ def _unknown(word: str, parser: argparse.ArgumentParser) -> UsageError:
 def part_arguments(arguments: list[str]) -> tuple[list[str], list[str]]:
     """A command line's words: ours, and Beam's with their values."""
     parser = _parser()
-    actions, words = beam_private.option_actions(parser), arguments[::-1]
+    actions, words = engine.option_actions(parser), arguments[::-1]
     ours, beams = [], []
     while words:
         word = words.pop()
@@ -56,17 +58,17 @@ def part_arguments(arguments: list[str]) -> tuple[list[str], list[str]]:
     return ours, beams
 
 
-def beam_options(options: Options) -> PipelineOptions:
-    given, keywords = options.running.beam_options, dict(options.others)
+def beam_options(settings: Settings) -> PipelineOptions:
+    given, keywords = settings.running.beam_options, dict(settings.others)
     if isinstance(given, PipelineOptions):
         given = given.get_all_options(drop_default=True)
     if isinstance(given, Mapping):
         keywords, given = {**given, **keywords}, []
     flags, parser = given.split() if isinstance(given, str) else list(given), _parser()
 
-    known = {action.dest for action in beam_private.option_actions(parser).values()}
+    known = {action.dest for action in engine.option_actions(parser).values()}
     for name in sorted(keywords.keys() - known):
-        raise UsageError(f"convert has no option {name!r}.{suggestion(name, NAMES) or suggestion(name, known)}")
+        raise UsageError(f"convert has no option {name!r}.{suggestion(name, DECLARATIONS) or suggestion(name, known)}")
     try:
         _, unknown = parser.parse_known_args(flags)
     except argparse.ArgumentError as error:

@@ -4,9 +4,9 @@ import contextlib
 import importlib
 from typing import Any
 
-from ..console import say
 from ..transforms.errors import UsageError
-from ..transforms.shard.job import Job
+from ..transforms.messages import say
+from ..transforms.write.job import Job
 from .remote import RemoteRunner
 
 _NEEDED = {"project": "PROJECT", "region": "REGION", "temp_location": "gs://BUCKET/temp"}
@@ -29,7 +29,7 @@ class DataflowRunner(RemoteRunner):
         return True
 
     def pipeline(self, job: Job, stack: contextlib.ExitStack) -> Any:
-        if self.value("template_location") and not self.options.running.quiet:
+        if self.value("template_location") and not self.settings.running.quiet:
             say("A template holds the plan of this very source. It cannot convert another.")
         return super().pipeline(job, stack)
 

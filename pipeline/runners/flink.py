@@ -16,9 +16,9 @@ import apache_beam as beam
 from apache_beam.options.pipeline_options import FlinkRunnerOptions, GoogleCloudOptions, PortableOptions
 from apache_beam.runners.portability import flink_runner
 
-from ..console import say
 from ..transforms.errors import ConversionError, UsageError
-from ..transforms.shard.job import Job
+from ..transforms.messages import say
+from ..transforms.write.job import Job
 from .remote import RemoteRunner, is_loopback
 from .worker_pool import worker_pool
 

@@ -7,11 +7,11 @@ import apache_beam as beam
 from apache_beam.options.pipeline_options import DirectOptions, PipelineOptions
 
 from ..machine import can_fork, usable_cores
-from ..options import Options
-from ..transforms.beam_private import PooledEngine
-from ..transforms.checks import whole
-from ..transforms.shard.job import Job
+from ..transforms.checks import parse_int
+from ..transforms.settings import Settings
+from ..transforms.write.job import Job
 from .base import Runner
+from .engine import PooledEngine
 from .workers import Workers
 
 # A free worker takes the next bundle, so with many of them no core waits long for another at the end.
@@ -21,7 +21,7 @@ _FEW_ROWS = 200  # These are done before a new interpreter would have imported B
 
 def local_pipeline(workers: int | None = None) -> beam.Pipeline:
     """A pipeline that runs on `workers` processes: by default one for each core. With 1, it stays in this process."""
-    return beam.Pipeline(_SelfStarting(whole("workers", workers, 1) or usable_cores()), PipelineOptions([]))
+    return beam.Pipeline(_SelfStarting(parse_int("workers", workers, 1) or usable_cores()), PipelineOptions([]))
 
 
 class _SelfStarting(PooledEngine):
@@ -49,12 +49,13 @@ class _KeptViews(PipelineOptions):
 class LocalRunner(Runner):
     workers: int
 
-    def __init__(self, options: Options, beam: PipelineOptions) -> None:
-        super().__init__(options, beam)
-        self._asked = options.running.workers or beam.get_all_options(drop_default=True).get("direct_num_workers")
+    def __init__(self, settings: Settings, beam: PipelineOptions) -> None:
+        super().__init__(settings, beam)
+        self._asked = settings.running.workers or beam.get_all_options(drop_default=True).get("direct_num_workers")
         self.workers = self._asked or usable_cores()
 
     def pipeline(self, job: Job, stack: contextlib.ExitStack) -> beam.Pipeline:
+        assert job.plan
         worth_it = self._asked or job.plan.rows > _FEW_ROWS or can_fork()
         count = min(self.workers, sum(map(len, job.plan.shards()))) if worth_it else 1
         workers = stack.enter_context(Workers(count)) if count > 1 else None

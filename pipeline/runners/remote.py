@@ -11,11 +11,11 @@ import apache_beam as beam
 from apache_beam.options.pipeline_options import DebugOptions, SetupOptions
 from apache_beam.runners import create_runner
 
-from ..options import Options
 from ..transforms import storage
 from ..transforms.checks import suggestion
 from ..transforms.errors import ConversionError, UsageError
-from ..transforms.shard.job import Job
+from ..transforms.settings import Settings
+from ..transforms.write.job import Job
 from .base import Runner
 from .wheel import build_worker_wheel
 
@@ -30,8 +30,8 @@ def is_loopback(address: str) -> bool:
 
 
 class RemoteRunner(Runner):
-    def __init__(self, options: Options, beam: Any) -> None:
-        super().__init__(options, beam)
+    def __init__(self, settings: Settings, beam: Any) -> None:
+        super().__init__(settings, beam)
         self.name = self.value("runner")
         if "dask" in self.name.lower():
             raise UsageError("DaskRunner mixes up a step's outputs, and still reports success. Use another runner.")
@@ -40,7 +40,7 @@ class RemoteRunner(Runner):
         except (ValueError, ImportError) as error:
             hint = suggestion(self.name, _RUNNERS) or f" Use one of: {', '.join(_RUNNERS)}."
             raise UsageError(f"Beam has no runner {self.name!r}.{hint}") from error
-        if options.running.workers:
+        if settings.running.workers:
             raise UsageError(f"--workers is for local runs. Leave it out: {self.name} has options of its own.")
         self.prepare()
 
@@ -59,7 +59,7 @@ class RemoteRunner(Runner):
         return is_loopback(self.value("job_endpoint") or "localhost")
 
     def check_paths(self, *paths: Any) -> None:
-        if self.options.running.shared_filesystem or (self.is_on_this_machine() and not self.in_containers()):
+        if self.settings.running.shared_filesystem or (self.is_on_this_machine() and not self.in_containers()):
             return
         for path in paths:
             if isinstance(path, str | os.PathLike) and not storage.is_url(path := storage.absolute(path)):

@@ -14,7 +14,7 @@ from typing import Any
 from apache_beam.io.filesystems import FileSystems
 from apache_beam.options.pipeline_options import PipelineOptions
 
-from ..transforms import beam_private
+from ..transforms.storage.buckets import filesystem_options
 
 _START = (
     "import json, logging, sys; path, *call = json.load(sys.stdin); sys.path[:] = path; "
@@ -27,7 +27,7 @@ def spawn(function: Callable[..., Any], *arguments: Any, **settings: Any) -> sub
     process = subprocess.Popen([sys.executable, "-P", "-c", _START], stdin=subprocess.PIPE, text=True, **settings)
     assert process.stdin
     with process.stdin:  # Not on the command line, where any user could read a store's keys.
-        options = beam_private.filesystem_options().get_all_options(drop_default=True)
+        options = filesystem_options().get_all_options(drop_default=True)
         call = [function.__module__, function.__name__, [os.getpid(), *arguments], options]
         json.dump([sys.path, *call], process.stdin, default=str)
     return process

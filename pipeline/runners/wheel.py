@@ -11,7 +11,7 @@ from pathlib import Path
 
 import imgshard
 
-_LAUNCHER_ONLY = {"tensorflow", "tqdm"}
+_LAUNCHER_ONLY = {"jinja2", "tensorflow", "tqdm"}
 # Beam's worker images come with these, in versions that suit one another.
 _PRESENT = {"apache-beam", "numpy", "protobuf", "pyarrow"}
 _EXTRAS = {"boto3": "boto3", "pillow_heif": "pillow-heif"}

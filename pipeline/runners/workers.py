@@ -15,8 +15,8 @@ from multiprocessing.connection import Connection
 from typing import Any, NoReturn
 
 from ..machine import can_fork, end_with_parent, tune_memory
-from ..transforms.beam_private import serve_bundles
 from ..transforms.errors import ConversionError
+from .engine import serve_bundles
 from .spawning import spawn
 
 

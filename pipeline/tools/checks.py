@@ -7,20 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from ..reader.framing import Damage, frames
-from ..reader.shards import Shard
+from ..reader.shards import ShardFile
 from ..transforms.errors import BadRow
+from ..transforms.format.fields import Field, Values, features_of
+from ..transforms.format.framing import Damage, frames
+from ..transforms.format.image_fields import ImageFile
 from ..transforms.image.decode import open_picture
-from ..transforms.image.options import Decoding
-from ..transforms.image.origin import REPAIRED, TENSORFLOW_LIMIT
-from ..transforms.record.fields import Field, Values, features_of
-from ..transforms.record.image_fields import ImageFile
+from ..transforms.image.origin import REPAIRED
 from .records import read
 
 # What is kept of each record, to find duplicates: 24 bytes.
 MARK = np.dtype([("image", "S12"), ("label", "S8"), ("record", "<u4")])
 
-_AS_STORED = Decoding(exif="ignore", max_pixels=TENSORFLOW_LIMIT)
 _TENSORFLOW_FORMATS = ("jpg", "png", "JPEG", "GIF", "BMP", "WEBP")
 
 
@@ -39,7 +37,7 @@ class Findings:
     marks: bytes = b""
 
 
-def check(shard: Shard, rules: Rules, part: int, parts: int) -> Findings:
+def check(shard: ShardFile, rules: Rules, part: int, parts: int) -> Findings:
     """Every part reads the whole shard, which is quick, and decodes its own share. Part 0 judges the framing."""
     findings, digest, marks = Findings(), hashlib.sha256(), io.BytesIO()
     try:
@@ -98,7 +96,7 @@ def _faults(values: Values, rules: Rules) -> list[str]:
 
 
 def _decoded_shape(image: ImageFile, ours: bool) -> tuple[int, ...]:
-    origin = open_picture(image.data, _AS_STORED).origin
+    origin = open_picture(image.data, upright=False).origin
     origin.check()
     is_jpeg = origin.format in ("jpg", "JPEG")
     if origin.format not in _TENSORFLOW_FORMATS or (is_jpeg and not origin.lossy):

@@ -9,9 +9,9 @@ import numpy as np
 
 from ..console import counted
 from ..reader.datasets import Dataset
-from ..reader.framing import frames
-from ..reader.shards import Shard
-from ..transforms.shard.side_files import printable
+from ..reader.shards import ShardFile
+from ..transforms.format.framing import frames
+from ..transforms.messages import printable
 from .checks import MARK
 from .records import as_text, read
 
@@ -23,7 +23,7 @@ _ADVICE = {
 }
 
 
-def find(dataset: Dataset, marked: list[tuple[str, Shard, bytes]]) -> Iterator[str]:
+def find(dataset: Dataset, marked: list[tuple[str, ShardFile, bytes]]) -> Iterator[str]:
     """`marked` has a split, a shard and the marks of its records. It is emptied, so that they are held only once."""
     ends = np.cumsum([len(marks) // MARK.itemsize for _, _, marks in marked])
     owners, joined = [], bytearray()
@@ -57,7 +57,7 @@ def find(dataset: Dataset, marked: list[tuple[str, Shard, bytes]]) -> Iterator[s
             yield "\n  ".join([title, *lines, *["and more"] * (count > _EXAMPLES)])
 
 
-def _filenames(dataset: Dataset, places: set[tuple[str, Shard, int]]) -> dict[tuple[str, Shard, int], str]:
+def _filenames(dataset: Dataset, places: set[tuple[str, ShardFile, int]]) -> dict[tuple[str, ShardFile, int], str]:
     names = {place: f"{place[1].name}, record {place[2]}" for place in places}
     for split, shard in {place[:2] for place in places}:
         last = max(place[2] for place in places if place[1] == shard)

@@ -17,13 +17,13 @@ from ..reader.datasets import Dataset, check_sizes, open_dataset
 from ..reader.shards import NO_SPLIT
 from ..transforms import storage
 from ..transforms.errors import ConversionError, UsageError
+from ..transforms.format.charset import Charset
+from ..transforms.format.fields import Values, features_of
+from ..transforms.format.image_fields import ImageFile
+from ..transforms.format.layouts import fsns
 from ..transforms.image import png
-from ..transforms.manifest.rows import extension
-from ..transforms.record.charset import Charset
-from ..transforms.record.fields import Values, features_of
-from ..transforms.record.image_fields import ImageFile
-from ..transforms.record.layouts import fsns
-from ..transforms.shard.side_files import printable
+from ..transforms.image.signatures import extension
+from ..transforms.messages import printable
 from .records import as_text, each, image_size
 
 MANIFEST, CLASSES, CHARSET = "manifest.jsonl", "classes.txt", "charset.txt"

@@ -6,12 +6,11 @@ from typing import Any
 
 from ..console import counted, ranked, size_text, table
 from ..reader.datasets import Dataset, open_dataset
-from ..reader.shards import Shard
-from ..transforms.record.fields import Field, features_of
-from ..transforms.record.schema import Feature
-from ..transforms.shard.describe import side_statistics
-from ..transforms.shard.side_files import printable
-from ..transforms.shard.tally import Tally
+from ..reader.shards import ShardFile
+from ..transforms.format.fields import Field, features_of
+from ..transforms.format.schema import Feature
+from ..transforms.format.tally import Form, Tally
+from ..transforms.messages import printable
 from .records import class_names, each, image_size, in_parallel
 from .snippet import snippet
 
@@ -102,11 +101,11 @@ def _split_report(dataset: Dataset, name: str) -> SplitReport:
     total = Tally()
     for tally in in_parallel(_tally, [(shard, dataset.fields(name), dataset.classes) for shard in shards]):
         total.add(tally)
-    sizes = side_statistics(total.extents["image"]) if total.extents else {}
+    sizes = total.extents["image"].side_statistics() if total.extents else {}
     return SplitReport(total.records, len(shards), size, dict(sorted(total.classes.items())), sizes)
 
 
-def _tally(shard: Shard, fields: list[Field], classes: list[str] | None) -> Tally:
+def _tally(shard: ShardFile, fields: list[Field], classes: list[str] | None) -> Tally:
     tally, sizes = Tally(), collections.Counter[Any]()
     for values in each([shard], fields):
         tally.records += 1
@@ -114,5 +113,5 @@ def _tally(shard: Shard, fields: list[Field], classes: list[str] | None) -> Tall
         sizes[image_size(values.get("image"))] += 1
     for size, count in sizes.items():
         if size:
-            tally.add_shape("image", "", size, count)
+            tally.add_form(Form("image", "", size), count)
     return tally

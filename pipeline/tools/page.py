@@ -1,22 +1,25 @@
-"""The preview's HTML. Text reaches it only through `tag`, which escapes it."""
+"""The preview's page: this module works out the figures, and the template preview.html lays them out."""
 
-import html
 import importlib.resources
+import math
 import posixpath
-from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from ..console import counted, size_text
-from ..transforms.shard.side_files import printable
+from ..transforms.messages import printable
 from .inspect import Inspection
 
-_MOST_BARS, _MOST_REASONS, _LONGEST_TEXT = 20, 30, 300
-_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
+_MOST_CLASS_BARS = 20
+_MOST_SIZE_BARS = 8
+_MOST_REASONS = 30
+_LONGEST_TEXT = 300
 
 
 class Card(NamedTuple):
+    """A card shows one sampled record. Its picture is a data URL, or None if the image does not decode."""
+
     picture: str | None
     caption: str
     filename: str
@@ -24,20 +27,12 @@ class Card(NamedTuple):
     wide: bool
 
 
-class _Html(str):
-    """Markup, as opposed to text."""
+class Chart(NamedTuple):
+    """A chart has a bar for each name and count, and may have a note below them."""
 
-
-def tag(name: str, /, *content: str | Iterable[str], **attributes: str) -> _Html:
-    def markup(item: str | Iterable[str]) -> str:
-        if not isinstance(item, str):
-            return "".join(map(markup, item))
-        return item if isinstance(item, _Html) else html.escape(printable(item[:_LONGEST_TEXT]))
-
-    spelt = "".join(f' {key.strip("_").replace("_", "-")}="{html.escape(value)}"' for key, value in attributes.items())
-    return _Html(
-        f"<{name}{spelt}>" + ("" if name in ("img", "meta", "link") else f"{''.join(map(markup, content))}</{name}>")
-    )
+    title: str
+    bars: list[tuple[str, int]]
+    note: str
 
 
 def page(
@@ -46,93 +41,80 @@ def page(
     sizes: list[tuple[int, ...]],
     rejected: dict[str, list[list[str]]],
 ) -> str:
-    name = posixpath.basename(report.path)
-    head = tag(
-        "head",
-        tag("meta", charset="utf-8"),
-        tag("meta", http_equiv="Content-Security-Policy", content=_POLICY),
-        tag("meta", name="viewport", content="width=device-width, initial-scale=1"),
-        tag("title", f"{name}: imgshard preview"),
-        tag("link", rel="icon", href="data:,"),
-        tag("style", _Html((importlib.resources.files(__package__) / "preview.css").read_text())),
+    """Return the HTML for a dataset, given its cards by class or split and its rejected rows by reason."""
+    import jinja2  # Workers do not have it.
+
+    files = importlib.resources.files(__package__)
+    environment = jinja2.Environment(
+        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
-    charts = tag("div", _class_chart(report), _size_charts(sizes, report.records), class_="charts")
-    body = tag(
-        "body", tag("h1", name), _overview(report), charts, _samples(report, groups), _rejections(report, rejected)
+    environment.filters.update(shown=_shown, thousands="{:,}".format, counted=counted)
+    template = environment.from_string((files / "preview.html").read_text("utf-8"))
+
+    split_counts = {name: split.records for name, split in report.splits.items()}
+    reasons = sorted(report.rejected.items(), key=lambda pair: -pair[1])
+    return template.render(
+        dataset_name=posixpath.basename(report.path),
+        style=(files / "preview.css").read_text("utf-8"),
+        figures=_figures(report),
+        features=report.features,
+        charts=[*_class_charts(report), *_size_charts(sizes, report.records)],
+        groups=groups,
+        group_counts=report.class_counts or split_counts,
+        reasons=reasons[:_MOST_REASONS],
+        rejected=rejected,
     )
-    return "<!doctype html>\n" + tag("html", head, body, lang="en")
 
 
-def _overview(report: Inspection) -> Iterator[str]:
-    figures = {
-        "records": f"{report.records:,}",
-        **{f"in {name}": f"{split.records:,}" for name, split in report.splits.items() if len(report.splits) > 1},
-        "classes": f"{len(report.class_counts):,}" if report.class_counts else "",
-        "rejected": f"{sum(report.rejected.values()):,}" if report.rejected else "",
-        "on disk": size_text(sum(split.bytes for split in report.splits.values())),
-        "layout": report.layout,
-    }
-    yield tag("ul", (tag("li", tag("b", value), name) for name, value in figures.items() if value), class_="figures")
-    yield tag("p", (tag("code", f"{name}: {feature}") for name, feature in report.features.items()), class_="features")
+def _shown(text: str) -> str:
+    """Cut a user's text to a length that fits, and spell out its invisible characters."""
+    return printable(text[:_LONGEST_TEXT])
 
 
-def _bars(counts: list[tuple[str, int]]) -> _Html:
-    top = max(count for _, count in counts) or 1
-    rows = (
-        (tag("span", name, title=name), tag("i", style=f"width:{count / top:.1%}"), tag("span", f"{count:,}"))
-        for name, count in counts
-    )
-    return tag("div", *rows, class_="bars")
-
-
-def _class_chart(report: Inspection) -> Iterator[str]:
-    if counts := report.class_counts.most_common():
-        half, note = _MOST_BARS // 2, ""
-        if len(counts) > _MOST_BARS:
-            counts, note = counts[:half] + counts[-half:], f"The {half} largest and {half} smallest of {len(counts):,}."
-        yield tag("section", tag("h2", "Class balance"), _bars(counts), tag("p", note, class_="note"))
-
-
-def _size_charts(sizes: list[tuple[int, ...]], records: int) -> Iterator[str]:
-    for side, values in zip(("Height", "Width"), np.array(sizes).T, strict=False):
-        step = -(-(int(np.ptp(values)) + 1) // 8)
-        counts = np.bincount((values - values.min()) // step)
-        starts = values.min() + step * np.arange(len(counts))
-        names = [f"{start}" if step == 1 else f"{start} to {start + step - 1}" for start in starts]
-        note = f"Of {len(sizes):,} sampled records." * (len(sizes) < records)
-        bars = _bars(list(zip(names, counts.tolist(), strict=True)))
-        yield tag("section", tag("h2", f"{side} in pixels"), bars, tag("p", note, class_="note"))
-
-
-def _samples(report: Inspection, groups: dict[str, list[Card]]) -> Iterator[str]:
-    counts = report.class_counts or {name: split.records for name, split in report.splits.items()}
-    if groups:
-        yield tag("h2", "Samples")
-    if 0 < len(groups) < len(counts):
-        yield tag("p", f"{len(groups)} of {len(counts):,} classes are shown.", class_="note")
-    sections = (
-        tag(
-            "section", tag("h3", name, tag("small", f"{counts[name]:,}")), tag("div", map(_card, cards), class_="cards")
-        )
-        for name, cards in groups.items()
-    )
-    yield tag("div", sections, class_="groups")
-
-
-def _card(card: Card) -> _Html:
-    picture = tag("img", src=card.picture, alt="") if card.picture else tag("p", "Does not decode", class_="broken")
-    lines = (
-        tag("b", card.caption),
-        tag("span", card.filename, title=card.filename[:_LONGEST_TEXT]),
-        tag("span", card.details),
-    )
-    return tag("figure", picture, tag("figcaption", lines), class_="wide" * card.wide)
-
-
-def _rejections(report: Inspection, examples: dict[str, list[list[str]]]) -> Iterator[str]:
+def _figures(report: Inspection) -> dict[str, str]:
+    """Return the headline figures by their captions."""
+    figures = {"records": f"{report.records:,}"}
+    if len(report.splits) > 1:
+        for name, split in report.splits.items():
+            figures[f"in {name}"] = f"{split.records:,}"
+    if report.class_counts:
+        figures["classes"] = f"{len(report.class_counts):,}"
     if report.rejected:
-        yield tag("h2", "Rejected rows")
-    for reason, count in sorted(report.rejected.items(), key=lambda pair: -pair[1])[:_MOST_REASONS]:
-        yield tag("h3", reason, tag("small", counted(count, "row")))
-        rows = (tag("tr", (tag("td", cell) for cell in cells)) for cells in examples.get(reason, ()))
-        yield tag("table", tag("tr", (tag("th", name) for name in ("Row", "Path", "Detail"))), rows)
+        figures["rejected"] = f"{sum(report.rejected.values()):,}"
+    figures["on disk"] = size_text(sum(split.bytes for split in report.splits.values()))
+    if report.layout:
+        figures["layout"] = report.layout
+    return figures
+
+
+def _class_charts(report: Inspection) -> list[Chart]:
+    """Return the chart of class sizes, if there are classes."""
+    counts = report.class_counts.most_common()
+    if not counts:
+        return []
+    if len(counts) <= _MOST_CLASS_BARS:
+        return [Chart("Class balance", counts, note="")]
+    half = _MOST_CLASS_BARS // 2
+    note = f"The {half} largest and {half} smallest of {len(counts):,}."
+    return [Chart("Class balance", counts[:half] + counts[-half:], note)]
+
+
+def _size_charts(sizes: list[tuple[int, ...]], records: int) -> list[Chart]:
+    """Return a chart each of the sampled heights and widths."""
+    note = ""
+    if len(sizes) < records:
+        note = f"Of {len(sizes):,} sampled records."
+    sides = zip(("Height", "Width"), np.array(sizes).T, strict=False)
+    return [Chart(f"{side} in pixels", _histogram(lengths), note) for side, lengths in sides]
+
+
+def _histogram(lengths: np.ndarray) -> list[tuple[str, int]]:
+    """Count `lengths` in ranges of equal width, and name each range."""
+    shortest = int(lengths.min())
+    step = math.ceil((int(lengths.max()) - shortest + 1) / _MOST_SIZE_BARS)
+    bars = []
+    for index, count in enumerate(np.bincount((lengths - shortest) // step).tolist()):
+        start = shortest + index * step
+        name = f"{start}" if step == 1 else f"{start} to {start + step - 1}"
+        bars.append((name, count))
+    return bars

@@ -13,9 +13,9 @@ from ..console import counted, size_text
 from ..reader.datasets import Dataset, open_dataset
 from ..transforms import storage
 from ..transforms.errors import UsageError
-from ..transforms.record.fields import Values
-from ..transforms.shard.folders import REJECTED
-from ..transforms.shard.side_files import printable
+from ..transforms.format.fields import Values
+from ..transforms.format.names import REJECTED_CSV
+from ..transforms.messages import printable
 from .inspect import describe
 from .page import Card, page
 from .records import as_text, class_names, each, image_size
@@ -96,7 +96,7 @@ def _card(values: Values, names: list[str], split: str, size: tuple[int, ...] | 
 def _rejected(dataset: Dataset) -> dict[str, list[list[str]]]:
     """The first rows of each reason."""
     rows: dict[str, list[list[str]]] = collections.defaultdict(list)
-    if dataset.info and (store := storage.reader(path := f"{dataset.info.path}/{REJECTED}")).stat(path):
+    if dataset.info and (store := storage.reader(path := f"{dataset.info.path}/{REJECTED_CSV}")).stat(path):
         with io.TextIOWrapper(store.open(path), "utf-8-sig", "replace") as file:
             for cells in itertools.islice(csv.reader(line[:10_000] for line in file), 1, None):
                 if len(cells) == 4 and len(rows[cells[2]]) < _ROWS_PER_REASON:

@@ -12,12 +12,11 @@ import numpy as np
 from PIL import Image
 
 from ..machine import can_fork, end_with_parent, usable_cores
-from ..reader import framing
-from ..reader.shards import Shard
+from ..reader.shards import ShardFile
 from ..transforms.errors import DatasetError
-from ..transforms.record import protos
-from ..transforms.record.fields import BARE, Field, Values
-from ..transforms.record.image_fields import ImageFile
+from ..transforms.format import framing, protos
+from ..transforms.format.fields import BARE, Field, Values
+from ..transforms.format.image_fields import ImageFile
 
 _NAME_KEYS = ("image/class/text", "image/object/class/text")
 
@@ -39,7 +38,7 @@ def read(fields: list[Field], record: bytes) -> Values:
     return {name: value for field in fields for name, value in field.read(stored).items()}
 
 
-def each(shards: Iterable[Shard], fields: list[Field]) -> Iterator[Values]:
+def each(shards: Iterable[ShardFile], fields: list[Field]) -> Iterator[Values]:
     """Raises DatasetError at the first fault."""
     for shard in shards:
         for number, record in enumerate(framing.records(shard.path, shard.compression)):

@@ -2,8 +2,8 @@
 
 import os
 
-from ..reader.shards import Shard
-from ..transforms.record.fields import BARE, DTYPES, Field, Key
+from ..reader.shards import ShardFile
+from ..transforms.format.fields import BARE, DTYPES, Field, Key
 
 
 def _spec(key: Key) -> str:
@@ -12,7 +12,7 @@ def _spec(key: Key) -> str:
     return f"tf.io.FixedLenFeature({list(key.shape)}, tf.{DTYPES[key.kind]})"
 
 
-def _files(shards: list[Shard]) -> str:
+def _files(shards: list[ShardFile]) -> str:
     paths = [shard.path for shard in shards]
     start = os.path.commonprefix(paths).rstrip("0123456789")
     end = os.path.commonprefix([path[::-1] for path in paths])[::-1]
@@ -21,7 +21,7 @@ def _files(shards: list[Shard]) -> str:
     return f"sorted(tf.io.gfile.glob({start + '*' + end[end.rindex('-of-') :]!r}))"
 
 
-def snippet(fields: list[Field], shards: list[Shard]) -> str:
+def snippet(fields: list[Field], shards: list[ShardFile]) -> str:
     keys = {key: field.keys[key] for field in fields for key in field.needs}
     code = {name: line for field in fields for name, line in field.snippet().items()}
     given = [name for field in fields for name in field.gives]

@@ -8,11 +8,11 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from ..transforms.errors import BadRow
+from ..transforms.format.fields import Values
+from ..transforms.format.image_fields import ImageFile
 from ..transforms.image import jpeg
+from ..transforms.image.colour import Colour
 from ..transforms.image.decode import open_picture
-from ..transforms.image.options import Colour, Decoding
-from ..transforms.record.fields import Values
-from ..transforms.record.image_fields import ImageFile
 
 _BOX_KEYS = [f"image/object/bbox/{side}" for side in ("xmin", "ymin", "xmax", "ymax")]
 # Hues a golden ratio apart, so that neighbouring classes differ most.
@@ -43,7 +43,7 @@ def thumbnail(values: Values, box: tuple[int, int]) -> str | None:
 
 def _rgb(image: ImageFile | np.ndarray) -> np.ndarray:
     if isinstance(image, ImageFile):
-        return open_picture(image.data, Decoding(exif="ignore")).normalised(Colour(3, "uint8")).pixels
+        return open_picture(image.data, upright=False).normalised(Colour(3, "uint8")).pixels
     while image.ndim > 3:  # A volume shows its middle slice.
         image = image[len(image) // 2]
     image = np.atleast_3d(image)

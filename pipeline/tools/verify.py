@@ -11,11 +11,11 @@ from typing import Any
 from ..console import counted
 from ..machine import usable_cores
 from ..reader.datasets import REBUILD, Dataset, open_dataset, size_faults
-from ..reader.shards import Shard
+from ..reader.shards import ShardFile
 from ..transforms import storage
 from ..transforms.errors import DatasetError
-from ..transforms.shard.folders import METADATA, SHARD_NAME, TFDS_INFO
-from ..transforms.shard.side_files import printable
+from ..transforms.format.names import DATASET_JSON, SHARD_NAME, TFDS_INFO
+from ..transforms.messages import printable
 from . import duplicates
 from .checks import Findings, Rules, check
 from .records import in_parallel
@@ -51,7 +51,7 @@ def verify(path: Any, strict: bool = False, shape: Any = None, dtype: Any = None
     dataset = open_dataset(path, shape, dtype)
     wrong_size = size_faults(dataset.shards)
     faults = list(_strays(dataset) if dataset.info else _gaps(dataset))
-    tasks: list[tuple[Shard, Rules, int, int]] = []
+    tasks: list[tuple[ShardFile, Rules, int, int]] = []
     owners = []
     parts_each = -(-usable_cores() // len(dataset.shards))
     for split, shards in dataset.splits.items():
@@ -85,7 +85,7 @@ def _rules(dataset: Dataset, split: str) -> Rules:
     return Rules(fields, False, len(classes) if classes else None)
 
 
-def _shard_faults(shard: Shard, parts: list[Findings], wrong_size: str | None) -> Iterator[str]:
+def _shard_faults(shard: ShardFile, parts: list[Findings], wrong_size: str | None) -> Iterator[str]:
     way_out = "Copy or write it again."
     if shard.sha256:  # A rerun rebuilds a shard that is gone or has the wrong size.
         way_out = REBUILD if wrong_size else "Delete it, and run the same convert command to rebuild it."
@@ -96,12 +96,12 @@ def _shard_faults(shard: Shard, parts: list[Findings], wrong_size: str | None) -
     if not first.records:
         yield f"{shard.name} is empty. {way_out}"
     elif shard.records not in (None, first.records):
-        lister = METADATA if shard.sha256 else TFDS_INFO
+        lister = DATASET_JSON if shard.sha256 else TFDS_INFO
         yield f"{shard.name} has {counted(first.records, 'record')}, but {lister} lists {shard.records:,}. {way_out}"
     elif wrong_size:
         yield f"{shard.name} {wrong_size}. {way_out}"
     elif shard.sha256 not in (None, first.sha256) and not in_records:
-        yield f"{shard.name} does not have the checksum that {METADATA} lists. {way_out}"
+        yield f"{shard.name} does not have the checksum that {DATASET_JSON} lists. {way_out}"
 
 
 def _strays(dataset: Dataset) -> Iterator[str]:
@@ -110,7 +110,7 @@ def _strays(dataset: Dataset) -> Iterator[str]:
         listed = {shard.name for shard in dataset.shards}
         for name in sorted(storage.reader(dataset.path).names(dataset.path) - listed):
             if name.startswith(tuple(dataset.splits)) or SHARD_NAME.fullmatch(name):
-                yield f"{name} is a stray: {METADATA} does not list it, but a glob would find it. Move it away."
+                yield f"{name} is a stray: {DATASET_JSON} does not list it, but a glob would find it. Move it away."
 
 
 def _gaps(dataset: Dataset) -> Iterator[str]:

@@ -2,22 +2,35 @@
 
 import contextlib
 import io
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image
 
 from ..errors import BadRow
 from . import arrays, orientation
-from .options import Colour
 from .origin import Origin
 
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)  # ITU-R 601, as in Pillow and TensorFlow.
 _NAMES = {1: "grey", 2: "grey with alpha", 3: "RGB", 4: "RGBA"}
 
 
-def target(origin: Origin, colour: Colour) -> tuple[tuple[int, ...], str]:
-    """The shape and dtype that `normalise` gives."""
+class Colour(NamedTuple):
+    """What a pixel is to hold. With None, a picture gets 3 channels or uint8, and an array stays as it is."""
+
+    channels: int | str | None
+    dtype: str | None
+    background: tuple[int, ...] = (255, 255, 255)  # What lies under transparency.
+    to_srgb: bool = False
+
+
+def is_met(shape: tuple[int, ...], dtype: str, colour: Colour) -> bool:
+    """Whether pixels plainly are what `colour` asks for, as those of most pictures are."""
+    return shape[2:] == (colour.channels or 3,) and dtype == (colour.dtype or "uint8") and not colour.to_srgb
+
+
+def shape_and_dtype(origin: Origin, colour: Colour) -> tuple[tuple[int, ...], str]:
+    """Return the shape and dtype that `normalise` will give, without touching a pixel."""
     channels: Any = colour.channels or ("keep" if origin.is_array else 3)
     dtype = colour.dtype or ("keep" if origin.is_array else "uint8")
     if channels != "keep":
@@ -32,21 +45,21 @@ def target(origin: Origin, colour: Colour) -> tuple[tuple[int, ...], str]:
 
 
 def changes(origin: Origin, colour: Colour, shape: tuple[int, ...], dtype: str) -> set[str]:
-    """On the way to the `target`."""
+    """Name what `normalise` does to reach `shape` and `dtype`, for the summary."""
     found = set()
     if shape[2:] != origin.shape[2:]:
         before, after = (*origin.shape, 1)[2], shape[2]
         found.add("transparency flattened" if before % 2 < after % 2 else f"{_NAMES[before]} to {_NAMES[after]}")
     if dtype != origin.dtype:
         found.add(f"{origin.dtype} to {dtype}")
-    if colour.to_srgb and origin.icc:
+    if colour.to_srgb and origin.colour_profile():
         found.add("colour profile applied")
     return found
 
 
 def normalise(pixels: np.ndarray, origin: Origin, colour: Colour) -> np.ndarray:
-    shape, dtype = target(origin, colour)
-    if colour.to_srgb and origin.icc:
+    shape, dtype = shape_and_dtype(origin, colour)
+    if colour.to_srgb and origin.colour_profile():
         pixels = _to_srgb(pixels, origin)
     if origin.is_array:
         if (cast := arrays.cast(pixels, dtype)) is None:
@@ -119,11 +132,12 @@ def _to_srgb(pixels: np.ndarray, origin: Origin) -> np.ndarray:
     import imagecodecs
     from PIL import ImageCms
 
-    assert origin.icc is not None
+    profile = origin.colour_profile()
+    assert profile
     if (inks := getattr(origin, "inks", None)) is not None:
         with contextlib.suppress(ImageCms.PyCMSError):
             srgb = ImageCms.createProfile("sRGB")
-            converted = ImageCms.profileToProfile(inks, io.BytesIO(origin.icc), srgb, outputMode="RGB")
+            converted = ImageCms.profileToProfile(inks, io.BytesIO(profile), srgb, outputMode="RGB")
             assert isinstance(converted, Image.Image)
             turned = origin.format == "TIFF"
             return orientation.undo(np.asarray(converted), origin.orientation if turned else 1)
@@ -134,7 +148,7 @@ def _to_srgb(pixels: np.ndarray, origin: Origin) -> np.ndarray:
     try:
         space = "gray" if bands == 1 else "rgb"
         srgb = imagecodecs.cms_profile("srgb")
-        result = imagecodecs.cms_transform(colours, origin.icc, srgb, colorspace=space, outcolorspace="rgb")
+        result = imagecodecs.cms_transform(colours, profile, srgb, colorspace=space, outcolorspace="rgb")
     except (RuntimeError, ValueError):
         return pixels
     return np.dstack([result[..., :bands], pixels[..., bands:]])

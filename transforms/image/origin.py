@@ -1,5 +1,6 @@
 """What a file holds, before anything is done to it."""
 
+import zlib
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -7,6 +8,8 @@ import numpy as np
 from ..errors import BadRow
 
 TENSORFLOW_LIMIT = 2**29  # Its JPEG and PNG decoders refuse this many samples.
+
+_LARGEST_METADATA = 1 << 23
 
 REPAIRED = "stray bytes repaired"
 FIRST_FRAME = "first frame taken"
@@ -23,6 +26,7 @@ class Origin:
     lossy: bool = False
     orientation: int = 1
     icc: bytes | None = None
+    deflated_icc: bytes = b""  # As a PNG holds its profile. Few conversions need it inflated.
     is_array: bool = False  # Numbers that are no picture, and so are never rescaled.
     portable: bytes | None = None  # File bytes that TensorFlow decodes to exactly these pixels.
     changes: set[str] = field(default_factory=set)
@@ -33,8 +37,20 @@ class Origin:
         assert self.pixels is not None
         return self.pixels, 1
 
+    def colour_profile(self) -> bytes | None:
+        """Return the ICC profile, unless there is none or it is damaged."""
+        return self.icc or inflate(self.deflated_icc)
+
     def check(self) -> None:
         """Raise BadRow unless the whole picture decodes."""
+
+
+def inflate(metadata: bytes) -> bytes:
+    """Inflate a block of metadata, up to a limit. A damaged one gives nothing."""
+    try:
+        return zlib.decompressobj().decompress(metadata, _LARGEST_METADATA)
+    except zlib.error:
+        return b""
 
 
 def decoded(pixels: np.ndarray, format: str) -> Origin:

@@ -1,10 +1,11 @@
 """An image with the steps that are still to be done to it.
 
-The stages only add steps. So the last one can see that nothing has to change and keep the file's bytes, or that
-the result is small and decode a JPEG at a fraction of its size.
+The stages only note their steps. So the last one can see that nothing has to change and keep the file's bytes, or
+that the result is small and decode a JPEG at a fraction of its size.
 """
 
 import functools
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,118 +14,136 @@ from PIL import Image
 
 from ..errors import BadRow
 from . import colour as colours
-from . import geometry, jpeg, orientation, pillow, png
-from .geometry import Fit, Size
-from .options import Colour, Frame
+from . import jpeg, lanczos, orientation, pillow, png
+from .colour import Colour
+from .geometry import Geometry, Size
 from .origin import TENSORFLOW_LIMIT, Origin, decoded
+
+_DEFAULT_QUALITY = 95
 
 
 @dataclass(eq=False)
 class Picture:
+    """What a file holds, and what is to be done to its colours and its frame. `shape` and `dtype` are the result's."""
+
     origin: Origin
-    orientation: int = 1
+    geometry: Geometry
     colour: Colour | None = None
-    frame: Frame | None = None
+    background: tuple[int, ...] = (255, 255, 255)  # What padding is filled with.
+    has_chosen_size: bool = False  # Whether a stage or a user's DoFn has given it a size.
 
     def __post_init__(self) -> None:
-        shape, self.dtype = self.origin.shape, self.origin.dtype
-        self._steps = set() if self.orientation == 1 else {"turned upright"}
+        self.shape, self.dtype = self.origin.shape, self.origin.dtype
+        self._steps: set[str] = set()
         if self.colour:
-            shape, self.dtype = colours.target(self.origin, self.colour)
-            self._steps |= colours.changes(self.origin, self.colour, shape, self.dtype)
-        if orientation.swaps_sides(self.orientation):
-            shape = (shape[1], shape[0], *shape[2:])
-        self.fit: Fit | None = None
-        if self.frame:
-            if len(shape) not in (2, 3) or self.dtype.startswith("complex"):
-                raise BadRow("array cannot be resized", f"It is {self.dtype} {shape}. Leave out --resize and --size.")
-            size = Size(*shape[:2])
-            how = geometry.fit(size, self.frame)
-            if how != (size, size, size):
-                self.fit = how
-                self._steps.add("resized")
-            shape = (*how.canvas, *shape[2:])
-        self.shape = shape
+            self.shape, self.dtype = colours.shape_and_dtype(self.origin, self.colour)
+            self._steps = colours.changes(self.origin, self.colour, self.shape, self.dtype)
+        if self.geometry.turn != 1:
+            self._steps.add("turned upright")
+        if self.geometry.resizes:
+            self._steps.add("resized")
+        if self.geometry.canvas != self.geometry.source:
+            self.shape = (*self.geometry.canvas, *self.shape[2:])
+        self.weight = math.prod(self.origin.shape) + math.prod(self.shape)  # The values that computing it takes.
 
     @classmethod
     def of(cls, image: Any, like: "Picture | None" = None) -> "Picture":
-        """A picture from a numpy array or a Pillow image that takes the place of `like`."""
+        """Make a picture from a numpy array or a Pillow image that takes the place of `like`."""
         if isinstance(image, Image.Image):
             origin = pillow.from_image(image)
         elif like and like.origin.is_array:
-            origin = Origin(np.shape(image), np.asarray(image).dtype.name, is_array=True, pixels=np.asarray(image))
+            array = np.asarray(image)
+            origin = Origin(array.shape, array.dtype.name, is_array=True, pixels=array)
         else:
             origin = decoded(np.asarray(image), "")
+        picture = cls(origin, Geometry.turning(Size.of(origin.shape)))
         if like:
-            origin.lossy, origin.changes = like.origin.lossy, like.changes()
-            if not (origin.icc or (like.colour and like.colour.to_srgb)):
-                origin.icc = like.origin.icc  # It still describes the pixels, and a later step may apply it.
-        return cls(origin)
+            picture._inherit(like)
+        return picture
+
+    def _inherit(self, earlier: "Picture") -> None:
+        self.origin.lossy = earlier.origin.lossy
+        self.origin.changes = earlier.changes()
+        self.has_chosen_size = earlier.has_chosen_size or earlier.geometry.canvas != self.geometry.canvas
+        profile_is_applied = earlier.colour and earlier.colour.to_srgb
+        if not (self.origin.icc or profile_is_applied):
+            # It still describes the pixels, and a later step may apply it.
+            self.origin.icc, self.origin.deflated_icc = earlier.origin.icc, earlier.origin.deflated_icc
+
+    def _computed(self) -> "Picture":
+        """Carry out the pending steps, for a step that cannot be merged with them."""
+        return Picture.of(self.pixels, like=self)
 
     def normalised(self, colour: Colour) -> "Picture":
-        start = Picture.of(self.pixels, self) if self.colour or self.frame else self
-        return Picture(start.origin, start.orientation, colour)
+        """Return the picture with its channels and dtype as `colour` says."""
+        if colours.is_met(self.shape, self.dtype, colour):
+            return self
+        start = self._computed() if self.colour or self.geometry.resizes else self
+        return Picture(start.origin, start.geometry, colour, has_chosen_size=start.has_chosen_size)
 
-    def framed(self, frame: Frame) -> "Picture":
-        start = Picture.of(self.pixels, self) if self.frame else self
-        return Picture(start.origin, start.orientation, start.colour, frame)
+    def resized(self, geometry: Geometry, background: tuple[int, ...] = (255, 255, 255)) -> "Picture":
+        """Return the picture after `geometry`, which starts from its present size and does not turn."""
+        if len(self.shape) not in (2, 3) or self.dtype.startswith("complex"):
+            raise BadRow("array cannot be resized", f"It is {self.dtype} {self.shape}. Leave out --resize and --size.")
+        start = self._computed() if self.geometry.resizes else self
+        return Picture(start.origin, geometry.after(start.geometry), start.colour, background, has_chosen_size=True)
 
     @functools.cached_property
     def pixels(self) -> np.ndarray:
-        origin = self.origin
-        # Scaling comes before turning: there is less to turn, and a shrunken JPEG's ragged edge stays where it is.
-        how = self.fit.transposed() if self.fit and orientation.swaps_sides(self.orientation) else self.fit
-        pixels, shrunk = origin.load(how.spare_scale() if how else 1)
+        """The result of all the steps, as a read-only array."""
+        origin, geometry = self.origin, self.geometry
+        pixels, shrunk = origin.load(lanczos.spare_scale(geometry) if geometry.resizes else 1)
         if self.colour:
             pixels = colours.normalise(pixels, origin, self.colour)
-        if how:
-            alpha = not origin.is_array and pixels.shape[2] % 2 == 0
-            pixels = geometry.lanczos(pixels, Size(*origin.shape[:2]), how, shrunk, alpha=alpha)
-        pixels = orientation.apply(pixels, self.orientation)
-        if self.fit and self.frame and self.fit.scaled != self.fit.canvas:
-            fill = 0 if origin.is_array else colours.fill(self.frame.background, pixels.shape[2], pixels.dtype)
-            pixels = geometry.pad(pixels, self.frame, self.fit.canvas, fill)
+        if geometry.resizes:
+            has_alpha = not origin.is_array and pixels.shape[2] % 2 == 0
+            pixels = lanczos.scale(pixels, geometry, shrunk, alpha=has_alpha)
+        pixels = orientation.apply(pixels, geometry.turn)
+        if geometry.pads:
+            fill = 0 if origin.is_array else colours.fill(self.background, pixels.shape[2], pixels.dtype)
+            pixels = geometry.pad(pixels, fill)
         pixels = pixels.view()
         pixels.flags.writeable = False  # A change in place would be lost whenever the file's own bytes are kept.
         return pixels
 
-    def _pixels_for_jpeg(self) -> np.ndarray:
-        """`pixels`. A colour JPEG that is only resized gets a spare fourth channel, which saves three copies."""
-        origin, how = self.origin, self.fit
-        only_resized = self._steps == {"resized"} and "pixels" not in vars(self)
-        if only_resized and isinstance(origin, jpeg.Jpeg) and how and how.scaled == how.canvas:
-            pixels, shrunk = origin.load(how.spare_scale(), "RGBX")
-            return geometry.lanczos(pixels, Size(*origin.shape[:2]), how, shrunk)
-        return self.pixels
-
-    @property
-    def width_before_padding(self) -> int:
-        return self.fit.scaled.width if self.fit else self.shape[1]
-
     def changes(self) -> set[str]:
-        """How the result differs from the file, for the summary."""
+        """Say how the result differs from the file, for the summary."""
         return self._steps | self.origin.changes
 
     def encode(self, format: str, quality: int | None) -> tuple[bytes, str]:
-        """Bytes that TensorFlow decodes to `pixels`, and "jpg" or "png". `format` is jpeg, png or keep."""
+        """Return bytes that TensorFlow decodes to `pixels`, and "jpg" or "png". `format` is jpeg, png or keep."""
         origin = self.origin
         height, width, channels = self.shape
         if height * width * channels >= TENSORFLOW_LIMIT:
             raise BadRow("too large for TensorFlow", f"It cannot decode {height}x{width}x{channels}. Add --resize.")
-
-        # Naming both JPEG and a quality asks for new files. Either alone applies only where it has to.
-        wanted = format in ("keep", {"jpg": "jpeg"}.get(origin.format, origin.format))
-        if origin.portable and wanted and not (format == "jpeg" and quality) and not self._steps:
+        if origin.portable and self._may_keep_file(format, quality):
             origin.check()
             return origin.portable, origin.format
 
-        jpeg_fits = self.dtype == "uint8" and channels in (1, 3) and max(height, width) <= jpeg.LONGEST_SIDE
-        if format == "jpeg" and not jpeg_fits:
+        fits_jpeg = self.dtype == "uint8" and channels in (1, 3) and max(height, width) <= jpeg.LONGEST_SIDE
+        if format == "jpeg" and not fits_jpeg:
             raise BadRow("does not fit JPEG", f"It is {self.dtype} {height}x{width}x{channels}. Use --format png.")
-        if format == "jpeg" or (format == "keep" and origin.lossy and jpeg_fits):
-            data, name = jpeg.encode(self._pixels_for_jpeg(), quality or 95), "jpg"
+        if format == "jpeg" or (format == "keep" and origin.lossy and fits_jpeg):
+            data, name = jpeg.encode(self._pixels_for_jpeg(), quality or _DEFAULT_QUALITY), "jpg"
         else:
             data, name = png.encode(self.pixels), "png"
-        if origin.format and {"JPEG": "jpg"}.get(origin.format, origin.format) != name:
+        former_name = "jpg" if origin.format == "JPEG" else origin.format
+        if former_name not in ("", name):
             origin.changes.add(f"{origin.format.upper()} re-encoded as {name.upper()}")
         return data, name
+
+    def _may_keep_file(self, format: str, quality: int | None) -> bool:
+        if self._steps:
+            return False
+        if format == "jpeg":  # Naming both JPEG and a quality asks for new files.
+            return self.origin.format == "jpg" and not quality
+        return format in ("keep", self.origin.format)
+
+    def _pixels_for_jpeg(self) -> np.ndarray:
+        """A colour JPEG that is only scaled gets a spare fourth channel, which saves three copies."""
+        is_only_scaled = self._steps == {"resized"} and not self.geometry.pads
+        is_computed = "pixels" in vars(self)
+        if is_only_scaled and not is_computed and isinstance(self.origin, jpeg.Jpeg):
+            pixels, shrunk = self.origin.load(lanczos.spare_scale(self.geometry), "RGBX")
+            return lanczos.scale(pixels, self.geometry, shrunk)
+        return self.pixels

@@ -11,13 +11,12 @@ from typing import Any
 import numpy as np
 
 from . import orientation
-from .origin import FIRST_FRAME, REPAIRED, Origin, check_size, damaged, decoded
+from .origin import FIRST_FRAME, REPAIRED, Origin, check_size, damaged, decoded, inflate
 
 MAGIC = b"\x89PNG\r\n\x1a\n"
 
 _END = b"\0\0\0\0IEND\xaeB`\x82"
 _METADATA = frozenset({b"eXIf", b"iCCP", b"tEXt", b"zTXt", b"iTXt"})
-_LARGEST_METADATA = 1 << 23
 _LONGEST_SIDE = 10**6  # libpng's limit.
 # By the end of the header: bit depth, colour type, and the methods of compression, filtering and interlacing.
 _PLAIN_CHANNELS = {b"\x08\0\0\0\0": 1, b"\x08\4\0\0\0": 2, b"\x08\2\0\0\0": 3, b"\x08\6\0\0\0": 4}
@@ -105,7 +104,7 @@ def open_png(data: bytes, max_pixels: int) -> Origin:
     else:
         origin = decoded(_decode(bare, cut=kinds[-1] != b"IEND"), "png")
 
-    origin.icc = metadata.pop("icc", None)
+    origin.deflated_icc = metadata.pop("icc", b"")
     origin.orientation = orientation.read_metadata(metadata)
     if b"acTL" in kinds:
         origin.changes.add(FIRST_FRAME)
@@ -123,21 +122,17 @@ def _metadata(kind: bytes, body: bytes) -> dict[str, Any]:
     keyword, _, rest = body.partition(b"\0")
     try:
         if kind == b"iCCP":
-            return {"icc": _inflate(rest[1:])}
+            return {"icc": rest[1:]}
         if keyword not in (b"XML:com.adobe.xmp", b"Raw profile type exif"):
             return {}
         if kind == b"iTXt":
             text = rest[2:].split(b"\0", 2)[2]
-            text = _inflate(text) if rest[0] else text
+            text = inflate(text) if rest[0] else text
         else:
-            text = _inflate(rest[1:]) if kind == b"zTXt" else rest
-    except (zlib.error, IndexError):
+            text = inflate(rest[1:]) if kind == b"zTXt" else rest
+    except IndexError:
         return {}
     return {keyword.decode(): text.decode("latin-1")}
-
-
-def _inflate(data: bytes) -> bytes:
-    return zlib.decompressobj().decompress(data, _LARGEST_METADATA)
 
 
 def encode(pixels: np.ndarray) -> bytes:

@@ -8,6 +8,8 @@ from typing import IO, Any, NamedTuple
 
 from ..errors import ConversionError, UsageError
 
+DRAFT = ".partial"  # The ending of a file that is still being written.
+
 
 class Stat(NamedTuple):
     size: int
@@ -71,8 +73,15 @@ class Store(Reader):
         except OSError as error:
             raise cannot_write(path, error) from error
 
-    def let_go(self, file: IO[bytes]) -> None:
-        """A hint that what is in a file from `create` so far will not be read soon. It never waits, or fails."""
+    def start_writeback(self, file: IO[bytes]) -> None:
+        """Hint that what is in a file from `create` so far will not be read soon. It never waits, or fails."""
+
+    def flush(self, path: str) -> None:
+        """Wait until a file, or the names in a folder, would survive a power failure. In a bucket they already do."""
+
+    def write_durably(self, path: str, data: bytes, draft_folder: str) -> None:
+        """Write a file that is whole even after a power failure. A store that needs a draft keeps it in that folder."""
+        self.write(path, data)
 
     def write(self, path: str, data: bytes) -> None:
         with self.create(path) as file:

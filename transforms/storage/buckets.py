@@ -12,7 +12,9 @@ import tempfile
 from collections.abc import Callable, Iterator
 from typing import IO, Any
 
-from .. import beam_private
+from apache_beam.io.filesystems import FileSystems
+from apache_beam.options.pipeline_options import PipelineOptions
+
 from . import for_each
 from .base import Stat, Store
 from .bucket_readers import BucketReader, as_os_error, emulated_gcs_client
@@ -30,7 +32,7 @@ class _BeamStore(BucketReader, Store):
             return _Guarded(self._client().open(path, "rb", read_buffer_size=_BUFFER), path)  # type: ignore[return-value]
 
     def _stat(self, path: str) -> Stat:
-        status = beam_private.object_status(self._client(), path)
+        status = self._client()._status(path)
         return Stat(status["size"], status["checksum"])
 
     def _list(self, prefix: str) -> Iterator[str]:
@@ -87,9 +89,14 @@ class _Guarded:
         self._file.close()
 
 
+def filesystem_options() -> PipelineOptions:
+    """Return the pipeline's options, which may hold a store's endpoint and credentials."""
+    return FileSystems._pipeline_options or PipelineOptions([])
+
+
 @functools.cache
 def beam_store(scheme: str) -> Store:
-    options = beam_private.filesystem_options()
+    options = filesystem_options()
     if scheme == "s3":
         from apache_beam.io.aws import s3io
         from apache_beam.io.aws.clients.s3 import boto3_client

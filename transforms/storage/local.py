@@ -10,9 +10,11 @@ import uuid
 from collections.abc import Iterator
 from typing import IO
 
-from .base import Stat, Store
+from .base import DRAFT, Stat, Store, cannot_write
 
 _NOT_THERE = {errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENAMETOOLONG}
+_CANNOT_FLUSH = {errno.EINVAL, errno.ENOTSUP}  # Some network file systems cannot flush a folder.
+_DELETE_TRIES = 1000
 _advising = threading.Lock()
 
 
@@ -53,7 +55,7 @@ class LocalStore(Store):
     def _create(self, path: str) -> Iterator[IO[bytes]]:
         folder = os.path.dirname(path)
         os.makedirs(folder, exist_ok=True)
-        partial = f"{folder}/.{uuid.uuid4().hex}.partial"
+        partial = f"{folder}/.{uuid.uuid4().hex}{DRAFT}"
         try:
             with open(partial, "wb", buffering=1 << 16) as file:
                 yield file
@@ -62,7 +64,26 @@ class LocalStore(Store):
             self.delete(partial)
             raise
 
-    def let_go(self, file: IO[bytes]) -> None:
+    def flush(self, path: str) -> None:
+        try:
+            descriptor = os.open(path, os.O_RDONLY)
+        except FileNotFoundError:
+            return
+        try:
+            os.fsync(descriptor)
+        except OSError as error:
+            if error.errno not in _CANNOT_FLUSH:
+                raise cannot_write(path, error) from error
+        finally:
+            os.close(descriptor)
+
+    def write_durably(self, path: str, data: bytes, draft_folder: str) -> None:
+        draft = f"{draft_folder}/{uuid.uuid4().hex}{DRAFT}"
+        self.write(draft, data)
+        self.flush(draft)
+        self.move(draft, path)
+
+    def start_writeback(self, file: IO[bytes]) -> None:
         """The kernel starts writing it out, and reuses the pages that are done.
 
         Otherwise a large output takes ever new memory, which is slow, and pushes the inputs out of the cache.
@@ -75,8 +96,14 @@ class LocalStore(Store):
             os.remove(path)
 
     def delete_tree(self, folder: str) -> None:
-        with contextlib.suppress(FileNotFoundError):
-            shutil.rmtree(folder)
+        for tries_left in reversed(range(_DELETE_TRIES)):  # Another attempt of the job may be deleting or adding there.
+            try:
+                shutil.rmtree(folder)
+            except OSError as error:
+                if not os.path.lexists(folder):
+                    return
+                if not tries_left or error.errno not in (errno.ENOENT, errno.ENOTEMPTY):
+                    raise
 
     def move(self, source: str, target: str) -> None:
         os.makedirs(os.path.dirname(target), exist_ok=True)

@@ -1,0 +1,61 @@
+"""Each option is declared once, and the command, Python and dataset.json follow from that."""
+
+import inspect
+import json
+from pathlib import Path
+
+import pytest
+
+import imgshard
+from imgshard.transforms import ResizeImages
+from imgshard.transforms.options import DECLARATIONS
+
+from helpers import convert, manifest, run, write
+
+
+def forget(*names):
+    """Make the dataset in OUT look as if it were written before these options existed."""
+    for path in map(Path, ("out/dataset.json", "out/.imgshard/done/job.json")):
+        document = json.loads(path.read_text())
+        document["options"] = {name: value for name, value in document["options"].items() if name not in names}
+        write(path, json.dumps(document))
+
+
+def test_every_option_is_a_flag_and_a_keyword():
+    flags = run("convert", "--help").stdout.replace("--no-", "--").split()
+    for name in DECLARATIONS.keys() - {"beam_options"}:
+        assert "--" + name.replace("_", "-") in flags
+        assert name in inspect.signature(imgshard.convert).parameters
+        assert f"\n    {name}" in imgshard.convert.__doc__
+
+
+def test_a_stage_spells_out_its_own_options():
+    parameters = inspect.signature(ResizeImages).parameters
+    assert parameters["fit"].default == "stretch"
+    assert "quality" not in parameters
+
+
+@pytest.mark.parametrize(
+    ("option", "value", "message"),
+    [
+        ("resize", 8, "--resize was not set and is now 8"),
+        ("to_srgb", True, "--to-srgb was False and is now True"),
+        ("exif", "ignore", "--exif was apply and is now ignore"),
+    ],
+)
+def test_an_option_that_a_dataset_does_not_list_had_its_default(option, value, message):
+    source = manifest()
+    convert(source)
+    forget(option)
+    with pytest.raises(imgshard.UsageError, match=message):
+        convert(source, **{option: value})
+
+
+def test_a_dataset_that_lists_fewer_options_is_the_same_job_with_their_defaults():
+    source = manifest()
+    convert(source, shards=2)
+    before = Path("out/train-00000-of-00002.tfrecord").stat().st_mtime_ns
+    forget("exif", "to_srgb", "shard_size")
+    convert(source, shards=2, exif="apply")
+    assert Path("out/train-00000-of-00002.tfrecord").stat().st_mtime_ns == before
+    assert convert(source, shards=2).unchanged

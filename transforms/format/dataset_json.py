@@ -1,0 +1,129 @@
+"""dataset.json: everything about a dataset that can be known without reading a record."""
+
+import json
+from dataclasses import dataclass, field
+from typing import Any
+
+from .. import storage
+from ..errors import DatasetError, UsageError
+from ..storage.base import reading
+from .charset import Charset
+from .names import DATASET_JSON, SHARD_NAME, STATE_FOLDER
+from .schema import Feature, Schema
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class ShardInfo:
+    file: str
+    records: int
+    bytes: int
+    sha256: str
+
+
+@dataclass(frozen=True)
+class SplitInfo:
+    records: int
+    shards: list[ShardInfo]
+    lacks: list[str]  # Which of label and mask this split has not, though others have.
+    class_counts: dict[str, int]  # By class name, or by the label's digits.
+    sizes: dict[str, dict[str, float]]  # The min, mean and max of height and width.
+
+    @property
+    def bytes(self) -> int:
+        return sum(shard.bytes for shard in self.shards)
+
+
+@dataclass(frozen=True)
+class DatasetInfo:
+    path: str
+    layout: str
+    schema: Schema = field(repr=False)
+    splits: dict[str, SplitInfo] = field(repr=False)
+    num_classes: int | None
+    compression: str
+    rejected: dict[str, int] = field(repr=False)  # Rows, by reason.
+    changes: dict[str, int] = field(repr=False)  # Images, by what was done to them.
+    options: dict[str, Any] | None = field(repr=False)  # None if a user's own pipeline wrote the dataset.
+    source: dict[str, Any] | None = field(repr=False)
+    files: list[str] = field(repr=False)  # All that belongs to the dataset, beside shards and dataset.json.
+
+    @property
+    def records(self) -> int:
+        return sum(self.counts.values())
+
+    @property
+    def counts(self) -> dict[str, int]:
+        """Records in each split."""
+        return {name: split.records for name, split in self.splits.items()}
+
+    @property
+    def classes(self) -> list[str] | None:
+        """Class names, by id."""
+        return list(self.schema.classes) if self.schema.classes else None
+
+    @property
+    def charset(self) -> Charset | None:
+        return self.schema.charset
+
+    @property
+    def features(self) -> dict[str, Feature]:
+        return self.schema.features
+
+    @property
+    def shards(self) -> list[ShardInfo]:
+        return [shard for split in self.splits.values() for shard in split.shards]
+
+    def to_text(self) -> str:
+        document = {
+            "format_version": FORMAT_VERSION,
+            "layout": self.layout,
+            "compression": self.compression,
+            "records": self.records,
+            "num_classes": self.num_classes,
+            **self.schema.to_json(),
+            "splits": {
+                name: {**vars(split), "shards": [vars(shard) for shard in split.shards]}
+                for name, split in self.splits.items()
+            },
+            **{name: getattr(self, name) for name in ("rejected", "changes", "options", "source", "files")},
+        }
+        return json.dumps(document, indent=1, ensure_ascii=False) + "\n"
+
+
+def find_info(folder: str, store: storage.Reader) -> DatasetInfo | None:
+    """None if the folder has no dataset.json."""
+    path = f"{folder}/{DATASET_JSON}"
+    try:
+        with reading(path):
+            document = store.read_json(path)
+        if document is None:
+            return None
+        if (version := document["format_version"]) > FORMAT_VERSION:
+            raise UsageError(f"{path} has format version {version}, and this is {FORMAT_VERSION}. Upgrade imgshard.")
+        splits = {
+            name: SplitInfo(**{**split, "shards": [ShardInfo(**shard) for shard in split["shards"]]})
+            for name, split in document["splits"].items()
+        }
+        rest = ("num_classes", "compression", "rejected", "changes", "options", "source", "files")
+        info = DatasetInfo(folder, document["layout"], Schema.from_json(document), splits, *(document[k] for k in rest))
+        if not splits or not all(split.shards and split.records for split in splits.values()):
+            raise ValueError("it lists no shards")
+        for shard in info.shards:
+            if not SHARD_NAME.fullmatch(shard.file):
+                raise ValueError(f"{shard.file!r} is no shard's name")
+    except UsageError:
+        raise
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else error
+        raise DatasetError(
+            f"{path} is damaged, or is not imgshard's: {cause}. Move it away, then run the convert command again."
+        ) from error
+    return info
+
+
+def check_not_unfinished(folder: str, store: storage.Reader) -> None:
+    """For a folder without dataset.json."""
+    if STATE_FOLDER in store.names(folder):
+        raise DatasetError(f"The dataset in {folder} is unfinished. Run the same convert command to finish it.")

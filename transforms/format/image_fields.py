@@ -1,0 +1,99 @@
+"""Fields that hold JPEG or PNG files."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ..errors import BadRow
+from ..image.origin import TENSORFLOW_LIMIT
+from ..lazy import tf
+from .fields import Field, Key, Stored, Values
+from .schema import Feature, Shape
+
+ENCODED, FORMAT, HEIGHT, WIDTH, CHANNELS = (
+    f"image/{name}" for name in ("encoded", "format", "height", "width", "channels")
+)
+MASK, MASK_FORMAT = "image/segmentation/class/encoded", "image/segmentation/class/format"
+_MOST_PIXELS_BATCHED = 64 * 64
+
+
+class ImageFile(NamedTuple):
+    """What `read` gives for an encoded image: its bytes, and the shape that its record states."""
+
+    data: bytes
+    shape: Shape = (None, None, None)
+
+
+class EncodedImage(Field):
+    def __init__(self, feature: Feature, format: str = "keep", quality: int | None = None, key: str = ENCODED) -> None:
+        self.feature, self.format, self.quality, self.key = feature, format, quality, key
+        self.keys = {key: Key("bytes"), FORMAT: Key("bytes")} | dict.fromkeys((HEIGHT, WIDTH, CHANNELS), Key("int64"))
+        self.needs, self.gives = (key,), {"image": feature}
+        # tf.data's cost for each element outweighs that of decoding a small picture.
+        self.batchable = feature.fixed and math.prod(filter(None, feature.shape[:2])) <= _MOST_PIXELS_BATCHED
+
+    def encode(self, values: Values) -> Stored:
+        data, format = values["image"].encode(self.format, self.quality)
+        height, width, channels = values["image"].shape
+        return {self.key: [data], FORMAT: [format.encode()], HEIGHT: [height], WIDTH: [width], CHANNELS: [channels]}
+
+    def decode(self, parsed: Stored) -> Values:
+        if parsed[self.key].shape.rank:
+            one = tf.TensorSpec(self.feature.shape, self.feature.dtype)
+            return tf.map_fn(
+                self.decode, {self.key: parsed[self.key]}, parallel_iterations=1, fn_output_signature={"image": one}
+            )
+        channels = self.feature.shape[2] or 0
+        if self._may_be_jpeg():  # This op reads PNG too. Its accurate DCT is the one that Pillow uses.
+            image = tf.io.decode_jpeg(parsed[self.key], channels, dct_method="INTEGER_ACCURATE")
+        else:
+            image = tf.io.decode_png(parsed[self.key], channels, self.feature.dtype)
+        return {"image": tf.ensure_shape(image, self.feature.shape)}
+
+    def _may_be_jpeg(self) -> bool:
+        return self.feature.dtype == "uint8" and self.feature.shape[2] != 4
+
+    def read(self, stored: Stored) -> Values:
+        stated = (next(iter(stored.get(key, ())), None) for key in (HEIGHT, WIDTH, CHANNELS))
+        shape = tuple(size if isinstance(size, int) and size > 0 else None for size in stated)
+        return {"image": ImageFile(stored[self.key][0], shape)}
+
+    def snippet(self) -> dict[str, str]:
+        arguments = f"x[{self.key!r}], channels={self.feature.shape[2] or 0}"
+        if self._may_be_jpeg():
+            return {"image": f'tf.io.decode_jpeg({arguments}, dct_method="INTEGER_ACCURATE")'}
+        return {"image": f"tf.io.decode_png({arguments}, dtype=tf.{self.feature.dtype})"}
+
+
+class EncodedMask(Field):
+    """A grey PNG. TensorFlow would turn a palette's indices into colours."""
+
+    def __init__(self, feature: Feature) -> None:
+        self.feature = feature
+        self.stored = "uint8" if feature.dtype == "uint8" else "uint16"
+        self.keys = {MASK: Key("bytes"), MASK_FORMAT: Key("bytes")}
+        self.needs, self.gives = (MASK,), {"mask": feature}
+
+    def encode(self, values: Values) -> Stored:
+        from ..image import arrays, png
+
+        if (indices := arrays.cast(values["mask"], self.stored)) is None:
+            raise BadRow("mask does not fit PNG", "Its values are not 0 to 65535. Use --layout tensor-example.")
+        return {MASK: [png.encode(indices)], MASK_FORMAT: [b"png"]}
+
+    def decode(self, parsed: Stored) -> Values:
+        mask = tf.cast(tf.io.decode_png(parsed[MASK], 1, self.stored), self.feature.dtype)
+        return {"mask": tf.ensure_shape(mask, self.feature.shape)}
+
+    def read(self, stored: Stored) -> Values:
+        from ..image.decode import open_indices
+
+        try:
+            indices, _ = open_indices(stored[MASK][0], TENSORFLOW_LIMIT)
+        except BadRow as fault:
+            raise ValueError(f"its mask does not decode ({fault.reason})") from fault
+        return {"mask": np.atleast_3d(indices)}
+
+    def snippet(self) -> dict[str, str]:
+        return {"mask": f"tf.io.decode_png(x[{MASK!r}], channels=1, dtype=tf.{self.stored})"}

@@ -1,0 +1,38 @@
+"""The index files of DALI and the tfrecord package."""
+
+from typing import IO
+
+FRAMING = 16  # A record's length, and two checksums.
+
+
+class IndexWriter:
+    """It writes a line `offset length` for each record, from a shard's bytes as they pass."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+        self._next = self._seen = 0
+        self._held = b""  # The start of a length field that a block has cut.
+
+    def feed(self, block: bytes) -> None:
+        """Take the shard's next bytes."""
+        data, start = self._held + block, self._seen - len(self._held)
+        self._seen += len(block)
+        lines = []
+        while self._next + 8 <= self._seen:
+            length = int.from_bytes(data[self._next - start : self._next - start + 8], "little") + FRAMING
+            lines.append(f"{self._next} {length}\n")
+            self._next += length
+        self._held = data[self._next - start :]
+        self._file.write("".join(lines).encode())
+
+
+def is_whole_index(index: bytes, records: int, size: int) -> bool:
+    """Whether `index` lists this many `records`, end to end, up to the last of the shard's `size` bytes."""
+    *lines, rest = index.split(b"\n")
+    end = 0
+    for line in lines:
+        offset, _, length = line.partition(b" ")
+        if offset != b"%d" % end or not length.isdigit():
+            return False
+        end += int(length)
+    return not rest and len(lines) == records and end == size

@@ -1,0 +1,114 @@
+"""The layout of the French Street Name Signs dataset, which Attention OCR trains on."""
+
+import json
+from typing import Any
+
+from ...errors import BadRow
+from ..fields import Field, Key, Plain, RawArray, Stored, Values
+from ..image_fields import CHANNELS, ENCODED, FORMAT, HEIGHT, WIDTH, EncodedImage
+from ..schema import Feature, Schema
+from .base import Layout, filename_and_columns
+
+PADDED, UNPADDED, ORIGINAL_WIDTH = "image/class", "image/unpadded_class", "image/orig_width"
+CONFIG, CHARSET = "fsns_config.json", "charset.txt"
+LENGTH = 37  # Of the padded texts in FSNS itself, and so the default.
+
+_SIZES = dict.fromkeys((WIDTH, ORIGINAL_WIDTH, HEIGHT), Key("int64"))
+
+
+def _sizes(values: Values) -> Stored:
+    picture = values["image"]
+    return {WIDTH: [picture.shape[1]], ORIGINAL_WIDTH: [picture.geometry.scaled.width], HEIGHT: [picture.shape[0]]}
+
+
+class _Png(EncodedImage):
+    def __init__(self, feature: Feature) -> None:
+        super().__init__(feature, "png")
+        del self.keys[CHANNELS]
+        self.keys |= _SIZES
+
+    def encode(self, values: Values) -> Stored:
+        return {ENCODED: [values["image"].encode("png", None)[0]], FORMAT: [b"png"], **_sizes(values)}
+
+
+class _Raw(RawArray):
+    def __init__(self, feature: Feature) -> None:
+        super().__init__("image", ENCODED, feature, WIDTH)
+        self.keys = {ENCODED: Key("bytes"), FORMAT: Key("bytes"), **_SIZES}
+        self.needs = (ENCODED,) if feature.fixed else (ENCODED, HEIGHT, WIDTH)
+
+    def encode(self, values: Values) -> Stored:
+        return {ENCODED: [values["image"].pixels.tobytes()], FORMAT: [b"raw"], **_sizes(values)}
+
+    def shape(self, stored: Stored) -> Any:
+        height, width = (size[0] if isinstance(size, list) else size for size in (stored[HEIGHT], stored[WIDTH]))
+        return [height, width, self.feature.shape[2]]
+
+    def shape_code(self) -> str:
+        return f"[x[{HEIGHT!r}], x[{WIDTH!r}], {self.feature.shape[2]}]"
+
+
+class _Ids(Plain):
+    """The text as ids: padded to one length, or as it is."""
+
+    def __init__(self, name: str, key: str, length: int | None, schema: Schema) -> None:
+        super().__init__(name, key, Feature("int64", (length,)), schema.charset and schema.charset.null_id)
+        self.schema, self.length = schema, length
+
+    def encode(self, values: Values) -> Stored:
+        charset, limit, text = self.schema.charset, self.schema.max_length, values["text"]
+        assert charset and limit
+        if not text:
+            raise BadRow("no text", "The text is empty. Fill it in, or remove the row.")
+        if "\n" in text or "\r" in text:
+            raise BadRow("second line of text", "An image has one line of text. Join the lines, or cut the image.")
+        ids = charset.encode(text)
+        if len(ids) > limit:
+            raise BadRow("text too long", f"It has {len(ids)} characters, and --max-length is {limit}. Raise it.")
+        return {self.key: ids + [charset.null_id] * ((self.length or 0) - len(ids))}
+
+
+def fields(schema: Schema) -> list[Field]:
+    return [
+        _Raw(schema.image) if schema.format == "raw" else _Png(schema.image),
+        _Ids("label", PADDED, schema.max_length, schema),
+        _Ids("unpadded_label", UNPADDED, None, schema),
+        Plain("text", "image/text", Feature("string")),
+        *filename_and_columns(schema, "image/filename"),
+    ]
+
+
+def side_files(schema: Schema, records: dict[str, int]) -> dict[str, str]:
+    """The charset, and the `config` that Attention OCR's `datasets.fsns.get_split` takes."""
+    assert schema.charset
+    config = {
+        "name": "imgshard",
+        "splits": {name: {"size": count, "pattern": f"{name}-*-of-*.tfrecord"} for name, count in records.items()},
+        "charset_filename": CHARSET,
+        "image_shape": schema.image.shape,
+        "num_of_views": 1,  # One line of text. FSNS itself has four views side by side.
+        "max_sequence_length": schema.max_length,
+        "null_code": schema.charset.null_id,
+        "items_to_descriptions": {
+            "image": "A picture of one line of text.",
+            "label": "The ids of its characters, padded with the null code.",
+            "text": "The text, in UTF-8.",
+            "length": "The length of the text.",
+            "num_of_views": "How many views the picture holds.",
+        },
+    }
+    return {CHARSET: schema.charset.to_text(), CONFIG: json.dumps(config, indent=2) + "\n"}
+
+
+LAYOUT = Layout(
+    "fsns",
+    fields,
+    ((ENCODED, "bytes"), (UNPADDED, "int64")),
+    dtypes=("uint8",),
+    formats=("png", "raw"),
+    targets=("text",),
+    size=(150, 600),
+    align="left",
+    max_length=LENGTH,
+    side_files=side_files,
+)

@@ -1,0 +1,84 @@
+"""What the records of a dataset hold. It is stored in dataset.json, so that nobody has to restate it."""
+
+import dataclasses
+import functools
+from dataclasses import dataclass, field
+from typing import Any
+
+from .charset import Charset
+
+Shape = tuple[int | None, ...]
+
+
+@dataclass(frozen=True)
+class Feature:
+    dtype: str  # A numpy name, or "string".
+    shape: Shape = ()  # None where records differ.
+    array: bool = False  # A label or column that is stored as a serialized tensor.
+
+    @property
+    def fixed(self) -> bool:
+        return None not in self.shape
+
+    def __str__(self) -> str:
+        return f"{self.dtype} [{', '.join('?' if size is None else str(size) for size in self.shape)}]"
+
+
+@dataclass(frozen=True)
+class Schema:
+    """`features` has `image`, then any of `label` and `mask`, then the other columns."""
+
+    features: dict[str, Feature]
+    classes: tuple[str, ...] | None = None
+    charset: Charset | None = None
+    max_length: int | None = None
+    format: str = "keep"
+    quality: int | None = field(default=None, compare=False)  # Only the writer needs it.
+
+    @property
+    def image(self) -> Feature:
+        return self.features["image"]
+
+    @property
+    def label(self) -> Feature | None:
+        return self.features.get("label")
+
+    @property
+    def mask(self) -> Feature | None:
+        return self.features.get("mask")
+
+    @property
+    def columns(self) -> dict[str, Feature]:
+        return {name: feature for name, feature in self.features.items() if name not in ("image", "label", "mask")}
+
+    @functools.cached_property
+    def class_ids(self) -> dict[str, int]:
+        """The id of each class name."""
+        return {name: id for id, name in enumerate(self.classes or ())}
+
+    def without(self, *names: str) -> "Schema":
+        """Return the schema of records that lack the features `names`."""
+        return dataclasses.replace(self, features={k: v for k, v in self.features.items() if k not in names})
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "features": {
+                name: {"dtype": feature.dtype, "shape": feature.shape} | ({"array": True} if feature.array else {})
+                for name, feature in self.features.items()
+            },
+            "classes": self.classes,
+            "charset": self.charset and {"characters": self.charset.entries, "null_id": self.charset.null_id},
+            "max_length": self.max_length,
+            "image_format": self.format,
+        }
+
+    @classmethod
+    def from_json(cls, json: dict[str, Any]) -> "Schema":
+        features = {
+            name: Feature(feature["dtype"], tuple(feature["shape"]), feature.get("array", False))
+            for name, feature in json["features"].items()
+        }
+        classes, charset = json["classes"], json["charset"]
+        if charset:
+            charset = Charset(tuple(map(tuple, charset["characters"])), charset["null_id"])
+        return cls(features, classes and tuple(classes), charset, json["max_length"], json["image_format"])

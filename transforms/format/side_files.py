@@ -1,0 +1,80 @@
+"""The files beside the shards that people and other readers use."""
+
+import json
+from collections.abc import Iterable
+from typing import Any
+
+from .dataset_json import DatasetInfo
+from .fields import BARE, DTYPES, Key
+from .image_fields import EncodedImage, EncodedMask
+from .layouts import LAYOUTS
+from .names import LABELS_TXT, TFDS_FEATURES, TFDS_INFO
+
+_TFDS = "tensorflow_datasets.core.features."
+
+
+def side_files(info: DatasetInfo) -> dict[str, str]:
+    layout = LAYOUTS[info.layout]
+    files = layout.side_files(info.schema, info.counts) if layout.side_files else {}
+    if info.classes:
+        files[LABELS_TXT] = "".join(f"{id}:{name}\n" for id, name in enumerate(info.classes))
+    return files | _tfds_files(info)
+
+
+def _tfds_files(info: DatasetInfo) -> dict[str, str]:
+    """What `tfds.builder_from_directory` needs. It reads neither gzip, nor bare tensors, nor a split named "all"."""
+    fields = LAYOUTS[info.layout].fields(info.schema)
+    keys = {key: spec for field in fields for key, spec in field.keys.items()}
+    if info.compression != "none" or BARE in keys or "all" in map(str.lower, info.splits):
+        return {}
+    key_of = {name: field.needs[0] for field in fields for name in field.gives}
+    features, files = {key: _tensor(spec) for key, spec in keys.items()}, {}
+    for field in fields:
+        if isinstance(field, EncodedImage | EncodedMask) and field.feature.shape[2]:
+            dtype, shape = "uint8" if field.feature.dtype == "uint8" else "uint16", _shape(field.feature.shape)
+            features[field.needs[0]] = _feature("image_feature.Image", "image", shape=shape, dtype=dtype)
+
+    label = key_of.get("label")
+    if label and info.num_classes and keys[label].kind == "int64" and not info.charset:
+        features[label] = _feature("class_label_feature.ClassLabel", "classLabel", numClasses=str(info.num_classes))
+        names_file = label.replace("/", ".")
+        if keys[label].shape:
+            features[label] = _sequence(features[label])
+        if info.classes and len(set(info.classes)) == len(info.classes):
+            files[f"{names_file}.labels.txt"] = "".join(f"{name}\n" for name in info.classes)
+
+    template = "{SPLIT}-{SHARD_X_OF_Y}.{FILEFORMAT}"
+    dataset: dict[str, Any] = {"name": "imgshard", "version": "1.0.0", "fileFormat": "tfrecord"}
+    dataset["splits"] = [
+        {
+            "name": name,
+            "numBytes": str(split.bytes),
+            "shardLengths": [str(shard.records) for shard in split.shards],
+            "filepathTemplate": template,
+        }
+        for name, split in info.splits.items()
+    ]
+    if target := label or key_of.get("mask"):
+        dataset["supervisedKeys"] = {"tuple": {"items": [{"featureKey": key_of["image"]}, {"featureKey": target}]}}
+    everything = _feature("features_dict.FeaturesDict", "featuresDict", features=features)
+    for name, document in ((TFDS_INFO, dataset), (TFDS_FEATURES, everything)):
+        files[name] = json.dumps(document, indent=1) + "\n"
+    return files
+
+
+def _feature(python_class: str, kind: str, **content: Any) -> dict[str, Any]:
+    return {"pythonClassName": _TFDS + python_class, kind: content}
+
+
+def _shape(shape: Iterable[int | None]) -> dict[str, Any]:
+    return {"dimensions": [str(-1 if size is None else size) for size in shape]}
+
+
+def _sequence(item: dict[str, Any]) -> dict[str, Any]:
+    return _feature("sequence_feature.Sequence", "sequence", feature=item, length="-1")
+
+
+def _tensor(key: Key) -> dict[str, Any]:
+    if None in key.shape:
+        return _sequence(_tensor(Key(key.kind)))
+    return _feature("tensor_feature.Tensor", "tensor", shape=_shape(key.shape), dtype=DTYPES[key.kind], encoding="none")

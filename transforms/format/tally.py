@@ -1,0 +1,99 @@
+"""The figures of dataset.json: what each record adds to them, and how they are added up."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from ..errors import ConversionError
+
+
+class Form(NamedTuple):
+    """The dtype and shape that one feature has in one record."""
+
+    name: str
+    dtype: str
+    shape: tuple[int, ...]
+
+
+class Record(NamedTuple):
+    """A record's bytes, with what dataset.json is to say of them."""
+
+    data: bytes
+    forms: tuple[Form, ...]
+    class_ids: tuple[int, ...]
+    changes: set[str]  # What was done to the image.
+
+
+@dataclass
+class Extent:
+    """The range of one feature's shapes, over `count` records. Each list has a number for each side."""
+
+    dtype: str
+    count: int
+    least: list[int]
+    most: list[int]
+    total: list[int]
+
+    @property
+    def shape(self) -> tuple[int | None, ...]:
+        """The shape that all the records have, with None for a side in which they differ."""
+        return tuple(low if low == high else None for low, high in zip(self.least, self.most, strict=True))
+
+    def side_statistics(self) -> dict[str, dict[str, float]]:
+        """Return the min, mean and max of an image's height and width."""
+        sides = zip(("height", "width"), self.least, self.total, self.most, strict=False)
+        return {
+            side: {"min": low, "mean": round(total / self.count, 2), "max": high} for side, low, total, high in sides
+        }
+
+
+@dataclass
+class Tally:
+    """What some records add up to."""
+
+    records: int = 0
+    classes: Counter[Any] = field(default_factory=Counter)
+    changes: Counter[str] = field(default_factory=Counter)
+    extents: dict[str, Extent] = field(default_factory=dict)
+
+    def add_form(self, form: Form, count: int) -> None:
+        """Note that `count` records have a feature in this form."""
+        total = [size * count for size in form.shape]
+        self._widen(form.name, Extent(form.dtype, count, list(form.shape), list(form.shape), total))
+
+    def add(self, other: "Tally") -> None:
+        """Add the records of another tally to this one."""
+        self.records += other.records
+        self.classes.update(other.classes)
+        self.changes.update(other.changes)
+        for name, extent in other.extents.items():
+            self._widen(name, extent)
+
+    def _widen(self, name: str, new: Extent) -> None:
+        old = self.extents.get(name)
+        if old is None:
+            self.extents[name] = new
+            return
+        if (old.dtype, len(old.least)) != (new.dtype, len(new.least)):
+            kinds = " and ".join(f"{extent.dtype} of rank {len(extent.least)}" for extent in (old, new))
+            raise ConversionError(f"Records differ in the type of {name}: {kinds}. Make them alike, or set a dtype.")
+        self.extents[name] = Extent(
+            old.dtype,
+            old.count + new.count,
+            list(map(min, old.least, new.least)),
+            list(map(max, old.most, new.most)),
+            [first + second for first, second in zip(old.total, new.total, strict=True)],
+        )
+
+    def to_json(self) -> dict[str, Any]:
+        """Return the tally as a checkpoint stores it."""
+        extents = {name: vars(extent) for name, extent in self.extents.items()}
+        return {"records": self.records, "classes": self.classes, "changes": self.changes, "extents": extents}
+
+    @classmethod
+    def from_json(cls, json: Mapping[str, Any]) -> "Tally":
+        """Read what `to_json` wrote."""
+        classes = Counter({int(id): count for id, count in json["classes"].items()})
+        extents = {name: Extent(**extent) for name, extent in json["extents"].items()}
+        return cls(json["records"], classes, Counter(json["changes"]), extents)

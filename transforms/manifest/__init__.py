@@ -1,1 +1,0 @@
-"""Sources to rows, and rows to samples."""

@@ -1,0 +1,103 @@
+"""All the options of one call of `convert`, each in the group of the stage that it belongs to."""
+
+import hashlib
+from dataclasses import dataclass
+from typing import Any
+
+from .checks import flag
+from .errors import UsageError
+from .format.layouts import Layout, layouts_for
+from .options import (
+    DECLARATIONS,
+    ChannelOptions,
+    DecodeOptions,
+    RecordOptions,
+    ResizeOptions,
+    RunOptions,
+    ShardOptions,
+    SourceOptions,
+)
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The options, checked alone and against one another."""
+
+    source: SourceOptions
+    decoding: DecodeOptions
+    channels: ChannelOptions
+    resizing: ResizeOptions
+    records: RecordOptions
+    sharding: ShardOptions
+    running: RunOptions
+    given: frozenset[str]  # The names of the options that the user set.
+    others: dict[str, Any]  # Keywords that must be Beam's, since they are not ours.
+
+    @classmethod
+    def of(cls, keywords: dict[str, Any]) -> "Settings":
+        """Sort `convert`'s keywords into their groups. One that is None counts as left out."""
+        given = {name: value for name, value in keywords.items() if value is not None}
+        if given.pop("no_shuffle", False):
+            given["shuffle"] = False
+        records = RecordOptions.picked_from(given)
+        settings = cls(
+            source=SourceOptions.picked_from(given),
+            decoding=DecodeOptions.picked_from(given),
+            channels=ChannelOptions.picked_from(given),
+            resizing=ResizeOptions.picked_from(_with_layout_defaults(given, records.chosen_layout)),
+            records=records,
+            sharding=ShardOptions.picked_from(given),
+            running=RunOptions.picked_from(given),
+            given=frozenset(given),
+            others={name: value for name, value in given.items() if name not in DECLARATIONS},
+        )
+        settings._check_pixels_fit()
+        return settings
+
+    def _check_pixels_fit(self) -> None:
+        layout, dtype = self.records.chosen_layout, self.channels.dtype
+        if layout.dtypes and dtype not in (None, "keep", *layout.dtypes):
+            raise UsageError(f"The {layout.name} layout cannot hold {dtype}. Use {layouts_for(dtype)}.")
+        if self.records.format == "jpeg" and (self.channels.channels == 4 or dtype == "uint16"):
+            raise UsageError("JPEG holds neither 4 channels nor uint16. Use --format png.")
+
+    def to_json(self) -> dict[str, Any]:
+        """Return the options that decide the bytes, as dataset.json lists them."""
+        json = {}
+        for group in (self.source, self.decoding, self.channels, self.resizing, self.records, self.sharding):
+            for name, value in vars(group).items():
+                json[name] = list(value) if isinstance(value, tuple) else value
+        if shares := self.source.split:  # Their order decides which rows each gets.
+            json["split"] = ",".join(f"{name}={share}" for name, share in shares.items())
+        if classes := self.source.classes:
+            json["classes"] = _summed_up(len(classes), "\n".join(classes))
+        if charset := self.records.charset:
+            json["charset"] = _summed_up(len(charset), charset.to_text())
+        return json
+
+    def differences_from(self, listed: dict[str, Any]) -> list[str]:
+        """Say how these options differ from those that a dataset lists. One that it does not list had its default."""
+        defaults = Settings.of({"layout": listed.get("layout")}).to_json()
+        found = []
+        for name, now in self.to_json().items():
+            if name not in listed and name not in self.given:
+                continue
+            before = listed.get(name, defaults[name])
+            if before != now:
+                found.append(f"{flag(name)} was {_spelt(before)} and is now {_spelt(now)}")
+        return found
+
+
+def _with_layout_defaults(given: dict[str, Any], layout: Layout) -> dict[str, Any]:
+    if layout.size and ("resize" in given or given.get("channels") == "keep"):
+        wrong = "--resize" if "resize" in given else "--channels keep"
+        raise UsageError(f"All {layout.name} images have one shape, so {wrong} cannot apply. Use --size HxW.")
+    return {"size": layout.size, "align": layout.align, **given}
+
+
+def _summed_up(count: int, text: str) -> str:
+    return f"{count} ids, sha256 {hashlib.sha256(text.encode()).hexdigest()[:12]}"
+
+
+def _spelt(value: Any) -> str:
+    return "not set" if value is None else str(value)

@@ -1,1 +1,0 @@
-"""Records to shards, and the files beside them."""

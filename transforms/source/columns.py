@@ -1,0 +1,113 @@
+"""The columns that are neither the image nor a target: what type each has, and its cells as values of that type."""
+
+import math
+from typing import Any
+
+from ..targets.cells import CellType, Notation, as_float, as_int, as_text, is_array, is_empty
+
+_LEAD_OF_WORDS = 100  # With this many more words than numbers a column is plainly text, and needs no further look.
+_FLOAT32_EXACT = 2**24
+# How R, numpy and spreadsheets write a gap among numbers. In a column of words, each is a word.
+_NOT_FINITE = dict.fromkeys(("na", "n/a", "#n/a", "nan", "null", "none"), math.nan)
+_NOT_FINITE |= {sign + word: float(sign + word) for sign in ("", "-") for word in ("inf", "infinity")}
+
+
+class SeenColumn:
+    """It is shown every cell of a column once, and then knows the column's type."""
+
+    def __init__(self) -> None:
+        self.filled = 0
+        self.first_array: tuple[str, Any] | None = None  # The root and the cell.
+        self.has_bytes = False  # Whether any cell is bytes or an array, and so cannot be spelt as text.
+        self._kinds: set[str] = set()
+        self._has_lists = self._has_scalars = self._has_gaps_in_lists = False
+        self._largest = self._numbers = self._words = 0
+        self._first_word = ""
+
+    def add(self, cell: Any, notation: Notation, root: str) -> None:
+        """Take note of one cell. A path in it starts from `root`."""
+        if is_empty(cell) or _not_finite(cell) is not None:
+            return
+        self.filled += 1
+        self.has_bytes |= isinstance(cell, bytes | tuple)
+        is_list = isinstance(cell, list)
+        self._has_lists |= is_list
+        self._has_scalars |= not is_list
+        for item in cell if is_list else [cell]:
+            if item is None:
+                self._has_gaps_in_lists = True
+            elif self._words < self._numbers + _LEAD_OF_WORDS:
+                self._add_item(item, notation)
+        if "array" in self._kinds and not self.first_array:
+            self.first_array = (root, cell)
+
+    def _add_item(self, item: Any, notation: Notation) -> None:
+        kind = self._kind(item, notation)
+        self._kinds.add(kind)
+        if kind == "text":
+            self._words += 1
+            is_text_by_design = str(item).strip().isdecimal()  # Such as 007, or a long id.
+            if not self._first_word and not is_text_by_design:
+                self._first_word = as_text(item)
+        elif kind not in ("array", "bytes"):
+            self._numbers += 1
+
+    def _kind(self, item: Any, notation: Notation) -> str:
+        if is_array(item):
+            return "array"
+        if isinstance(item, bytes | tuple):
+            return "bytes"
+        if isinstance(item, str) and (notation.typed or ("," in item and not notation.decimal_comma)):
+            return "text"
+        number = as_int(item)
+        if number is None:
+            return "text" if as_float(item) is None else "float"
+        self._largest = max(self._largest, abs(number))
+        has_point = isinstance(item, float) or not str(item).strip().lstrip("-").isalnum()
+        return "whole float" if has_point else "int"
+
+    def stray_word(self) -> str:
+        """Return the first cell that keeps a column of mostly numbers from being stored as numbers, if there is one."""
+        return self._first_word if self._numbers > self._words else ""
+
+    def type(self, rows: int) -> CellType:
+        """Return the column's type, in a source of `rows` sound rows."""
+        kinds, many = self._kinds, self._has_lists
+        if not kinds or (self._has_lists and self._has_scalars):
+            return CellType("text")
+        if kinds <= {"int", "float", "whole float"}:
+            has_gaps = self._has_gaps_in_lists if many else self.filled < rows
+            return CellType(self._numeric_kind(has_gaps), many)
+        if kinds <= {"array", "bytes"} and not many:
+            return CellType("array" if kinds == {"array"} else "bytes")
+        return CellType("text", many)
+
+    def _numeric_kind(self, has_gaps: bool) -> str:
+        """A gap is NaN, which only floats have. Integers that a float would round stay whole, as text."""
+        if self._largest <= _FLOAT32_EXACT:
+            return "int" if self._kinds == {"int"} and not has_gaps else "float"
+        if has_gaps:
+            return "text"
+        if "float" not in self._kinds:
+            return "int"
+        return "text" if "int" in self._kinds and not self._has_lists else "float"
+
+
+def typed_cell(cell: Any, type: CellType) -> Any:
+    """Return a cell as a value of its column's type."""
+    if type.many:
+        return [typed_cell(item, CellType(type.kind)) for item in cell or ()]
+    if type.kind == "text":
+        return cell if isinstance(cell, bytes) else as_text(cell)
+    if type.kind == "int":
+        return as_int(cell)
+    number = as_float(cell)
+    if number is None:
+        return _not_finite(cell) or math.nan
+    return number
+
+
+def _not_finite(cell: Any) -> float | None:
+    if not isinstance(cell, str | float):
+        return None
+    return _NOT_FINITE.get(str(cell).strip().lower())

@@ -1,0 +1,126 @@
+"""Finding and reading the file that a cell names."""
+
+import errno
+import os
+import time
+import unicodedata
+from collections.abc import Callable
+from typing import Any, Literal, TypeVar
+
+from .. import storage
+from ..errors import BadRow, ConversionError
+from ..image.signatures import IMAGE_EXTENSIONS, extension
+from ..targets.cells import Blob
+from .rows import digested
+from .spool import read_blob
+
+Result = TypeVar("Result")
+
+MISSING_FILE = "missing file"
+
+_PAUSES = (0.1, 0.4, 1.5)
+_FILE_FAULTS = {errno.EACCES, errno.EPERM, errno.EISDIR, errno.ENOENT}
+_UNICODE_FORMS: tuple[Literal["NFC", "NFD"], ...] = ("NFC", "NFD")
+
+
+def fetch(root: str, cell: Any, limit: int, flag: str = "--max-file-bytes") -> tuple[bytes, str]:
+    """Return the bytes that `cell` stands for, and their version. `flag` is the option that sets `limit`."""
+
+    def read_file() -> tuple[bytes, str]:
+        path, found = locate(root, cell)
+        _check_length(found.size, limit, flag)
+        return storage.store(path).read(path), _version(found)
+
+    if isinstance(cell, str):
+        return with_retries(read_file, storage.join(root, cell))
+    if isinstance(cell, bytes):
+        _check_length(len(cell), limit, flag)
+        return cell, digested(cell)
+    blob = Blob(*cell)
+    _check_length(blob.length, limit, flag)
+    return read_blob(blob), blob.digest
+
+
+def file_version(root: str, cell: Any) -> str:
+    """Return a text that changes when the file that `cell` stands for does. The file is not read."""
+    if isinstance(cell, bytes | tuple):
+        return digested(cell)
+    if not isinstance(cell, str):
+        return ""
+    try:
+        _, found = with_retries(lambda: locate(root, cell), cell)
+    except BadRow as fault:
+        return fault.reason
+    return _version(found)
+
+
+def fault_of(root: str, cell: str) -> str | None:
+    """Return the reason why the path in `cell` leads to no file, or None if it does lead to one."""
+    try:
+        with_retries(lambda: locate(root, cell.strip().replace("\\", "/")), cell)
+    except BadRow as fault:
+        return fault.reason
+    return None
+
+
+def with_retries(action: Callable[[], Result], path: str) -> Result:
+    """Only a file's own fault rejects its row. Any other error is tried again, and then ends the job."""
+    pauses = iter(_PAUSES)
+    while True:
+        try:
+            return action()
+        except OSError as error:
+            if error.errno in _FILE_FAULTS:
+                raise BadRow("unreadable file", f"{path}: {error.strerror}. Check its permissions.") from error
+            pause = next(pauses, None)
+            if pause is None:
+                raise ConversionError(
+                    f"Cannot read {path}: {error.strerror or error}, in {len(_PAUSES) + 1} tries. "
+                    "Check the disk or the connection, then run the same command to resume."
+                ) from error
+            time.sleep(pause)
+
+
+def locate(root: str, name: str) -> tuple[str, storage.Stat]:
+    """Find a file. Manifests leave out extensions, and spell accents in another Unicode form than the disk does."""
+    path = storage.join(root, name.removeprefix("file://"))
+    if storage.is_url(path) and not storage.is_bucket(path):
+        raise BadRow(MISSING_FILE, f"{path} is a web address. Download the images first.")
+    store = storage.store(path)
+    if found := store.stat(path):
+        return path, found
+    for spelling in dict.fromkeys([path, *_respellings(root, name)]):
+        if spelling != path and (found := store.stat(spelling)):
+            return spelling, found
+        if extension(name) in IMAGE_EXTENSIONS:
+            continue
+        candidates = store.extended(spelling, IMAGE_EXTENSIONS)
+        if len(candidates) > 1:
+            raise BadRow("ambiguous id", f"It fits {' and '.join(candidates)}. Add the extension to the manifest.")
+        if candidates and (found := store.stat(candidates[0])):
+            return candidates[0], found
+    if os.path.exists(path):
+        raise BadRow("unreadable file", f"{path} is a folder or a device. Name an image file.")
+    raise BadRow(MISSING_FILE, f"There is no {path}. Mend the path, or set --root.")
+
+
+def _respellings(root: str, name: str) -> list[str]:
+    if name.isascii():
+        return []
+    in_one_form = [storage.join(root, unicodedata.normalize(form, name)) for form in _UNICODE_FORMS]
+    if storage.is_url(in_one_form[0]):
+        return in_one_form
+    path = "" if name.startswith("/") else root
+    for step in filter(None, name.split("/")):  # A folder and a file in it may differ in form.
+        spellings = [f"{path}/{unicodedata.normalize(form, step)}" for form in _UNICODE_FORMS]
+        path = next(filter(os.path.lexists, spellings), spellings[0])
+    return [path, *in_one_form]
+
+
+def _version(found: storage.Stat) -> str:
+    return f"{found.size}:{found.version}"
+
+
+def _check_length(size: int, limit: int, flag: str) -> None:
+    if size > limit:
+        raise BadRow("file too large", f"Its {size:,} bytes are over the limit of {limit:,}. Raise {flag}.")

@@ -1,0 +1,266 @@
+"""One pass over a source, in bounded memory, for all that must be known before the first record is written."""
+
+import array
+import collections
+import hashlib
+import heapq
+import random
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .. import storage
+from ..errors import UsageError
+from ..format.splits import DEFAULT_SPLIT, check_split_name, hashed_split
+from ..options import SourceOptions
+from ..sample import Part, Sample
+from ..targets import KINDS, Target
+from ..targets.cells import CellType
+from ..targets.text import Text
+from .columns import SeenColumn
+from .fetch import MISSING_FILE, fault_of
+from .loader import PlacedRow, RowLoader
+from .rows import Row, Slice, fingerprint
+
+_FIRST_ROWS = 20  # If none of these has its file, the paths are wrong.
+_TRIAL_ROWS = 64  # For each split.
+_MOST_SPLITS = 100
+_MOST_NAMES_COMPARED = 20_000_000  # Each takes 8 bytes.
+_NO_SPLIT = ("no split", "Other rows name one. Fill in the cell, or remove the row.")
+
+
+class NumberedSlice(NamedTuple):
+    """A slice, with what a worker needs to number its rows without seeing the other slices."""
+
+    slice: Slice
+    rows_before: dict[str | None, int]  # In each split.
+    shares: dict[str, float] | None  # Those of --split.
+    digest: str = ""  # Of its rows as the scan saw them.
+
+    def rows(self) -> Iterator[tuple[int, str | None, Row]]:
+        """Yield each row with its number and its split. A bad row may have no split."""
+        first = sum(self.rows_before.values()) + 1
+        for number, row in enumerate(self.slice.rows(), first):
+            if not row.filename and row.image is not None:
+                row = row._replace(filename=str(number))
+            if self.shares:
+                yield number, hashed_split(row.filename, self.shares), row
+            elif row.split or row.problem:
+                yield number, row.split or None, row
+            elif row.split == "":
+                yield number, None, row._replace(problem=_NO_SPLIT)
+            else:
+                yield number, DEFAULT_SPLIT, row
+
+
+@dataclass(frozen=True)
+class Scan:
+    """What one pass over a source learnt."""
+
+    slices: list[NumberedSlice]
+    splits: dict[str, int]  # The rows in each. Bad rows without a split are counted in the first.
+    sound_rows: dict[str, int]  # Those in which the source alone shows no fault.
+    problems: dict[str, int]  # The others, by reason.
+    digest: str
+    targets: dict[str, Target]  # Those that some row has, by the name of their kind.
+    loader: RowLoader
+    trial_rows: dict[str, list[tuple[int, Row]]]  # A seeded random draw from each split, with their numbers.
+    chosen: dict[str, str]  # Which column plays which role.
+    warnings: list[str]
+
+    @property
+    def rows(self) -> int:
+        """The number of rows, bad ones among them."""
+        return sum(self.splits.values())
+
+    def trial_paths(self) -> list[str]:
+        """List the images of the trial rows, where they are files of their own."""
+        rows = [row for drawn in self.trial_rows.values() for _, row in drawn]
+        return [storage.join(row.root, row.image) for row in rows if isinstance(row.image, str)]
+
+    def trial_samples(self, split: str | None = None) -> Iterator[Sample]:
+        """Load the trial rows of one split, or of each in turn, as they are asked for."""
+        for name in [split] if split else self.splits:
+            for number, row in self.trial_rows.get(name, ()):
+                yield self.loader.load(PlacedRow(row, number, Part(name, 0, 0, 0), 0))
+
+
+def scan_slices(slices: list[Slice], options: SourceOptions) -> Scan:
+    """Read every row once. Raises UsageError for a source that cannot be converted."""
+    scanner = _Scanner(slices[0].name if slices else "The source", options)
+    for slice in slices:
+        scanner.read(slice)
+    return scanner.finish()
+
+
+class _Scanner:
+    def __init__(self, source: str, options: SourceOptions) -> None:
+        self._source, self._options = source, options
+        self._slices: list[NumberedSlice] = []
+        self._counts: collections.Counter[str | None] = collections.Counter()  # Rows, by split.
+        self._problems: collections.Counter[tuple[str | None, str]] = collections.Counter()  # By split and reason.
+        self._sound_rows = 0
+        self._rows_with_split = 0  # Sound rows for which the source names one.
+        self._targets = {name: kind() for name, kind in KINDS.items()}
+        self._splits_with: dict[str, set[str]] = {name: set() for name in KINDS}
+        self._columns: dict[str, SeenColumn] = collections.defaultdict(SeenColumn)
+        self._first_rows: list[Row] = []
+        self._name_hashes = array.array("q")
+        self._drawn: dict[str, list[tuple[float, int, Row]]] = {}  # For each split, a heap by random key.
+        self._random = random.Random(0)
+
+    def read(self, slice: Slice) -> None:
+        numbered = NumberedSlice(slice, dict(self._counts), self._options.split)
+        digest = hashlib.sha256()
+        for number, split, row in numbered.rows():
+            digest.update(fingerprint(row, slice.typed))
+            if split is not None and split not in self._counts:
+                self._start_split(split, f"{slice.name}, row {number}")
+            self._counts[split] += 1
+            if row.problem:
+                reason, _ = row.problem
+                self._problems[split, reason] += 1
+            elif split is not None:
+                self._observe_row(row)
+                self._observe_cells(row, split, slice)
+                self._maybe_draw(row, number, split)
+        self._slices.append(numbered._replace(digest=digest.hexdigest()))
+
+    def _start_split(self, split: str, place: str) -> None:
+        check_split_name(split, place)
+        if len(self._drawn) == _MOST_SPLITS:
+            raise UsageError(f"{place} starts split number {_MOST_SPLITS + 1}. Name the right --split-column, or none.")
+        self._drawn[split] = []
+
+    def _observe_row(self, row: Row) -> None:
+        self._sound_rows += 1
+        self._rows_with_split += row.split is not None
+        if self._sound_rows <= _FIRST_ROWS:
+            self._first_rows.append(row)
+        if self._sound_rows == _FIRST_ROWS:
+            _check_some_exist(self._first_rows)
+        if self._sound_rows <= _MOST_NAMES_COMPARED:
+            self._name_hashes.append(_name_hash(row))
+
+    def _observe_cells(self, row: Row, split: str, slice: Slice) -> None:
+        for name, cell in row.targets.items():
+            self._observe_target(name, cell, split, slice)
+        for name, cell in row.columns.items():
+            self._columns[name].add(cell, slice, row.root)
+            if name in KINDS and KINDS[name].is_column:
+                self._observe_target(name, cell, split, slice)
+
+    def _observe_target(self, name: str, cell: Any, split: str, slice: Slice) -> None:
+        target = self._targets[name]
+        if not target.is_absent(cell):
+            self._splits_with[name].add(split)
+            target.observe(cell, slice, self._options)
+
+    def _maybe_draw(self, row: Row, number: int, split: str) -> None:
+        drawn, entry = self._drawn[split], (self._random.random(), number, row)
+        if len(drawn) < _TRIAL_ROWS:
+            heapq.heappush(drawn, entry)
+        else:
+            heapq.heappushpop(drawn, entry)
+
+    def finish(self) -> Scan:
+        if not self._counts:
+            raise UsageError(f"{self._source} has no rows. List at least one image.")
+        if self._sound_rows < _FIRST_ROWS:
+            _check_some_exist(self._first_rows)
+
+        splits = {name: self._counts[name] for name in sorted(self._drawn)} or {DEFAULT_SPLIT: 0}
+        splits[min(splits)] += self._counts[None]
+        sound_rows, problems = self._counts.copy(), collections.Counter[str]()
+        for (split, reason), count in self._problems.items():
+            sound_rows[split] -= count
+            problems[reason] += count
+
+        slices = [numbered.slice for numbered in self._slices]
+        warnings = list(dict.fromkeys(warning for slice in slices for warning in slice.warnings))
+        warnings += [*self._repeat_warnings(), *self._split_warnings()]
+        targets = {name: target for name, target in self._targets.items() if self._splits_with[name]}
+        for name, target in targets.items():
+            target.splits_without = self._splits_without(name, set(splits))
+            warnings += target.conclude(self._source, self._options)
+        columns = {name: self._column_type(name) for name in self._columns}
+        warnings += self._column_warnings()
+
+        apart_from_columns = [target for target in targets.values() if not target.is_column]
+        return Scan(
+            slices=self._slices,
+            splits=splits,
+            sound_rows={name: sound_rows[name] for name in splits},
+            problems=problems,
+            digest=hashlib.sha256("".join(numbered.digest for numbered in self._slices).encode()).hexdigest(),
+            targets=targets,
+            loader=RowLoader(apart_from_columns, columns, self._options.max_file_bytes),
+            trial_rows={split: _in_drawn_order(drawn) for split, drawn in self._drawn.items()},
+            chosen={role: name for slice in slices for role, name in slice.chosen.items()},
+            warnings=warnings,
+        )
+
+    def _splits_without(self, target: str, splits: set[str]) -> frozenset[str]:
+        if self._options.split:  # Each is a random draw from one whole, so what is missing is missing from its rows.
+            return frozenset()
+        return frozenset(splits - self._splits_with[target])
+
+    def _column_type(self, name: str) -> CellType:
+        seen = self._columns[name]
+        type = CellType("text") if name == Text.name else seen.type(self._sound_rows)
+        if type.kind == "array" and not seen.has_bytes and seen.first_array and fault_of(*seen.first_array):
+            return CellType("text")  # These are paths, but not of files that came with the images.
+        if type.kind == "text" and seen.has_bytes:
+            mixture = f"{self._source} has arrays or bytes in the column {name!r}, among other values"
+            raise UsageError(f"{mixture}. Make them alike.")
+        return type
+
+    def _column_warnings(self) -> Iterator[str]:
+        for name, seen in self._columns.items():
+            word = seen.stray_word()
+            if word and name != Text.name:
+                yield (
+                    f"{self._source}: the column {name!r} is mostly numbers, but is stored as text because of "
+                    f"{word[:60]!r}. For numbers, make every cell a plain number or empty."
+                )
+
+    def _split_warnings(self) -> Iterator[str]:
+        shares = self._options.split or {}
+        if shares and self._rows_with_split:
+            yield f"{self._source} has splits of its own. --split replaces them."
+        elif 0 < self._rows_with_split < self._sound_rows:
+            yield (
+                f"{self._sound_rows - self._rows_with_split:,} of the rows name no split, though others do. "
+                f"They join {DEFAULT_SPLIT}. If that is not meant, give each row one."
+            )
+        for split in shares:
+            if split not in self._drawn:
+                yield f"No row fell into the split {split}."
+
+    def _repeat_warnings(self) -> Iterator[str]:
+        hashes = np.sort(np.frombuffer(self._name_hashes, np.int64))
+        repeats = hashes[1:][hashes[1:] == hashes[:-1]]
+        if repeats.size:
+            wanted = set(repeats[:1000].tolist())
+            rows = (row for numbered in self._slices for _, _, row in numbered.rows())
+            example = next(row.filename for row in rows if _name_hash(row) in wanted)
+            yield f"{repeats.size:,} of the rows list a path twice or more, such as {example}. Every one is stored."
+
+
+def _name_hash(row: Row) -> int:
+    return hash((row.root, row.filename))
+
+
+def _in_drawn_order(drawn: list[tuple[float, int, Row]]) -> list[tuple[int, Row]]:
+    return [(number, row) for _, number, row in sorted(drawn, reverse=True)]
+
+
+def _check_some_exist(rows: list[Row]) -> None:
+    if rows and all(isinstance(row.image, str) and fault_of(row.root, row.image) == MISSING_FILE for row in rows):
+        which = "The only row points" if len(rows) == 1 else f"The first {len(rows)} rows all point"
+        raise UsageError(
+            f"{which} at missing files, such as {storage.join(rows[0].root, rows[0].image)}. "
+            "Name the folder that the paths start from with --root, or another column with --image-column."
+        )

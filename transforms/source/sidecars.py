@@ -1,0 +1,51 @@
+"""Texts that lie beside their images, in .txt files of the same stem."""
+
+import json
+import re
+
+from .. import storage
+from ..errors import BadRow
+from ..image.signatures import IMAGE_EXTENSIONS, extension
+from ..options import SourceOptions
+from ..text import stated_encoding
+from .fetch import fetch
+
+
+def stem(path: str) -> str:
+    """Return `path` without its extension."""
+    return path[: len(path) - len(extension(path))]
+
+
+def sidecar_of(image: str) -> str:
+    """Return the path of the text that belongs to `image`."""
+    return (stem(image) if extension(image) in IMAGE_EXTENSIONS else image) + ".txt"
+
+
+def no_text(path: str) -> tuple[str, str]:
+    """Return the reason and detail for an image whose text file is missing."""
+    return "no text file", f"There is no {path}. Add it, or remove the image."
+
+
+def read_sidecar(root: str, path: str, options: SourceOptions) -> tuple[str | None, tuple[str, str] | None]:
+    """Return the text, or the row's problem. Spaces are text; a byte order mark and last blank lines are not."""
+    try:
+        data, _ = fetch(root, path, options.max_row_bytes, "--max-row-bytes")
+        text = _decode(data, options.encoding)
+    except BadRow as fault:
+        if fault.reason == "missing file":
+            return None, no_text(storage.join(root, path))
+        return None, fault.args
+    except UnicodeError:
+        return None, ("text in an unknown encoding", f"Save {path} as UTF-8, or name its encoding with --encoding.")
+    return re.sub(r"[\r\n]\s*\Z", "", text.replace("\r\n", "\n")), None
+
+
+def _decode(data: bytes, given: str | None) -> str:
+    """Read a text as Unicode unless its encoding is stated, since it is too short to guess another from."""
+    stated = stated_encoding(data, given)
+    if stated:
+        return data.decode(stated)
+    text = data.decode(json.detect_encoding(data))
+    if "\0" in text:
+        raise UnicodeError("UTF-16 without a byte order mark can pass for UTF-8 with NULs in it.")
+    return text

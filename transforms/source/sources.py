@@ -1,0 +1,105 @@
+"""From whatever the user names as SOURCE to the slices that read it. A new kind of source is chosen here."""
+
+import json
+import os
+import posixpath
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from .. import storage
+from ..errors import UsageError
+from ..format.splits import SPLIT_NAMES
+from ..globs import split_glob
+from ..image.signatures import IMAGE_EXTENSIONS, extension
+from ..options import SourceOptions
+from ..storage.base import reading
+from .delimited import Delimited
+from .folders import Folder, files
+from .json_files import Json, JsonLines
+from .objects import Objects, listed_slices
+from .parquet import Parquet
+from .rows import Slice
+from .scan import Scan, scan_slices
+from .spool import Spool
+from .tables import Table, image_names, plain_name
+
+_ARCHIVES = (b"PK\3\4", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")
+
+
+def scan_source(source: Any, options: SourceOptions, *, wants_text: bool, out: str | None, spool: str) -> Scan:
+    """Scan a source. Nothing below `out` is read. Bytes and arrays given from Python go into the folder `spool`."""
+    if isinstance(source, str) and not source:
+        raise UsageError("SOURCE is empty. Name a manifest, a folder or a quoted glob.")
+    with reading("the source"):
+        return scan_slices(_slices(source, options, wants_text, out, spool), options)
+
+
+def _slices(source: Any, options: SourceOptions, wants_text: bool, out: str | None, spool: str) -> list[Slice]:
+    if not isinstance(source, str | os.PathLike):
+        if not isinstance(source, Iterable) and not hasattr(source, "schema"):
+            raise UsageError(f"A source is a path, a dict, a table or an iterable of rows, not {source!r}.")
+        return list(listed_slices(Objects(source, options, wants_text), Spool(spool)))
+
+    path = storage.absolute(source)
+    store = storage.store(path)
+    if store.stat(path):
+        if extension(path) in IMAGE_EXTENSIONS:
+            raise UsageError(f"{path} is one image. Give its folder, a quoted glob, or a manifest.")
+        return [_manifest(path, options, wants_text)]
+    if os.path.isdir(path) or (storage.is_url(path) and next(store.walk(path), None)):
+        return [Folder(path, None, out, options, wants_text)]
+
+    folder, pattern = split_glob(path)
+    if pattern is None:
+        raise UsageError(f"{path} does not exist. SOURCE is a manifest, a folder or a quoted glob.")
+    matches = []
+    for name in files(folder, pattern, out):
+        if extension(name) in IMAGE_EXTENSIONS:
+            return [Folder(folder, pattern, out, options, wants_text)]
+        matches.append(name)
+    if not matches:
+        raise UsageError(f"No file matches {path}. Check the pattern.")
+    tables = [_manifest(storage.join(folder, name), options, wants_text) for name in matches]
+    splits = [_split_in(name) for name in matches]
+    if len(set(splits) - {None}) > 1 and not (options.split or options.split_column):  # As in train.csv and test.csv.
+        if None in splits:
+            raise UsageError(
+                f"{path} matches files named for splits, and {matches[splits.index(None)]}. Leave that out."
+            )
+        for table, split in zip(tables, splits, strict=True):
+            table.split = split
+    return list(tables)
+
+
+def _split_in(name: str) -> str | None:
+    words = {word for word in re.split(r"[\W_\d]+", name) if word.lower() in SPLIT_NAMES}
+    return words.pop() if len(words) == 1 else None
+
+
+def _manifest(path: str, options: SourceOptions, wants_text: bool) -> Table:
+    arguments = (path, posixpath.dirname(path), options, wants_text)
+    with storage.store(path).open(path) as file:
+        head = file.read(64)
+    if head.startswith(b"PAR1"):
+        return Parquet(*arguments)
+    if head.startswith(_ARCHIVES):
+        raise UsageError(f"{path} is a spreadsheet or an archive. Save it as CSV, or unpack it.")
+    start = head.translate(None, b"\0\xef\xbb\xbf\xff\xfe").lstrip()
+    if extension(path) in (".jsonl", ".ndjson") and not re.match(rb"\[\s*\{", start):
+        return JsonLines(*arguments)
+    starts_like_json = re.match(rb'\{\s*"|\[\s*[\[{"]', start)
+    if extension(path) == ".json" or starts_like_json:
+        document = Json(*arguments)
+        return JsonLines(*arguments) if _has_a_row_a_line(document, options) else document
+    return Delimited(*arguments)
+
+
+def _has_a_row_a_line(document: Json, options: SourceOptions) -> bool:
+    try:
+        first = json.loads(next(document.text_lines(), ""))
+    except (ValueError, RecursionError):
+        return False
+    if not isinstance(first, dict):
+        return False
+    return any(plain_name(key) in image_names(options) and isinstance(first[key], str | int) for key in first)

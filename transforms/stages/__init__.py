@@ -1,0 +1,1 @@
+"""The six PTransforms and their DoFns. They only wire up the plain functions of the folders below them."""

@@ -1,0 +1,100 @@
+"""`DecodeImages`, `NormaliseChannels` and `ResizeImages`: each applies one plain function to every sample."""
+
+import dataclasses
+import functools
+from typing import Any
+
+import apache_beam as beam
+
+from .. import steps
+from ..image.colour import Colour
+from ..option_groups import takes_options
+from ..options import ChannelOptions, DecodeOptions, ResizeOptions
+from ..sample import Sample
+from ..source.scan import Scan
+from .samples import ApplyStep, route_rejected
+from .upstream import find_upstream
+
+
+class StepStage(beam.PTransform):
+    """A stage that does one step for each sample.
+
+    `scan` is what `ReadManifest` learnt of the source. A stage that is given none finds it upstream.
+    With `keep_rejected`, rejected rows stay among the samples, and do not leave by the output `rejected`.
+    """
+
+    def __init__(self, scan: Scan | None, keep_rejected: bool) -> None:
+        super().__init__()
+        self._scan, self.keep_rejected = scan, keep_rejected
+
+    def step(self, scan: Scan | None) -> steps.Step:
+        """Return the plain function that the stage applies, which can be called without a pipeline."""
+        raise NotImplementedError
+
+    def step_for(self, samples: beam.PCollection) -> Any:
+        """Return that function as it is for the source that `samples` come from."""
+        return self.step(self._scan or find_upstream(samples).scan)
+
+    def expand(self, samples: beam.PCollection) -> beam.PCollection:
+        apply_step = ApplyStep(self.step_for(samples), may_wait=self.keep_rejected)
+        results = samples | "Step" >> beam.ParDo(apply_step).with_output_types(Sample)
+        return route_rejected(results, self.keep_rejected)
+
+
+class DecodeImages(StepStage):
+    """Opens each sample's image and turns it upright, with its targets."""
+
+    @takes_options(DecodeOptions)
+    def __init__(
+        self, *, verify: bool = True, scan: Scan | None = None, keep_rejected: bool = False, **options: Any
+    ) -> None:
+        """With `verify`, damage is found here, so that `sample.image` cannot fail in a later DoFn.
+
+        Without it, a JPEG is decoded once, by the stage that needs its pixels, and is rejected there.
+        """
+        super().__init__(scan, keep_rejected)
+        self.options, self.verify = DecodeOptions(**options), verify
+
+    def step(self, scan: Scan | None) -> steps.Step:
+        options = self.options
+        if scan:
+            options = dataclasses.replace(options, mask_dtype=steps.mask_dtype_for(scan, options))
+        return functools.partial(steps.decode, options=options, verify=self.verify)
+
+
+class NormaliseChannels(StepStage):
+    """Gives every image the same channels and dtype."""
+
+    @takes_options(ChannelOptions)
+    def __init__(
+        self,
+        channels: int | str | None = None,
+        *,
+        scan: Scan | None = None,
+        keep_rejected: bool = False,
+        **options: Any,
+    ) -> None:
+        super().__init__(scan, keep_rejected)
+        self.options = ChannelOptions(channels=channels, **options)
+
+    def step(self, scan: Scan | None) -> steps.Step:
+        return functools.partial(steps.normalise, colour=Colour(**vars(self.options)))
+
+
+class ResizeImages(StepStage):
+    """Scales, crops or pads each image, with its targets."""
+
+    @takes_options(ResizeOptions)
+    def __init__(
+        self, resize: int | None = None, *, scan: Scan | None = None, keep_rejected: bool = False, **options: Any
+    ) -> None:
+        super().__init__(scan, keep_rejected)
+        self.options = ResizeOptions(resize=resize, **options)
+
+    def step(self, scan: Scan | None) -> steps.Step:
+        return functools.partial(steps.resize, options=self.options)
+
+    def expand(self, samples: beam.PCollection) -> beam.PCollection:
+        if self.options.resize or self.options.size:
+            return super().expand(samples)
+        return route_rejected(samples, self.keep_rejected)

@@ -1,0 +1,104 @@
+"""`ReadManifest`: from a source to samples that hold their files' bytes."""
+
+import atexit
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import apache_beam as beam
+
+from .. import storage
+from ..messages import warn
+from ..option_groups import takes_options
+from ..options import ShardOptions, SourceOptions
+from ..sample import Part, Sample
+from ..source.loader import PlacedRow, RowLoader
+from ..source.read_ahead import read_ahead
+from ..source.scan import Scan
+from ..source.sources import scan_source
+from ..write.checkpoints import Checkpoints, combined_version
+from ..write.grouping import pack_by_part, unpack
+from ..write.job import Job
+from ..write.out_folder import SPOOL
+from ..write.plan import Plan
+from .samples import ROWS_READ, route_rejected
+
+
+class ReadManifest(beam.PTransform):
+    """Reads any source that `convert` takes, and gives shuffled `Sample`s that hold their files' bytes."""
+
+    @takes_options(SourceOptions)
+    def __init__(
+        self,
+        source: Any,
+        *,
+        seed: int = 0,
+        shuffle: bool = True,
+        text: bool = False,
+        spool: str | None = None,
+        job: Job | None = None,
+        keep_rejected: bool = False,
+        **options: Any,
+    ) -> None:
+        """The source is scanned at once.
+
+        `text=True` reads a text for each image, as the fsns layout needs. Images that the source holds itself are
+        first written to the folder `spool`, which the workers must be able to see. `convert` passes its own scan as
+        `source`, and a `job`, which has the plan to follow and the finished parts to skip.
+        """
+        super().__init__()
+        self._job, self._keep_rejected = job, keep_rejected
+        self._spool = job.out.path(SPOOL) if job else storage.absolute(spool or _temporary_folder())
+        if not isinstance(source, Scan):
+            source = scan_source(source, SourceOptions(**options), wants_text=text, out=None, spool=self._spool)
+            for warning in source.warnings:
+                warn(warning)
+        self.scan = source
+        # Without a job, shards are formed only after writing. The plan then just orders the rows and shares them out.
+        one_shard_each = dict.fromkeys(source.splits, 1)
+        planned = job.plan if job else None
+        self._plan = planned or Plan.cut(source.splits, one_shard_each, ShardOptions(seed=seed, shuffle=shuffle))
+
+    def expand(self, begin: Any) -> beam.PCollection:
+        read_rows = beam.FlatMap(pack_by_part, self._plan, self._spool).with_output_types(tuple[str, bytes])
+        read_files = beam.ParDo(_ReadFiles(self.scan.loader, self._plan, self._job)).with_output_types(Sample)
+        samples = (
+            begin
+            | "Slices" >> beam.Create(self.scan.slices).with_output_types(Any)
+            | "ReadRows" >> read_rows
+            | "GroupIntoParts" >> beam.GroupByKey()
+            | "ReadFiles" >> read_files
+        )
+        return route_rejected(samples, self._keep_rejected)
+
+
+class _ReadFiles(beam.DoFn):
+    """It takes the rows of one part, and gives their samples in order."""
+
+    def __init__(self, loader: RowLoader, plan: Plan, job: Job | None) -> None:
+        self._loader, self._plan, self._job = loader, plan, job
+        self._checkpoints: Checkpoints | None = None
+
+    def start_bundle(self) -> None:
+        if self._job and (self._job.resume or self._job.repair):
+            self._checkpoints = Checkpoints(self._job)
+
+    def process(self, group: tuple[str, Iterable[bytes]]) -> Iterator[Sample]:
+        name, packs = group
+        part = self._plan.part(name)
+        rows = unpack(part, packs)
+        if not self._is_finished(part, rows):
+            ROWS_READ.inc(len(rows))
+            yield from read_ahead(self._loader.load, rows)
+
+    def _is_finished(self, part: Part, rows: list[PlacedRow]) -> bool:
+        """Whether an earlier attempt of this job wrote `part` from the same files."""
+        checkpoint = self._checkpoints.find(part) if self._checkpoints else None
+        return checkpoint is not None and checkpoint.stamp == combined_version(read_ahead(self._loader.version, rows))
+
+
+def _temporary_folder() -> str:
+    folder = tempfile.mkdtemp(prefix="imgshard-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return folder

@@ -1,0 +1,83 @@
+"""What the stages share: applying a step to each sample, and sending rejected rows aside."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import apache_beam as beam
+
+from ..sample import Sample
+from ..steps import Step, attempt
+
+ROWS_READ = beam.metrics.Metrics.counter("imgshard", "rows_read")
+ROWS_WRITTEN = beam.metrics.Metrics.counter("imgshard", "rows_written")
+ROWS_REJECTED = beam.metrics.Metrics.counter("imgshard", "rows_rejected")
+
+_BATCH_SAMPLES = 16
+_BATCH_WEIGHT = 1 << 24  # So large images go alone.
+
+
+class ApplyStep(beam.DoFn):
+    """It gives one sample for each that it gets, in order: the result of the step, or a rejected one.
+
+    Decoding one image sweeps Python's own code out of the processor's caches, so a step is far quicker when it is done
+    for several samples in a row. With `may_wait`, a sample waits for the next few of its part. That is safe only where
+    every row of a part arrives, as it does when rejected rows are kept.
+    """
+
+    def __init__(self, step: Step, may_wait: bool) -> None:
+        self._step = step
+        self._most_waiting = _BATCH_SAMPLES if may_wait else 1
+
+    def start_bundle(self) -> None:
+        self._waiting: list[Sample] = []
+        self._waiting_weight = 0
+
+    def process(self, sample: Sample) -> Iterator[Sample] | None:
+        self._waiting.append(sample)
+        self._waiting_weight += sample.weight
+        is_full = len(self._waiting) == self._most_waiting or self._waiting_weight >= _BATCH_WEIGHT
+        if not is_full and sample.place and not sample.place.ends_part:
+            return None
+        batch = self._waiting
+        self.start_bundle()
+        return (attempt(self._step, waiting) for waiting in batch)
+
+
+def route_rejected(samples: beam.PCollection, keep_rejected: bool) -> beam.PCollection:
+    """Send rejected rows to the result's output `rejected`, so that a user's DoFn never meets one.
+
+    With `keep_rejected` they stay among the samples instead. `convert` asks for that, since a rejected row that is
+    recorded with its part lets a resumed job skip the part.
+    """
+    if keep_rejected:
+        return samples
+    outputs = samples | "RouteRejected" >> beam.Map(_route).with_outputs("rejected", main="good")
+    outputs.good.element_type = Sample
+    outputs.good.rejected = outputs.rejected
+    return outputs.good
+
+
+def _route(sample: Sample) -> Any:
+    if sample.rejection:
+        ROWS_REJECTED.inc()
+        return beam.pvalue.TaggedOutput("rejected", sample.rejection)
+    return sample
+
+
+class _SampleCoder(beam.coders.Coder):
+    """Beam measures some of every step's elements by encoding them. Samples hold images, so a guess must do."""
+
+    def encode(self, value: Sample) -> bytes:
+        return beam.coders.PickleCoder().encode(value)
+
+    def decode(self, encoded: bytes) -> Sample:
+        return beam.coders.PickleCoder().decode(encoded)
+
+    def estimate_size(self, value: Sample) -> int:
+        return value.weight
+
+    def to_type_hint(self) -> Any:
+        return Any
+
+
+beam.coders.registry.register_coder(Sample, _SampleCoder)

@@ -1,0 +1,85 @@
+"""`SerializeExamples`: from samples to records."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import apache_beam as beam
+
+from ..checks import parse_choice
+from ..errors import UsageError
+from ..format.classes import read_classes
+from ..option_groups import takes_options
+from ..options import RecordOptions
+from ..source.scan import Scan
+from ..targets.cells import CellType
+from ..targets.label import Label
+from ..write.plan import Plan
+from ..write.serializer import Serializer
+from .images import StepStage
+
+_CELL_KINDS = {int: "int", float: "float", str: "text", bytes: "bytes"}
+
+
+class SerializeExamples(StepStage):
+    """Makes each sample's record, for `WriteDataset` or for a stock `beam.io.WriteToTFRecord`.
+
+    The result holds plain bytes, as Beam's own writer takes nothing else. Its output `samples` holds the same records
+    with their splits and counts, and is what `WriteDataset` writes. With `keep_rejected` that is the result itself.
+    """
+
+    @takes_options(RecordOptions)
+    def __init__(
+        self,
+        layout: str = "encoded",
+        *,
+        label_type: str | None = None,
+        classes: Any = None,
+        columns: Mapping[str, type] | None = None,
+        scan: Scan | None = None,
+        plan: Plan | None = None,
+        keep_rejected: bool = False,
+        **options: Any,
+    ) -> None:
+        """The types of labels and columns come from the scan, so say where a DoFn changes them.
+
+        `label_type` is "int" or "float", `classes` lists new class names, and `columns` maps each added column to
+        int, float, str or bytes. A `plan` says which dtype and rank most arrays have, and others are then rejected.
+        """
+        super().__init__(scan, keep_rejected)
+        self.options = RecordOptions(layout=layout, **options)
+        self._expected = plan.expected if plan else None
+        self._label = _declared_label(label_type, classes)
+        self._columns = _declared_columns(columns or {})
+
+    def step(self, scan: Scan | None) -> Serializer:
+        targets = dict(scan.targets) if scan else {}
+        if self._label:
+            targets[Label.name] = self._label
+        columns = scan.loader.columns if scan else {}
+        return Serializer(self.options, targets, columns | self._columns, self._expected)
+
+    def expand(self, samples: beam.PCollection) -> beam.PCollection:
+        serialized = super().expand(samples)
+        if self.keep_rejected:
+            return serialized
+        records = serialized | "Bytes" >> beam.Map(_record_bytes).with_output_types(bytes)
+        records.samples, records.rejected = serialized, serialized.rejected
+        return records
+
+
+def _record_bytes(sample: Any) -> bytes:
+    return sample.content.data
+
+
+def _declared_label(label_type: str | None, classes: Any) -> Label | None:
+    if classes is not None:
+        return Label.declared(CellType("text"), read_classes(classes))
+    if label_type is not None:
+        return Label.declared(CellType(parse_choice("label_type", label_type, ("int", "float"))), None)
+    return None
+
+
+def _declared_columns(columns: Mapping[str, type]) -> dict[str, CellType]:
+    if not set(columns.values()) <= _CELL_KINDS.keys():
+        raise UsageError(f"columns must map names to int, float, str or bytes, not {columns!r}.")
+    return {name: CellType(_CELL_KINDS[kind]) for name, kind in columns.items()}

@@ -1,0 +1,96 @@
+"""What a kind of target has to say about itself. The defaults suit a target that is an array."""
+
+import dataclasses
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from ..errors import BadRow
+from ..format.fields import Values
+from ..format.schema import Feature, Schema
+from ..format.tally import Form
+from ..image.geometry import Geometry
+from ..image.picture import Picture
+from ..options import DecodeOptions, RecordOptions, SourceOptions
+from .cells import Notation, is_empty
+
+
+class Stored(NamedTuple):
+    """One sample's target, ready for the fields of a layout."""
+
+    values: Values
+    form: Form | None = None  # Its dtype and shape, which dataset.json sums up.
+    class_ids: tuple[int, ...] = ()
+
+
+class Target:
+    """A subclass is a kind of target. An instance is what is known of that kind in one source.
+
+    The methods are in the order in which a conversion calls them.
+    """
+
+    name: ClassVar[str]
+    column_names: ClassVar[tuple[str, ...]]  # The columns that hold it, in order of preference.
+    is_column: ClassVar[bool] = False  # Whether rows and samples keep it among their columns, not their targets.
+    per_pixel: ClassVar[bool] = False  # Whether it has the height and width of its image. Readers then resize it too.
+    is_file = False  # Whether a cell stands for a file.
+
+    def __init__(self) -> None:
+        self.splits_without: frozenset[str] | None = None  # It stays None if the source has no such target at all.
+
+    def is_expected_in(self, split: str) -> bool:
+        """Whether every row of `split` must have one."""
+        return self.splits_without is not None and split not in self.splits_without
+
+    # The scan.
+
+    @staticmethod
+    def tidy(cell: Any) -> Any:
+        """Return a table's cell as a row is to hold it."""
+        return cell
+
+    @staticmethod
+    def is_absent(cell: Any) -> bool:
+        """Whether a row with this cell has no such target."""
+        return is_empty(cell)
+
+    def observe(self, cell: Any, notation: Notation, options: SourceOptions) -> None:
+        """Take note of one cell. The scan shows it every cell that is not absent."""
+
+    def conclude(self, source: str, options: SourceOptions) -> list[str]:
+        """Settle whatever follows from all the cells, and return any warnings."""
+        return []
+
+    # One sample's way through the stages. These raise BadRow to reject it.
+
+    def missing(self) -> BadRow:
+        """Return the fault of a row that lacks the target where it is expected."""
+        return BadRow(f"no {self.name}", f"Other rows of its split have one. Give it a {self.name}, or remove the row.")
+
+    def load(self, cell: Any) -> Any:
+        """Return the value that a sample starts with. If `is_file` is set, `cell` is the file's bytes."""
+        return cell
+
+    @classmethod
+    def decode(cls, value: Any, geometry: Geometry, options: DecodeOptions) -> Any:
+        """Return the value once its image is opened, and turned upright by `geometry`."""
+        return cls.follow(value, geometry)
+
+    @classmethod
+    def follow(cls, value: Any, geometry: Geometry) -> Any:
+        """Return the value after `geometry` is applied to its image."""
+        return value
+
+    # The records.
+
+    def add_to(self, schema: Schema, options: RecordOptions) -> Schema:
+        """Return `schema` with this target's feature, from which the layout makes its fields."""
+        return self._with_feature(schema, Feature("", array=True))
+
+    def store(self, value: Any, picture: Picture, schema: Schema) -> Stored:
+        """Return what those fields are to encode for one sample."""
+        array = np.asarray(value)
+        return Stored({self.name: array}, Form(self.name, array.dtype.name, array.shape))
+
+    def _with_feature(self, schema: Schema, feature: Feature) -> Schema:
+        return dataclasses.replace(schema, features={**schema.features, self.name: feature})

@@ -1,0 +1,143 @@
+"""Reading one cell of a source as a number, a name, a text or a file."""
+
+import json
+import re
+import unicodedata
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+from ..format.schema import Feature
+from ..image import arrays
+
+# No leading zeros and no plus signs: 007 and +4930123 are names.
+_INTEGER = re.compile(r"(-?(?:0|[1-9][0-9]{0,18}))(?:[.,]0+)?")
+_DECIMAL = re.compile(r"-?(?:(?:0|[1-9][0-9]*)(?:[.,][0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]{1,3})?")
+_FLOAT32_MAX = 3.4028234e38
+_LONGEST_PATH = 1024
+_DTYPES = {"int": "int64", "float": "float32", "text": "string", "bytes": "string", "array": ""}
+
+
+class Notation(Protocol):
+    """How a source writes its cells."""
+
+    typed: bool  # Whether cells have types. Otherwise all are text, and "7" may mean a number.
+    decimal_comma: bool
+    float_labels: bool  # Whether a label such as 0.5 is a number, and not a class.
+
+
+@dataclass(frozen=True)
+class CellType:
+    """What all the cells of a column hold."""
+
+    kind: str  # int, float, text, bytes or array
+    many: bool = False  # Whether each cell is a list.
+
+    def feature(self) -> Feature:
+        """Return how such cells are stored. The dtype of arrays is not known until they are read."""
+        shape = (None,) if self.many else ()
+        return Feature(_DTYPES[self.kind], shape, array=self.kind == "array")
+
+
+def is_empty(cell: Any) -> bool:
+    """Whether a cell holds nothing, or only whitespace."""
+    if isinstance(cell, str):
+        return not cell.strip()
+    return cell is None or cell == []
+
+
+def is_array(cell: Any) -> bool:
+    """Whether a cell stands for a .npy file: by its path, its bytes, or its entry in a spool."""
+    if isinstance(cell, str):
+        return cell.rstrip()[-4:].lower() == ".npy"
+    if isinstance(cell, bytes):
+        return cell.startswith(arrays.MAGIC)
+    return isinstance(cell, tuple) and Blob(*cell).is_array
+
+
+class Blob(NamedTuple):
+    """Where the bytes of a cell have been spooled to. A row holds it as a plain tuple, which packs quickly."""
+
+    digest: str
+    is_array: bool
+    path: str
+    offset: int
+    length: int
+
+
+def as_int(cell: Any) -> int | None:
+    """Return the whole number in a cell, or None if it holds none that fits int64."""
+    if isinstance(cell, str):
+        match = _INTEGER.fullmatch(cell.strip())
+        cell = int(match[1]) if match else None
+    elif isinstance(cell, float) and cell.is_integer():
+        cell = int(cell)
+    if isinstance(cell, int) and -(2**63) <= cell < 2**63:
+        return int(cell)
+    return None
+
+
+def as_float(cell: Any) -> float | None:
+    """Return the number in a cell, or None. Whole numbers too long for int64 are ids, and would lose digits."""
+    if isinstance(cell, str):
+        cell = cell.strip()
+        is_long_id = len(cell) > 18 and cell.lstrip("-").isdecimal()
+        if is_long_id or not _DECIMAL.fullmatch(cell):
+            return None
+        cell = float(cell.replace(",", "."))
+    elif isinstance(cell, int) and as_int(cell) is None:
+        return None
+    if isinstance(cell, int | float) and abs(cell) <= _FLOAT32_MAX:
+        return float(cell)
+    return None
+
+
+def as_text(cell: Any) -> str:
+    """Spell out any cell. Lists and dicts become JSON."""
+    if isinstance(cell, list | dict):
+        return json.dumps(cell, ensure_ascii=False, default=repr)
+    return "" if cell is None else str(cell)
+
+
+def as_word(cell: Any) -> str:
+    """Spell out a cell that names something. A table with gaps has made the name 3 into 3.0, which is undone."""
+    if isinstance(cell, str):
+        return cell.strip()
+    if isinstance(cell, float) and cell.is_integer():
+        cell = int(cell)
+    return as_text(cell).strip()
+
+
+def as_name(cell: Any) -> str:
+    """Return the class name in a cell."""
+    return stored_name(as_word(cell))
+
+
+def stored_name(name: str) -> str:
+    """Return a name in NFC. Bytes of a file's name that are not UTF-8 are spelt out."""
+    if name.isascii():
+        return name
+    return unicodedata.normalize("NFC", name.encode(errors="backslashreplace").decode())
+
+
+def decoded_text(cell: Any) -> Any:
+    """Decode names and texts that come as bytes, as from TensorFlow or a Parquet column of type binary."""
+    if isinstance(cell, list):
+        return [decoded_text(item) for item in cell]
+    if isinstance(cell, bytes) and not is_array(cell):
+        return cell.decode(errors="backslashreplace")
+    return cell
+
+
+def file_and_name(cell: Any) -> tuple[Any, str]:
+    """For a cell that stands for a file, return its path or its bytes, and its name. An empty cell has neither."""
+    if isinstance(cell, dict):  # As Hugging Face stores images.
+        path, name = file_and_name(cell.get("path"))
+        has_bytes = isinstance(cell.get("bytes"), bytes)
+        return cell["bytes"] if has_bytes else path, name
+    if isinstance(cell, bytes):
+        is_path = len(cell) < _LONGEST_PATH and cell.isascii() and cell.decode().isprintable()
+        if not is_path:
+            return cell, ""
+        cell = cell.decode()
+    path = as_word(cell).replace("\\", "/")
+    return path or None, stored_name(path)

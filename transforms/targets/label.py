@@ -1,0 +1,250 @@
+"""Labels: a class, a number, a list of either, or an array."""
+
+import dataclasses
+import numbers
+import re
+import unicodedata
+from typing import Any
+
+from ..errors import BadRow, DeclarationError, UsageError
+from ..format.classes import MOST_CLASSES, with_offset
+from ..format.schema import Feature, Schema
+from ..format.tally import Form
+from ..image.arrays import open_array
+from ..image.picture import Picture
+from ..options import RecordOptions, SourceOptions
+from .base import Stored, Target
+from .cells import CellType, Notation, as_float, as_int, as_name, decoded_text, is_array, is_empty
+
+_THOUSANDS = re.compile(r"\s*-?[1-9][0-9]{0,2},[0-9]{3}\s*")
+_DIGITS = re.compile(r"\s*\+?[0-9]{1,18}\s*")
+
+
+class Label(Target):
+    """A sample holds the source's own value. A class name becomes an id only when the record is made."""
+
+    name = "label"
+    column_names = ("label", "labels", "class", "classname", "category", "target")
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.type: CellType | None = None
+        self.classes: tuple[str, ...] | None = None
+        self._offset = 0  # It is added to labels that are integers already.
+        self._separator: str | None = None
+        self._decimal_comma = False
+        self._seen = _SeenLabels()
+
+    @classmethod
+    def declared(cls, type: CellType, classes: tuple[str, ...] | None) -> "Label":
+        """Describe labels that a user's DoFn gives to every sample."""
+        label = cls()
+        label.splits_without = frozenset()
+        label.type, label.classes = type, classes
+        return label
+
+    @staticmethod
+    def tidy(cell: Any) -> Any:
+        return decoded_text(cell)
+
+    def observe(self, cell: Any, notation: Notation, options: SourceOptions) -> None:
+        self._decimal_comma |= notation.decimal_comma
+        self._seen.add(cell, notation, options.label_separator)
+
+    def conclude(self, source: str, options: SourceOptions) -> list[str]:
+        seen, self._seen = self._seen, _SeenLabels()  # The workers have no use for what was seen.
+        self._separator = options.label_separator
+        if seen.kind == "array":
+            self.type, self.is_file = CellType("array"), True
+            return []
+
+        self.type = CellType(_chosen_kind(seen, options), seen.many)
+        names, warnings = options.classes, []
+        if self.type.kind == "text" and not names:
+            if len(seen.names) > MOST_CLASSES:
+                raise UsageError(f"{source} has over {MOST_CLASSES:,} labels. Name the right --label-column, or none.")
+            names = tuple(sorted(seen.names))
+            warnings = [*_numbers_taken_as_names(seen, options), *_lookalikes(names)]
+        if names:
+            self.classes = with_offset(names, options.label_offset)
+        if self.type.kind == "int":
+            # A list that starts with background already is not shifted again, and nor are the ids into it.
+            self._offset = len(self.classes) - len(names) if self.classes else options.label_offset
+        return warnings
+
+    def load(self, cell: Any) -> Any:
+        assert self.type
+        if self.is_file:
+            try:
+                return open_array(cell)
+            except BadRow as fault:
+                raise fault.of(self.name) from None
+
+        items = _items(cell, self._separator)
+        if not items:
+            raise self.missing()
+        if self.type.kind == "text":
+            values: list[Any] = [as_name(item) for item in items]
+        else:
+            self._refuse_gaps(cell)
+            values = [_number(item, self.type.kind, self._decimal_comma) for item in items]
+        return values if self.type.many else values[0]
+
+    def _refuse_gaps(self, cell: Any) -> None:
+        """Numbers may be a vector, in which each has its place. Only a list of ids may end in its separator."""
+        assert self.type
+        places = _parted(cell, self._separator)
+        if self.type.kind == "int" and isinstance(cell, str):
+            places = places[:-1]
+        if any(map(is_empty, places)):
+            raise BadRow("label has a gap", f"It is {cell!r}. Fill in the number, or remove the row.")
+
+    def add_to(self, schema: Schema, options: RecordOptions) -> Schema:
+        if not self.type:
+            return schema
+        stored_type = CellType("int", self.type.many) if self.type.kind == "text" else self.type
+        return dataclasses.replace(self._with_feature(schema, stored_type.feature()), classes=self.classes)
+
+    def store(self, value: Any, picture: Picture, schema: Schema) -> Stored:
+        feature = schema.label
+        if not feature:
+            raise DeclarationError("It has a label and its source none. Give SerializeExamples a label_type.")
+        if feature.array:
+            return super().store(value, picture, schema)
+
+        label: Any
+        shape: tuple[int, ...]
+        if feature.shape:
+            label = [self._stored_number(item, feature, schema) for item in value]
+            values = {"label": label, "label_text": [_spelt(number, schema) for number in label]}
+            shape, items = (len(label),), tuple(label)
+        else:
+            label = self._stored_number(value, feature, schema)
+            values = {"label": label, "label_text": _spelt(label, schema)}
+            shape, items = (), (label,)
+        return Stored(values, Form("label", feature.dtype, shape), class_ids=items if feature.dtype == "int64" else ())
+
+    def _stored_number(self, item: Any, feature: Feature, schema: Schema) -> Any:
+        if schema.classes and isinstance(item, str):
+            return _class_id(item, schema.class_ids)
+        is_integer = feature.dtype == "int64"
+        if not isinstance(item, numbers.Integral if is_integer else numbers.Real):
+            raise DeclarationError(
+                f"The label {item!r} is no {feature.dtype}. Give SerializeExamples a label_type or classes."
+            )
+        if not is_integer:
+            return float(item)
+        id = int(item) + self._offset  # type: ignore[call-overload]
+        if schema.classes and not self._offset <= id < len(schema.classes):
+            raise BadRow("unknown class", f"{item} is no id of the {len(schema.classes)} classes. Mend the label.")
+        return id
+
+
+class _SeenLabels:
+    """What all the labels of a source have in common."""
+
+    def __init__(self) -> None:
+        self.names: set[str] = set()  # It grows only a little past MOST_CLASSES.
+        self.numbers = 0  # How many of the names are numbers.
+        self.first_word = ""  # The first name that is no number.
+        self.many = False
+        self._kinds: set[str] = set()
+
+    def add(self, cell: Any, notation: Notation, separator: str | None) -> None:
+        self.many |= separator is not None or isinstance(cell, list)
+        if type(cell) is str and cell in self.names and not self.many:
+            return
+        if is_array(cell):
+            self._kinds.add("array")
+            return
+        for item in _items(cell, separator):
+            name = as_name(item)
+            if name not in self.names:
+                self._add_new(name, _kind_of(item, notation))
+
+    def _add_new(self, name: str, kind: str) -> None:
+        self._kinds.add(kind)
+        if kind == "text" and not self.first_word:
+            self.first_word = name
+        if len(self.names) <= MOST_CLASSES:
+            self.names.add(name)
+            self.numbers += kind != "text"
+
+    @property
+    def kind(self) -> str:
+        """The narrowest kind that holds them all."""
+        return next((kind for kind in ("array", "text", "float") if kind in self._kinds), "int")
+
+
+def _kind_of(item: Any, notation: Notation) -> str:
+    if isinstance(item, bool) or ("," in as_name(item) and not notation.decimal_comma):
+        return "text"
+    if as_int(item) is not None:
+        return "int"
+    if notation.float_labels and as_float(item) is not None:
+        return "float"
+    return "text"
+
+
+def _chosen_kind(seen: _SeenLabels, options: SourceOptions) -> str:
+    if options.label_type != "auto":
+        return "text" if options.label_type == "name" else options.label_type
+    if not options.classes or seen.kind == "text":
+        return seen.kind
+    # Integers that are none of the listed names are ids into the list.
+    spellings = seen.names | {str(as_int(name)) for name in seen.names}
+    are_ids = seen.kind == "int" and spellings.isdisjoint(options.classes)
+    return "int" if are_ids else "text"
+
+
+def _numbers_taken_as_names(seen: _SeenLabels, options: SourceOptions) -> list[str]:
+    if options.label_type != "auto" or seen.numbers <= len(seen.names) / 2:
+        return []
+    cause = f"Labels are taken as class names, because of {seen.first_word!r}."
+    return [f"{cause} For numbers, set --label-type or --label-separator."]
+
+
+def _lookalikes(names: tuple[str, ...]) -> list[str]:
+    first_spellings: dict[str, str] = {}
+    for name in names:
+        folded = unicodedata.normalize("NFKC", name).casefold().rstrip(".")
+        other = first_spellings.setdefault(folded, name)
+        if other != name and len(name) > 1:  # Single letters are what character sets are made of.
+            return [f"{other!r} and {name!r} are two classes. If they are meant as one, spell them alike."]
+    return []
+
+
+def _parted(cell: Any, separator: str | None) -> list[Any]:
+    if isinstance(cell, str) and separator:
+        return cell.split() if separator == " " else cell.split(separator)
+    return cell if isinstance(cell, list) else [cell]
+
+
+def _items(cell: Any, separator: str | None) -> list[Any]:
+    return [item for item in _parted(cell, separator) if not is_empty(item)]
+
+
+def _number(item: Any, kind: str, decimal_comma: bool) -> float:
+    if isinstance(item, str):
+        if not decimal_comma and _THOUSANDS.fullmatch(item):
+            raise BadRow("label is ambiguous", f"The comma in {item!r} may be a point or not. Write it without one.")
+        if _DIGITS.fullmatch(item):  # Where --label-type asks for numbers, 007 is 7.
+            return int(item) if kind == "int" else float(item)
+    number = as_int(item) if kind == "int" else as_float(item)
+    if number is None:
+        what = "an integer" if kind == "int" else "a number"
+        raise BadRow(f"label is not {what}", f"It is {item!r}. Mend it, or set another --label-type.")
+    return number
+
+
+def _spelt(number: float, schema: Schema) -> str:
+    return schema.classes[int(number)] if schema.classes else str(number)
+
+
+def _class_id(name: str, ids: dict[str, int]) -> int:
+    if name not in ids:
+        number = as_int(name)
+        name = as_name(name if number is None else number)  # 3.0 is the class 3.
+    if name not in ids:
+        raise BadRow("unknown class", f"{name!r} is not among the classes. Add it, or mend the label.")
+    return ids[name]

@@ -1,0 +1,88 @@
+"""Joining parts into a shard."""
+
+import contextlib
+import dataclasses
+import hashlib
+from collections.abc import Iterator
+
+import google_crc32c
+
+from ..errors import ConversionError
+from ..format.index import IndexWriter
+from .arrangement import Shard
+from .checkpoints import Checkpoints, PartCheckpoint, ShardCheckpoint, combined_version
+from .job import Job
+from .out_folder import OutFolder
+from .parts import WRITEBACK_BYTES
+
+_BLOCK = 1 << 20
+
+
+def assemble(shard: Shard, job: Job) -> None:
+    """Join new parts, and any that an earlier copy of the shard still holds. It is safe to repeat, or to kill."""
+    checkpoints = Checkpoints(job)
+    earlier = checkpoints.shard(shard.key)
+    loose = [part for part in map(checkpoints.loose_part, shard.parts) if part]
+    if earlier and not loose and checkpoints.has_its_index(earlier):
+        return
+
+    found = {part.name: part for part in [*(earlier.parts if earlier else ()), *loose]}
+    for name in shard.parts:
+        if name not in found:
+            work = job.out.path(job.work)
+            raise ConversionError(f"The part {name} has gone from {work}. Run the same command to resume.")
+    parts = [found[name] for name in shard.parts]
+
+    first = parts[0]
+    joined = ShardCheckpoint(first.file, first.size, first.sha256, first.index, parts)
+    if not (first.sha256 and checkpoints.has_its_index(joined)):
+        joined = _join(shard.key, parts, job)
+    for name in filter(None, (joined.file, joined.index)):
+        job.out.store.flush(job.out.path(name))
+    checkpoints.keep_shard(shard.key, joined, loose)
+
+
+def _join(key: str, parts: list[PartCheckpoint], job: Job) -> ShardCheckpoint:
+    """Read every part for the checksum and the index. Where there are several, copy them into one file too."""
+    out, digest = job.out, hashlib.sha256()
+    size = sum(part.size for part in parts)
+    if not size:
+        return ShardCheckpoint("", 0, digest.hexdigest(), "", parts)
+    # It is named by its content, so that it never replaces a file that it is being copied from.
+    content = combined_version(f"{part.crc} {part.size}" for part in parts)[:16]
+    file = f"{job.work}/{key}.{content}.shard" if len(parts) > 1 else parts[0].file
+    index = f"{job.work}/{key}.{content}.index" if job.compression == "none" else ""
+
+    with contextlib.ExitStack() as stack:
+        copy = stack.enter_context(out.store.create(out.path(file))) if len(parts) > 1 else None
+        index_writer = IndexWriter(stack.enter_context(out.store.create(out.path(index)))) if index else None
+        for block in _checked_blocks(parts, out):
+            digest.update(block)
+            if index_writer:
+                index_writer.feed(block)
+            if copy:
+                copy.write(block)
+                if copy.tell() % WRITEBACK_BYTES < len(block):
+                    out.store.start_writeback(copy)
+
+    placed, offset = [], 0
+    for part in parts:
+        placed.append(dataclasses.replace(part, file=file, offset=offset, sha256="", index=""))
+        offset += part.size
+    return ShardCheckpoint(file, size, digest.hexdigest(), index, placed)
+
+
+def _checked_blocks(parts: list[PartCheckpoint], out: OutFolder) -> Iterator[bytes]:
+    """Each part must match its CRC, so that damage never gets a fresh checksum."""
+    for part in parts:
+        if not part.size:
+            continue
+        path, left, crc = out.path(part.file), part.size, 0
+        with out.store.open(path) as file:
+            file.seek(part.offset)
+            while left and (block := file.read(min(left, _BLOCK))):
+                left -= len(block)
+                crc = google_crc32c.extend(crc, block)
+                yield block
+        if left or crc != part.crc:
+            raise ConversionError(f"{path} is damaged. Delete it, then run the same command to rebuild it.")

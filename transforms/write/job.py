@@ -1,0 +1,58 @@
+"""A job: what is being written, where, and what may be reused."""
+
+import hashlib
+import json
+import uuid
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..format.schema import Schema
+from .out_folder import WORK, OutFolder
+from .plan import Plan
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """All that decides the bytes which `convert` writes. It is stored as job.json."""
+
+    options: dict[str, Any]
+    source: dict[str, Any]  # The number of its rows, and their digest.
+    plan: Plan
+
+    def to_json(self) -> dict[str, Any]:
+        """Return the content of job.json."""
+        return {"options": self.options, "source": self.source, "plan": self.plan.to_json()}
+
+    @classmethod
+    def from_json(cls, document: dict[str, Any]) -> "Recipe":
+        """Read what `to_json` wrote."""
+        return cls(document["options"], document["source"], Plan.from_json(document["plan"]))
+
+    def digest(self) -> str:
+        """Return a name that only equal recipes share."""
+        return hashlib.sha256(json.dumps(self.to_json(), sort_keys=True).encode()).hexdigest()[:16]
+
+
+@dataclass(frozen=True)
+class Job:
+    """What the workers and the commit need to know. A user's own pipeline has no recipe, and so cannot resume."""
+
+    out: OutFolder
+    layout: str
+    schema: Schema
+    compression: str
+    recipe: Recipe | None = None
+    id: str = field(default_factory=lambda: uuid.uuid4().hex)  # The digest of the recipe, if there is one.
+    resume: bool = False  # There is unfinished work to go on from.
+    repair: bool = False  # There is a finished dataset, whose sound shards stay.
+    most_rejected: int | None = None  # Above this the old dataset is kept, and the new one is not committed.
+
+    @property
+    def plan(self) -> Plan | None:
+        """Which row goes where, if that is known beforehand."""
+        return self.recipe.plan if self.recipe else None
+
+    @property
+    def work(self) -> str:
+        """The folder of its parts. A part's path thus proves which job wrote it, whatever else was left behind."""
+        return f"{WORK}/{self.id}"

@@ -1,0 +1,64 @@
+"""Keeping a second conversion out of an OUT that is in use."""
+
+import contextlib
+import fcntl
+import os
+import time
+from collections.abc import Iterator
+
+from .. import storage
+from ..errors import UsageError
+from ..format.names import STATE_FOLDER
+from ..storage.base import cannot_write
+from .out_folder import SPOOL, OutFolder
+
+_PATIENCE = 1.5  # Seconds. The workers of a killed conversion need a moment to notice, and to let go of the lock.
+
+
+@contextlib.contextmanager
+def claimed(out: OutFolder) -> Iterator[None]:
+    """Hold OUT, and leave behind neither spooled images nor folders that stayed empty."""
+    with contextlib.nullcontext() if storage.is_url(out.root) else _locked(out.root):
+        try:
+            yield
+        finally:
+            with contextlib.suppress(OSError):
+                out.store.delete_tree(out.path(SPOOL))
+
+
+@contextlib.contextmanager
+def _locked(out: str) -> Iterator[None]:
+    """The lock is the kernel's, on the folder itself, so it goes with the process."""
+    made, folder = [f"{out}/{STATE_FOLDER}"], out
+    while not os.path.lexists(folder):
+        made.append(folder)
+        folder = os.path.dirname(folder)
+    if not os.path.isdir(folder):
+        raise UsageError(f"{folder} is not a folder. Name a folder as OUT.")
+    try:
+        os.makedirs(out, exist_ok=True)
+        descriptor = os.open(out, os.O_RDONLY)
+    except OSError as error:
+        raise cannot_write(out, error) from error
+
+    with contextlib.ExitStack() as stack:
+        stack.callback(os.close, descriptor)
+        deadline = time.monotonic() + _PATIENCE
+        while not _try_lock(descriptor):
+            if time.monotonic() > deadline:
+                raise UsageError(f"{out} is in use by another imgshard run. Wait for it, or use another OUT.")
+            time.sleep(0.05)
+        try:
+            yield
+        finally:
+            for folder in made:
+                with contextlib.suppress(OSError):
+                    os.rmdir(folder)
+
+
+def _try_lock(descriptor: int) -> bool:
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError as error:  # Some network file systems have no locks.
+        return not isinstance(error, BlockingIOError)
+    return True

@@ -1,0 +1,71 @@
+"""OUT, and the state that the writer keeps below it."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from .. import storage
+from ..errors import ConversionError
+from ..format.names import SHARD_NAME, STATE_FOLDER
+
+WORK = f"{STATE_FOLDER}/work"  # Unfinished jobs. Each has a folder for its parts, shards and checkpoints.
+UNFINISHED_JOB = f"{WORK}/job.json"
+DONE = f"{STATE_FOLDER}/done"  # The checkpoints of the finished dataset, for repairs.
+FINISHED_JOB = f"{DONE}/job.json"  # Those checkpoints count only while this is there.
+OWNED_FILES = f"{DONE}/files.json"
+JOURNAL = f"{STATE_FOLDER}/journal.json"  # A commit that has begun.
+SPOOL = f"{STATE_FOLDER}/spool"  # Images that the source held itself.
+
+_SIDE_FILE = re.compile(r"[\w.-]+\.(json|txt|csv)|index/[^/\\]+\.idx")
+_STATE_FILE = re.compile(r"\.imgshard/((done|work|work/\w+)/)?\w[^/\\]*")
+
+
+def is_ours(name: object) -> bool:
+    """Whether imgshard could have written a file of this name. No such name leads out of OUT."""
+    return isinstance(name, str) and any(form.fullmatch(name) for form in (SHARD_NAME, _SIDE_FILE, _STATE_FILE))
+
+
+@dataclass(frozen=True)
+class OutFolder:
+    """The folder of a dataset that is being written. Its files are named relative to it."""
+
+    root: str
+
+    @property
+    def store(self) -> storage.Store:
+        """The disk or the bucket that holds it."""
+        return storage.store(self.root)
+
+    def path(self, name: str) -> str:
+        """Return a file's full path. Every name that was read from a file passes here before it is used."""
+        if not is_ours(name):
+            state = f"{self.root}/{STATE_FOLDER}"
+            raise ConversionError(f"{state} names the file {name!r}. Delete {STATE_FOLDER}, and run again.")
+        return f"{self.root}/{name}"
+
+    def size_of(self, name: str) -> int | None:
+        """Return a file's size, or None if there is no such file."""
+        found = self.store.stat(self.path(name))
+        return found.size if found else None
+
+    def has(self, name: str) -> bool:
+        """Whether there is a file of this name."""
+        return self.size_of(name) is not None
+
+    def names_in(self, folder: str) -> set[str]:
+        """Return the names of the files and folders directly in `folder`."""
+        return self.store.names(self.path(folder))
+
+    def read(self, name: str) -> bytes | None:
+        """Return a small file's bytes, or None if it is missing."""
+        try:
+            return self.store.read(self.path(name))
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+
+    def read_state(self, name: str) -> Any:
+        """Return the JSON in a file, or None if the file is missing or was cut short by a power failure."""
+        try:
+            return self.store.read_json(self.path(name))
+        except ValueError:
+            return None
