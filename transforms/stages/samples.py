@@ -40,7 +40,19 @@ class ApplyStep(beam.DoFn):
             return None
         batch = self._waiting
         self.start_bundle()
-        return (attempt(self._step, waiting) for waiting in batch)
+        return self._results(batch)
+
+    def _results(self, batch: list[Sample]) -> Iterator[Sample]:
+        """A small file may decode to a large picture, so results too are held back only while they are light."""
+        results, weight = [], 0
+        for sample in batch:
+            result = attempt(self._step, sample)
+            results.append(result)
+            weight += result.weight
+            if weight >= _BATCH_WEIGHT:
+                yield from results
+                results, weight = [], 0
+        yield from results
 
 
 def route_rejected(samples: beam.PCollection, keep_rejected: bool) -> beam.PCollection:
