@@ -21,6 +21,7 @@ from .format.charset import Charset
 from .format.classes import read_classes
 from .format.splits import check_split_name
 from .option_groups import OptionGroup, one_of, option, switch, whole_number
+from .path_pattern import PathPattern
 from .text import read_lines
 
 if TYPE_CHECKING:
@@ -28,7 +29,32 @@ if TYPE_CHECKING:
 
 
 def _column_name(name: str, value: Any) -> str:
+    if isinstance(value, list | tuple):
+        return ",".join(map(str, value))
     return str(value)  # The columns of a pandas frame may be numbers.
+
+
+def _column_names(name: str, value: Any) -> tuple[str, ...]:
+    names = tuple(each.strip() for each in _column_name(name, value).split(","))
+    named = [each for each in names if each]
+    if not named or len(set(named)) < len(named):
+        raise UsageError(f"--columns needs a different name for each column, such as path,label, not {value!r}.")
+    return names
+
+
+def _delimiter(name: str, value: str) -> str:
+    delimiter = {"space": " ", "tab": "\t", "\\t": "\t", "comma": ","}.get(value, value)
+    if len(delimiter) != 1 or delimiter in '"\r\n':
+        raise UsageError(f"--delimiter must be one character, tab or space, not {value!r}.")
+    return delimiter
+
+
+def _pattern(name: str, value: Any) -> PathPattern:
+    return value if isinstance(value, PathPattern) else PathPattern.parse("--pattern", str(value))
+
+
+def _text(name: str, value: Any) -> str:
+    return os.fspath(value)
 
 
 def _folder(name: str, value: Any) -> str:
@@ -90,11 +116,18 @@ class SourceOptions(OptionGroup):
         None, "NAME", "default: path, filepath, imagepath, filename, file, image, img, imageid or id", _column_name
     )
     label_column: str | None = option(
-        None, "NAME", "default: label, labels, class, classname, category or target; or say none", _column_name
+        None,
+        "NAME",
+        "default: label, labels, class, classname, category or target; or none; or 0/1 columns as a,b,c",
+        _column_name,
     )
     text_column: str | None = option(None, "NAME", "default: text", _column_name)
     mask_column: str | None = option(None, "NAME", "default: mask", _column_name)
     split_column: str | None = option(None, "NAME", "default: split", _column_name)
+    columns: Any = option(None, "A,B,C", "the names for a table that has no header", _column_names)
+    delimiter: str | None = option(None, "X", "what parts a table's cells: one character, tab or space", _delimiter)
+    pattern: Any = option(None, "PATTERN", "takes values from each path, as in '{split}/{label}/**'", _pattern)
+    masks: Any = option(None, "DIR", "a folder of masks that are named as the images, or 'DIR/{stem}_mask.png'", _text)
     root: Any = option(None, "DIR", "what relative paths start from (default: the manifest's folder)", _folder)
     encoding: str | None = option(None, "NAME", "of text files that are not Unicode, such as gbk", _encoding)
     label_type: str = option("auto", "TYPE", "auto, name, int or float", one_of("auto", "name", "int", "float"))
@@ -112,6 +145,10 @@ class SourceOptions(OptionGroup):
             self.store("classes", read_classes(self.classes))
         if self.classes and self.label_type == "float":
             raise UsageError("--classes names classes, and --label-type float has none. Give only one of them.")
+
+    def pattern_names(self) -> list[str]:
+        """List the values that `pattern` takes from a path."""
+        return self.pattern.names if self.pattern else []
 
     def named_columns(self) -> dict[str, str]:
         """Return the columns that the user has named, by their role, such as image or label."""

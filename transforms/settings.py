@@ -69,6 +69,8 @@ class Settings:
                 json[name] = list(value) if isinstance(value, tuple) else value
         if shares := self.source.split:  # Their order decides which rows each gets.
             json["split"] = ",".join(f"{name}={share}" for name, share in shares.items())
+        if pattern := self.source.pattern:
+            json["pattern"] = pattern.text
         if classes := self.source.classes:
             json["classes"] = _summed_up(len(classes), "\n".join(classes))
         if charset := self.records.charset:

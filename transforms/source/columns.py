@@ -1,11 +1,15 @@
 """The columns that are neither the image nor a target: what type each has, and its cells as values of that type."""
 
 import math
+import re
 from typing import Any
 
 from ..targets.cells import CellType, Notation, as_float, as_int, as_text, is_array, is_empty
 
 _LEAD_OF_WORDS = 100  # With this many more words than numbers a column is plainly text, and needs no further look.
+_FEW_VALUES = 12
+_LONGEST_VALUE = 100
+_GROUPED_NUMBER = re.compile(r"\s*-?[1-9][0-9]{0,2}([,.' \u00a0\u202f][0-9]{3})+([.,][0-9]+)?\s*")
 _FLOAT32_EXACT = 2**24
 # How R, numpy and spreadsheets write a gap among numbers. In a column of words, each is a word.
 _NOT_FINITE = dict.fromkeys(("na", "n/a", "#n/a", "nan", "null", "none"), math.nan)
@@ -23,6 +27,8 @@ class SeenColumn:
         self._has_lists = self._has_scalars = self._has_gaps_in_lists = False
         self._largest = self._numbers = self._words = 0
         self._first_word = ""
+        self._grouped_numbers = 0  # Words such as 1,234, which are numbers to a person.
+        self.few_values: set[str] | None = set()  # All its values, unless there are many.
 
     def add(self, cell: Any, notation: Notation, root: str) -> None:
         """Take note of one cell. A path in it starts from `root`."""
@@ -30,6 +36,8 @@ class SeenColumn:
             return
         self.filled += 1
         self.has_bytes |= isinstance(cell, bytes | tuple)
+        if self.few_values is not None:
+            self._note_value(cell)
         is_list = isinstance(cell, list)
         self._has_lists |= is_list
         self._has_scalars |= not is_list
@@ -41,11 +49,18 @@ class SeenColumn:
         if "array" in self._kinds and not self.first_array:
             self.first_array = (root, cell)
 
+    def _note_value(self, cell: Any) -> None:
+        assert self.few_values is not None
+        self.few_values.add(str(int(cell) if isinstance(cell, bool) else cell)[:_LONGEST_VALUE].strip())
+        if len(self.few_values) > _FEW_VALUES or self.has_bytes:
+            self.few_values = None
+
     def _add_item(self, item: Any, notation: Notation) -> None:
         kind = self._kind(item, notation)
         self._kinds.add(kind)
         if kind == "text":
             self._words += 1
+            self._grouped_numbers += bool(_GROUPED_NUMBER.fullmatch(str(item))) and not notation.typed
             is_text_by_design = str(item).strip().isdecimal()  # Such as 007, or a long id.
             if not self._first_word and not is_text_by_design:
                 self._first_word = as_text(item)
@@ -68,7 +83,8 @@ class SeenColumn:
 
     def stray_word(self) -> str:
         """Return the first cell that keeps a column of mostly numbers from being stored as numbers, if there is one."""
-        return self._first_word if self._numbers > self._words else ""
+        is_mostly_numbers = self._numbers + self._grouped_numbers > self._words - self._grouped_numbers
+        return self._first_word if is_mostly_numbers else ""
 
     def type(self, rows: int) -> CellType:
         """Return the column's type, in a source of `rows` sound rows."""

@@ -7,11 +7,12 @@ from .. import text
 from ..errors import UsageError
 from ..image.signatures import extension
 from ..options import SourceOptions
-from .dialect import quotes_are_tidy, sniff, split_list_line
-from .fetch import fault_of
-from .tables import Line, Table, image_names
+from .dialect import quotes_are_tidy, sniff
+from .lists import has_tidy_quotes, split_at_spaces, split_list_line, with_doubled_quotes
+from .tables import Line, Table
 
 _HEAD_LINES = 200
+_FORMS = {None: "a list of paths and labels", " ": "a table parted by spaces"}
 
 
 class TextTable(Table):
@@ -30,32 +31,38 @@ class TextTable(Table):
 
 
 class Delimited(TextTable):
+    """A table whose cells are parted by one character or by whitespace, or a list of paths and labels."""
+
     def __init__(self, path: str, root: str, options: SourceOptions, wants_text: bool) -> None:
         super().__init__(path, root, options, wants_text)
         head = list(itertools.islice(self.text_lines(), _HEAD_LINES))
-        self.dialect = sniff(head, image_names(options), self._names_a_file, extension(path) == ".csv")
-        delimiter, _, skip, header, *_ = self.dialect
-        if delimiter == "\t":
-            body = itertools.islice(self.text_lines(), skip, None)
-            self.dialect = self.dialect._replace(quoted=quotes_are_tidy(body, options.max_row_bytes))
-        if not header and (above := [line.strip() for line in head[:skip] if line.strip() and "sep=" not in line]):
-            self.warn(f"{path}: the lines from {above[0][:60]!r} up to the first file's name are taken as a title.")
+        self.dialect = sniff(head, self, extension(path) == ".csv")
+        if self.dialect.delimiter == "\t":
+            self.dialect = self.dialect._replace(quoted=quotes_are_tidy(self._body(), options.max_row_bytes))
         self.decimal_comma = self.dialect.delimiter == ";"
+        self.has_header = bool(self.dialect.header or options.columns)
+        self.form = _FORMS.get(self.dialect.delimiter, self.form)
 
-    def _names_a_file(self, cell: str) -> bool:
-        return bool(cell) and not fault_of(self.root, cell)
+        title = [line.strip() for line in head[: self.dialect.skip] if line.strip() and "sep=" not in line]
+        if title and not self.dialect.header:
+            self.warn(f"{path}: the lines from {title[0][:60]!r} up to the first file's name are taken as a title.")
+
+    def _body(self) -> Iterator[str]:
+        return itertools.islice(self.text_lines(), self.dialect.skip, None)
 
     def lines(self) -> Iterator[Line]:
         names, header = self.dialect.names, self.dialect.header
         if not names:
             return
         width = len(names)
-        for cells in self._cells(itertools.islice(self.text_lines(), self.dialect.skip, None)):
-            if not (cells and cells[0].strip()) and not any(cell.strip() for cell in cells):
+        for cells in self._cells():
+            if isinstance(cells, str):
+                yield None, f"{cells.strip()[:200]!r} has a quote inside quotes. Write it as two quotes."
+            elif not (cells and cells[0].strip()) and not any(cell.strip() for cell in cells):
                 continue
-            if header and cells[0].lstrip("\ufeff") == header[0] and list(cells[1:]) == header[1:]:
+            elif header and cells[0].lstrip("\ufeff") == header[0] and cells[1:] == header[1:]:
                 continue  # Joined files repeat their header.
-            if len(cells) == width:
+            elif len(cells) == width:
                 yield names, cells
             elif any(cell.strip() for cell in cells[width:]):
                 found = (self.dialect.delimiter or " ").join(cells)[:200]
@@ -63,18 +70,25 @@ class Delimited(TextTable):
             else:
                 yield names, [*cells, *[""] * width][:width]
 
-    def _cells(self, lines: Iterator[str]) -> Iterator[list[str]]:
+    def _cells(self) -> Iterator[list[str] | str]:
         """Every cell stays text, or the file 007 would become 7 and the class NA nothing."""
+        if self.dialect.delimiter is None:
+            return (split_list_line(line, self.names_a_file) for line in self._body())
+        if self.dialect.delimiter == " ":
+            return (split_at_spaces(line, len(self.dialect.names)) for line in self._body())
+        return self._csv_cells(self.dialect.delimiter)
+
+    def _csv_cells(self, delimiter: str) -> Iterator[list[str] | str]:
+        """A line whose quotes would be garbled is yielded as it is."""
         dialect, limit = self.dialect, self.options.max_row_bytes
-        if dialect.delimiter is None:
-            yield from map(split_list_line, lines)
-            return
         start, size = "", 0  # Of the row that the reader is in. Line ends in quotes make it longer than one line.
 
         def watched() -> Iterator[str]:
             nonlocal start, size
-            for line in lines:
-                start, size = start if size else line, size + len(line)
+            for line in self._body():
+                if not size:
+                    line = start = with_doubled_quotes(line, delimiter) if dialect.quoted and '"' in line else line
+                size += len(line)
                 if size > limit:
                     raise text.too_long(self.name, limit)
                 yield line
@@ -82,5 +96,7 @@ class Delimited(TextTable):
                 raise UsageError(f"{self.name} has a quote that is never closed, in {start.strip()[:200]!r}. Close it.")
 
         for cells in dialect.reader(watched(), limit):
-            size = 0
-            yield cells
+            is_one_line, size = size == len(start), 0
+            keeps_a_quote = dialect.quoted and '"' in start and any('"' in cell for cell in cells)
+            is_garbled = is_one_line and keeps_a_quote and not has_tidy_quotes(start.rstrip(), delimiter)
+            yield start if is_garbled else cells

@@ -7,8 +7,9 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from ..format.splits import SPLIT_NAMES
-from ..image.signatures import IMAGE_EXTENSIONS, extension
-from .tables import KNOWN_NAMES, Names, plain_name
+from ..targets.cells import as_float
+from .lists import has_image_extension, split_at_spaces, split_list_line
+from .tables import KNOWN_NAMES, Names, Table, image_names, plain_name
 
 _DELIMITERS = "\t;,|"
 _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[,;\t]*\s*', re.IGNORECASE)
@@ -20,7 +21,9 @@ _Rows = dict[int, list[str]]  # Cells by line number, without the empty lines.
 
 
 class Dialect(NamedTuple):
-    delimiter: str | None  # None for a `path label` list.
+    """How a text manifest is laid out."""
+
+    delimiter: str | None  # None for a `path label` list. A space stands for any run of whitespace.
     names: Names
     skip: int  # Lines before the first row.
     header: list[str] | None
@@ -28,49 +31,69 @@ class Dialect(NamedTuple):
     quoted: bool = True
 
     def reader(self, lines: Iterable[str], longest: int) -> Iterator[list[str]]:
+        """Part lines into cells of up to `longest` characters."""
         csv.field_size_limit(max(csv.field_size_limit(), longest))
         quoting: Any = csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE
         return csv.reader(lines, delimiter=self.delimiter or ",", quoting=quoting, skipinitialspace=self.padded)
 
 
-def has_image_extension(cell: str) -> bool:
-    return extension(cell.strip()) in IMAGE_EXTENSIONS
-
-
-def split_list_line(line: str) -> list[str]:
-    """The label follows the last whitespace. A line that ends in a file name is all path."""
-    line = line.strip()
-    parts = line.rsplit(None, 1)
-    if len(parts) == 1 or (has_image_extension(line) and not has_image_extension(parts[0])):
-        parts = [line, ""]
-    return [part[1:-1] if len(part) > 1 and part[0] == part[-1] == '"' else part for part in parts]
-
-
-def sniff(head: list[str], image_names: Names, names_a_file: Callable[[str], bool], is_csv: bool) -> Dialect:
+def sniff(head: list[str], table: Table, is_csv: bool) -> Dialect:
     """`head` is the first lines. Titles and notes may stand above the header, and the header may be missing."""
+    options, names_a_file = table.options, table.names_a_file
     declared = _SEPARATOR_LINE.fullmatch(head[0].rstrip("\n")) if head else None
     lines = {i: line[:_LONGEST_LINE] for i, line in enumerate(head) if _CONTENT.search(line)}
     if declared:
         del lines[0]
-    delimiter = declared[1] if declared else _delimiter(list(lines.values()), is_csv)
-    # A header is read whole, however many columns it has.
-    table = {i: _cells(head[i] if i < _TOP_LINES else line, delimiter) for i, line in lines.items()}
-    if not table:
+    if not lines:
         return Dialect(",", (), len(head), None)
+    delimiter = options.delimiter or (declared[1] if declared else _delimiter(list(lines.values()), is_csv))
+    if delimiter is None and _needs_more_columns(list(lines.values()), table):
+        delimiter = " "
+    # A header is read whole, however many columns it has.
+    rows = {i: _cells(head[i] if i < _TOP_LINES else line, delimiter, names_a_file) for i, line in lines.items()}
 
-    header, first_row = _header_and_first_row(table, delimiter, image_names, names_a_file)
+    header, first_row = _header_and_first_row(rows, delimiter, image_names(options), names_a_file)
+    if options.columns and first_row is None:
+        header = None
+    # A line that names a file is a row, whatever stands below it.
+    above = [i for i in rows if i < (header if header is not None else first_row or 0)][:_TOP_LINES]
+    early_row = next((i for i in above if any(map(names_a_file, rows[i][:2]))), None)
+    if early_row is not None:
+        header, first_row = None, early_row
+
     if header is not None:
-        names, skip = _unique(table[header]), header + 1
+        skip = header + 1
+        names = _unique(_with_path_name(rows[header], [row for i, row in rows.items() if i >= skip], delimiter))
     else:
-        # A row above the first with an extension may be a row all the same, such as one with a missing file.
-        skip = min(table) if first_row is None else first_row
-        while skip - 1 in table and names_a_file(table[skip - 1][0]):
-            skip -= 1
-        names = _invented([row for i, row in table.items() if i >= skip])
+        skip = min(rows) if first_row is None else first_row
+        names = _invented([row for i, row in rows.items() if i >= skip], delimiter)
     body = [line for i, line in lines.items() if i >= skip]
     spaced = all(0 < line.count(f"{delimiter} ") >= len(names) - 1 for line in lines.values())
     padded = delimiter is not None and (spaced or any(f'{delimiter} "' in line for line in body))
-    return Dialect(delimiter, names, skip, None if header is None else table[header], padded)
+    return Dialect(delimiter, options.columns or names, skip, None if header is None else rows[header], padded)
+
+
+def _needs_more_columns(lines: list[str], table: Table) -> bool:
+    """Whether lines that only spaces part are a table, and no list of a path and a label."""
+    if table.options.columns:
+        return len(table.options.columns) != 2 or plain_name(table.options.columns[0]) not in image_names(table.options)
+    rows = [words for words in map(str.split, lines) if any(map(has_image_extension, words))]
+    numbers = [[word for word in words if as_float(word) is not None] for words in rows]
+    if rows and all(has_image_extension(words[0]) for words in rows):
+        return not table.wants_text and all(len(found) > 1 for found in numbers)
+    # A number ahead of a file's name is a column, unless it is part of that name.
+    numbered = [words for words in rows if len(words) > 1 and words[0].isdecimal() and has_image_extension(words[1])]
+    if not numbered or len(numbered) < len(rows):
+        return False
+    first_words = numbered[0]
+    return table.names_a_file(first_words[1]) and not table.names_a_file(" ".join(first_words[:2]))
+
+
+def _with_path_name(header: list[str], rows: list[list[str]], delimiter: str | None) -> list[str]:
+    """A table that is parted by spaces cannot leave the name over its first column empty, and so leaves it out."""
+    lacks_first_name = delimiter == " " and rows and len(rows[0]) == len(header) + 1 and has_image_extension(rows[0][0])
+    is_named = any(plain_name(name) in KNOWN_NAMES["image"] for name in header)
+    return ["path", *header] if lacks_first_name and not is_named else header
 
 
 def _header_and_first_row(
@@ -96,9 +119,11 @@ def _header_and_first_row(
     return full[-1] if full and not names_a_file(table[full[-1]][0]) else None, first_row
 
 
-def _cells(line: str, delimiter: str | None) -> list[str]:
+def _cells(line: str, delimiter: str | None, names_a_file: Callable[[str], bool] | None = None) -> list[str]:
     if delimiter is None:
-        return split_list_line(line)
+        return split_list_line(line, names_a_file)
+    if delimiter == " ":
+        return split_at_spaces(line)
     return [cell.strip() for cell in next(csv.reader([line[:100_000]], delimiter=delimiter, skipinitialspace=True))]
 
 
@@ -155,7 +180,7 @@ def _unique(header: list[str]) -> Names:
     return tuple(names)
 
 
-def _invented(rows: list[list[str]]) -> Names:
+def _invented(rows: list[list[str]], delimiter: str | None) -> Names:
     """Without a header: the path is the column of file names, and the label the one after it, or else before."""
     width = collections.Counter(map(len, rows)).most_common(1)[0][0]
     columns = [[row[i] for row in rows if i < len(row) and row[i]] for i in range(width)]
@@ -166,10 +191,12 @@ def _invented(rows: list[list[str]]) -> Names:
     if files[1:] and not columns[files[1]][0].endswith(".npy"):
         names[files[1]] = "mask"
     free = [i for i in (*range(path + 1, width), *reversed(range(path))) if columns[i] and names[i] != "mask"]
-    splits = [i for i in free if set(columns[i]) <= SPLIT_NAMES]
+    splits = [i for i in free if {cell.lower() for cell in columns[i]} <= SPLIT_NAMES]
     if splits and (len(free) > 1 or len(set(columns[splits[0]])) > 1):
         names[splits[0]] = "split"
         free.remove(splits[0])
+    if delimiter == " ":  # Numbers may be anything there: a vector, a box, or the row's own number.
+        free = [i for i in free if as_float(columns[i][0]) is None or (len(free) == 1 and i > path)]
     if free:
         names[free[0]] = "label"
     return tuple(name if cells else "" for name, cells in zip(names, columns, strict=True))

@@ -1,7 +1,9 @@
 """Finding and reading the file that a cell names."""
 
+import contextlib
 import errno
 import os
+import re
 import time
 import unicodedata
 from collections.abc import Callable
@@ -20,6 +22,8 @@ MISSING_FILE = "missing file"
 
 _PAUSES = (0.1, 0.4, 1.5)
 _FILE_FAULTS = {errno.EACCES, errno.EPERM, errno.EISDIR, errno.ENOENT}
+# Some lists start each path below their root with a slash, and some number an image's captions as name#0, name#1.
+_DECORATION = re.compile(r"\A/+|#[0-9]+\Z")
 _UNICODE_FORMS: tuple[Literal["NFC", "NFD"], ...] = ("NFC", "NFD")
 
 
@@ -99,6 +103,9 @@ def locate(root: str, name: str) -> tuple[str, storage.Stat]:
             raise BadRow("ambiguous id", f"It fits {' and '.join(candidates)}. Add the extension to the manifest.")
         if candidates and (found := store.stat(candidates[0])):
             return candidates[0], found
+    if not os.path.exists(path) and (bare := _DECORATION.sub("", name)) not in ("", name):
+        with contextlib.suppress(BadRow):
+            return locate(root, bare)
     if os.path.exists(path):
         raise BadRow("unreadable file", f"{path} is a folder or a device. Name an image file.")
     raise BadRow(MISSING_FILE, f"There is no {path}. Mend the path, or set --root.")

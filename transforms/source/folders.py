@@ -1,85 +1,134 @@
-"""Folders and globs of images: flat, in class folders, under split folders, or with texts beside them."""
+"""Folders and globs of images: flat, in class folders, under split folders, or with texts or masks beside them."""
 
 import itertools
 import posixpath
 import re
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from .. import storage
 from ..errors import UsageError
-from ..format.splits import SPLIT_NAMES
 from ..image.signatures import IMAGE_EXTENSIONS, PICTURE, extension
 from ..options import SourceOptions
 from ..targets.cells import stored_name
 from ..targets.text import Text
+from .folder_names import Folders, holds_images, holds_masks, top_splits, without_holders
+from .listing import visible_files
+from .pairing import Masks
 from .rows import Row, Slice
-from .sidecars import no_text, read_sidecar, stem
+from .sidecars import GROUND_TRUTH, no_text, read_sidecar, stem
+from .stated import as_stated, no_match, stated_masks
 
-_CLUTTER = re.compile(r"(?:^|/)(?:\.|__MACOSX/|@eaDir/|(?:thumbs\.db|desktop\.ini)$)", re.IGNORECASE)
+_MANIFEST_EXTENSIONS = (".csv", ".tsv", ".txt", ".json", ".jsonl", ".parquet")
+_METADATA_NAMES = ("metadata.csv", "metadata.jsonl", "metadata.parquet")  # As Hugging Face calls them.
+_OUTSIDE_SPLITS = ("outside the split folders", "Move it into one, or give one split's folder as SOURCE.")
+_ORPHAN_TEXT = ("text without an image", "No image has its stem. Add the image, or remove the text.")
+_MOST_EXAMPLES = 100
 
 
-def files(folder: str, pattern: re.Pattern[str] | None, skip: str | None) -> Iterator[str]:
-    """The files below `folder` that a person would see there."""
-    for path in storage.store(folder).walk(folder, skip):
-        if not _CLUTTER.search(path) and (pattern is None or pattern.fullmatch(path)):
-            yield path
+class _Files(NamedTuple):
+    """Files that follow one another in one folder."""
+
+    folders: Folders
+    images: list[str]
+    texts: dict[str, str]  # By their path without its extension.
+    others: list[str]
+    unmatched: list[str]  # Images that --pattern leaves out.
+
+    def text_of(self, image: str) -> str | None:
+        name = stored_name(stem(image))
+        return self.texts.get(name) or self.texts.get(name + GROUND_TRUTH)
 
 
 class Folder(Slice):
+    """It is listed once to learn its form, and then again whenever its rows are read."""
+
     float_labels = False  # A folder called 0.5 is a class.
 
     def __init__(
-        self, folder: str, pattern: re.Pattern[str] | None, skip: str | None, options: SourceOptions, wants_text: bool
+        self, folder: str, glob: re.Pattern[str] | None, skip: str | None, options: SourceOptions, wants_text: bool
     ) -> None:
-        super().__init__(folder)
-        self._pattern, self._skip, self._options = pattern, skip, options
+        super().__init__(folder, wants_text)
+        self._glob, self._skip, self._options = glob, skip, options
+        self.metadata: list[str] = []  # The tables among its files that describe its images.
+        self.image_count = 0
+        listing = self._take_stock()
 
-        depths: dict[str, int] = {}  # How far down each top folder has images.
-        count = paired = 0
-        passed_over: list[str] = []
-        for images, texts, others in self._groups():
-            count += len(images)
-            paired += sum(stored_name(stem(image)) in texts for image in images) if texts else 0
-            passed_over += [*others[:4], *list(texts.values())[:4]][: 100 - len(passed_over)]
-            if images and "/" in images[0]:
-                top = images[0].split("/")[0]
-                depths[top] = max(depths.get(top, 0), images[0].count("/"))
-        if not count:
-            hint = f" It holds {passed_over[0]}: to read a manifest, name the file itself." if passed_over else ""
-            raise UsageError(f"{folder} holds no images.{hint or ' Check the path.'}")
+        is_stated = bool(options.pattern)
+        self._mask_folders = set() if is_stated or options.masks else _mask_folders(listing.places, options)
+        self._has_masks = bool(options.masks or self._mask_folders)
+        places = {self._meaningful(folders) for folders in listing.places - self._mask_folders}
+        self._splits = {} if is_stated else top_splits(places)
+        classes = {self._split_and_class(folders)[1] for folders in places} - {None}
+        self.has_class_folders = sum(not holds_images(str(name)) for name in classes) > 1
 
-        self._sidecars = wants_text or paired > count / 2
-        # "train" can be a class too, beside "car" and "plane". A split has company, or class folders of its own.
-        splits = {top: depth for top, depth in depths.items() if top.lower() in SPLIT_NAMES}
-        self._splits = len(splits) > 1 or any(len(depths) == 1 or depth > 1 for depth in splits.values())
-        for role, column in options.named_columns().items():
-            if (role, column) != ("label", "none"):
-                self.warn(f"{folder} is a folder and has no columns, so --{role}-column has no effect.")
-        passed_over = [path for path in passed_over if not (self._sidecars and extension(path) == ".txt")]
+        texts = listing.with_text + (0 if self.has_class_folders else listing.with_ground_truth)
+        text_is_stated = {Text.name, "label"} & set(options.pattern_names())
+        self._has_texts = not text_is_stated and (wants_text or (texts > self.image_count / 2 and not self._has_masks))
+        labels_are_stated = is_stated or options.label_column == "none"
+        only_hold_images = self._mask_folders or (self._has_masks and len(classes) == 1)
+        self._has_labels = bool(classes) and not (labels_are_stated or self._has_texts or only_hold_images)
+        self._report(listing)
+
+    def _take_stock(self) -> "_Listing":
+        listing = _Listing()
+        for files in self._files(stated_masks(self._options, self.name)):
+            listing.add(files)
+            self.image_count += len(files.images)
+            self.metadata += [path for path in files.others if posixpath.basename(path) in _METADATA_NAMES]
+        if self.image_count:
+            return listing
+        if listing.first_unmatched:
+            raise no_match(self.name, self._options, listing.first_unmatched)
+        raise UsageError(f"{self.name} holds no images. {_advice_for(listing.passed_over)}")
+
+    def _report(self, listing: "_Listing") -> None:
+        holds = {"split folders": self._splits, "class folders": self._has_labels, "texts": self._has_texts}
+        found = [name for name, is_there in {**holds, "masks": self._has_masks}.items() if is_there]
+        self.form = f"a folder of images, with {' and '.join(found)}" if found else "a folder of images"
+        for role, column in self._options.named_columns().items():
+            if column != "none":
+                self.warn(f"{self.name} is a folder and has no columns, so --{role}-column has no effect.")
+        if listing.unmatched:
+            self.warn(
+                f"--pattern does not match {listing.unmatched:,} of the images in {self.name}, "
+                f"such as {listing.first_unmatched}. They are left out."
+            )
+        passed_over = [path for path in listing.passed_over if not (self._has_texts and extension(path) == ".txt")]
         if passed_over:
             more = " and more" if len(passed_over) > 3 else ""
-            self.warn(f"Passed over in {folder}, as they are not images: {', '.join(passed_over[:3])}{more}.")
+            self.warn(f"Passed over in {self.name}, as they are not images: {', '.join(passed_over[:3])}{more}.")
+        if self.metadata:
+            table = storage.join(self.name, self.metadata[0])
+            self.warn(f"The classes are the folders' names. To use {self.metadata[0]} instead, give {table} as SOURCE.")
 
-    def _groups(self) -> Iterator[tuple[list[str], dict[str, str], list[str]]]:
-        """For each folder: its images, its texts by stem, and its other files."""
-        for _, group in itertools.groupby(files(self.name, None, self._skip), posixpath.dirname):
-            images, texts, others, unmatched = [], {}, [], set()
-            for path in group:
-                kind = extension(path)
-                if kind == ".txt":
-                    texts[stored_name(stem(path))] = path
-                elif self._pattern and not self._pattern.fullmatch(path):
-                    unmatched.add(stored_name(stem(path)))
-                elif kind in IMAGE_EXTENSIONS or self._looks_like_picture(path):
-                    images.append(path)
+    def _files(self, masks: Masks | None) -> Iterator[_Files]:
+        pattern = self._options.pattern
+        for folder, paths in itertools.groupby(visible_files(self.name, None, self._skip), posixpath.dirname):
+            files = _Files(tuple(stored_name(folder).split("/")) if folder else (), [], {}, [], [])
+            left_out = []
+            for path in paths:
+                if extension(path) == ".txt":
+                    files.texts[stored_name(stem(path))] = path
+                elif self._glob and not self._glob.fullmatch(path):
+                    left_out.append(path)
+                elif masks and storage.join(self.name, path) in masks.paths:
+                    continue
+                elif not self._is_image(path):
+                    files.others.append(path)
+                elif pattern and pattern.match(stored_name(path)) is None:
+                    files.unmatched.append(path)
                 else:
-                    others.append(path)
-            if images or not self._pattern:
-                wanted = {stored_name(stem(image)) for image in images} if unmatched else set()
-                yield images, {k: v for k, v in texts.items() if k in wanted or k not in unmatched}, others
+                    files.images.append(path)
+            if files.texts:
+                _forget_texts_of([*left_out, *files.unmatched], files)
+            if files.images or not self._glob:
+                yield files
 
-    def _looks_like_picture(self, path: str) -> bool:
-        path = storage.join(self.name, path)
+    def _is_image(self, name: str) -> bool:
+        if extension(name) in IMAGE_EXTENSIONS:
+            return True
+        path = storage.join(self.name, name)
         store = storage.store(path)
         try:
             if not store.stat(path):
@@ -89,45 +138,110 @@ class Folder(Slice):
         except PermissionError:
             return True  # So that it is reported.
 
-    def rows(self) -> Iterator[Row]:
-        places: set[tuple[str, ...]] = set()  # The first two levels of the folders that hold labelled images.
-        for images, texts, _ in self._groups():
-            if not images and not (self._sidecars and texts):
-                continue
-            folders = stored_name(images[0] if images else next(iter(texts.values()))).split("/")[:-1]
-            split = problem = None
-            if self._splits:
-                split = folders.pop(0) if folders and folders[0].lower() in SPLIT_NAMES else ""
-                if folders[:1] == [split]:  # As archives unpack: train/train/cat.
-                    folders.pop(0)
-                if not split:
-                    problem = ("outside the split folders", "Move it into one, or give one split's folder as SOURCE.")
-            if self._sidecars:
-                yield from self._paired(images, texts, split, problem)
-            else:
-                label = folders[0] if folders and not problem and self._options.label_column != "none" else None
-                places.update([tuple(folders[:2])] if label else [])
-                yield from (
-                    Row(stored_name(path), path, {"label": label}, split, {}, self.name, problem) for path in images
-                )
-        classes = sorted({place[0] for place in places})
-        if len(classes) < min(len(places), 4) and all(len(place) == 2 for place in places):
-            found = f"The classes in {self.name} are {', '.join(classes)}"
-            self.warn(f"{found}. If the folders below them are meant, give {classes[0]} as SOURCE.")
+    def _meaningful(self, folders: Folders) -> Folders:
+        return without_holders(folders) if self._has_masks else folders
 
-    def _paired(
-        self, images: list[str], texts: dict[str, str], split: str | None, problem: tuple[str, str] | None
-    ) -> Iterator[Row]:
-        """By stem, never by the order of a listing."""
-        unused = dict(texts)
-        for image in images:
-            key = stored_name(stem(image))
-            unused.pop(key, None)
-            if key in texts:
-                text, fault = read_sidecar(self.name, texts[key], self._options)
+    def _split_and_class(self, folders: Folders) -> tuple[str | None, str | None]:
+        """The split is empty for a file outside the split folders."""
+        split = None
+        if self._splits:
+            top = folders[0] if folders else ""
+            if top not in self._splits:
+                return "", None
+            split = self._splits[top]
+            is_doubled = folders[1:2] == (top,)  # As archives unpack: train/train/cat.
+            folders = folders[2:] if is_doubled else folders[1:]
+        return split, folders[0] if folders else None
+
+    def split_of(self, path: str) -> str | None:
+        """Return the split of the file at `path`, if the folder has splits."""
+        split, _ = self._split_and_class(tuple(stored_name(path).split("/")[:-1]))
+        return split
+
+    def rows(self) -> Iterator[Row]:
+        masks = stated_masks(self._options, self.name)
+        if self._mask_folders:
+            paths = [
+                path for files in self._files(None) if files.folders in self._mask_folders for path in files.images
+            ]
+            masks = Masks(self.name, paths)
+        rows = self._rows(masks)
+        if masks or self._options.pattern:
+            rows = as_stated(rows, self, self._options, masks)
+        yield from rows
+        if masks:
+            yield from masks.orphans()
+
+    def _rows(self, masks: Masks | None) -> Iterator[Row]:
+        for files in self._files(masks):
+            split, label = self._split_and_class(self._meaningful(files.folders))
+            problem = _OUTSIDE_SPLITS if split == "" else None
+            if self._has_texts:
+                yield from self._rows_with_texts(files, split, problem)
+                continue
+            targets = {"label": label} if self._has_labels else {}
+            for path in files.images:
+                yield Row(stored_name(path), path, targets, split, {}, self.name, problem)
+
+    def _rows_with_texts(self, files: _Files, split: str | None, problem: tuple[str, str] | None) -> Iterator[Row]:
+        """They are paired by stem, never by the order of a listing."""
+        unused = dict.fromkeys(files.texts.values())
+        for image in files.images:
+            if sidecar := files.text_of(image):
+                unused.pop(sidecar, None)
+                text, fault = read_sidecar(self.name, sidecar, self._options)
             else:
-                text, fault = None, no_text(f"{key}.txt")
+                text, fault = None, no_text(f"{stored_name(stem(image))}.txt")
             yield Row(stored_name(image), image, {}, split, {Text.name: text}, self.name, problem or fault)
-        for path in unused.values():
-            orphan = ("text without an image", "No image has its stem. Add the image, or remove the text.")
-            yield Row(stored_name(path), None, split=split, problem=orphan)
+        for path in unused:
+            yield Row(stored_name(path), None, split=split, problem=_ORPHAN_TEXT)
+
+
+class _Listing:
+    """What a first pass over a folder finds."""
+
+    def __init__(self) -> None:
+        self.places: set[Folders] = set()  # The folders that hold images.
+        self.with_text = self.with_ground_truth = 0  # Images that have a .txt, or only a .gt.txt.
+        self.passed_over: list[str] = []  # Some of the files that are no images.
+        self.unmatched, self.first_unmatched = 0, ""
+
+    def add(self, files: _Files) -> None:
+        if files.images:
+            self.places.add(files.folders)
+        for image in files.images if files.texts else ():
+            if stored_name(stem(image)) in files.texts:
+                self.with_text += 1
+            elif files.text_of(image):
+                self.with_ground_truth += 1
+        if len(self.passed_over) < _MOST_EXAMPLES:
+            self.passed_over += [*files.others[:4], *itertools.islice(files.texts.values(), 4)]
+        self.unmatched += len(files.unmatched)
+        self.first_unmatched = self.first_unmatched or next(iter(files.unmatched), "")
+
+
+def _mask_folders(places: set[Folders], options: SourceOptions) -> set[Folders]:
+    """Find the places below a folder such as masks/, where every other image is below one such as images/."""
+    masks = {folders for folders in places if any(map(holds_masks, folders))}
+    images = places - masks
+    if options.mask_column == "none" or not images or not all(any(map(holds_images, folders)) for folders in images):
+        return set()
+    return masks
+
+
+def _forget_texts_of(left_out: list[str], files: _Files) -> None:
+    """The text of an image that was not asked for is not a text without an image."""
+    wanted = {files.text_of(image) for image in files.images}
+    for sidecar in {files.text_of(image) for image in left_out} - wanted:
+        if sidecar:
+            del files.texts[stored_name(stem(sidecar))]
+
+
+def _advice_for(others: list[str]) -> str:
+    if not others:
+        return "Check the path."
+    for path in others:
+        if extension(path) in _MANIFEST_EXTENSIONS:
+            return f"It holds {path}: to read a manifest, name the file itself."
+    kind = "DICOM, which is not read" if extension(others[0]) in (".dcm", ".dicom") else "of a kind that is not read"
+    return f"It holds {others[0]}, {kind}. Save the images as PNG or .npy."

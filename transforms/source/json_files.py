@@ -71,7 +71,7 @@ class Json(TextTable):
             if may_be_column and len(columns) < _MOST_COLUMNS:
                 columns[key] = value
             else:
-                yield from mapping_lines([*columns.items(), (key, value)], self.options)
+                yield from mapping_lines([*columns.items(), (key, value)], self)
                 columns.clear()
 
         if any(plain_name(name) in image_names(self.options) for name in columns):
@@ -81,4 +81,4 @@ class Json(TextTable):
                 raise UsageError(f"{self.name} holds {', '.join(columns)}. Save one list of rows, an image each.")
             yield from map(as_line, *columns.values())
         else:
-            yield from mapping_lines(columns.items(), self.options)
+            yield from mapping_lines(columns.items(), self)

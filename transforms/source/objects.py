@@ -20,6 +20,7 @@ _ROWS_PER_SLICE = 10_000
 class Objects(Table):
     """A dict, a pyarrow table, a pandas frame, or an iterable of rows. An iterator can be read only once."""
 
+    form = "rows from Python"
     typed = True
 
     def __init__(self, source: Any, options: SourceOptions, wants_text: bool) -> None:
@@ -39,7 +40,7 @@ class Objects(Table):
         for key, cells in source.items():
             if isinstance(cells, list | tuple | np.ndarray) and plain_name(str(key)) in image_names(self.options):
                 return column_lines(source, "the dict")
-        return mapping_lines(source.items(), self.options)
+        return mapping_lines(source.items(), self)
 
 
 class _Listed(Slice):
@@ -48,7 +49,9 @@ class _Listed(Slice):
     typed = True
 
     def __init__(self, table: Table, rows: list[Row]) -> None:
-        super().__init__(table.name)
+        super().__init__(table.name, table.wants_text)
+        self.form, self.column_names = table.form, table.column_names
+        self.class_names, self.labels_are_flags = table.class_names, table.labels_are_flags
         self.chosen, self.warnings = table.chosen, table.warnings
         self._rows = rows
 

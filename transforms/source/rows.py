@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 
 from ..targets.cells import Blob
 
+PIXELS_ADVICE = "Load them as arrays in Python, and give imgshard.convert rows of an array and a label."
+
 _ALWAYS_LISTED = {"label": None, "mask": None}
 
 
@@ -25,13 +27,19 @@ class Row(NamedTuple):
 class Slice(abc.ABC):
     """A part of a source that one worker reads from start to end, such as one manifest."""
 
-    # These three say how its cells are written. See `Notation`.
+    form = "a table"  # What it is taken for, as the summary says.
+    has_header = True  # False if the names of its columns are guesses.
+    column_names: tuple[str, ...] = ()
+    # These say how its cells are written. See `Notation`.
     typed = False
     decimal_comma = False
     float_labels = True
+    class_names: tuple[str, ...] | None = None
+    labels_are_flags = False
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, wants_text: bool = False) -> None:
         self.name = name
+        self.wants_text = wants_text  # Whether the target is a text, and not a label.
         self.chosen: dict[str, str] = {}  # Which column plays which role.
         self.warnings: list[str] = []
 

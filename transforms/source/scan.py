@@ -5,6 +5,7 @@ import collections
 import hashlib
 import heapq
 import random
+import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -14,19 +15,22 @@ import numpy as np
 from .. import storage
 from ..errors import UsageError
 from ..format.splits import DEFAULT_SPLIT, check_split_name, hashed_split
+from ..image.signatures import IMAGE_EXTENSIONS, extension
 from ..options import SourceOptions
 from ..sample import Part, Sample
 from ..targets import KINDS, Target
-from ..targets.cells import CellType
+from ..targets.cells import CellType, is_run_of_numbers
 from ..targets.text import Text
 from .columns import SeenColumn
 from .fetch import MISSING_FILE, fault_of
+from .folder_names import Folders
 from .loader import PlacedRow, RowLoader
-from .rows import Row, Slice, fingerprint
+from .rows import PIXELS_ADVICE, Row, Slice, fingerprint
 
 _FIRST_ROWS = 20  # If none of these has its file, the paths are wrong.
 _TRIAL_ROWS = 64  # For each split.
 _MOST_SPLITS = 100
+_MOST_FOLDERS = 200_000
 _MOST_NAMES_COMPARED = 20_000_000  # Each takes 8 bytes.
 _NO_SPLIT = ("no split", "Other rows name one. Fill in the cell, or remove the row.")
 
@@ -69,6 +73,10 @@ class Scan:
     trial_rows: dict[str, list[tuple[int, Row]]]  # A seeded random draw from each split, with their numbers.
     chosen: dict[str, str]  # Which column plays which role.
     warnings: list[str]
+    # These are for `judge`.
+    names_splits: bool  # Whether the source puts any row in a split.
+    folders: set[Folders]  # The folders in the rows' paths, up to a limit.
+    few_values: dict[str, set[str]]  # All the values of each column that has few.
 
     @property
     def rows(self) -> int:
@@ -107,6 +115,7 @@ class _Scanner:
         self._splits_with: dict[str, set[str]] = {name: set() for name in KINDS}
         self._columns: dict[str, SeenColumn] = collections.defaultdict(SeenColumn)
         self._first_rows: list[Row] = []
+        self._folders: set[str] = set()
         self._name_hashes = array.array("q")
         self._drawn: dict[str, list[tuple[float, int, Row]]] = {}  # For each split, a heap by random key.
         self._random = random.Random(0)
@@ -141,6 +150,8 @@ class _Scanner:
             self._first_rows.append(row)
         if self._sound_rows == _FIRST_ROWS:
             _check_some_exist(self._first_rows)
+        if len(self._folders) < _MOST_FOLDERS:
+            self._folders.add(row.filename.rpartition("/")[0])
         if self._sound_rows <= _MOST_NAMES_COMPARED:
             self._name_hashes.append(_name_hash(row))
 
@@ -200,6 +211,9 @@ class _Scanner:
             trial_rows={split: _in_drawn_order(drawn) for split, drawn in self._drawn.items()},
             chosen={role: name for slice in slices for role, name in slice.chosen.items()},
             warnings=warnings,
+            names_splits=self._rows_with_split > 0,
+            folders={tuple(step for step in folder.split("/") if step not in ("", ".")) for folder in self._folders},
+            few_values={name: seen.few_values for name, seen in self._columns.items() if seen.few_values},
         )
 
     def _splits_without(self, target: str, splits: set[str]) -> frozenset[str]:
@@ -258,9 +272,17 @@ def _in_drawn_order(drawn: list[tuple[float, int, Row]]) -> list[tuple[int, Row]
 
 
 def _check_some_exist(rows: list[Row]) -> None:
-    if rows and all(isinstance(row.image, str) and fault_of(row.root, row.image) == MISSING_FILE for row in rows):
-        which = "The only row points" if len(rows) == 1 else f"The first {len(rows)} rows all point"
-        raise UsageError(
-            f"{which} at missing files, such as {storage.join(rows[0].root, rows[0].image)}. "
-            "Name the folder that the paths start from with --root, or another column with --image-column."
-        )
+    if not rows or not all(
+        isinstance(row.image, str) and fault_of(row.root, row.image) == MISSING_FILE for row in rows
+    ):
+        return
+    first = rows[0]
+    if is_run_of_numbers(first.image):
+        raise UsageError(f"The image cells hold pixels, such as {first.image[:30]!r}. {PIXELS_ADVICE}")
+    advice = "Name the folder that the paths start from with --root, or another column with --image-column."
+    for name, cell in first.columns.items():
+        if isinstance(cell, str) and extension(cell) in IMAGE_EXTENSIONS and not fault_of(first.root, cell):
+            advice = f"The column {name!r} names files that exist. Add --image-column {shlex.quote(name)}."
+            break
+    which = "The only row points" if len(rows) == 1 else f"The first {len(rows)} rows all point"
+    raise UsageError(f"{which} at missing files, such as {storage.join(first.root, first.image)}. {advice}")

@@ -8,7 +8,11 @@ from ..errors import BadRow
 from ..image.signatures import IMAGE_EXTENSIONS, extension
 from ..options import SourceOptions
 from ..text import stated_encoding
-from .fetch import fetch
+from .fetch import MISSING_FILE, fault_of, fetch
+
+GROUND_TRUTH = ".gt"  # Tesseract and Kraken put this between the stem and .txt.
+
+_NO_TEXT = "no text file"
 
 
 def stem(path: str) -> str:
@@ -16,14 +20,18 @@ def stem(path: str) -> str:
     return path[: len(path) - len(extension(path))]
 
 
-def sidecar_of(image: str) -> str:
-    """Return the path of the text that belongs to `image`."""
-    return (stem(image) if extension(image) in IMAGE_EXTENSIONS else image) + ".txt"
+def read_sidecar_of(root: str, image: str, options: SourceOptions) -> tuple[str | None, tuple[str, str] | None]:
+    """Return the text that belongs to `image`, or the row's problem."""
+    name = stem(image) if extension(image) in IMAGE_EXTENSIONS else image
+    text, problem = read_sidecar(root, f"{name}.txt", options)
+    if problem and problem[0] == _NO_TEXT and not fault_of(root, f"{name}{GROUND_TRUTH}.txt"):
+        return read_sidecar(root, f"{name}{GROUND_TRUTH}.txt", options)
+    return text, problem
 
 
 def no_text(path: str) -> tuple[str, str]:
     """Return the reason and detail for an image whose text file is missing."""
-    return "no text file", f"There is no {path}. Add it, or remove the image."
+    return _NO_TEXT, f"There is no {path}. Add it, or remove the image."
 
 
 def read_sidecar(root: str, path: str, options: SourceOptions) -> tuple[str | None, tuple[str, str] | None]:
@@ -32,7 +40,7 @@ def read_sidecar(root: str, path: str, options: SourceOptions) -> tuple[str | No
         data, _ = fetch(root, path, options.max_row_bytes, "--max-row-bytes")
         text = _decode(data, options.encoding)
     except BadRow as fault:
-        if fault.reason == "missing file":
+        if fault.reason == MISSING_FILE:
             return None, no_text(storage.join(root, path))
         return None, fault.args
     except UnicodeError:

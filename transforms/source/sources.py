@@ -9,16 +9,18 @@ from typing import Any
 
 from .. import storage
 from ..errors import UsageError
-from ..format.splits import SPLIT_NAMES
+from ..format.splits import DEFAULT_SPLIT, split_kind, split_words
 from ..globs import split_glob
 from ..image.signatures import IMAGE_EXTENSIONS, extension
 from ..options import SourceOptions
 from ..storage.base import reading
 from .delimited import Delimited
-from .folders import Folder, files
+from .doubts import judge
+from .folders import Folder
+from .hugging_face import HuggingFaceParquet
 from .json_files import Json, JsonLines
+from .listing import visible_files
 from .objects import Objects, listed_slices
-from .parquet import Parquet
 from .rows import Slice
 from .scan import Scan, scan_slices
 from .spool import Spool
@@ -32,7 +34,9 @@ def scan_source(source: Any, options: SourceOptions, *, wants_text: bool, out: s
     if isinstance(source, str) and not source:
         raise UsageError("SOURCE is empty. Name a manifest, a folder or a quoted glob.")
     with reading("the source"):
-        return scan_slices(_slices(source, options, wants_text, out, spool), options)
+        scan = scan_slices(_slices(source, options, wants_text, out, spool), options)
+        scan.warnings.extend(judge(scan, options))
+    return scan
 
 
 def _slices(source: Any, options: SourceOptions, wants_text: bool, out: str | None, spool: str) -> list[Slice]:
@@ -48,33 +52,55 @@ def _slices(source: Any, options: SourceOptions, wants_text: bool, out: str | No
             raise UsageError(f"{path} is one image. Give its folder, a quoted glob, or a manifest.")
         return [_manifest(path, options, wants_text)]
     if os.path.isdir(path) or (storage.is_url(path) and next(store.walk(path), None)):
-        return [Folder(path, None, out, options, wants_text)]
+        return _folder_or_its_metadata(Folder(path, None, out, options, wants_text), options)
 
     folder, pattern = split_glob(path)
     if pattern is None:
         raise UsageError(f"{path} does not exist. SOURCE is a manifest, a folder or a quoted glob.")
     matches = []
-    for name in files(folder, pattern, out):
+    for name in visible_files(folder, pattern, out):
         if extension(name) in IMAGE_EXTENSIONS:
             return [Folder(folder, pattern, out, options, wants_text)]
         matches.append(name)
     if not matches:
         raise UsageError(f"No file matches {path}. Check the pattern.")
     tables = [_manifest(storage.join(folder, name), options, wants_text) for name in matches]
-    splits = [_split_in(name) for name in matches]
-    if len(set(splits) - {None}) > 1 and not (options.split or options.split_column):  # As in train.csv and test.csv.
-        if None in splits:
-            raise UsageError(
-                f"{path} matches files named for splits, and {matches[splits.index(None)]}. Leave that out."
-            )
-        for table, split in zip(tables, splits, strict=True):
-            table.split = split
+    if not (options.split or options.split_column or "split" in options.pattern_names()):
+        _name_splits_after_files(tables, matches, path)
     return list(tables)
 
 
-def _split_in(name: str) -> str | None:
-    words = {word for word in re.split(r"[\W_\d]+", name) if word.lower() in SPLIT_NAMES}
+def _name_splits_after_files(tables: list[Table], names: list[str], glob: str) -> None:
+    """As in train.csv and test.csv."""
+    splits = [_split_in(name) for name in names]
+    kinds = {split_kind(split or DEFAULT_SPLIT) for split in splits}
+    if len(set(splits)) == 1 or (None in splits and kinds == {"train"}):
+        return
+    if None in splits:
+        raise UsageError(f"{glob} matches files named for splits, and {names[splits.index(None)]}. Leave that out.")
+    for table, split in zip(tables, splits, strict=True):
+        table.split = split
+
+
+def _split_in(path: str) -> str | None:
+    words = set(split_words(path))
     return words.pop() if len(words) == 1 else None
+
+
+def _folder_or_its_metadata(folder: Folder, options: SourceOptions) -> list[Slice]:
+    """A folder without class folders is described by its metadata.csv or the like, as Hugging Face has it."""
+    if not folder.metadata or folder.has_class_folders or options.pattern:
+        return [folder]
+    tables = [_manifest(storage.join(folder.name, name), options, folder.wants_text) for name in folder.metadata]
+    for table, name in zip(tables, folder.metadata, strict=True):
+        table.split = folder.split_of(name) or None
+        table.form = f"a folder of images, with {posixpath.basename(name)}"
+    listed = sum(1 for table in tables for _ in table.lines())
+    if listed < folder.image_count:
+        tables[0].warn(
+            f"{folder.name} has {folder.image_count:,} images. Only the {listed:,} in its metadata are read."
+        )
+    return list(tables)
 
 
 def _manifest(path: str, options: SourceOptions, wants_text: bool) -> Table:
@@ -82,7 +108,7 @@ def _manifest(path: str, options: SourceOptions, wants_text: bool) -> Table:
     with storage.store(path).open(path) as file:
         head = file.read(64)
     if head.startswith(b"PAR1"):
-        return Parquet(*arguments)
+        return HuggingFaceParquet(*arguments)
     if head.startswith(_ARCHIVES):
         raise UsageError(f"{path} is a spreadsheet or an archive. Save it as CSV, or unpack it.")
     start = head.translate(None, b"\0\xef\xbb\xbf\xff\xfe").lstrip()

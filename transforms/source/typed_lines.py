@@ -2,8 +2,9 @@
 
 import decimal
 import io
+import itertools
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,10 +13,12 @@ from PIL import Image
 
 from ..errors import UsageError
 from ..image.signatures import IMAGE_EXTENSIONS, extension
-from ..options import SourceOptions
-from .tables import Line, image_names, plain_name
+from .folder_names import sibling_splits
+from .tables import Line, Table, image_names, plain_name
 
 _PAIR = ("path", "label")
+_MOST_SPLIT_KEYS = 10
+_FILES_TRIED = 5
 
 
 def plain(cell: Any) -> Any:
@@ -77,17 +80,29 @@ def as_line(item: Any) -> Line:
     return _PAIR[: len(cells)], [plain(cell) for cell in cells]
 
 
-def mapping_lines(pairs: Iterable[tuple[Any, Any]], options: SourceOptions) -> Iterator[Line]:
-    """Read a mapping from path to label, or from path to named columns."""
-    names = image_names(options)
+def mapping_lines(pairs: Collection[tuple[Any, Any]], table: Table) -> Iterator[Line]:
+    """Read a mapping from path to label, from path to named columns, or from a class or a split to its paths."""
+    names = image_names(table.options)
+    are_splits = bool(sibling_splits([str(key) for key, _ in itertools.islice(pairs, _MOST_SPLIT_KEYS)]))
     for path, value in pairs:
-        if not isinstance(value, Mapping):
+        if _lists_files(path, value, table):
+            role = "split" if are_splits else "label"
+            yield from ((("path", role), [plain(item), plain(path)]) for item in value)
+        elif not isinstance(value, Mapping):
             yield as_line((path, value))
         elif extension(str(path)) not in IMAGE_EXTENSIONS and any(plain_name(str(key)) in names for key in value):
             # The key is a row's number, as pandas saves it.
             yield as_line(value)
         else:
             yield as_line({**value, "path": path})
+
+
+def _lists_files(key: Any, value: Any, table: Table) -> bool:
+    if not (isinstance(value, list | tuple) and value and isinstance(value[0], str | os.PathLike)):
+        return False
+    if not isinstance(key, str | int) or extension(str(key)) in IMAGE_EXTENSIONS:
+        return False
+    return not table.names_a_file(str(key)) and any(table.names_a_file(str(item)) for item in value[:_FILES_TRIED])
 
 
 def column_lines(columns: Mapping[str, Any], place: str) -> Iterator[Line]:

@@ -12,6 +12,7 @@ from ..image import arrays
 # No leading zeros and no plus signs: 007 and +4930123 are names.
 _INTEGER = re.compile(r"(-?(?:0|[1-9][0-9]{0,18}))(?:[.,]0+)?")
 _DECIMAL = re.compile(r"-?(?:(?:0|[1-9][0-9]*)(?:[.,][0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]{1,3})?")
+_RUN_OF_NUMBERS = re.compile(r"[\s\[]*(?:-?[0-9.]+[\s,]+){3}-?[0-9.]+(?:[\s,\]]|\Z)")
 _FLOAT32_MAX = 3.4028234e38
 _LONGEST_PATH = 1024
 _DTYPES = {"int": "int64", "float": "float32", "text": "string", "bytes": "string", "array": ""}
@@ -20,9 +21,12 @@ _DTYPES = {"int": "int64", "float": "float32", "text": "string", "bytes": "strin
 class Notation(Protocol):
     """How a source writes its cells."""
 
+    name: str
     typed: bool  # Whether cells have types. Otherwise all are text, and "7" may mean a number.
     decimal_comma: bool
     float_labels: bool  # Whether a label such as 0.5 is a number, and not a class.
+    class_names: tuple[str, ...] | None  # If the source lists its classes, its labels are ids into this.
+    labels_are_flags: bool  # Whether each label is a text such as "010", with a digit for each of those classes.
 
 
 @dataclass(frozen=True)
@@ -62,6 +66,11 @@ class Blob(NamedTuple):
     path: str
     offset: int
     length: int
+
+
+def is_run_of_numbers(cell: Any) -> bool:
+    """Whether a cell holds four numbers or more, as it does if it spells out pixels or a mask's run lengths."""
+    return isinstance(cell, str) and _RUN_OF_NUMBERS.match(cell) is not None
 
 
 def as_int(cell: Any) -> int | None:

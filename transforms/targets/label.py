@@ -3,7 +3,6 @@
 import dataclasses
 import numbers
 import re
-import unicodedata
 from typing import Any
 
 from ..errors import BadRow, DeclarationError, UsageError
@@ -14,7 +13,8 @@ from ..image.arrays import open_array
 from ..image.picture import Picture
 from ..options import RecordOptions, SourceOptions
 from .base import Stored, Target
-from .cells import CellType, Notation, as_float, as_int, as_name, decoded_text, is_array, is_empty
+from .cells import CellType, Notation, as_float, as_int, as_name, decoded_text, is_empty
+from .label_scan import SeenLabels, chosen_kind, label_items, lookalikes, numbers_taken_as_names, parted
 
 _THOUSANDS = re.compile(r"\s*-?[1-9][0-9]{0,2},[0-9]{3}\s*")
 _DIGITS = re.compile(r"\s*\+?[0-9]{1,18}\s*")
@@ -33,7 +33,9 @@ class Label(Target):
         self._offset = 0  # It is added to labels that are integers already.
         self._separator: str | None = None
         self._decimal_comma = False
-        self._seen = _SeenLabels()
+        self._listed: tuple[str, ...] | None = None  # The classes that the source lists itself.
+        self._are_flags = False
+        self._seen = SeenLabels()
 
     @classmethod
     def declared(cls, type: CellType, classes: tuple[str, ...] | None) -> "Label":
@@ -49,22 +51,38 @@ class Label(Target):
 
     def observe(self, cell: Any, notation: Notation, options: SourceOptions) -> None:
         self._decimal_comma |= notation.decimal_comma
-        self._seen.add(cell, notation, options.label_separator)
+        if notation.class_names is not self._listed:
+            self._note_listed(notation)
+        if self._are_flags:
+            self._seen.many |= cell.count("1") != 1
+        else:
+            self._seen.add(cell, notation, options.label_separator)
+
+    def _note_listed(self, notation: Notation) -> None:
+        is_first = not (self._listed or self._seen.names)
+        if not is_first and notation.class_names != self._listed:
+            raise UsageError(f"{notation.name} lists other classes than the files before it. Convert them apart.")
+        self._listed, self._are_flags = notation.class_names, notation.labels_are_flags
 
     def conclude(self, source: str, options: SourceOptions) -> list[str]:
-        seen, self._seen = self._seen, _SeenLabels()  # The workers have no use for what was seen.
+        seen, self._seen = self._seen, SeenLabels()  # The workers have no use for what was seen.
         self._separator = options.label_separator
         if seen.kind == "array":
             self.type, self.is_file = CellType("array"), True
             return []
 
-        self.type = CellType(_chosen_kind(seen, options), seen.many)
-        names, warnings = options.classes, []
+        kind, names = chosen_kind(seen, options), options.classes
+        if self._are_flags:
+            kind, names = "text", names or self._listed
+        elif self._listed and not names and options.label_type == "auto":
+            kind, names = "int", self._listed
+        self.type = CellType(kind, seen.many)
+        warnings = []
         if self.type.kind == "text" and not names:
             if len(seen.names) > MOST_CLASSES:
                 raise UsageError(f"{source} has over {MOST_CLASSES:,} labels. Name the right --label-column, or none.")
             names = tuple(sorted(seen.names))
-            warnings = [*_numbers_taken_as_names(seen, options), *_lookalikes(names)]
+            warnings = [*numbers_taken_as_names(seen, options), *lookalikes(names)]
         if names:
             self.classes = with_offset(names, options.label_offset)
         if self.type.kind == "int":
@@ -80,7 +98,11 @@ class Label(Target):
             except BadRow as fault:
                 raise fault.of(self.name) from None
 
-        items = _items(cell, self._separator)
+        if self._are_flags:
+            names = [name for name, digit in zip(self._listed or (), cell, strict=True) if digit == "1"]
+            return names if self.type.many else names[0]
+
+        items = label_items(cell, self._separator)
         if not items:
             raise self.missing()
         if self.type.kind == "text":
@@ -93,7 +115,7 @@ class Label(Target):
     def _refuse_gaps(self, cell: Any) -> None:
         """Numbers may be a vector, in which each has its place. Only a list of ids may end in its separator."""
         assert self.type
-        places = _parted(cell, self._separator)
+        places = parted(cell, self._separator)
         if self.type.kind == "int" and isinstance(cell, str):
             places = places[:-1]
         if any(map(is_empty, places)):
@@ -138,90 +160,6 @@ class Label(Target):
         if schema.classes and not self._offset <= id < len(schema.classes):
             raise BadRow("unknown class", f"{item} is no id of the {len(schema.classes)} classes. Mend the label.")
         return id
-
-
-class _SeenLabels:
-    """What all the labels of a source have in common."""
-
-    def __init__(self) -> None:
-        self.names: set[str] = set()  # It grows only a little past MOST_CLASSES.
-        self.numbers = 0  # How many of the names are numbers.
-        self.first_word = ""  # The first name that is no number.
-        self.many = False
-        self._kinds: set[str] = set()
-
-    def add(self, cell: Any, notation: Notation, separator: str | None) -> None:
-        self.many |= separator is not None or isinstance(cell, list)
-        if type(cell) is str and cell in self.names and not self.many:
-            return
-        if is_array(cell):
-            self._kinds.add("array")
-            return
-        for item in _items(cell, separator):
-            name = as_name(item)
-            if name not in self.names:
-                self._add_new(name, _kind_of(item, notation))
-
-    def _add_new(self, name: str, kind: str) -> None:
-        self._kinds.add(kind)
-        if kind == "text" and not self.first_word:
-            self.first_word = name
-        if len(self.names) <= MOST_CLASSES:
-            self.names.add(name)
-            self.numbers += kind != "text"
-
-    @property
-    def kind(self) -> str:
-        """The narrowest kind that holds them all."""
-        return next((kind for kind in ("array", "text", "float") if kind in self._kinds), "int")
-
-
-def _kind_of(item: Any, notation: Notation) -> str:
-    if isinstance(item, bool) or ("," in as_name(item) and not notation.decimal_comma):
-        return "text"
-    if as_int(item) is not None:
-        return "int"
-    if notation.float_labels and as_float(item) is not None:
-        return "float"
-    return "text"
-
-
-def _chosen_kind(seen: _SeenLabels, options: SourceOptions) -> str:
-    if options.label_type != "auto":
-        return "text" if options.label_type == "name" else options.label_type
-    if not options.classes or seen.kind == "text":
-        return seen.kind
-    # Integers that are none of the listed names are ids into the list.
-    spellings = seen.names | {str(as_int(name)) for name in seen.names}
-    are_ids = seen.kind == "int" and spellings.isdisjoint(options.classes)
-    return "int" if are_ids else "text"
-
-
-def _numbers_taken_as_names(seen: _SeenLabels, options: SourceOptions) -> list[str]:
-    if options.label_type != "auto" or seen.numbers <= len(seen.names) / 2:
-        return []
-    cause = f"Labels are taken as class names, because of {seen.first_word!r}."
-    return [f"{cause} For numbers, set --label-type or --label-separator."]
-
-
-def _lookalikes(names: tuple[str, ...]) -> list[str]:
-    first_spellings: dict[str, str] = {}
-    for name in names:
-        folded = unicodedata.normalize("NFKC", name).casefold().rstrip(".")
-        other = first_spellings.setdefault(folded, name)
-        if other != name and len(name) > 1:  # Single letters are what character sets are made of.
-            return [f"{other!r} and {name!r} are two classes. If they are meant as one, spell them alike."]
-    return []
-
-
-def _parted(cell: Any, separator: str | None) -> list[Any]:
-    if isinstance(cell, str) and separator:
-        return cell.split() if separator == " " else cell.split(separator)
-    return cell if isinstance(cell, list) else [cell]
-
-
-def _items(cell: Any, separator: str | None) -> list[Any]:
-    return [item for item in _parted(cell, separator) if not is_empty(item)]
 
 
 def _number(item: Any, kind: str, decimal_comma: bool) -> float:

@@ -1,0 +1,15 @@
+"""Listing a folder as a person would see it."""
+
+import re
+from collections.abc import Iterator
+
+from .. import storage
+
+_CLUTTER = re.compile(r"(?:^|/)(?:\.|__MACOSX/|@eaDir/|(?:thumbs\.db|desktop\.ini)$)", re.IGNORECASE)
+
+
+def visible_files(folder: str, glob: re.Pattern[str] | None = None, skip: str | None = None) -> Iterator[str]:
+    """Yield the sorted paths below `folder` that match `glob`, but for hidden files and those below `skip`."""
+    for path in storage.store(folder).walk(folder, skip):
+        if not _CLUTTER.search(path) and (glob is None or glob.fullmatch(path)):
+            yield path

@@ -1,0 +1,61 @@
+"""What --pattern and --masks state about the rows of any source."""
+
+from collections.abc import Iterable, Iterator
+
+from ..errors import UsageError
+from ..options import SourceOptions
+from ..targets import KINDS
+from .pairing import Masks
+from .rows import Row, Slice
+
+
+def stated_masks(options: SourceOptions, source_folder: str) -> Masks | None:
+    """Return the masks that --masks names, if it is given."""
+    if not options.masks:
+        return None
+    return Masks.stated(options.masks, source_folder, options.pattern_names())
+
+
+def as_stated(rows: Iterable[Row], slice: Slice, options: SourceOptions, masks: Masks | None) -> Iterator[Row]:
+    """Give each row the values that --pattern finds in its path, and its mask. One that does not match is rejected."""
+    pattern = options.pattern
+    matched, unmatched = False, ""
+    is_ambiguous = False
+    for row in rows:
+        values = pattern.match(row.filename) if pattern else {}
+        if row.problem:
+            yield row
+        elif values is None:
+            unmatched = unmatched or row.filename
+            yield row._replace(problem=("path outside the pattern", f"It does not match {pattern.text}. Mend either."))
+        else:
+            matched = True
+            if pattern and not is_ambiguous and (other := pattern.other_reading(row.filename)):
+                is_ambiguous = True
+                slice.warn(
+                    f"--pattern finds {values} in {row.filename}, where {other} fits too. If so, add * for the rest."
+                )
+            row = _with_values(row, values, slice.wants_text)
+            yield masks.pair(row, values) if masks else row
+    if unmatched and not matched:
+        raise no_match(slice.name, options, unmatched)
+
+
+def no_match(source: str, options: SourceOptions, example: str) -> UsageError:
+    """Return the error for a --pattern that matches nothing."""
+    return UsageError(
+        f"--pattern {options.pattern.text} matches no path in {source}, such as {example}. "
+        "It must match the whole path: start it with **/ to allow any folders."
+    )
+
+
+def _with_values(row: Row, values: dict[str, str], wants_text: bool) -> Row:
+    targets, columns = dict(row.targets), dict(row.columns)
+    for name, value in values.items():
+        if name == "label" and wants_text and "text" not in values:
+            columns["text"] = value
+        elif name in KINDS and not KINDS[name].is_column and not wants_text:
+            targets[name] = value
+        elif name != "split":
+            columns[name] = value
+    return row._replace(targets=targets, columns=columns, split=values.get("split", row.split))
