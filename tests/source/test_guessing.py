@@ -108,8 +108,12 @@ KNOWN = {
         "a.jpg b.jpg", {"l.txt": "1 a.jpg sea lion\n2  b.jpg cat\n"},
         "in/l.txt --delimiter space --columns number,path,label", "train:a.jpg:sea lion; train:b.jpg:cat",
     ),
+    "faces with and without a mask": (
+        "mask/a.jpg no_mask/a.jpg", {}, "in", "train:mask/a.jpg:mask; train:no_mask/a.jpg:no_mask",
+    ),
     "several attributes": (
-        ABC, {"l.txt": "3\nRound Tall \na.jpg -1  1\nb.jpg  1  1\nc.jpg -1 -1\n"}, "in/l.txt --label-column Tall,Round",
+        ABC + " 3.jpg",
+        {"l.txt": "3\nRound Tall \na.jpg -1  1\nb.jpg  1  1\nc.jpg -1 -1\n"}, "in/l.txt --label-column Tall,Round",
         "train:a.jpg:Tall; train:b.jpg:Tall+Round; train:c.jpg:",
     ),
     "classes that list their files": (
@@ -162,6 +166,7 @@ WARNED = {
         "train/set/cat/a.jpg train/set/dog/b.jpg test/set/dog/c.jpg", {}, "in",
         "test:test/set/dog/c.jpg:dog; train:train/set/cat/a.jpg:cat; train:train/set/dog/b.jpg:dog",
     ),
+    "masks beside another folder": ("rgb/a.jpg gt/a.png", {}, "in", "train:rgb/a.jpg:mask 2"),
     "splits in a manifest's paths": (
         "x/train/a.jpg x/test/b.jpg", {"m.csv": "path,label\nx/train/a.jpg,p\nx/test/b.jpg,q\n"}, "in/m.csv",
         "test:x/test/b.jpg:q; train:x/train/a.jpg:p",

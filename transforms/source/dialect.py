@@ -57,7 +57,7 @@ def sniff(head: list[str], table: Table, is_csv: bool) -> Dialect:
         header = None
     # A line that names a file is a row, whatever stands below it.
     above = [i for i in rows if i < (header if header is not None else first_row or 0)][:_TOP_LINES]
-    early_row = next((i for i in above if any(map(names_a_file, rows[i][:2]))), None)
+    early_row = next((i for i in above if not _is_count(rows[i]) and any(map(names_a_file, rows[i][:2]))), None)
     if early_row is not None:
         header, first_row = None, early_row
 
@@ -71,6 +71,11 @@ def sniff(head: list[str], table: Table, is_csv: bool) -> Dialect:
     spaced = all(0 < line.count(f"{delimiter} ") >= len(names) - 1 for line in lines.values())
     padded = delimiter is not None and (spaced or any(f'{delimiter} "' in line for line in body))
     return Dialect(delimiter, options.columns or names, skip, None if header is None else rows[header], padded)
+
+
+def _is_count(cells: list[str]) -> bool:
+    """Some tables start with the number of their rows, which may well be the id of the last image."""
+    return _filled(cells) == 1 and cells[0].isdecimal()
 
 
 def _needs_more_columns(lines: list[str], table: Table) -> bool:

@@ -88,7 +88,7 @@ def _are_image_names(cells: list[Any]) -> bool:
 def _classes_only_hold_files(found: _Evidence) -> None:
     if found.is_folder and any(map(holds_images, found.classes)):
         others = [name for name in found.classes if not holds_images(name)]
-        if others and not any(map(holds_masks, others)):
+        if len(others) > 1 and not any(map(holds_masks, others)):
             return
         pattern = likely_pattern(found.scan.folders)
         way_out = _option("--pattern", pattern) if "{label}" in pattern and not others else "--label-column none"
@@ -253,6 +253,22 @@ def _classes_are_a_wrapper(found: _Evidence) -> Iterator[str]:
         yield f"The only class in {found.source} is {found.classes[0]}. If it is no label, add --label-column none."
 
 
+def _a_class_only_holds_files(found: _Evidence) -> Iterator[str]:
+    if not found.is_folder:
+        return
+    for name in found.classes:
+        is_half_of_a_pair = sum(name.lower().rstrip("s") in other.lower() for other in found.classes) > 1  # no_mask
+        if holds_masks(name) and not is_half_of_a_pair and len(found.classes) <= 3:
+            option = _option("--masks", f"{found.source}/{name}")
+            if found.scan.names_splits:
+                option = (
+                    f"{_option('--masks', f'{found.source}/{{split}}/{name}/{{stem}}.png')} --pattern '{{split}}/**'"
+                )
+            yield f"{found.source}: {name} is taken as a class. If it holds the other images' masks, add {option}."
+        elif holds_images(name):
+            yield f"{found.source}: {name} is taken as a class. If there are no classes, add --label-column none."
+
+
 def _label_is_a_guess_among_numbers(found: _Evidence) -> Iterator[str]:
     """Without a header, the label is simply the column beside the path. It may be a coordinate or a row's number."""
     table, labels = found.scan.slices[0].slice, [as_int(label) for label in found.labels()]
@@ -366,6 +382,7 @@ def _flag_columns(found: _Evidence) -> list[str]:
 _WARNINGS = (
     _held_out_data_joins_train,
     _classes_are_a_wrapper,
+    _a_class_only_holds_files,
     _label_is_a_guess_among_numbers,
     _texts_are_indices,
     _several_labels_share_a_cell,

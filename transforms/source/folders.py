@@ -222,7 +222,7 @@ class _Listing:
 
 def _mask_folders(places: set[Folders], options: SourceOptions) -> set[Folders]:
     """Find the places below a folder such as masks/, where every other image is below one such as images/."""
-    masks = {folders for folders in places if any(map(holds_masks, folders))}
+    masks = {folders for folders in places if any(map(holds_masks, folders)) and not any(map(holds_images, folders))}
     images = places - masks
     if options.mask_column == "none" or not images or not all(any(map(holds_images, folders)) for folders in images):
         return set()

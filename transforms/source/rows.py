@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from ..targets.cells import Blob
 
-PIXELS_ADVICE = "Load them as arrays in Python, and give imgshard.convert rows of an array and a label."
+PIXELS_ADVICE = "load them as arrays in Python, and give imgshard.convert rows of an array and a label."
 
 _ALWAYS_LISTED = {"label": None, "mask": None}
 

@@ -278,7 +278,7 @@ def _check_some_exist(rows: list[Row]) -> None:
         return
     first = rows[0]
     if is_run_of_numbers(first.image):
-        raise UsageError(f"The image cells hold pixels, such as {first.image[:30]!r}. {PIXELS_ADVICE}")
+        raise UsageError(f"The image cells hold pixels, such as {first.image[:30]!r}. Instead, {PIXELS_ADVICE}")
     advice = "Name the folder that the paths start from with --root, or another column with --image-column."
     for name, cell in first.columns.items():
         if isinstance(cell, str) and extension(cell) in IMAGE_EXTENSIONS and not fault_of(first.root, cell):

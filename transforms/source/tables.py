@@ -133,7 +133,7 @@ class Table(Slice):
         if not self.has_header:
             advice = "Name them with --columns."
         elif role == "image" and any(plain_name(name).startswith("pixel") for name in names):
-            advice = f"If they hold pixels: {PIXELS_ADVICE} Otherwise name one with --image-column."
+            advice = f"If they hold pixels, {PIXELS_ADVICE} Otherwise name one with --image-column."
         return UsageError(f"{self.name} has no {what}. Its columns are: {_listed(names)}. {advice}")
 
 
