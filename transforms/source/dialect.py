@@ -11,6 +11,7 @@ from ..targets.cells import as_float
 from .lists import has_image_extension, split_at_spaces, split_list_line
 from .tables import KNOWN_NAMES, Names, Table, image_names, plain_name
 
+_COLUMN_NAMES = {name for names in KNOWN_NAMES.values() for name in names}
 _DELIMITERS = "\t;,|"
 _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[,;\t]*\s*', re.IGNORECASE)
 _CONTENT = re.compile(r'[^\s,;|"]')
@@ -102,26 +103,38 @@ def _with_path_name(header: list[str], rows: list[list[str]], delimiter: str | N
 
 
 def _header_and_first_row(
-    table: _Rows, delimiter: str | None, image_names: Names, names_a_file: Callable[[str], bool]
+    rows: _Rows, delimiter: str | None, image_names: Names, names_a_file: Callable[[str], bool]
 ) -> tuple[int | None, int | None]:
-    """Their line numbers. A header is known by its image column's name, or else by standing above the files."""
-    width = collections.Counter(map(_filled, table.values())).most_common(1)[0][0]
-    first_row = next((i for i, row in table.items() if any(map(has_image_extension, row))), None)
-    above = [i for i in table if first_row is None or i < first_row]
+    """Return their line numbers. A header is known by its image column's name, or else by standing above the files."""
+    width = _commonest(map(_filled, rows.values()))
+    first_row = next((i for i, cells in rows.items() if any(map(has_image_extension, cells))), None)
+    above = [i for i in rows if first_row is None or i < first_row]
     known = {*image_names, *KNOWN_NAMES["image"]}
-    if named := [i for i in above if any(plain_name(cell) in known for cell in table[i])]:
-        # A header may leave one cell empty, over an index. Of the lines that are wide enough, the first wins.
-        return max(named, key=lambda i: min(_filled(table[i]) + (not table[i][0]), width)), first_row
+    naming_the_image = [i for i in above if any(plain_name(cell) in known for cell in rows[i])]
 
-    if first_row is None:  # Ids without extensions, perhaps.
-        first_row = next((i for i in above[:_TOP_LINES] if any(map(names_a_file, table[i][:2]))), None)
+    def header_width(i: int) -> int:
+        has_index = not rows[i][0]  # A header may leave the cell over an index empty.
+        return min(_filled(rows[i]) + has_index, width)
+
+    if naming_the_image:  # Of the lines that are wide enough, the first wins.
+        return max(naming_the_image, key=header_width), first_row
+
+    if first_row is None:  # The rows may have ids without extensions.
+        first_row = next((i for i in above[:_TOP_LINES] if any(map(names_a_file, rows[i][:2]))), None)
         above = [i for i in above if first_row is None or i < first_row]
     if not delimiter:
         return None, first_row
-    full = [i for i in above if _filled(table[i]) >= max(2, width - 1) and not table[i][0].startswith("#")]
+    wide = [i for i in above if _filled(rows[i]) >= max(2, width - 1) and not rows[i][0].startswith("#")]
     if first_row is None:
-        return (full or above)[0], None
-    return full[-1] if full and not names_a_file(table[full[-1]][0]) else None, first_row
+        return (wide or above)[0], None
+    if wide and not names_a_file(rows[wide[-1]][0]):
+        return wide[-1], first_row
+    return None, first_row
+
+
+def _commonest(widths: Iterable[int]) -> int:
+    ((width, _),) = collections.Counter(widths).most_common(1)
+    return width
 
 
 def _cells(line: str, delimiter: str | None, names_a_file: Callable[[str], bool] | None = None) -> list[str]:
@@ -136,30 +149,44 @@ def _filled(row: list[str]) -> int:
     return sum(map(bool, row))
 
 
-def _delimiter(lines: list[str], is_csv: bool) -> str | None:
-    """The one that gives whole column names and file names, and then the most lines of one width."""
-    known = {name for names in KNOWN_NAMES.values() for name in names}
+class _Score(NamedTuple):
+    """How well a delimiter parts some lines. The first figure counts for more."""
 
-    def score(delimiter: str | None) -> tuple[int, int]:
-        table = [_cells(line, delimiter) for line in lines]
-        parted = [row for row in table if _filled(row) > 1 or (delimiter and len(row) > 1)]
-        widths = collections.Counter(map(len, parted))
-        if not widths:
-            return 0, 0
-        named = max(sum(plain_name(cell) in known for cell in row) for row in table[:_TOP_LINES])
+    telling_cells: int  # Whole column names and file names, weighted by how much each tells.
+    lines_of_one_width: int
+
+
+def _score(lines: list[str], delimiter: str | None) -> _Score:
+    rows = [_cells(line, delimiter) for line in lines]
+    parted = [cells for cells in rows if _filled(cells) > 1 or (delimiter and len(cells) > 1)]
+    if not parted:
+        return _Score(0, 0)
+    column_names = max(sum(plain_name(cell) in _COLUMN_NAMES for cell in cells) for cells in rows[:_TOP_LINES])
+    telling_cells = 4 * column_names
+    for *cells, last in parted:
         # A file name with cells after it says more than one at the end, which any delimiter in a path would give.
-        files = sum(2 if any(map(has_image_extension, row[:-1])) else has_image_extension(row[-1]) for row in parted)
-        return 4 * named + files, widths.most_common(1)[0][1]
+        if any(map(has_image_extension, cells)):
+            telling_cells += 2
+        elif has_image_extension(last):
+            telling_cells += 1
+    widths = collections.Counter(map(len, parted))
+    return _Score(telling_cells, max(widths.values()))
 
-    scores = {delimiter: score(delimiter) for delimiter in (*_DELIMITERS, None)}
+
+def _delimiter(lines: list[str], is_csv: bool) -> str | None:
+    """Return the delimiter with the best score, or None for a list that whitespace parts."""
+    scores = {delimiter: _score(lines, delimiter) for delimiter in (*_DELIMITERS, None)}
     best = max(scores, key=scores.__getitem__)
-    if best is None and scores["\t"][0] == scores[None][0] and any('\t"' in line for line in lines):
+    tab_is_as_good = scores["\t"].telling_cells == scores[None].telling_cells
+    if best is None and tab_is_as_good and any('\t"' in line for line in lines):
         return "\t"  # A tab is a space too. The lines that only a space parts are the rest of a quoted cell.
-    one_column = any(_filled(split_list_line(line)) == 1 and plain_name(line) in known for line in lines[:_TOP_LINES])
-    if scores[best] == (0, 0) or (best is None and one_column):
-        return "," if is_csv and one_column else None
-    if all(map(has_image_extension, lines)) and scores[best][1] < len(lines) / 2:
-        return None  # Paths alone, a few of them with commas.
+
+    lone_names = [line for line in lines[:_TOP_LINES] if _filled(split_list_line(line)) == 1]
+    has_one_column = any(plain_name(line) in _COLUMN_NAMES for line in lone_names)
+    if scores[best] == _Score(0, 0) or (best is None and has_one_column):
+        return "," if is_csv and has_one_column else None
+    if all(map(has_image_extension, lines)) and scores[best].lines_of_one_width < len(lines) / 2:
+        return None  # These are paths alone, a few of them with commas.
     return best
 
 
@@ -187,7 +214,7 @@ def _unique(header: list[str]) -> Names:
 
 def _invented(rows: list[list[str]], delimiter: str | None) -> Names:
     """Without a header: the path is the column of file names, and the label the one after it, or else before."""
-    width = collections.Counter(map(len, rows)).most_common(1)[0][0]
+    width = _commonest(map(len, rows))
     columns = [[row[i] for row in rows if i < len(row) and row[i]] for i in range(width)]
     names = [f"column_{i + 1}" for i in range(width)]
     files = [i for i, cells in enumerate(columns) if sum(map(has_image_extension, cells)) > len(cells) / 2]

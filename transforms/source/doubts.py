@@ -261,9 +261,7 @@ def _a_class_only_holds_files(found: _Evidence) -> Iterator[str]:
         if holds_masks(name) and not is_half_of_a_pair and len(found.classes) <= 3:
             option = _option("--masks", f"{found.source}/{name}")
             if found.scan.names_splits:
-                option = (
-                    f"{_option('--masks', f'{found.source}/{{split}}/{name}/{{stem}}.png')} --pattern '{{split}}/**'"
-                )
+                option = _option("--masks", f"{found.source}/{{split}}/{name}/{{stem}}.png") + " --pattern '{split}/**'"
             yield f"{found.source}: {name} is taken as a class. If it holds the other images' masks, add {option}."
         elif holds_images(name):
             yield f"{found.source}: {name} is taken as a class. If there are no classes, add --label-column none."

@@ -23,7 +23,7 @@ def split_list_line(line: str, names_a_file: Callable[[str], bool] | None = None
     """Part a line into a path and a label. Both may have spaces, so the cut is where a file's name ends."""
     line = line.strip()
     halves = line.rsplit(None, 1)
-    if len(halves) == 1 or (has_image_extension(line) and not has_image_extension(halves[0])):
+    if len(halves) < 2 or (has_image_extension(line) and not has_image_extension(halves[0])):
         halves = [line, ""]
     elif not has_image_extension(halves[0]) and _SPACE.search(halves[0]):
         halves = _cut_after_file(line, names_a_file) or halves
