@@ -39,6 +39,23 @@ class TooManyRejected(ImgshardError):
         self.summary = summary
 
 
+def failure_at(filename: str, error: Exception) -> ImgshardError:
+    """Return the error that ends the job when work on a file raised `error`, which is no fault of that row."""
+    if isinstance(error, DeclarationError) and not str(error).startswith(f"{filename} "):
+        error.args = (f"{filename}: {error}",)
+    if isinstance(error, ImgshardError):
+        return error
+    if isinstance(error, MemoryError):
+        return ConversionError(
+            f"Memory ran out on {filename}. Allow more, or lower --workers, and run the same command to resume. "
+            "A lower --max-pixels leaves such pictures out."
+        )
+    return ConversionError(
+        f"Cannot convert {filename} ({type(error).__name__}: {str(error).rstrip('.')}). "
+        "Run the same command to resume. If it fails there again, remove that row."
+    )
+
+
 class BadRow(Exception):
     """A fault of one row. It goes to rejected.csv, and the job goes on.
 

@@ -1,8 +1,11 @@
 """What happens to one sample between reading and serializing, as plain functions that know nothing of Beam."""
 
+import math
 from collections.abc import Callable
 
-from .errors import BadRow
+import numpy as np
+
+from .errors import BadRow, failure_at
 from .image.colour import Colour
 from .image.decode import open_picture
 from .image.geometry import Geometry
@@ -15,15 +18,23 @@ from .targets.mask import Mask, widest_dtype
 
 Step = Callable[[Sample], Sample]  # It raises BadRow to reject the sample.
 
+_DEFAULT_MAX_PIXELS = DecodeOptions().max_pixels
+_LONGEST_USUAL_RATIO = 4  # Of a picture's sides.
+
 
 def attempt(step: Step, sample: Sample) -> Sample:
-    """Return what `step` makes of the sample, which may be a rejected one. A rejected sample passes through."""
+    """Return what `step` makes of the sample, which may be a rejected one. A rejected sample passes through.
+
+    Any failure that is not the row's fault, such as a lack of memory, ends the job with an error that names the file.
+    """
     if sample.rejection:
         return sample
     try:
         return step(sample)
     except BadRow as fault:
         return sample.reject(fault.reason, fault.detail)
+    except Exception as error:
+        raise failure_at(sample.filename, error)  # noqa: B904  # It may be the same error.
 
 
 def decode(sample: Sample, options: DecodeOptions, verify: bool) -> Sample:
@@ -56,15 +67,36 @@ def resize(sample: Sample, options: ResizeOptions) -> Sample:
     else:
         return sample
     picture = sample.picture.resized(geometry, options.background)
-    height, width = geometry.canvas
-    if height * width >= TENSORFLOW_LIMIT:  # A sliver, blown up by --resize.
-        raise BadRow("too many pixels", f"Resized, it would be {height}x{width}. Use --size.")
+    _check_resized_size(geometry, options, picture.max_pixels)
     targets = {name: KINDS[name].follow(value, geometry) for name, value in sample.targets.items()}
     return sample.with_content(picture, targets)
+
+
+def _check_resized_size(geometry: Geometry, options: ResizeOptions, max_pixels: int) -> None:
+    """Judge what resizing will allocate. A sliver that is small in its file can become huge."""
+    pixels = math.prod(geometry.canvas)
+    if pixels >= TENSORFLOW_LIMIT:
+        raise BadRow("too many pixels", f"Resized, it would be {geometry.canvas}. Use a smaller --size.")
+    limit = max_pixels
+    if max_pixels == _DEFAULT_MAX_PIXELS:  # A size that the user asks for outranks a limit that they did not set.
+        asked = _LONGEST_USUAL_RATIO * options.resize**2 if options.resize else pixels
+        limit = max(max_pixels, asked)
+    if pixels > limit:
+        found = f"Resized, it would be {geometry.canvas}, which is over the limit of {max_pixels:,}."
+        raise BadRow("too many pixels", f"{found} Use a smaller --size, or raise --max-pixels.")
+    if geometry.halfway_pixels > max(limit, TENSORFLOW_LIMIT):
+        found = f"Stretching {geometry.source} to {geometry.scaled} takes {geometry.halfway_pixels:,} on the way."
+        raise BadRow("too many pixels", f"{found} Use --fit crop, or raise --max-pixels.")
 
 
 def mask_dtype_for(scan: Scan, options: DecodeOptions) -> str | None:
     """Return the one dtype that all masks get: the one that was asked for, or else the widest among the trial rows."""
     if options.mask_dtype or Mask.name not in scan.targets:
         return options.mask_dtype
-    return widest_dtype((sample.mask for sample in scan.trial_samples()), options.max_pixels)
+    dtypes = ["uint8"]
+    for sample in scan.trial_samples():
+        try:
+            dtypes.append(widest_dtype([sample.mask], options.max_pixels))
+        except Exception as error:
+            raise failure_at(f"the mask of {sample.filename}", error) from error
+    return np.result_type(*dtypes).name

@@ -7,8 +7,9 @@ import pytest
 from PIL import Image, ImageCms, ImageOps
 
 import imgshard
+from imgshard.transforms.image.colour import Colour
 from imgshard.transforms.image.decode import open_picture
-from imgshard.transforms.image.options import Colour, Decoding, Frame
+from imgshard.transforms.image.geometry import Geometry
 
 from helpers import by_name, convert, encoded, examples, image_of, picture, pixels, psnr, rejections, write
 
@@ -120,9 +121,10 @@ def test_a_profile_is_applied_once_also_after_resizing(data, times):
     source = Image.open(io.BytesIO(content))
     small = source.resize((64, 48), Image.LANCZOS)
     expected = ImageCms.profileToProfile(small, io.BytesIO(source.info["icc_profile"]), ImageCms.createProfile("sRGB"))
-    result = open_picture(content, Decoding()).framed(Frame(size="48x64"))
+    result = open_picture(content)
+    result = result.resized(Geometry.fitting(result.geometry.canvas, (48, 64)))
     for _ in range(times):
-        result = result.normalised(Colour(to_srgb=True))
+        result = result.normalised(Colour(None, None, to_srgb=True))
     assert psnr(result.pixels, np.asarray(expected)) > psnr(result.pixels, np.asarray(small)) + 6
 
 

@@ -1,15 +1,14 @@
 """Channels, sample types and colour profiles."""
 
-import contextlib
 import io
 from typing import Any, NamedTuple
 
 import numpy as np
-from PIL import Image
 
 from ..errors import BadRow
-from . import arrays, orientation
+from . import arrays, memory, orientation
 from .origin import Origin
+from .pillow import Cmyk
 
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)  # ITU-R 601, as in Pillow and TensorFlow.
 _NAMES = {1: "grey", 2: "grey with alpha", 3: "RGB", 4: "RGBA"}
@@ -24,6 +23,11 @@ class Colour(NamedTuple):
     to_srgb: bool = False
 
 
+def has_alpha(channels: int) -> bool:
+    """Whether the last of a picture's channels is its opacity."""
+    return channels % 2 == 0
+
+
 def is_met(shape: tuple[int, ...], dtype: str, colour: Colour) -> bool:
     """Whether pixels plainly are what `colour` asks for, as those of most pictures are."""
     return shape[2:] == (colour.channels or 3,) and dtype == (colour.dtype or "uint8") and not colour.to_srgb
@@ -33,6 +37,8 @@ def shape_and_dtype(origin: Origin, colour: Colour) -> tuple[tuple[int, ...], st
     """Return the shape and dtype that `normalise` will give, without touching a pixel."""
     channels: Any = colour.channels or ("keep" if origin.is_array else 3)
     dtype = colour.dtype or ("keep" if origin.is_array else "uint8")
+    if dtype == "keep":
+        dtype = origin.dtype
     if channels != "keep":
         if len(origin.shape) not in (2, 3) or origin.shape[2:] > (4,):
             raise BadRow("array has other channels", f"Its shape is {origin.shape}. Leave out --channels.")
@@ -41,7 +47,7 @@ def shape_and_dtype(origin: Origin, colour: Colour) -> tuple[tuple[int, ...], st
         shape = (*origin.shape[:2], 4)  # TensorFlow's decoders cannot be asked for two channels.
     else:
         shape = origin.shape
-    return shape, origin.dtype if dtype == "keep" else dtype
+    return shape, dtype
 
 
 def changes(origin: Origin, colour: Colour, shape: tuple[int, ...], dtype: str) -> set[str]:
@@ -49,7 +55,10 @@ def changes(origin: Origin, colour: Colour, shape: tuple[int, ...], dtype: str) 
     found = set()
     if shape[2:] != origin.shape[2:]:
         before, after = (*origin.shape, 1)[2], shape[2]
-        found.add("transparency flattened" if before % 2 < after % 2 else f"{_NAMES[before]} to {_NAMES[after]}")
+        if has_alpha(before) and not has_alpha(after):
+            found.add("transparency flattened")
+        else:
+            found.add(f"{_NAMES[before]} to {_NAMES[after]}")
     if dtype != origin.dtype:
         found.add(f"{origin.dtype} to {dtype}")
     if colour.to_srgb and origin.colour_profile():
@@ -58,11 +67,13 @@ def changes(origin: Origin, colour: Colour, shape: tuple[int, ...], dtype: str) 
 
 
 def normalise(pixels: np.ndarray, origin: Origin, colour: Colour) -> np.ndarray:
+    """Give the pixels of `origin` the profile, dtype and channels that `colour` asks for."""
     shape, dtype = shape_and_dtype(origin, colour)
     if colour.to_srgb and origin.colour_profile():
         pixels = _to_srgb(pixels, origin)
     if origin.is_array:
-        if (cast := arrays.cast(pixels, dtype)) is None:
+        cast = arrays.cast(pixels, dtype)
+        if cast is None:
             raise BadRow("array does not fit its type", f"Arrays are never rescaled, and {dtype} cannot hold this one.")
         pixels = cast
     else:
@@ -73,26 +84,32 @@ def normalise(pixels: np.ndarray, origin: Origin, colour: Colour) -> np.ndarray:
 
 
 def full_scale(dtype: np.dtype) -> int:
+    """Return the value that stands for white."""
     return int(np.iinfo(dtype).max) if dtype.kind in "iu" else 1
 
 
 def fill(background: tuple[int, ...], channels: int, dtype: np.dtype) -> np.ndarray:
-    """One opaque pixel of the background colour."""
+    """Return one opaque pixel of the background colour."""
     rgb = np.array(background) * (full_scale(dtype) / 255)
     levels = [rgb @ _LUMA] if channels < 3 else list(rgb)
-    return rounded(np.array(levels + [full_scale(dtype)] * (channels % 2 == 0)), dtype)
+    if has_alpha(channels):
+        levels.append(full_scale(dtype))
+    return rounded(np.array(levels), dtype)
 
 
 def rounded(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """Return the nearest values that `dtype` holds."""
     if dtype.kind in "iu":
         values = np.clip(np.rint(values), np.iinfo(dtype).min, np.iinfo(dtype).max)
     return values.astype(dtype)
 
 
 def _rescale(pixels: np.ndarray, dtype: str) -> np.ndarray:
-    """From the full range of one type to that of another. Nothing is clipped."""
+    """Scale from the full range of one type to that of another. Nothing is clipped."""
     if pixels.dtype == dtype:
         return pixels
+    if pixels.dtype.kind == "c":
+        raise BadRow("complex values", "A picture has none. Keep them with --dtype keep --layout tensor-example.")
     if pixels.dtype in (np.uint8, np.uint16):
         top = full_scale(pixels.dtype)
     elif dtype == "float32":
@@ -112,7 +129,9 @@ def _rescale(pixels: np.ndarray, dtype: str) -> np.ndarray:
 
 def _with_channels(pixels: np.ndarray, channels: int, background: tuple[int, ...]) -> np.ndarray:
     dtype, top = pixels.dtype, full_scale(pixels.dtype)
-    colours, alpha = (pixels, None) if pixels.shape[2] % 2 else (pixels[..., :-1], pixels[..., -1:])
+    colours, alpha = pixels, None
+    if has_alpha(pixels.shape[2]):
+        colours, alpha = pixels[..., :-1], pixels[..., -1:]
     if alpha is not None and channels != 4:
         opacity = alpha / np.float32(top)
         colours = colours * opacity + fill(background, 3, dtype) * (1 - opacity)
@@ -123,32 +142,38 @@ def _with_channels(pixels: np.ndarray, channels: int, background: tuple[int, ...
     if channels > 1 and colours.shape[2] == 1:
         colours = np.concatenate([colours] * 3, axis=2)
     if channels == 4:
-        colours = np.dstack([colours, np.full(pixels.shape[:2], top, dtype) if alpha is None else alpha])
+        if alpha is None:
+            alpha = np.full(pixels.shape[:2], top, dtype)
+        colours = np.dstack([colours, alpha])
     return colours
 
 
 def _to_srgb(pixels: np.ndarray, origin: Origin) -> np.ndarray:
-    """A profile that is damaged, or made for other channels, is passed over, as image viewers do."""
+    """Apply the colour profile. One that is damaged, or made for other channels, is passed over, as viewers do."""
     import imagecodecs
     from PIL import ImageCms
 
     profile = origin.colour_profile()
     assert profile
-    if (inks := getattr(origin, "inks", None)) is not None:
-        with contextlib.suppress(ImageCms.PyCMSError):
-            srgb = ImageCms.createProfile("sRGB")
-            converted = ImageCms.profileToProfile(inks, io.BytesIO(profile), srgb, outputMode="RGB")
-            assert isinstance(converted, Image.Image)
-            turned = origin.format == "TIFF"
-            return orientation.undo(np.asarray(converted), origin.orientation if turned else 1)
-        return pixels
-
-    bands = 1 if pixels.shape[2] < 3 else 3
-    colours = np.ascontiguousarray(pixels[..., 0] if bands == 1 else pixels[..., :3])
     try:
-        space = "gray" if bands == 1 else "rgb"
+        if isinstance(origin, Cmyk):
+            return _inks_to_srgb(origin, profile)
+        bands, space = (1, "gray") if pixels.shape[2] < 3 else (3, "rgb")
+        colours = np.ascontiguousarray(pixels[..., 0] if bands == 1 else pixels[..., :3])
         srgb = imagecodecs.cms_profile("srgb")
         result = imagecodecs.cms_transform(colours, profile, srgb, colorspace=space, outcolorspace="rgb")
-    except (RuntimeError, ValueError):
+    except (RuntimeError, ValueError, ImageCms.PyCMSError) as error:
+        memory.rule_out_shortage(error, is_vague=True)
         return pixels
     return np.dstack([result[..., :bands], pixels[..., bands:]])
+
+
+def _inks_to_srgb(origin: Cmyk, profile: bytes) -> np.ndarray:
+    from PIL import ImageCms
+
+    assert origin.inks
+    srgb = ImageCms.createProfile("sRGB")
+    pixels = np.asarray(ImageCms.profileToProfile(origin.inks, io.BytesIO(profile), srgb, outputMode="RGB"))
+    if origin.format == "TIFF":  # Pillow has turned the inks already.
+        return orientation.undo(pixels, origin.orientation)
+    return pixels

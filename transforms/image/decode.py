@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..errors import BadRow
-from . import arrays, jpeg, orientation, pillow, png
+from . import arrays, deep, jpeg, orientation, pillow, png, tiff
 from .geometry import Geometry, Size
 from .origin import TENSORFLOW_LIMIT, Origin
 from .picture import Picture
@@ -16,7 +16,7 @@ def open_picture(data: bytes, max_pixels: int = TENSORFLOW_LIMIT, *, upright: bo
     """Open an image or a .npy array. With `upright`, the orientation in its metadata is applied."""
     origin = _open_origin(data, max_pixels)
     turn = origin.orientation if upright else 1
-    return Picture(origin, Geometry.turning(Size.of(origin.shape), turn))
+    return Picture(origin, Geometry.turning(Size.of(origin.shape), turn), max_pixels=max_pixels)
 
 
 def _open_origin(data: bytes, max_pixels: int) -> Origin:
@@ -24,6 +24,8 @@ def _open_origin(data: bytes, max_pixels: int) -> Origin:
         return jpeg.open_jpeg(data, max_pixels)
     if data.startswith(png.MAGIC):
         return png.open_png(data, max_pixels)
+    if data.startswith(tiff.MAGICS):
+        return tiff.open_tiff(data, max_pixels)
     if data.startswith(arrays.MAGIC):
         array = arrays.open_array(data)
         if array.ndim == 0 or array.size == 0:
@@ -31,7 +33,7 @@ def _open_origin(data: bytes, max_pixels: int) -> Origin:
         return Origin(array.shape, array.dtype.name, "npy", is_array=True, pixels=array)
     if not data:
         raise BadRow("empty file", "It has no bytes. Replace or remove it.")
-    return pillow.open_any(data, max_pixels)
+    return deep.open_deep(data, max_pixels) or pillow.open_image(data, max_pixels)
 
 
 def open_indices(data: bytes, max_pixels: int) -> tuple[np.ndarray, int]:

@@ -89,6 +89,12 @@ class Geometry(NamedTuple):
         """Whether some of the canvas stays empty."""
         return self.scaled != self.canvas
 
+    @property
+    def halfway_pixels(self) -> int:
+        """The most pixels that there may be when one side is scaled and the other is not yet."""
+        window_height, window_width = self.window
+        return int(max(window_height * self.scaled.width, self.scaled.height * window_width))
+
     def pad(self, scaled: np.ndarray, fill: np.ndarray | int) -> np.ndarray:
         """Lay an array of the size `scaled` on the canvas."""
         if not self.pads:

@@ -1,117 +1,163 @@
 """JPEG: decoded strictly, only when needed, and at a reduced scale where that is enough."""
 
+import math
 import re
 import struct
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import simplejpeg
 
 from . import orientation, pillow
-from .origin import FIRST_FRAME, REPAIRED, Origin, check_size, damaged, decoded, widen
+from .origin import FIRST_FRAME, REPAIRED, Origin, check_size, damaged, decoder_fault, from_pixels, to_full_range
 
 MAGIC = b"\xff\xd8"
 LONGEST_SIDE = 65500
 
-_MARKER = re.compile(rb"\xff+([^\x00\xff])")
+_MARKER = re.compile(rb"\xff([^\x00\xff])")
 _STRAY_AT_END = re.compile(r"(\d+) extraneous bytes before marker 0xd9")
-_SCAN, _END = 0xDA, b"\xff\xd9"
+_END = b"\xff\xd9"
+_SCAN, _APP0, _APP1, _APP2 = 0xDA, 0xE0, 0xE1, 0xE2
+_WITHOUT_LENGTH = frozenset({0x01, *range(0xD0, 0xD8)})
 _FRAMES = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 _SEQUENTIAL, _PROGRESSIVE = (0xC0, 0xC1), 0xC2
 _LOSSLESS = (0xC3, 0xC7, 0xCB, 0xCF)
+_FIRST_ARITHMETIC = 0xC9
+_WHOLE_SPECTRUM = b"\0\x3f\0"  # How the header of a sequential JPEG's scan ends.
+_MOST_PIXELS_PER_BYTE = 2048  # Huffman coding spends a bit on each block of 64. This leaves room for odd samplings.
 _COMMONEST_SAMPLINGS = (b"\x11\x11\x11", b"\x22\x11\x11")  # 4:4:4 and 4:2:0.
 _EXIF, _XMP, _ICC = b"Exif\0\0", b"http://ns.adobe.com/xap/1.0/\0", b"ICC_PROFILE\0"
 
 
+class _Patch(NamedTuple):
+    """A fault that cannot harm the picture, and what belongs in its place."""
+
+    start: int
+    end: int
+    replacement: bytes
+
+
 @dataclass
 class _Header:
-    frame: int = 0
+    frame: int = 0  # The marker that starts the frame, which names the coding.
     bits: int = 8
     shape: tuple[int, int, int] = (0, 0, 0)
     sampling: bytes = b""  # A byte for each component.
-    scan: int = 0  # Where the compressed picture starts.
+    scan_start: int = 0  # Where the compressed picture starts, once the patches are applied.
     metadata: dict[str, Any] = field(default_factory=dict)
-    icc: list[bytes] = field(default_factory=list)
-    several: bool = False
-    # Faults that cannot harm the picture: start, end, and what belongs there.
-    patches: list[tuple[int, int, bytes]] = field(default_factory=list)
+    icc_pieces: list[bytes] = field(default_factory=list)
+    has_more_pictures: bool = False
+    patches: list[_Patch] = field(default_factory=list)
+
+    @property
+    def pixel_count(self) -> int:
+        return self.shape[0] * self.shape[1]
+
+    def note_segment(self, kind: int, body: bytes, start: int) -> None:
+        """Take what matters from a segment whose `body` lies at `start` in the file."""
+        if kind in _FRAMES and len(body) >= 6 and not self.frame:
+            self.frame = kind
+            self.bits, height, width, components = struct.unpack_from(">BHHB", body)
+            self.shape = (height, width, components)
+            self.sampling = body[7::3]
+        elif kind == _APP0 and body.startswith(b"JFIF\0") and len(body) >= 7 and body[5] != 1:
+            self.patches.append(_Patch(start + 5, start + 7, b"\1\1"))  # An unknown version becomes 1.1.
+        elif kind == _APP1 and body.startswith(_EXIF):
+            self.metadata.setdefault("exif", body)
+        elif kind == _APP1 and body.startswith(_XMP):
+            self.metadata["xmp"] = body
+        elif kind == _APP2 and body.startswith(_ICC):
+            self.icc_pieces.append(body[len(_ICC) :])
+        elif kind == _APP2 and body.startswith(b"MPF\0"):
+            self.has_more_pictures = True
+
+    def note_scan(self, body: bytes, end: int) -> None:
+        """Finish with the header of the first scan, which ends at `end` in the file."""
+        # Some phones leave these three bytes at zero. A sequential JPEG makes no use of them.
+        if self.frame in _SEQUENTIAL and body[-3:] != _WHOLE_SPECTRUM:
+            self.patches.append(_Patch(end - 3, end, _WHOLE_SPECTRUM))
+        removed = sum(patch.end - patch.start - len(patch.replacement) for patch in self.patches)
+        self.scan_start = end - removed
 
 
 def _read_header(data: bytes) -> _Header:
-    header, position = _Header(), 2
+    header, position = _Header(), len(MAGIC)
     while marker := _MARKER.search(data, position):
         if marker.start() > position:
-            header.patches.append((position, marker.start(), b""))
-        kind, start = marker[1][0], marker.end() + 2
-        if kind == 0x01 or 0xD0 <= kind <= 0xD7:  # These have no length.
-            position = marker.end()
+            stray = data[position : marker.start()].rstrip(b"\xff")  # Any number of these may pad a marker.
+            if stray:
+                header.patches.append(_Patch(position, position + len(stray), b""))
+        kind, position = marker[1][0], marker.end()
+        if kind in _WITHOUT_LENGTH:
             continue
-        position = max(start, marker.end() + int.from_bytes(data[marker.end() : start]))
-        body = data[start:position]
-        if kind in _FRAMES and len(body) >= 6 and not header.frame:
-            header.frame = kind
-            header.bits, height, width, components = struct.unpack_from(">BHHB", body)
-            header.shape = (height, width, components)
-            header.sampling = body[7::3]
-        elif kind == 0xE0 and body.startswith(b"JFIF\0") and len(body) >= 7 and body[5] != 1:
-            header.patches.append((start + 5, start + 7, b"\1\1"))
-        elif kind == 0xE1 and body.startswith(_EXIF):
-            header.metadata.setdefault("exif", body)
-        elif kind == 0xE1 and body.startswith(_XMP):
-            header.metadata["xmp"] = body
-        elif kind == 0xE2 and body.startswith(_ICC):
-            header.icc.append(body[len(_ICC) :])
-        elif kind == 0xE2 and body.startswith(b"MPF\0"):
-            header.several = True
-        elif kind == _SCAN and header.frame:
-            # Some phones leave these three bytes at zero. A sequential JPEG makes no use of them.
-            if header.frame in _SEQUENTIAL and body[-3:] != b"\0\x3f\0":
-                header.patches.append((position - 3, position, b"\0\x3f\0"))
-            header.scan = position - sum(end - begin - len(new) for begin, end, new in header.patches)
+        start = position + 2
+        position = max(start, position + int.from_bytes(data[position:start]))
+        if kind == _SCAN and header.frame:
+            header.note_scan(data[start:position], position)
             return header
+        header.note_segment(kind, data[start:position], start)
     raise damaged("the JPEG ends before its picture starts")
+
+
+def _patched(data: bytes, patches: list[_Patch]) -> bytes:
+    pieces, position = [], 0
+    for patch in patches:
+        pieces += [data[position : patch.start], patch.replacement]
+        position = patch.end
+    return b"".join([*pieces, data[position:]])
 
 
 @dataclass(eq=False)
 class Jpeg(Origin):
+    """A JPEG that the strict decoder reads. It is decoded anew whenever its pixels are asked for."""
+
     data: bytes = b""
     header: _Header = field(default_factory=_Header)
-    sound: bool = False
+    is_checked: bool = False
 
     def load(self, shrink: int = 1, colours: str = "RGB") -> tuple[np.ndarray, int]:
+        if self.shape[2] == 1:
+            colours = "GRAY"
         # Only halves, quarters and eighths have SIMD code. Tiny pictures would round to another scale.
-        shrink = next(s for s in (8, 4, 2, 1) if s == 1 or (s <= shrink and min(self.shape[:2]) >= 8 * s))
-        return self.decode("GRAY" if self.shape[2] == 1 else colours, shrink), shrink
+        for factor in (8, 4, 2):
+            if factor <= shrink and min(self.shape[:2]) >= 8 * factor:
+                return self._decode(colours, factor), factor
+        return self._decode(colours, 1), 1
 
     def check(self) -> None:
-        if not self.sound:
+        if not self.is_checked:
             # This reads all of the compressed data, and skips most of the arithmetic.
-            self.decode("CMYK" if self.shape[2] == 4 else "GRAY", 8)
+            self._decode("CMYK" if self.shape[2] == 4 else "GRAY", 8)
 
-    def decode(self, colours: str, shrink: int) -> np.ndarray:
-        height, width = (-(-side // shrink) for side in self.shape[:2])
+    def _decode(self, colours: str, shrink: int) -> np.ndarray:
+        height, width = (math.ceil(side / shrink) for side in self.shape[:2])
         while True:
             try:
                 pixels = simplejpeg.decode_jpeg(self.data, colours, min_height=height, min_width=width, strict=True)
-            except ValueError as error:
-                self._repair(str(error))
+            except Exception as error:
+                fault = decoder_fault(error, self.header.pixel_count)
+                if not self._repair(str(error)):
+                    raise fault from error
             else:
-                self.sound = True
+                self.is_checked = True
                 return pixels
 
-    def _repair(self, complaint: str) -> None:
-        """Mend what is wrong after the last pixel, or raise. The strict decoder then judges the result again."""
-        end = self.data.find(_END, self.header.scan)
+    def _repair(self, complaint: str) -> bool:
+        """Mend what is wrong after the last pixel, and say whether it could. The decoder then judges the result."""
+        end = self.data.find(_END, self.header.scan_start)
         stray = _STRAY_AT_END.search(complaint)
-        if stray and 0 < int(stray[1]) < end and _is_filler(self.data[end - int(stray[1]) : end]):
-            self.data = self.data[: end - int(stray[1])] + _END
+        stray_count = int(stray[1]) if stray else 0
+        if 0 < stray_count < end and _is_filler(self.data[end - stray_count : end]):
+            self.data = self.data[: end - stray_count] + _END
         elif end < 0 and self._may_be_complete():
             self.data += _END
         else:
-            raise damaged(complaint)
-        self.portable = self.portable and self.data
+            return False
+        if self.portable:
+            self.portable = self.data
         self.changes.add(REPAIRED)
+        return True
 
     def _may_be_complete(self) -> bool:
         """Whether the strict decoder would notice a cut once an end marker is added."""
@@ -128,59 +174,73 @@ def _is_filler(stray: bytes) -> bool:
 
 
 def open_jpeg(data: bytes, max_pixels: int) -> Origin:
+    """Read a JPEG's header. An ordinary one is not decoded yet."""
     header = _read_header(data)
-    check_size(*header.shape[:2], max_pixels)
-    for start, end, replacement in reversed(header.patches):
-        data = data[:start] + replacement + data[end:]
+    height, width, _ = header.shape
+    check_size(height, width, max_pixels)
+    if header.frame < _FIRST_ARITHMETIC and header.pixel_count > _MOST_PIXELS_PER_BYTE * len(data):
+        raise damaged(f"the JPEG is far too short for its size of {height}x{width}")
+    if header.patches:
+        data = _patched(data, header.patches)
 
-    origin: Origin
     if header.bits != 8:
-        origin = _deep(data, header.bits)
-    elif header.frame in _LOSSLESS or not (header.sampling in _COMMONEST_SAMPLINGS or _has_usual_sampling(data)):
+        origin = _open_deep(data, header)
+    elif header.frame in _LOSSLESS or not _has_usual_sampling(data, header):
         # Never give these to simplejpeg: it overruns its buffer when asked to scale a lossless JPEG.
-        origin = pillow.open_any(data, max_pixels)
+        origin = pillow.open_image(data, max_pixels)
     else:
-        icc = b"".join(part[2:] for part in sorted(header.icc))
-        origin = strict = Jpeg(header.shape, "uint8", "jpg", icc=icc, data=data, header=header)
-        if header.shape[2] == 4:  # Pillow knows CMYK best, but overlooks damage.
-            strict.check()
-            origin = pillow.open_any(strict.data, max_pixels)
-            origin.changes |= strict.changes
-        elif header.frame <= _PROGRESSIVE:  # Not every build of TensorFlow reads arithmetic coding.
-            origin.portable = data
+        origin = _open_strictly(data, header, max_pixels)
 
     origin.lossy = header.frame not in _LOSSLESS
     origin.orientation = orientation.read_metadata(header.metadata)
     if header.patches:
         origin.changes.add(REPAIRED)
-    if header.several:
+    if header.has_more_pictures:
         origin.changes.add(FIRST_FRAME)
     return origin
 
 
-def _has_usual_sampling(data: bytes) -> bool:
+def _open_strictly(data: bytes, header: _Header, max_pixels: int) -> Origin:
+    icc = b"".join(piece[2:] for piece in sorted(header.icc_pieces))  # Each starts with its number and their count.
+    strict = Jpeg(header.shape, "uint8", "jpg", icc=icc, data=data, header=header)
+    if header.shape[2] == 4:  # Pillow knows CMYK best, but overlooks damage.
+        strict.check()
+        origin = pillow.open_image(strict.data, max_pixels)
+        origin.changes |= strict.changes
+        return origin
+    if header.frame <= _PROGRESSIVE:  # Not every build of TensorFlow reads arithmetic coding.
+        strict.portable = data
+    return strict
+
+
+def _has_usual_sampling(data: bytes, header: _Header) -> bool:
+    if header.sampling in _COMMONEST_SAMPLINGS:
+        return True
     try:
         simplejpeg.decode_jpeg_header(data)
-    except (ValueError, KeyError) as error:
+    except Exception as error:
         if isinstance(error, KeyError) or "subsampling" in str(error):
             return False
-        raise damaged(error) from error
+        raise decoder_fault(error) from error
     return True
 
 
-def _deep(data: bytes, bits: int) -> Origin:
+def _open_deep(data: bytes, header: _Header) -> Origin:
     import imagecodecs
 
     if _END not in data[-4096:]:  # This decoder fills in whatever is missing.
         raise damaged("the JPEG is cut short")
+    if not 1 <= header.shape[2] <= 4:
+        raise damaged(f"the JPEG's header gives it {header.shape[2]} components")
     try:
-        return decoded(widen(imagecodecs.jpeg8_decode(data), 2**bits - 1), f"{bits}-bit JPEG")
-    except (RuntimeError, ValueError) as error:
-        raise damaged(error) from error
+        pixels = to_full_range(imagecodecs.jpeg8_decode(data), 2**header.bits - 1)
+    except Exception as error:
+        raise decoder_fault(error, header.pixel_count) from error
+    return from_pixels(pixels, f"{header.bits}-bit JPEG")
 
 
 def encode(pixels: np.ndarray, quality: int) -> bytes:
-    """A fourth channel is padding."""
+    """Return the JPEG file of grey or RGB pixels. A fourth channel is taken for padding."""
     pixels = np.ascontiguousarray(pixels)
     if pixels.shape[2] == 1:
         return simplejpeg.encode_jpeg(pixels, quality, "GRAY", "Gray", fastdct=False)

@@ -1,5 +1,6 @@
 """EXIF orientation."""
 
+import numbers
 import warnings
 from typing import Any
 
@@ -10,17 +11,25 @@ _TAG = 0x0112
 
 
 def read(image: Image.Image) -> int:
-    """Damaged metadata is no reason to refuse a good picture, so it counts as upright."""
+    """Return an image's orientation. Damaged metadata is no reason to refuse a picture, so it counts as upright."""
     try:
         with warnings.catch_warnings(action="ignore"):
-            found = image.getexif().get(_TAG)
+            return from_tag(image.getexif().get(_TAG))
+    except MemoryError:
+        raise
     except Exception:
         return 1
-    return int(found) if found is not None and found in range(1, 9) else 1
+
+
+def from_tag(value: Any) -> int:
+    """Return the orientation that a tag's value names, or 1 if it names none."""
+    if isinstance(value, numbers.Number) and value in range(1, 9):
+        return int(value)  # type: ignore[call-overload]
+    return 1
 
 
 def read_metadata(metadata: dict[Any, Any]) -> int:
-    """The orientation in EXIF or XMP blocks, given under the names that Pillow uses for them."""
+    """Return the orientation in EXIF or XMP blocks, given under the names that Pillow uses for them."""
     if not metadata:
         return 1
     carrier = Image.Image()
@@ -29,10 +38,12 @@ def read_metadata(metadata: dict[Any, Any]) -> int:
 
 
 def swaps_sides(orientation: int) -> bool:
+    """Whether the orientation exchanges height and width."""
     return orientation >= 5
 
 
 def apply(pixels: np.ndarray, orientation: int) -> np.ndarray:
+    """Return a view of stored pixels that is upright."""
     if swaps_sides(orientation):
         pixels = pixels.swapaxes(0, 1)
     if orientation in (2, 3, 6, 7):
@@ -43,4 +54,5 @@ def apply(pixels: np.ndarray, orientation: int) -> np.ndarray:
 
 
 def undo(pixels: np.ndarray, orientation: int) -> np.ndarray:
+    """Return a view of upright pixels as they were stored."""
     return apply(pixels, {6: 8, 8: 6}.get(orientation, orientation))

@@ -6,11 +6,13 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ..errors import BadRow
+from . import memory
 
 TENSORFLOW_LIMIT = 2**29  # Its JPEG and PNG decoders refuse this many samples.
 
 _LARGEST_METADATA = 1 << 23
 
+# Changes, as the summary counts them.
 REPAIRED = "stray bytes repaired"
 FIRST_FRAME = "first frame taken"
 FROM_CMYK = "CMYK to RGB"
@@ -33,7 +35,7 @@ class Origin:
     pixels: np.ndarray | None = None
 
     def load(self, shrink: int = 1) -> tuple[np.ndarray, int]:
-        """The pixels, and by what factor they were shrunk: at most `shrink`, and only where that is free."""
+        """Return the pixels, and by what factor they were shrunk: at most `shrink`, and only where that is free."""
         assert self.pixels is not None
         return self.pixels, 1
 
@@ -53,25 +55,47 @@ def inflate(metadata: bytes) -> bytes:
         return b""
 
 
-def decoded(pixels: np.ndarray, format: str) -> Origin:
+def from_pixels(pixels: np.ndarray, format: str) -> Origin:
+    """Make the origin of a file that is decoded already."""
     if pixels.ndim == 2:
         pixels = pixels[..., None]
     return Origin(pixels.shape, pixels.dtype.name, format, pixels=pixels)
 
 
-def check_size(height: int, width: int, max_pixels: int) -> None:
-    """Called with a header's figures, before any memory is spent."""
+def check_size(height: int, width: int, max_pixels: int, bands: int = 1) -> None:
+    """Judge a header's figures, before any memory is spent. Every four bands count as one picture."""
     if height * width > max_pixels:
-        raise BadRow("too many pixels", f"{height}x{width} is over the limit of {max_pixels:,}. Raise --max-pixels.")
+        raise too_many_pixels(f"{height}x{width}", max_pixels)
+    if height * width * bands > 4 * max_pixels:
+        raise too_many_pixels(f"{height}x{width} in {bands} bands", max_pixels)
     if height < 1 or width < 1:
         raise damaged(f"its header gives the size {height}x{width}")
 
 
+def too_many_pixels(what: str, max_pixels: int) -> BadRow:
+    """Return the fault of a picture that is over --max-pixels."""
+    return BadRow("too many pixels", f"{what} is over the limit of {max_pixels:,}. Raise --max-pixels.")
+
+
 def damaged(cause: object) -> BadRow:
-    return BadRow("damaged image", f"{str(cause).rstrip('.')}. Replace the file, or remove the row.")
+    """Return the fault of a file that does not decode."""
+    return BadRow("damaged image", f"{str(cause)[:300].rstrip('.')}. Replace the file, or remove the row.")
 
 
-def widen(pixels: np.ndarray, top: int) -> np.ndarray:
-    """Samples that run to `top`, such as 12-bit ones, spread over all of their type."""
+def decoder_fault(error: Exception, pixels: int = 0, *, is_vague: bool = False) -> BadRow:
+    """Return the row's fault for whatever a decoder raised, or raise MemoryError if the machine may be to blame.
+
+    Decoders read from memory, so no other error of theirs would pass on a second try.
+    """
+    if isinstance(error, BadRow):
+        return error
+    memory.rule_out_shortage(error, pixels, is_vague=is_vague)
+    return damaged(str(error) or type(error).__name__)
+
+
+def to_full_range(pixels: np.ndarray, highest: int) -> np.ndarray:
+    """Spread samples that run to `highest`, such as 12-bit ones, over all of their type."""
     full = np.iinfo(pixels.dtype).max
-    return pixels if top == full else np.rint(np.minimum(pixels, top) * (full / top)).astype(pixels.dtype)
+    if highest == full:
+        return pixels
+    return np.rint(np.minimum(pixels, highest) * (full / highest)).astype(pixels.dtype)

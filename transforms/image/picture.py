@@ -14,12 +14,13 @@ from PIL import Image
 
 from ..errors import BadRow
 from . import colour as colours
-from . import jpeg, lanczos, orientation, pillow, png
+from . import jpeg, lanczos, memory, orientation, pillow, png
 from .colour import Colour
 from .geometry import Geometry, Size
-from .origin import TENSORFLOW_LIMIT, Origin, decoded
+from .origin import TENSORFLOW_LIMIT, Origin, from_pixels
 
 _DEFAULT_QUALITY = 95
+_LEAST_MEMORY_CHECKED = 1 << 23  # Ordinary pictures are spared the system call.
 
 
 @dataclass(eq=False)
@@ -31,6 +32,7 @@ class Picture:
     colour: Colour | None = None
     background: tuple[int, ...] = (255, 255, 255)  # What padding is filled with.
     has_chosen_size: bool = False  # Whether a stage or a user's DoFn has given it a size.
+    max_pixels: int = TENSORFLOW_LIMIT  # The limit that it was opened with, which holds for resizing too.
 
     def __post_init__(self) -> None:
         self.shape, self.dtype = self.origin.shape, self.origin.dtype
@@ -55,13 +57,14 @@ class Picture:
             array = np.asarray(image)
             origin = Origin(array.shape, array.dtype.name, is_array=True, pixels=array)
         else:
-            origin = decoded(np.asarray(image), "")
+            origin = from_pixels(np.asarray(image), "")
         picture = cls(origin, Geometry.turning(Size.of(origin.shape)))
         if like:
             picture._inherit(like)
         return picture
 
     def _inherit(self, earlier: "Picture") -> None:
+        self.max_pixels = earlier.max_pixels
         self.origin.lossy = earlier.origin.lossy
         self.origin.changes = earlier.changes()
         self.has_chosen_size = earlier.has_chosen_size or earlier.geometry.canvas != self.geometry.canvas
@@ -79,14 +82,17 @@ class Picture:
         if colours.is_met(self.shape, self.dtype, colour):
             return self
         start = self._computed() if self.colour or self.geometry.resizes else self
-        return Picture(start.origin, start.geometry, colour, has_chosen_size=start.has_chosen_size)
+        return Picture(
+            start.origin, start.geometry, colour, has_chosen_size=start.has_chosen_size, max_pixels=self.max_pixels
+        )
 
     def resized(self, geometry: Geometry, background: tuple[int, ...] = (255, 255, 255)) -> "Picture":
         """Return the picture after `geometry`, which starts from its present size and does not turn."""
         if len(self.shape) not in (2, 3) or self.dtype.startswith("complex"):
             raise BadRow("array cannot be resized", f"It is {self.dtype} {self.shape}. Leave out --resize and --size.")
         start = self._computed() if self.geometry.resizes else self
-        return Picture(start.origin, geometry.after(start.geometry), start.colour, background, has_chosen_size=True)
+        whole = geometry.after(start.geometry)
+        return Picture(start.origin, whole, start.colour, background, has_chosen_size=True, max_pixels=self.max_pixels)
 
     @functools.cached_property
     def pixels(self) -> np.ndarray:
@@ -96,8 +102,8 @@ class Picture:
         if self.colour:
             pixels = colours.normalise(pixels, origin, self.colour)
         if geometry.resizes:
-            has_alpha = not origin.is_array and pixels.shape[2] % 2 == 0
-            pixels = lanczos.scale(pixels, geometry, shrunk, alpha=has_alpha)
+            has_alpha = not origin.is_array and colours.has_alpha(pixels.shape[2])
+            pixels = _scale(pixels, geometry, shrunk, has_alpha)
         pixels = orientation.apply(pixels, geometry.turn)
         if geometry.pads:
             fill = 0 if origin.is_array else colours.fill(self.background, pixels.shape[2], pixels.dtype)
@@ -140,10 +146,26 @@ class Picture:
         return format in ("keep", self.origin.format)
 
     def _pixels_for_jpeg(self) -> np.ndarray:
-        """A colour JPEG that is only scaled gets a spare fourth channel, which saves three copies."""
+        """Return the pixels. A colour JPEG that is only scaled gets a spare channel, which saves three copies."""
         is_only_scaled = self._steps == {"resized"} and not self.geometry.pads
         is_computed = "pixels" in vars(self)
         if is_only_scaled and not is_computed and isinstance(self.origin, jpeg.Jpeg):
             pixels, shrunk = self.origin.load(lanczos.spare_scale(self.geometry), "RGBX")
-            return lanczos.scale(pixels, self.geometry, shrunk)
+            return _scale(pixels, self.geometry, shrunk, has_alpha=False)
         return self.pixels
+
+
+def _scale(pixels: np.ndarray, geometry: Geometry, shrunk: int, has_alpha: bool) -> np.ndarray:
+    """Scale once the memory is known to be there. Where it is not, the resizer ends the whole process."""
+    pixel_bytes = pixels.nbytes // math.prod(pixels.shape[:2])
+    if has_alpha:
+        copies = 3
+    elif pixels.dtype == np.uint8 and pixels.shape[2:] == (4,):
+        copies = 0
+    else:
+        copies = 2
+    new_pixels = geometry.halfway_pixels // shrunk + 2 * math.prod(geometry.scaled)
+    needed = copies * pixels.nbytes + new_pixels * pixel_bytes
+    if needed >= _LEAST_MEMORY_CHECKED:
+        memory.require(needed + _LEAST_MEMORY_CHECKED)
+    return lanczos.scale(pixels, geometry, shrunk, alpha=has_alpha)

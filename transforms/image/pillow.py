@@ -1,8 +1,9 @@
-"""Every format but plain JPEG and PNG. Pillow reads them, except where it would lose bits."""
+"""The formats that Pillow reads: all but plain JPEG, PNG, and those in which it would lose bits."""
 
 import contextlib
 import io
 import re
+import struct
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,13 +13,16 @@ import numpy as np
 from PIL import Image, UnidentifiedImageError
 
 from ..errors import BadRow
-from . import deep, orientation
-from .origin import FIRST_FRAME, FROM_CMYK, Origin, check_size, damaged, decoded
+from . import deep, memory, orientation
+from .origin import FIRST_FRAME, FROM_CMYK, Origin, check_size, decoder_fault, from_pixels, too_many_pixels
 
 # A closed list: some of Pillow's other plugins run outside programs.
 _FORMATS = ["JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "JPEG2000", "PPM", "ICO", "QOI", "TGA", "PCX", "PSD"]
 _HEIC = re.compile(rb"....ftyp(?:hei[cxms]|hev[cx]|m[is]f1(?!.{0,24}avif))", re.DOTALL)
-_TIFF_COMPRESSIONS = ("jpeg", "tiff_jpeg")
+_LOSSY_FORMATS = ("JPEG", "MPO", "AVIF", "HEIF")
+_LOSSY_TIFF_COMPRESSIONS = ("jpeg", "tiff_jpeg")
+# Other libraries decode these for Pillow, which does not pass on why they fail.
+_VAGUE_FORMATS = ("JPEG", "MPO", "WEBP", "TIFF", "AVIF", "HEIF", "JPEG2000")
 
 
 @dataclass(eq=False)
@@ -30,39 +34,61 @@ class Cmyk(Origin):
 
 @contextlib.contextmanager
 def opened(data: bytes, max_pixels: int) -> Iterator[Image.Image]:
-    """An image whose size is within bounds. Whatever a decoder raises inside the block is the file's fault."""
+    """Give an image whose size is within bounds. Whatever is raised inside the block is the decoder's."""
     formats = _FORMATS
     if _HEIC.match(data):
         _register_heic()
         formats = ["HEIF"]
+    pixels, is_vague = _checked_webp_pixels(data, max_pixels), True
     their_limit, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, max_pixels
     try:
         with warnings.catch_warnings(action="ignore"), Image.open(io.BytesIO(data), formats=formats) as image:
             check_size(image.height, image.width, max_pixels)
+            pixels, is_vague = image.height * image.width, image.format in _VAGUE_FORMATS
             yield image
-    except (BadRow, MemoryError):
-        raise
     except Image.DecompressionBombError as error:
-        raise BadRow("too many pixels", f"It is over the limit of {max_pixels:,}. Raise --max-pixels.") from error
+        raise too_many_pixels("It", max_pixels) from error
     except UnidentifiedImageError as error:
-        raise BadRow("not an image", f"No image format starts with {data[:16]!r}. Replace or remove it.") from error
-    except Exception as error:  # The decoders raise a dozen types. They read from memory, so none is a passing fault.
-        raise damaged(error) from error
+        memory.rule_out_shortage(error, pixels, is_vague=True)  # Pillow passes over a plugin that fails to load.
+        raise _unknown_format(data) from error
+    except Exception as error:
+        raise decoder_fault(error, pixels, is_vague=is_vague) from error
     finally:
         Image.MAX_IMAGE_PIXELS = their_limit
+
+
+def _unknown_format(data: bytes) -> BadRow:
+    return BadRow("not an image", f"No image format starts with {data[:16]!r}. Replace or remove it.")
+
+
+def _checked_webp_pixels(data: bytes, max_pixels: int) -> int:
+    """Judge a WebP's size, since Pillow allocates its canvas before it tells that. Any other file gives 0."""
+    if data[:4] != b"RIFF" or data[8:12] != b"WEBP" or len(data) < 30:
+        return 0
+    first_chunk = data[12:16]
+    if first_chunk == b"VP8X":
+        width, height = (int.from_bytes(data[start : start + 3], "little") + 1 for start in (24, 27))
+    elif first_chunk == b"VP8L":
+        (sides,) = struct.unpack_from("<I", data, 21)
+        width, height = (sides & 0x3FFF) + 1, (sides >> 14 & 0x3FFF) + 1
+    elif first_chunk == b"VP8 ":
+        width, height = (side & 0x3FFF for side in struct.unpack_from("<HH", data, 26))
+    else:
+        return 0
+    check_size(height, width, max_pixels)
+    return height * width
 
 
 def _register_heic() -> None:
     try:
         import pillow_heif
-    except ImportError:
+    except ModuleNotFoundError:
         raise BadRow("HEIC needs the heic extra", 'In the checkout, run: pip install ".[heic]"') from None
     pillow_heif.register_heif_opener()
 
 
-def open_any(data: bytes, max_pixels: int) -> Origin:
-    if origin := deep.open_deep(data, max_pixels):
-        return origin
+def open_image(data: bytes, max_pixels: int) -> Origin:
+    """Decode the first frame of a file."""
     with opened(data, max_pixels) as image:
         format = image.format or ""
         turn = orientation.read(image)
@@ -74,13 +100,22 @@ def open_any(data: bytes, max_pixels: int) -> Origin:
             origin.shape = origin.pixels.shape
         origin.format, origin.orientation = format, turn
         origin.lossy = _is_lossy(format, data, image.info)
-        with contextlib.suppress(Exception):  # Damage after the first frame does not matter.
-            if getattr(image, "is_animated", False):
-                origin.changes.add(FIRST_FRAME)
+        if _has_more_frames(image):
+            origin.changes.add(FIRST_FRAME)
         return origin
 
 
+def _has_more_frames(image: Image.Image) -> bool:
+    try:
+        return bool(getattr(image, "is_animated", False))
+    except MemoryError:
+        raise
+    except Exception:  # Damage after the first frame does not matter.
+        return False
+
+
 def from_image(image: Image.Image) -> Origin:
+    """Make an origin from a Pillow image of any mode."""
     icc = image.info.get("icc_profile")
     if image.mode == "CMYK":
         pixels = np.asarray(image.convert("RGB"))
@@ -92,7 +127,7 @@ def from_image(image: Image.Image) -> Origin:
     elif image.mode[0] not in "IF":
         image = image.convert("RGBA" if image.has_transparency_data else "RGB")
     pixels = np.asarray(image)
-    origin = decoded(pixels.astype(pixels.dtype.newbyteorder("="), copy=False), "")
+    origin = from_pixels(pixels.astype(pixels.dtype.newbyteorder("="), copy=False), "")
     origin.icc = icc
     return origin
 
@@ -103,4 +138,4 @@ def _is_lossy(format: str, data: bytes, info: dict[Any, Any]) -> bool:
         return first_picture is not None and first_picture[0] == b"VP8 "
     if format == "JPEG2000":
         return deep.is_lossy_jpeg2000(data)
-    return format in ("JPEG", "MPO", "AVIF", "HEIF") or info.get("compression") in _TIFF_COMPRESSIONS
+    return format in _LOSSY_FORMATS or info.get("compression") in _LOSSY_TIFF_COMPRESSIONS

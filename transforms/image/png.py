@@ -6,18 +6,20 @@ import struct
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from . import orientation
-from .origin import FIRST_FRAME, REPAIRED, Origin, check_size, damaged, decoded, inflate
+from .origin import FIRST_FRAME, REPAIRED, Origin, check_size, damaged, decoder_fault, from_pixels, inflate
 
 MAGIC = b"\x89PNG\r\n\x1a\n"
 
 _END = b"\0\0\0\0IEND\xaeB`\x82"
 _METADATA = frozenset({b"eXIf", b"iCCP", b"tEXt", b"zTXt", b"iTXt"})
 _LONGEST_SIDE = 10**6  # libpng's limit.
+_MOST_PIXELS_PER_BYTE = 1032 * 8  # Deflate's highest ratio, at one bit a pixel.
+_LAST_FILTER = 4
 # By the end of the header: bit depth, colour type, and the methods of compression, filtering and interlacing.
 _PLAIN_CHANNELS = {b"\x08\0\0\0\0": 1, b"\x08\4\0\0\0": 2, b"\x08\2\0\0\0": 3, b"\x08\6\0\0\0": 4}
 
@@ -25,35 +27,54 @@ _PLAIN_CHANNELS = {b"\x08\0\0\0\0": 1, b"\x08\4\0\0\0": 2, b"\x08\2\0\0\0": 3, b
 logging.getLogger("imagecodecs").setLevel(logging.ERROR)
 
 
-def _chunks(data: bytes) -> Iterator[tuple[bytes, memoryview, bool]]:
-    """Each chunk's type, its bytes with their framing, and whether its checksum holds."""
+class _Chunk(NamedTuple):
+    kind: bytes
+    framed: memoryview  # With its length, type and checksum.
+    is_sound: bool  # Whether the checksum holds.
+
+    @property
+    def body(self) -> memoryview:
+        return self.framed[8:-4]
+
+    @property
+    def affects_pixels(self) -> bool:
+        return self.kind == b"tRNS" or (self.kind[:1].isupper() and self.kind != b"IEND")
+
+
+def _chunks(data: bytes) -> Iterator[_Chunk]:
+    """Yield the chunks up to the last one, or up to the first that is cut or is no chunk."""
     view, start = memoryview(data), len(MAGIC)
     while start + 12 <= len(data):
         length, kind = struct.unpack_from(">I4s", data, start)
         end = start + 12 + length
         if end > len(data) or not kind.isalpha():
             return
-        yield kind, view[start:end], zlib.crc32(view[start + 4 : end - 4]) == int.from_bytes(data[end - 4 : end])
+        is_sound = zlib.crc32(view[start + 4 : end - 4]) == int.from_bytes(data[end - 4 : end])
+        yield _Chunk(kind, view[start:end], is_sound)
         if kind == b"IEND":
             return
         start = end
 
 
-def _decode(data: bytes, cut: bool = False) -> np.ndarray:
+def _decode(data: bytes, is_cut: bool = False) -> np.ndarray:
     import imagecodecs
 
     try:
         return np.atleast_3d(imagecodecs.png_decode(data))
-    except (RuntimeError, ValueError) as error:
-        raise damaged("the PNG is cut short" if cut else error) from error
+    except Exception as error:
+        width, height = struct.unpack_from(">II", data, 16)
+        fault = decoder_fault(error, height * width)
+        if is_cut:
+            fault = damaged("the PNG is cut short")
+        raise fault from error
 
 
 @dataclass(eq=False)
-class _Plain(Origin):
-    """8 bits a sample, with no palette and no interlacing. It is decoded only if its pixels are needed."""
+class _PlainPng(Origin):
+    """A PNG of 8 bits a sample, with no palette and no interlacing. It is decoded only if its pixels are needed."""
 
     data: bytes = b""
-    packed: bytes = b""
+    deflated: bytes = b""
 
     def load(self, shrink: int = 1) -> tuple[np.ndarray, int]:
         if self.pixels is None:
@@ -61,48 +82,53 @@ class _Plain(Origin):
         return self.pixels, 1
 
     def check(self) -> None:
-        """All that can fail is inflating, the length, and the byte that names each row's filter."""
+        """Check all that can fail: inflating, the length, and the byte that names each row's filter."""
         if self.pixels is not None:
             return
         height, row = self.shape[0], 1 + self.shape[1] * self.shape[2]
         inflater = zlib.decompressobj(wbits=0)  # The window that the stream names, as libpng takes it.
         with contextlib.suppress(zlib.error):
-            rows = inflater.decompress(self.packed, height * row + 1)
-            if inflater.eof and len(rows) == height * row and max(rows[::row]) <= 4:
+            rows = inflater.decompress(self.deflated, height * row + 1)
+            if inflater.eof and len(rows) == height * row and max(rows[::row]) <= _LAST_FILTER:
                 return
         self.load()  # Whatever is out of the ordinary, libpng judges.
 
 
 def open_png(data: bytes, max_pixels: int) -> Origin:
+    """Check a PNG's chunks. An ordinary one is not decoded yet."""
     if data[8:16] != b"\0\0\0\x0dIHDR" or len(data) < 33:
         raise damaged("the PNG has no header")
     width, height = struct.unpack_from(">II", data, 16)
 
     essential, kinds, metadata, flawless = [], [], {}, True
-    for kind, chunk, sound in _chunks(data):
-        kinds.append(kind)
-        if kind != b"IEND" and (kind[:1].isupper() or kind == b"tRNS"):
-            if not sound:
-                raise damaged(f"the PNG's {kind.decode()} chunk fails its checksum")
+    for chunk in _chunks(data):
+        kinds.append(chunk.kind)
+        if chunk.affects_pixels:
+            if not chunk.is_sound:
+                raise damaged(f"the PNG's {chunk.kind.decode()} chunk fails its checksum")
             essential.append(chunk)
-        elif not sound:
+        elif not chunk.is_sound:
             flawless = False
-        elif kind in _METADATA:
-            metadata.update(_metadata(kind, bytes(chunk[8:-4])))
+        elif chunk.kind in _METADATA:
+            metadata.update(_metadata(chunk.kind, bytes(chunk.body)))
     if b"IDAT" not in kinds:
         raise damaged("the PNG is cut short")
     check_size(height, width, max_pixels)
-    first = kinds.index(b"IDAT")
-    flawless &= kinds[-1] == b"IEND" and set(kinds[first : first + kinds.count(b"IDAT")]) == {b"IDAT"}
+    if height * width > _MOST_PIXELS_PER_BYTE * len(data):
+        raise damaged(f"the PNG is far too short for its size of {height}x{width}")
+    is_cut = kinds[-1] != b"IEND"
+    if is_cut or not _has_data_in_one_run(kinds):
+        flawless = False
 
-    bare = b"".join([MAGIC, *essential, _END])
+    bare = b"".join([MAGIC, *[chunk.framed for chunk in essential], _END])
     channels = _PLAIN_CHANNELS.get(data[24:29])
+    has_only_header_and_data = len(essential) == 1 + kinds.count(b"IDAT")
     origin: Origin
-    if channels and flawless and len(essential) == 1 + kinds.count(b"IDAT") and max(height, width) <= _LONGEST_SIDE:
-        packed = b"".join([chunk[8:-4] for chunk in essential[1:]])
-        origin = _Plain((height, width, channels), "uint8", "png", data=bare, packed=packed)
+    if channels and flawless and has_only_header_and_data and max(height, width) <= _LONGEST_SIDE:
+        deflated = b"".join([chunk.body for chunk in essential[1:]])
+        origin = _PlainPng((height, width, channels), "uint8", "png", data=bare, deflated=deflated)
     else:
-        origin = decoded(_decode(bare, cut=kinds[-1] != b"IEND"), "png")
+        origin = from_pixels(_decode(bare, is_cut), "png")
 
     origin.deflated_icc = metadata.pop("icc", b"")
     origin.orientation = orientation.read_metadata(metadata)
@@ -115,8 +141,13 @@ def open_png(data: bytes, max_pixels: int) -> Origin:
     return origin
 
 
+def _has_data_in_one_run(kinds: list[bytes]) -> bool:
+    first = kinds.index(b"IDAT")
+    return set(kinds[first : first + kinds.count(b"IDAT")]) == {b"IDAT"}
+
+
 def _metadata(kind: bytes, body: bytes) -> dict[str, Any]:
-    """The colour profile, or the blocks that can hold an orientation. Whatever is damaged is left out."""
+    """Return the colour profile, or the blocks that can hold an orientation. Whatever is damaged is left out."""
     if kind == b"eXIf":
         return {"exif": body}
     keyword, _, rest = body.partition(b"\0")
@@ -126,16 +157,21 @@ def _metadata(kind: bytes, body: bytes) -> dict[str, Any]:
         if keyword not in (b"XML:com.adobe.xmp", b"Raw profile type exif"):
             return {}
         if kind == b"iTXt":
-            text = rest[2:].split(b"\0", 2)[2]
-            text = inflate(text) if rest[0] else text
+            is_deflated = rest[0]
+            text = rest[2:].split(b"\0", 2)[2]  # After its language and its translated keyword.
+            if is_deflated:
+                text = inflate(text)
+        elif kind == b"zTXt":
+            text = inflate(rest[1:])
         else:
-            text = inflate(rest[1:]) if kind == b"zTXt" else rest
+            text = rest
     except IndexError:
         return {}
     return {keyword.decode(): text.decode("latin-1")}
 
 
 def encode(pixels: np.ndarray) -> bytes:
+    """Return the PNG file of pixels with 8 or 16 bits a sample."""
     import imagecodecs
 
     # Level 3 takes a third of the default's time, for files a few percent larger.

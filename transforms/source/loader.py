@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from ..errors import BadRow
+from ..errors import BadRow, failure_at
 from ..image.arrays import open_array
 from ..sample import Part, Place, Sample
 from ..targets import Target
@@ -31,7 +31,13 @@ class RowLoader:
     max_file_bytes: int
 
     def load(self, placed: PlacedRow) -> Sample:
-        """Read the row's files. A fault of the row's own gives a rejected sample."""
+        """Read the row's files. A fault of the row's own gives a rejected sample, and any other names the file."""
+        try:
+            return self._load(placed)
+        except Exception as error:
+            raise failure_at(placed.row.filename, error)  # noqa: B904  # It may be the same error.
+
+    def _load(self, placed: PlacedRow) -> Sample:
         row, number, part, position = placed
         try:
             if row.problem:
