@@ -13,6 +13,7 @@ from .transforms.errors import ConversionError, TooManyRejected, UsageError
 from .transforms.format.dataset_json import find_info
 from .transforms.format.names import DATASET_JSON, REJECTED_CSV
 from .transforms.format.schema import Schema
+from .transforms.image.colour import loss_warnings
 from .transforms.messages import warn
 from .transforms.option_groups import takes_options
 from .transforms.options import GROUPS
@@ -82,6 +83,8 @@ def _convert(source: Any, out: OutFolder, settings: Settings, runner: runners.Ru
     if not info:
         raise ConversionError(f"The job ended, but {out.root} has no dataset. Can the workers see that folder?")
     unchanged = job.repair and before == out.store.stat(out.path(DATASET_JSON))
+    for warning in loss_warnings(info.changes):
+        warn(warning)
     return outcome(info, scan, unchanged)
 
 

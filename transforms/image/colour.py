@@ -1,17 +1,19 @@
 """Channels, sample types and colour profiles."""
 
 import io
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..errors import BadRow
 from . import arrays, memory, orientation
-from .origin import Origin
+from .origin import NEARLY_BLACK, Bands, Origin
 from .pillow import Cmyk
 
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)  # ITU-R 601, as in Pillow and TensorFlow.
 _NAMES = {1: "grey", 2: "grey with alpha", 3: "RGB", 4: "RGBA"}
+_DARK_LIMIT = 2**14  # Cameras and scanners put 10, 12 or 14 bits into 16.
 
 
 class Colour(NamedTuple):
@@ -43,7 +45,7 @@ def shape_and_dtype(origin: Origin, colour: Colour) -> tuple[tuple[int, ...], st
         if len(origin.shape) not in (2, 3) or origin.shape[2:] > (4,):
             raise BadRow("array has other channels", f"Its shape is {origin.shape}. Leave out --channels.")
         shape = (*origin.shape[:2], channels)
-    elif origin.shape[2:] == (2,) and not origin.is_array:
+    elif origin.shape[2:] == (2,) and not (origin.is_array or isinstance(origin, Bands)):
         shape = (*origin.shape[:2], 4)  # TensorFlow's decoders cannot be asked for two channels.
     else:
         shape = origin.shape
@@ -61,9 +63,31 @@ def changes(origin: Origin, colour: Colour, shape: tuple[int, ...], dtype: str) 
             found.add(f"{_NAMES[before]} to {_NAMES[after]}")
     if dtype != origin.dtype:
         found.add(f"{origin.dtype} to {dtype}")
+        if dtype == "uint8" and _has_only_low_bits(origin):
+            found.add(NEARLY_BLACK)
     if colour.to_srgb and origin.colour_profile():
         found.add("colour profile applied")
     return found
+
+
+def loss_warnings(counts: Mapping[str, int]) -> Iterator[str]:
+    """Yield a warning for each counted change that the user may not have meant."""
+    dark = counts.get(NEARLY_BLACK, 0)
+    if 10 * dark > counts.get("uint16 to uint8", 0):  # A few among many are just dark.
+        yield (
+            f"{dark:,} of the pictures came out nearly black: they use only the low bits of their 16, "
+            "as 12-bit cameras do. To keep their values, add --dtype uint16."
+        )
+
+
+def _has_only_low_bits(origin: Origin) -> bool:
+    """Whether a 16-bit picture leaves its highest bits unused, and so loses most of its levels in 8."""
+    if origin.is_array or origin.dtype != "uint16":
+        return False
+    pixels, _ = origin.load()
+    if has_alpha(pixels.shape[2]) and not isinstance(origin, Bands):
+        pixels = pixels[..., :-1]
+    return bool(0 < pixels.max() < _DARK_LIMIT)
 
 
 def normalise(pixels: np.ndarray, origin: Origin, colour: Colour) -> np.ndarray:

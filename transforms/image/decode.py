@@ -42,7 +42,7 @@ def open_indices(data: bytes, max_pixels: int) -> tuple[np.ndarray, int]:
         return arrays.open_array(data), 1
 
     origin = _open_origin(data, max_pixels)
-    origin.check()
+    origin.as_picture().check()
     with pillow.opened(data, max_pixels) as image:
         if image.mode not in _INDEX_MODES:
             raise BadRow("mask in colours", f"It is {image.mode}. Save class indices as a grey or palette image.")

@@ -5,7 +5,7 @@ import struct
 
 import numpy as np
 
-from .origin import Origin, check_size, decoder_fault, from_pixels, to_full_range
+from .origin import Origin, check_size, cut_to_8_bits, decoder_fault, from_pixels, to_full_range
 
 _CODESTREAM = b"\xff\x4f\xff\x51"
 _JPEG2000_MAGICS = (b"\0\0\0\x0cjP  ", _CODESTREAM)
@@ -84,4 +84,8 @@ def _open_bitfield_bmp(data: bytes, max_pixels: int) -> Origin:
     if len(masks) == 4 and not (words & masks[3]).any():  # An alpha channel that the writer never filled in.
         masks.pop()
     channels = [np.rint((words & mask) / mask * 255).astype(np.uint8) for mask in masks]
-    return from_pixels(np.stack(channels, -1), "BMP")
+    origin = from_pixels(np.stack(channels, -1), "BMP")
+    bits = max(mask.bit_count() for mask in masks)
+    if bits > 8:
+        origin.changes.add(cut_to_8_bits(bits))
+    return origin

@@ -16,6 +16,10 @@ _LARGEST_METADATA = 1 << 23
 REPAIRED = "stray bytes repaired"
 FIRST_FRAME = "first frame taken"
 FROM_CMYK = "CMYK to RGB"
+BAND_DROPPED = "extra band dropped"
+NEARLY_BLACK = "nearly black"
+
+KEEP_BANDS = "--channels keep --dtype keep --layout tensor-example"
 
 
 @dataclass(eq=False)
@@ -45,6 +49,31 @@ class Origin:
 
     def check(self) -> None:
         """Raise BadRow unless the whole picture decodes."""
+
+    def with_all_bands(self) -> "Origin":
+        """Return the file with any bands that are neither colour nor alpha."""
+        return self
+
+    def as_picture(self) -> "Origin":
+        """Return the file with only its colours and alpha. Raises BadRow if it does not say which those are."""
+        return self
+
+
+@dataclass(eq=False)
+class Bands(Origin):
+    """Pixels with bands such as near infrared. Any number is allowed, and none is taken for alpha."""
+
+    picture: Origin | None = None
+
+    def as_picture(self) -> Origin:
+        if self.picture is None:
+            raise BadRow("too many bands", f"The TIFF has {self.shape[2]}. Keep them with {KEEP_BANDS}.")
+        return self.picture
+
+
+def cut_to_8_bits(bits: int) -> str:
+    """Name the change for a file of which a decoder gives only the highest 8 bits."""
+    return f"{bits} bits to 8"
 
 
 def inflate(metadata: bytes) -> bytes:

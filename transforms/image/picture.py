@@ -6,7 +6,7 @@ that the result is small and decode a JPEG at a fraction of its size.
 
 import functools
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,7 @@ from . import colour as colours
 from . import jpeg, lanczos, memory, orientation, pillow, png
 from .colour import Colour
 from .geometry import Geometry, Size
-from .origin import TENSORFLOW_LIMIT, Origin, from_pixels
+from .origin import TENSORFLOW_LIMIT, Bands, Origin, from_pixels
 
 _DEFAULT_QUALITY = 95
 _LEAST_MEMORY_CHECKED = 1 << 23  # Ordinary pictures are spared the system call.
@@ -58,6 +58,8 @@ class Picture:
             origin = Origin(array.shape, array.dtype.name, is_array=True, pixels=array)
         else:
             origin = from_pixels(np.asarray(image), "")
+            if like and isinstance(like.origin, Bands) and origin.shape[2:] == like.shape[2:]:
+                origin = Bands(**vars(origin))
         picture = cls(origin, Geometry.turning(Size.of(origin.shape)))
         if like:
             picture._inherit(like)
@@ -79,12 +81,18 @@ class Picture:
 
     def normalised(self, colour: Colour) -> "Picture":
         """Return the picture with its channels and dtype as `colour` says."""
-        if colours.is_met(self.shape, self.dtype, colour):
+        if colours.is_met(self.shape, self.dtype, colour) and not isinstance(self.origin, Bands):
             return self
         start = self._computed() if self.colour or self.geometry.resizes else self
+        origin = start.origin.with_all_bands() if colour.channels == "keep" else start.origin.as_picture()
         return Picture(
-            start.origin, start.geometry, colour, has_chosen_size=start.has_chosen_size, max_pixels=self.max_pixels
+            origin, start.geometry, colour, has_chosen_size=start.has_chosen_size, max_pixels=self.max_pixels
         )
+
+    def without_extra_bands(self) -> "Picture":
+        """Return the picture with only colours and alpha, for a layout that holds nothing else."""
+        origin = self.origin.as_picture()
+        return self if origin is self.origin else replace(self, origin=origin)
 
     def resized(self, geometry: Geometry, background: tuple[int, ...] = (255, 255, 255)) -> "Picture":
         """Return the picture after `geometry`, which starts from its present size and does not turn."""
@@ -101,12 +109,13 @@ class Picture:
         pixels, shrunk = origin.load(lanczos.spare_scale(geometry) if geometry.resizes else 1)
         if self.colour:
             pixels = colours.normalise(pixels, origin, self.colour)
+        has_colours = not (origin.is_array or isinstance(origin, Bands))
         if geometry.resizes:
-            has_alpha = not origin.is_array and colours.has_alpha(pixels.shape[2])
+            has_alpha = has_colours and colours.has_alpha(pixels.shape[2])
             pixels = _scale(pixels, geometry, shrunk, has_alpha)
         pixels = orientation.apply(pixels, geometry.turn)
         if geometry.pads:
-            fill = 0 if origin.is_array else colours.fill(self.background, pixels.shape[2], pixels.dtype)
+            fill = colours.fill(self.background, pixels.shape[2], pixels.dtype) if has_colours else 0
             pixels = geometry.pad(pixels, fill)
         pixels = pixels.view()
         pixels.flags.writeable = False  # A change in place would be lost whenever the file's own bytes are kept.

@@ -14,11 +14,22 @@ from PIL import Image, UnidentifiedImageError
 
 from ..errors import BadRow
 from . import deep, memory, orientation
-from .origin import FIRST_FRAME, FROM_CMYK, Origin, check_size, decoder_fault, from_pixels, too_many_pixels
+from .origin import (
+    FIRST_FRAME,
+    FROM_CMYK,
+    Origin,
+    check_size,
+    cut_to_8_bits,
+    decoder_fault,
+    from_pixels,
+    too_many_pixels,
+)
 
 # A closed list: some of Pillow's other plugins run outside programs.
 _FORMATS = ["JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "JPEG2000", "PPM", "ICO", "QOI", "TGA", "PCX", "PSD"]
 _HEIC = re.compile(rb"....ftyp(?:hei[cxms]|hev[cx]|m[is]f1(?!.{0,24}avif))", re.DOTALL)
+_PIXEL_INFORMATION = re.compile(rb"\0\0\0.pixi\0{4}.(.)", re.DOTALL)  # In AVIF and HEIC: the first channel's bits.
+_DICOM_MAGIC = slice(128, 132)
 _LOSSY_FORMATS = ("JPEG", "MPO", "AVIF", "HEIF")
 _LOSSY_TIFF_COMPRESSIONS = ("jpeg", "tiff_jpeg")
 # Other libraries decode these for Pillow, which does not pass on why they fail.
@@ -58,6 +69,8 @@ def opened(data: bytes, max_pixels: int) -> Iterator[Image.Image]:
 
 
 def _unknown_format(data: bytes) -> BadRow:
+    if data[_DICOM_MAGIC] == b"DICM":
+        return BadRow("DICOM file", "DICOM is not read. Save its pixels as PNG or .npy, such as with pydicom.")
     return BadRow("not an image", f"No image format starts with {data[:16]!r}. Replace or remove it.")
 
 
@@ -100,9 +113,20 @@ def open_image(data: bytes, max_pixels: int) -> Origin:
             origin.shape = origin.pixels.shape
         origin.format, origin.orientation = format, turn
         origin.lossy = _is_lossy(format, data, image.info)
+        bits = _stated_bits(format, data)
+        if bits > 8 and origin.dtype == "uint8":
+            origin.changes.add(cut_to_8_bits(bits))
         if _has_more_frames(image):
             origin.changes.add(FIRST_FRAME)
         return origin
+
+
+def _stated_bits(format: str, data: bytes) -> int:
+    """Return the bits in a sample of an AVIF or HEIC file. Any other counts as having 8."""
+    if format not in ("AVIF", "HEIF"):
+        return 8
+    box = _PIXEL_INFORMATION.search(data, 0, 1 << 16)
+    return box[1][0] if box else 8
 
 
 def _has_more_frames(image: Image.Image) -> bool:

@@ -5,19 +5,31 @@ import io
 import logging
 import math
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from ..errors import BadRow
 from . import orientation, pillow
-from .origin import FIRST_FRAME, Origin, check_size, damaged, decoder_fault, from_pixels, to_full_range
+from .origin import (
+    BAND_DROPPED,
+    FIRST_FRAME,
+    Bands,
+    Origin,
+    check_size,
+    cut_to_8_bits,
+    damaged,
+    decoder_fault,
+    from_pixels,
+    to_full_range,
+)
 
 MAGICS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 
 # The values of PhotometricInterpretation, ExtraSamples, Compression and PlanarConfiguration.
 _WHITE_IS_ZERO, _BLACK_IS_ZERO, _RGB, _YCBCR = 0, 1, 2, 6
-_UNSPECIFIED, _PREMULTIPLIED = (0,), (1,)
+_UNSPECIFIED, _PREMULTIPLIED = 0, 1
 _UNCOMPRESSED, _OLD_JPEG = 1, 6
 _INTERLEAVED, _IN_PLANES = 1, 2
 
@@ -28,14 +40,49 @@ logging.getLogger("tifffile").setLevel(logging.CRITICAL)  # It reports damage th
 Page = Any  # A tifffile.TiffPage. That library is imported only when a TIFF is met.
 
 
+@dataclass(eq=False)
+class _WithoutExtraBand(Origin):
+    """The colours of a TIFF that has one more band. That is decoded only if it is asked for."""
+
+    data: bytes = b""
+    max_pixels: int = 0
+
+    def with_all_bands(self) -> Origin:
+        with _first_page(self.data, self.max_pixels) as page:
+            return _bands(page, picture=self)
+
+
 def open_tiff(data: bytes, max_pixels: int) -> Origin:
-    """Decode the first page: with Pillow, unless that would lose bits."""
+    """Decode the first page: with Pillow, unless that would lose bits or cannot read it."""
+    origin = None
     with _first_page(data, max_pixels) as page:
-        if page.samplesperpixel > _colour_count(page) + 1 and page.photometric in (_BLACK_IS_ZERO, _RGB):
-            raise BadRow("too many bands", f"The TIFF has {page.samplesperpixel}. Save it as a .npy array.")
-        if _is_grey_or_rgb(page) and isinstance(page.bitspersample, int) and page.bitspersample > 8:
-            return _origin(page, _colours(page))
-    return pillow.open_image(data, max_pixels)
+        is_grey_or_rgb = page.photometric in (_WHITE_IS_ZERO, _BLACK_IS_ZERO, _RGB)
+        if is_grey_or_rgb and page.samplesperpixel > _colour_count(page) + 1:
+            return _bands(page, picture=None)
+        has_extra_band = page.samplesperpixel > _colour_count(page) and _UNSPECIFIED in page.extrasamples
+        bits = page.bitspersample if isinstance(page.bitspersample, int) else 8
+        is_grey_with_extra_band = has_extra_band and page.samplesperpixel == 2 and bits == 8
+        if is_grey_or_rgb and (bits > 8 or is_grey_with_extra_band):
+            origin = _origin(page, _colours(page))
+    if origin is None:
+        origin = pillow.open_image(data, max_pixels)
+        if bits > 8 and origin.dtype == "uint8":
+            origin.changes.add(cut_to_8_bits(bits))
+    if has_extra_band:
+        origin.changes.add(BAND_DROPPED)
+        if is_grey_or_rgb:
+            return _WithoutExtraBand(**vars(origin), data=data, max_pixels=max_pixels)
+    return origin
+
+
+def _bands(page: Page, picture: Origin | None) -> Bands:
+    bands = Bands(**vars(_origin(page, _samples(page))), picture=picture)
+    bands.icc = None  # It describes only the colours.
+    if picture:  # The frame is turned by then, as the other decoder said.
+        bands.orientation = picture.orientation
+        if bands.shape[:2] != picture.shape[:2]:
+            raise damaged("the TIFF's tags give it two sizes")
+    return bands
 
 
 @contextlib.contextmanager
@@ -121,10 +168,6 @@ def _least_length(page: Page, index: int) -> int:
     return max(1, pixels * (page.samplesperpixel // _plane_count(page)) * page.bitspersample // 8)
 
 
-def _is_grey_or_rgb(page: Page) -> bool:
-    return page.photometric in (_WHITE_IS_ZERO, _BLACK_IS_ZERO, _RGB)
-
-
 def _colour_count(page: Page) -> int:
     return 3 if page.photometric == _RGB else 1
 
@@ -147,11 +190,11 @@ def _samples(page: Page) -> np.ndarray:
 def _colours(page: Page) -> np.ndarray:
     """Decode the colours, with 0 for black, and any alpha."""
     pixels = _samples(page)
-    if tuple(page.extrasamples) == _UNSPECIFIED:  # Such as near infrared. It is no alpha.
+    if tuple(page.extrasamples) == (_UNSPECIFIED,):  # Such as near infrared. It is no alpha.
         pixels = pixels[..., : _colour_count(page)]
     if pixels.dtype.kind == "u" and pixels.itemsize <= 2 and page.photometric == _WHITE_IS_ZERO:
         pixels = ~pixels
-    if pixels.dtype == np.uint16 and tuple(page.extrasamples) == _PREMULTIPLIED:
+    if pixels.dtype == np.uint16 and tuple(page.extrasamples) == (_PREMULTIPLIED,):
         straight = pixels[..., :-1] * (65535.0 / np.maximum(pixels[..., -1:], 1))
         pixels[..., :-1] = np.minimum(np.rint(straight), 65535)
     return pixels
