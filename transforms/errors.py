@@ -2,6 +2,9 @@
 
 from typing import Any
 
+# This is given back when memory runs out, so that there is room to say so. It is never touched.
+_SPARE_MEMORY = [bytes(1 << 22)]
+
 
 class ImgshardError(Exception):
     """An error whose message is meant for the user, without a traceback."""
@@ -46,6 +49,7 @@ def failure_at(filename: str, error: Exception) -> ImgshardError:
     if isinstance(error, ImgshardError):
         return error
     if isinstance(error, MemoryError):
+        _SPARE_MEMORY.clear()
         return ConversionError(
             f"Memory ran out on {filename}. Allow more, or lower --workers, and run the same command to resume. "
             "A lower --max-pixels leaves such pictures out."

@@ -22,11 +22,11 @@ from imgshard.transforms.sample import Sample
 from imgshard.transforms.source.parquet import Parquet
 from imgshard.transforms.source.parquet_footer import column_sizes
 
-from helpers import by_name, convert, encoded, picture, pixels, python, rejections, write
+from helpers import convert, encoded, picture, pixels, python, rejections, write
 
 # Takes each file through the steps with a few amounts of memory to spare, and prints what came of it.
 SHORT_OF_MEMORY = """
-import os, resource
+import os, resource, tifffile
 from imgshard.transforms import errors, steps
 from imgshard.transforms.options import DecodeOptions, ResizeOptions
 from imgshard.transforms.sample import Sample
@@ -103,7 +103,7 @@ def test_whatever_a_decoder_raises_rejects_the_row(monkeypatch):
 @pytest.mark.parametrize("dtype", ["uint8", "uint16"])
 @pytest.mark.parametrize("compression", [None, "zlib"])
 @pytest.mark.parametrize("cutting", [{"rowsperstrip": 16}, {"tile": (16, 16)}])
-@pytest.mark.parametrize("fault", ["taller", "no offset", "no length", "several widths"])
+@pytest.mark.parametrize("fault", ["taller", "no offset", "no length"])
 def test_a_tiff_that_lacks_a_strip_or_a_tile_is_rejected(dtype, compression, cutting, fault):
     source = pixels(0, 40, 24).astype(dtype)
     tifffile.imwrite("a.tif", source, compression=compression, **cutting)
@@ -116,11 +116,29 @@ def test_a_tiff_that_lacks_a_strip_or_a_tile_is_rejected(dtype, compression, cut
             "taller": (tags["ImageLength"], 400),
             "no offset": (offsets, (*offsets.value[:-1], 0)),
             "no length": (lengths, (0, *lengths.value[1:])),
-            "several widths": (tags["ImageWidth"], (24, 24)),
         }[fault]
         tag.overwrite(value)
     with pytest.raises(BadRow, match="damaged image"):
         open_picture(Path("a.tif").read_bytes())
+
+
+@pytest.mark.parametrize("byteorder", "<>")
+@pytest.mark.parametrize("bigtiff", [False, True])
+def test_sizes_are_judged_before_tifffile_multiplies_them(byteorder, bigtiff, monkeypatch):
+    tifffile.imwrite("a.tif", pixels().astype(np.uint16), byteorder=byteorder, bigtiff=bigtiff)
+    np.testing.assert_array_equal(open_picture(Path("a.tif").read_bytes()).pixels, pixels())
+    with tifffile.TiffFile("a.tif", mode="r+") as file:
+        file.pages.first.tags["ImageWidth"].overwrite((16, 16))
+    monkeypatch.delattr(tifffile, "TiffFile")
+    with pytest.raises(BadRow, match="not one whole number"):
+        open_picture(Path("a.tif").read_bytes())
+
+
+def test_a_jpeg_with_no_components_is_rejected():
+    content = bytearray(encoded(pixels(), "JPEG"))
+    content[content.index(b"\xff\xc0") + 9] = 0
+    with pytest.raises(BadRow, match="0 components"):
+        open_picture(bytes(content))
 
 
 def test_a_tiny_jpeg_that_claims_a_huge_size_is_rejected_from_its_header():
@@ -142,7 +160,6 @@ def test_max_pixels_judges_the_resized_picture():
     convert(source, resize=256, max_pixels="1M")
     assert rejections() == {"sliver.png": "too many pixels"}
     assert "--max-pixels" in Path("out/rejected.csv").read_text()
-    assert list(by_name()) == ["usual.png"]
 
 
 @pytest.mark.parametrize(

@@ -176,8 +176,10 @@ def _is_filler(stray: bytes) -> bool:
 def open_jpeg(data: bytes, max_pixels: int) -> Origin:
     """Read a JPEG's header. An ordinary one is not decoded yet."""
     header = _read_header(data)
-    height, width, _ = header.shape
+    height, width, components = header.shape
     check_size(height, width, max_pixels)
+    if not 1 <= components <= 4 or components != len(header.sampling):
+        raise damaged(f"the JPEG's header gives it {components} components, and describes {len(header.sampling)}")
     if header.frame < _FIRST_ARITHMETIC and header.pixel_count > _MOST_PIXELS_PER_BYTE * len(data):
         raise damaged(f"the JPEG is far too short for its size of {height}x{width}")
     if header.patches:
@@ -230,8 +232,6 @@ def _open_deep(data: bytes, header: _Header) -> Origin:
 
     if _END not in data[-4096:]:  # This decoder fills in whatever is missing.
         raise damaged("the JPEG is cut short")
-    if not 1 <= header.shape[2] <= 4:
-        raise damaged(f"the JPEG's header gives it {header.shape[2]} components")
     try:
         pixels = to_full_range(imagecodecs.jpeg8_decode(data), 2**header.bits - 1)
     except Exception as error:

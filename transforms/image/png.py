@@ -6,7 +6,7 @@ import struct
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from .origin import FIRST_FRAME, REPAIRED, Origin, check_size, damaged, decoder_
 MAGIC = b"\x89PNG\r\n\x1a\n"
 
 _END = b"\0\0\0\0IEND\xaeB`\x82"
+_BODY = slice(8, -4)  # Of a chunk: after its length and type, and before its checksum.
 _METADATA = frozenset({b"eXIf", b"iCCP", b"tEXt", b"zTXt", b"iTXt"})
 _LONGEST_SIDE = 10**6  # libpng's limit.
 _MOST_PIXELS_PER_BYTE = 1032 * 8  # Deflate's highest ratio, at one bit a pixel.
@@ -27,22 +28,8 @@ _PLAIN_CHANNELS = {b"\x08\0\0\0\0": 1, b"\x08\4\0\0\0": 2, b"\x08\2\0\0\0": 3, b
 logging.getLogger("imagecodecs").setLevel(logging.ERROR)
 
 
-class _Chunk(NamedTuple):
-    kind: bytes
-    framed: memoryview  # With its length, type and checksum.
-    is_sound: bool  # Whether the checksum holds.
-
-    @property
-    def body(self) -> memoryview:
-        return self.framed[8:-4]
-
-    @property
-    def affects_pixels(self) -> bool:
-        return self.kind == b"tRNS" or (self.kind[:1].isupper() and self.kind != b"IEND")
-
-
-def _chunks(data: bytes) -> Iterator[_Chunk]:
-    """Yield the chunks up to the last one, or up to the first that is cut or is no chunk."""
+def _chunks(data: bytes) -> Iterator[tuple[bytes, memoryview, bool]]:
+    """Yield each chunk's type, its bytes with their framing, and whether its checksum holds. Stop at any cut."""
     view, start = memoryview(data), len(MAGIC)
     while start + 12 <= len(data):
         length, kind = struct.unpack_from(">I4s", data, start)
@@ -50,7 +37,7 @@ def _chunks(data: bytes) -> Iterator[_Chunk]:
         if end > len(data) or not kind.isalpha():
             return
         is_sound = zlib.crc32(view[start + 4 : end - 4]) == int.from_bytes(data[end - 4 : end])
-        yield _Chunk(kind, view[start:end], is_sound)
+        yield kind, view[start:end], is_sound
         if kind == b"IEND":
             return
         start = end
@@ -101,16 +88,17 @@ def open_png(data: bytes, max_pixels: int) -> Origin:
     width, height = struct.unpack_from(">II", data, 16)
 
     essential, kinds, metadata, flawless = [], [], {}, True
-    for chunk in _chunks(data):
-        kinds.append(chunk.kind)
-        if chunk.affects_pixels:
-            if not chunk.is_sound:
-                raise damaged(f"the PNG's {chunk.kind.decode()} chunk fails its checksum")
+    for kind, chunk, is_sound in _chunks(data):
+        kinds.append(kind)
+        affects_pixels = kind != b"IEND" and (kind[:1].isupper() or kind == b"tRNS")
+        if affects_pixels:
+            if not is_sound:
+                raise damaged(f"the PNG's {kind.decode()} chunk fails its checksum")
             essential.append(chunk)
-        elif not chunk.is_sound:
+        elif not is_sound:
             flawless = False
-        elif chunk.kind in _METADATA:
-            metadata.update(_metadata(chunk.kind, bytes(chunk.body)))
+        elif kind in _METADATA:
+            metadata.update(_metadata(kind, bytes(chunk[_BODY])))
     if b"IDAT" not in kinds:
         raise damaged("the PNG is cut short")
     check_size(height, width, max_pixels)
@@ -120,12 +108,12 @@ def open_png(data: bytes, max_pixels: int) -> Origin:
     if is_cut or not _has_data_in_one_run(kinds):
         flawless = False
 
-    bare = b"".join([MAGIC, *[chunk.framed for chunk in essential], _END])
+    bare = b"".join([MAGIC, *essential, _END])
     channels = _PLAIN_CHANNELS.get(data[24:29])
     has_only_header_and_data = len(essential) == 1 + kinds.count(b"IDAT")
     origin: Origin
     if channels and flawless and has_only_header_and_data and max(height, width) <= _LONGEST_SIDE:
-        deflated = b"".join([chunk.body for chunk in essential[1:]])
+        deflated = b"".join([chunk[_BODY] for chunk in essential[1:]])
         origin = _PlainPng((height, width, channels), "uint8", "png", data=bare, deflated=deflated)
     else:
         origin = from_pixels(_decode(bare, is_cut), "png")

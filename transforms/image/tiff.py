@@ -4,6 +4,7 @@ import contextlib
 import io
 import logging
 import math
+import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -33,6 +34,10 @@ _UNSPECIFIED, _PREMULTIPLIED = 0, 1
 _UNCOMPRESSED, _OLD_JPEG = 1, 6
 _INTERLEAVED, _IN_PLANES = 1, 2
 
+# The width, length and depth of the image and of a tile, and the samples in a pixel.
+_SIZE_TAGS = (256, 257, 32997, 322, 323, 32998, 277)
+_INTEGER_TYPES = (1, 3, 4, 6, 8, 9, 16, 17)
+_MOST_TAGS = 4096  # tifffile refuses more.
 _LARGEST_USUAL_TILE = 4096 * 4096
 
 logging.getLogger("tifffile").setLevel(logging.CRITICAL)  # It reports damage that rejected.csv reports too.
@@ -92,6 +97,7 @@ def _first_page(data: bytes, max_pixels: int) -> Iterator[Page]:
 
     pixels = 0
     try:
+        _check_size_tags(data)
         with tifffile.TiffFile(io.BytesIO(data)) as file:
             page = file.pages.first
             _check_sizes(page, max_pixels)
@@ -100,6 +106,24 @@ def _first_page(data: bytes, max_pixels: int) -> Iterator[Page]:
             yield page
     except Exception as error:
         raise decoder_fault(error, pixels, is_vague=pixels > 0) from error
+
+
+def _check_size_tags(data: bytes) -> None:
+    """See that each size is one whole number. tifffile multiplies them as it opens a file, even lists and texts."""
+    order = "<" if data.startswith(b"II") else ">"
+    is_big_tiff = b"+" in data[2:4]
+    header, tag_count, entry = ("8xQ", "Q", "HHQ8x") if is_big_tiff else ("4xI", "H", "HHI4x")
+    try:
+        (start,) = struct.unpack_from(order + header, data)
+        (tags,) = struct.unpack_from(order + tag_count, data, start)
+        start += struct.calcsize(order + tag_count)
+        end = start + min(tags, _MOST_TAGS) * struct.calcsize(order + entry)
+        entries = list(struct.iter_unpack(order + entry, data[start:end]))
+    except (struct.error, OverflowError):
+        raise damaged("the TIFF ends before its tags do") from None
+    for tag, type, count in entries:
+        if tag in _SIZE_TAGS and (count != 1 or type not in _INTEGER_TYPES):
+            raise damaged("a size in the TIFF's tags is not one whole number")
 
 
 def _check_sizes(page: Page, max_pixels: int) -> None:
