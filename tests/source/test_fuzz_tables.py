@@ -24,7 +24,7 @@ ROWS = [
 ]
 PIECES = [
     *(bytes([byte]) for byte in b"\"',;|\t\n\r \0\\[]{}:-.0\xff\xe9"),
-    *(b"\xef\xbb\xbf", b"\xff\xfe", b"sep=", b"null", b"NaN", b"1e999", b"\\ud800", b"\\u0000", b"9" * 400),
+    *(b"\xef\xbb\xbf", b"\xff\xfe", b"sep=", b"null", b"NaN", b"1e999", b"\\ud800", b"\\u0000", b"9" * 5000),
     *(b"[" * 1500, b"label", b"path", b"mask", b"text", b"a.npy", b"[[1]]", b'{"bytes":1}', "²".encode()),
 ]
 CELLS = [

@@ -204,3 +204,11 @@ def test_state_that_a_power_failure_emptied_is_rebuilt():
         write(path, "")
     convert("in/manifest.csv")
     assert checksums() == before
+
+
+def test_a_rerun_never_gives_old_records_new_class_names():
+    source = manifest()
+    convert(source)
+    write("out/dataset.json", Path("out/dataset.json").read_text().replace('"cat"', '"0 cat"'))
+    with pytest.raises(imgshard.UsageError, match=r"other ids.*--overwrite"):
+        convert(source)

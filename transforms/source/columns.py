@@ -112,7 +112,8 @@ class SeenColumn:
 def typed_cell(cell: Any, type: CellType) -> Any:
     """Return a cell as a value of its column's type."""
     if type.many:
-        return [typed_cell(item, CellType(type.kind)) for item in cell or ()]
+        items = cell if isinstance(cell, list) else []  # Anything else is a gap, such as NaN.
+        return [typed_cell(item, CellType(type.kind)) for item in items]
     if type.kind == "text":
         return cell if isinstance(cell, bytes) else as_text(cell)
     if type.kind == "int":

@@ -43,8 +43,8 @@ class Json(TextTable):
                 raise text.undecodable(self.name, error) from error
             except RecursionError:
                 raise UsageError(f"{self.name} is nested too deep. Give each row plain cells or lists.") from None
-            except SystemError as error:  # This is how ijson reports an integer of over 4,300 digits.
-                raise UsageError(f"{self.name} has a number that is too long. Put quotes around it.") from error
+            except OverflowError:
+                raise UsageError(f"{self.name} has a number that is too long. Put quotes around it.") from None
             except ijson.JSONError as error:
                 raise UsageError(f"{self.name} is not valid JSON: {fault_text(error)}. Mend it there.") from error
 

@@ -12,6 +12,7 @@ import ijson
 from .. import text
 
 _BLOCK_SIZE = 1 << 16
+_TOO_MANY_DIGITS = re.compile(r"(?<![0-9])[0-9]{4000}")
 _TRAILING_COMMA = re.compile(r",(?=\s*[\]}])")
 # ijson refuses some lone surrogates and turns others into "?", so surrogates pass through it as a NUL and four digits.
 _ESCAPE_TO_HIDE = re.compile(r"\\u(0000|[dD][89a-fA-F][0-9a-fA-F]{2})")
@@ -84,6 +85,8 @@ def _strict_json(blocks: Iterator[str]) -> Iterator[bytes]:
 
         pieces = (open_quote + block).split('"')
         outside = '"'.join(pieces[::2])
+        if _TOO_MANY_DIGITS.search(outside):
+            raise OverflowError("ijson crashes on an integer that is longer than Python's limit.")
         outside = outside.replace("NaN", "null").replace("-Infinity", " -1e999 ").replace("Infinity", " 1e999 ")
         pieces[::2] = _TRAILING_COMMA.sub(" ", outside).split('"')
         yield '"'.join(pieces).removeprefix(open_quote).encode()

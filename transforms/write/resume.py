@@ -49,6 +49,7 @@ def begin_conversion(
     if not overwrite:
         earlier = unfinished if unfinished and _has_checkpoints(out, WORK) else finished
         _refuse_another_job(out, info, earlier, scan, settings)
+        _refuse_other_ids(out, info, schema)
     check_room(out, scan.splits, likely_side_files(settings.records.layout, schema, settings.sharding.compression))
 
     def is_this_job(recipe: Recipe) -> bool:
@@ -130,6 +131,15 @@ def _refuse_another_job(
     if found:
         raise UsageError(
             f"{out.root} holds {what} made differently: {'; '.join(found)}. "
+            "Add --overwrite to replace it, or use another OUT."
+        )
+
+
+def _refuse_other_ids(out: OutFolder, info: DatasetInfo | None, schema: Schema) -> None:
+    """Another release may have read the same rows as other classes. Its records must not get new names."""
+    if info and (info.schema.classes, info.schema.charset) != (schema.classes, schema.charset):
+        raise UsageError(
+            f"{out.root} holds a dataset of these rows whose classes or characters have other ids. "
             "Add --overwrite to replace it, or use another OUT."
         )
 
