@@ -14,11 +14,12 @@ from fractions import Fraction
 from typing import TYPE_CHECKING, Any
 
 from . import storage
-from .checks import flag, parse_amount, parse_choice, parse_colour, parse_dimensions
+from .checks import flag, parse_amount, parse_choice, parse_colour, parse_dimensions, parse_int
 from .errors import UsageError
 from .format import LAYOUT_NAMES
 from .format.charset import Charset
 from .format.classes import read_classes
+from .format.mask_map import parse_mask_map
 from .format.splits import check_split_name
 from .option_groups import OptionGroup, one_of, option, switch, whole_number
 from .text import read_lines
@@ -75,6 +76,15 @@ def _count_or_share(name: str, value: Any) -> str:
     return str(value)
 
 
+def _size(name: str, value: Any) -> tuple[int, int | None]:
+    """Parse HxW, or Hx, which leaves the width None. In Python, that is also (H, None)."""
+    if isinstance(value, str) and re.fullmatch(r"\s*\d+\s*[xX×]\s*", value):
+        value = (value.strip()[:-1], None)
+    if isinstance(value, tuple | list) and len(value) == 2 and value[0] is not None and value[1] is None:
+        return parse_int(name, value[0], 1), None
+    return parse_dimensions(name, value)
+
+
 def _background() -> Any:
     """Two stages take this one option."""
     return option("white", "COLOUR", "what lies under transparency and padding", parse_colour)
@@ -99,7 +109,7 @@ class SourceOptions(OptionGroup):
     encoding: str | None = option(None, "NAME", "of text files that are not Unicode, such as gbk", _encoding)
     label_type: str = option("auto", "TYPE", "auto, name, int or float", one_of("auto", "name", "int", "float"))
     label_separator: str | None = option(None, "TEXT", "what parts several labels in one cell")
-    classes: Any = option(None, "FILE", "a name or id:name on each line (default: the names, sorted)")
+    classes: Any = option(None, "FILE", "a name, id:name or id name on each line (default: the names, sorted)")
     label_offset: int = option(0, "N", "the first name's id; lower ids are named background", whole_number(0, 10**6))
     split: Any = option(None, "SHARES", "such as train=0.8,validation=0.2, from a hash of each filename", _shares)
     # A 200-megapixel photo is 600 MB even uncompressed.
@@ -134,6 +144,12 @@ class DecodeOptions(OptionGroup):
         "uint8, uint16, int32 or int64 (default: the widest in a sample)",
         one_of("uint8", "uint16", "int32", "int64"),
     )
+    mask_map: Any = option(
+        None, "MAP", "class indices of masks, such as 255=1 or '#800000=1,#008000=2', or a file", parse_mask_map
+    )
+    mask_threshold: int | None = option(
+        None, "N", "make masks 1 from this level up and 0 below it, as lossy ones need", whole_number(1, 65535)
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -160,18 +176,21 @@ class ResizeOptions(OptionGroup):
     title = "images"
 
     resize: int | None = option(None, "N", "scale the shorter side to N", whole_number(1))
-    size: Any = option(None, "HxW", "a fixed size", parse_dimensions)
+    size: Any = option(None, "HxW", "a fixed size; 32x fixes the height, and keeps the aspect ratio", _size)
     fit: str = option("stretch", "HOW", "into --size: stretch, pad or crop", one_of("stretch", "pad", "crop"))
     background: Any = _background()
     align: str | None = option(
         None, "WHERE", "of a padded picture: centre or left (default: centre; for fsns, left)", one_of("centre", "left")
     )
+    mask_fill: int = option(0, "N", "the class index under a mask's padding", whole_number(-(2**31), 2**31 - 1))
 
     def check_together(self) -> None:
         if self.resize and self.size:
             raise UsageError("--resize keeps the aspect ratio and --size fixes both sides. Give only one of them.")
         if self.fit != "stretch" and not self.size:
             raise UsageError(f"--fit {self.fit} needs a size to fit into. Add --size HxW.")
+        if self.fit != "stretch" and self.size[1] is None:
+            raise UsageError(f"--size {self.size[0]}x neither pads nor crops. Give it a width, or leave out --fit.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -184,12 +203,12 @@ class RecordOptions(OptionGroup):
     format: Any = option(None, "NAME", "keep (default), jpeg or png; for fsns, png (default) or raw", _image_format)
     # At 95, JPEG artefacts are too faint to matter to a model.
     quality: int | None = option(None, "N", "of the JPEGs that are written (default: 95)", whole_number(1, 100))
-    charset: Any = option(None, "FILE", "for fsns: id<TAB>character lines (default: built from the texts)")
+    charset: Any = option(None, "FILE", "for fsns: a character or id<TAB>character a line (default: from the texts)")
     max_length: int | None = option(None, "N", "for fsns: the longest text (default: 37)", whole_number(1))
     null_id: int | None = option(
         None,
         "N",
-        "for fsns: the padding id (default: the <nul> line, or the highest id plus one)",
+        "for fsns: the padding id (default: the <nul> line, 0 for a character a line, or the highest id plus one)",
         whole_number(0, 10**7),
     )
 

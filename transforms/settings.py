@@ -71,6 +71,8 @@ class Settings:
             json["split"] = ",".join(f"{name}={share}" for name, share in shares.items())
         if classes := self.source.classes:
             json["classes"] = _summed_up(len(classes), "\n".join(classes))
+        if mask_map := self.decoding.mask_map:
+            json["mask_map"] = str(mask_map)
         if charset := self.records.charset:
             json["charset"] = _summed_up(len(charset), charset.to_text())
         return json

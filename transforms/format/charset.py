@@ -1,53 +1,56 @@
-"""Characters and their ids, in the file format of Attention OCR."""
+"""Characters and their ids, in the file formats of Attention OCR and of PaddleOCR."""
 
 import functools
 import itertools
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..errors import BadRow, UsageError
 
 _NULL = "<nul>"
 _LINE = re.compile(r"\s*([0-9]{1,9})\t(.+)")
+_FORMS = "Put one character on each line, or an id, a tab and a character."
 
 
 @dataclass(frozen=True)
 class Charset:
+    """The id of each character, and the null id that pads a text."""
+
     entries: tuple[tuple[int, str], ...]  # Several characters may share an id.
     null_id: int
 
     @classmethod
     def of(cls, characters: Iterable[str], null_id: int | None = None) -> "Charset":
-        """Ids in sorted order, with no gaps."""
+        """Give the characters ids in sorted order, with no gaps."""
         ids = (id for id in itertools.count() if id != null_id)
         entries = tuple(zip(ids, sorted(characters), strict=False))
         return cls(entries, len(entries) if null_id is None else null_id)
 
     @classmethod
-    def parse(cls, lines: Iterable[str], path: str, null_id: int | None = None) -> "Charset":
+    def parse(cls, lines: Sequence[str], path: str, null_id: int | None = None) -> "Charset":
+        """Read the lines of the file at `path`: each an id, a tab and a character, or each just a character."""
+        has_ids = any(_LINE.fullmatch(line) for line in lines)
+        entries = _with_stated_ids(lines, path) if has_ids else _with_line_numbers(lines, path)
         ids: dict[str, int] = {}
-        for number, line in enumerate(lines, 1):
-            if not line.strip():
-                continue
-            # An editor that trims lines leaves only the id of the space.
-            match = _LINE.fullmatch(line) or _LINE.fullmatch(line.rstrip("\t ") + "\t ")
-            if not match:
-                raise UsageError(f"{path}, line {number}: {line!r} is not an id, a tab and a character. Mend it.")
-            text = match[2] if len(match[2]) == 1 else match[2].strip(" \t") or " "
-            if ids.setdefault(text, int(match[1])) != int(match[1]):
+        for number, id, text in entries:
+            if ids.setdefault(text, id) != id:
                 raise UsageError(f"{path}, line {number}: {text!r} already has the id {ids[text]}. Give it one id.")
-        listed = ids.pop(_NULL, None)
+        listed_null = ids.pop(_NULL, None)
         if not ids:
-            raise UsageError(f"{path} lists no characters. Each line is an id, a tab and a character.")
-        if None not in (listed, null_id) and listed != null_id:
-            raise UsageError(f"{path} gives {_NULL} the id {listed}, and --null-id gives {null_id}. Leave out one.")
-        null = next(id for id in (null_id, listed, max(ids.values()) + 1) if id is not None)
-        if null in ids.values():
-            raise UsageError(f"The null id {null} is also a character's id in {path}. Choose a free one.")
-        return cls(tuple((id, text) for text, id in ids.items()), null)
+            raise UsageError(f"{path} lists no characters. {_FORMS}")
+        if None not in (listed_null, null_id) and listed_null != null_id:
+            raise UsageError(f"{path} gives {_NULL} the id {listed_null}, and --null-id gives {null_id}. Leave out one.")
+
+        if null_id is None:
+            null_id = listed_null
+        if null_id is None:
+            null_id = max(ids.values()) + 1 if has_ids else 0  # CTC wants its blank at 0.
+        if null_id in ids.values():
+            raise UsageError(f"The null id {null_id} is also a character's id in {path}. Choose a free one.")
+        return cls(tuple((id, text) for text, id in ids.items()), null_id)
 
     @functools.cached_property
     def _ids(self) -> dict[str, int]:
@@ -60,18 +63,21 @@ class Charset:
 
     @functools.cached_property
     def characters(self) -> list[str]:
-        """By id: the first character listed, and nothing for the null id."""
+        """The first character that is listed for each id. The null id has an empty one."""
         by_id = dict(reversed(self.entries))
         return [by_id.get(id, "") for id in range(max([self.null_id, *by_id]) + 1)]
 
     @property
     def has_gaps(self) -> bool:
+        """Whether an id below the highest is unused."""
         return self.characters.count("") > 1
 
     def missing(self, characters: Iterable[str]) -> list[str]:
+        """List those of `characters` that have no id."""
         return sorted(set(characters) - self._ids.keys())
 
     def encode(self, text: str) -> list[int]:
+        """Return the ids that spell `text`, as it is or else in NFC. Raises BadRow if a character has none."""
         for spelling in (text, unicodedata.normalize("NFC", text)):
             tokens = self._tokens.findall(spelling)
             if not (missing := self.missing(tokens)):
@@ -79,7 +85,7 @@ class Charset:
         raise BadRow("character outside the charset", f"Add {', '.join(map(repr, missing))} to the charset.")
 
     def decode(self, ids: Iterable[Any]) -> str:
-        """The text of `ids`, which may be padded with the null id."""
+        """Return the text of `ids`, which may be padded with the null id."""
         return "".join(self.characters[int(id)] for id in ids)
 
     def __len__(self) -> int:
@@ -87,5 +93,49 @@ class Charset:
         return len(self.characters)
 
     def to_text(self) -> str:
+        """Return the charset as Attention OCR reads it."""
         lines = sorted([*self.entries, (self.null_id, _NULL)], key=lambda entry: entry[0])
         return "".join(f"{id}\t{text}\n" for id, text in lines)
+
+
+class _Entry(NamedTuple):
+    """One line of a charset's file."""
+
+    line_number: int
+    id: int
+    text: str
+
+
+def _with_stated_ids(lines: Sequence[str], path: str) -> Iterator[_Entry]:
+    for number, line in enumerate(lines, 1):
+        if not line.strip():
+            continue
+        # An editor that trims lines leaves only the id of the space.
+        match = _LINE.fullmatch(line) or _LINE.fullmatch(line.rstrip("\t ") + "\t ")
+        if not match:
+            raise UsageError(f"{path}, line {number}: {line!r} is not an id, a tab and a character. Mend it.")
+        yield _Entry(number, int(match[1]), _trimmed(match[2]))
+
+
+def _with_line_numbers(lines: Sequence[str], path: str) -> Iterator[_Entry]:
+    """A line's number is its character's id, so a line that is passed over would shift every id after it."""
+    last = max((number for number, line in enumerate(lines, 1) if line), default=0)
+    for number, line in enumerate(lines[:last], 1):
+        if not line:
+            raise UsageError(f"{path}, line {number} is empty. Put a space there if it is the space, or delete it.")
+        text = _trimmed(line)
+        if not _is_one_character(text):
+            raise UsageError(f"{path}, line {number}: {line[:60]!r} is not one character. {_FORMS}")
+        yield _Entry(number, number, text)
+
+
+def _trimmed(text: str) -> str:
+    """Remove stray blanks around a character, which may itself be a blank."""
+    if len(text) == 1:
+        return text
+    return text.strip(" \t") or " "
+
+
+def _is_one_character(text: str) -> bool:
+    """Whether `text` is one code point with any accents, vowel signs and joiners that belong to it."""
+    return all(unicodedata.category(mark) in ("Mn", "Mc", "Me", "Cf") for mark in unicodedata.normalize("NFC", text)[1:])

@@ -4,7 +4,7 @@ import collections
 import os
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any
 
 from .. import storage
@@ -15,13 +15,27 @@ BACKGROUND = "background"
 MOST_CLASSES = 10**6
 
 _NUMBERED = re.compile(r"(\d{1,6})\s*:\s*(.+)")
+_SPACED = re.compile(r"([0-9]{1,6})\s+(.+)")
+_INTEGER = re.compile(r"([0-9]{1,18})(\.0*)?")
+
+
+class SpacedLines(tuple[str, ...]):
+    """The lines of a file, which each start with another number and a space: `1 fern`, or else the name `7 up`.
+
+    Only the labels can tell which is meant, so `as_the_labels_need` decides that after the scan.
+    """
 
 
 def read_classes(classes: Any) -> tuple[str, ...]:
-    """Names by id, from a list, or from a file with a name or `id:name` on each line."""
+    """Return the names by id, from a list, or from a file with a name, `id:name` or `id name` on each line."""
+    if isinstance(classes, SpacedLines):
+        return classes
     if isinstance(classes, str | os.PathLike):
         place = os.fspath(classes)
-        names = names_by_id(read_lines(storage.absolute(classes), "--classes"), place)
+        lines = _tidied(read_lines(storage.absolute(classes), "--classes"))
+        names = names_by_id(lines, place)
+        if lines and names == lines and len(_spaced_names(lines)) == len(lines):
+            return SpacedLines(lines)
     else:
         place, names = "classes", _tidied(map(str, classes))
     if not names:
@@ -30,17 +44,53 @@ def read_classes(classes: Any) -> tuple[str, ...]:
     return tuple(names)
 
 
+def as_the_labels_need(
+    classes: tuple[str, ...] | None, labels: Collection[str]
+) -> tuple[tuple[str, ...] | None, list[str]]:
+    """Return the names by id, and a warning if the `labels` leave open which form the file has."""
+    if not isinstance(classes, SpacedLines):
+        return classes, []
+    whole_lines, by_id = tuple(classes), _spaced_names(classes)
+    if any(line in labels for line in whole_lines):
+        return whole_lines, []
+
+    warnings = []
+    integers = {int(match[1]) for match in map(_INTEGER.fullmatch, labels) if match}
+    if integers and not any(name in labels for name in by_id.values()):
+        line, places = whole_lines[0], range(len(whole_lines))
+        if list(by_id) == list(places):  # Both forms give the same ids, so released datasets can keep their names.
+            taken = f"--classes has lines such as {line!r}, and each whole line is taken as a name."
+            return whole_lines, [f"{taken} To leave out the numbers, write '0:{by_id[0]}'."]
+        fit_as_ids, fit_as_places = len(integers.intersection(by_id)), len(integers.intersection(places))
+        if fit_as_places > fit_as_ids:
+            return whole_lines, []
+        if fit_as_places == fit_as_ids:
+            taken = f"--classes has lines such as {line!r}, and each is taken as an id and a name."
+            warnings.append(f"{taken} If the whole line is the name, write '0:{line}'.")
+    _refuse_repeats([name for name in by_id.values() if name != BACKGROUND], "--classes")
+    return tuple(_without_gaps(by_id)), warnings
+
+
+def _spaced_names(lines: Iterable[str]) -> dict[int, str]:
+    return {int(match[1]): match[2] for match in map(_SPACED.fullmatch, lines) if match}
+
+
 def _tidied(lines: Iterable[str]) -> list[str]:
     return [unicodedata.normalize("NFC", line.strip()) for line in lines if line.strip()]
 
 
 def names_by_id(lines: Iterable[str], place: str) -> list[str]:
+    """Return the names that the lines of the file at `place` give, if each is a name or each is `id:name`."""
     names = _tidied(lines)
     numbered = [match for name in names if (match := _NUMBERED.fullmatch(name))]
     if not names or len(numbered) < len(names):
         return names
     _refuse_repeats([int(match[1]) for match in numbered], place)
-    by_id = {int(match[1]): match[2] for match in numbered}
+    return _without_gaps({int(match[1]): match[2] for match in numbered})
+
+
+def _without_gaps(by_id: dict[int, str]) -> list[str]:
+    """Name every id up to the highest. Those below the lowest are background."""
     lowest = min(by_id)
     return [by_id.get(id, BACKGROUND if id < lowest else f"unused_{id}") for id in range(max(by_id) + 1)]
 

@@ -5,7 +5,22 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from ..errors import ConversionError
+from ..image.masks import count_pixels
+
+MaskPixels = dict[int, int]  # The number of pixels in each class.
+
+_MOST_MASK_CLASSES = 4096  # More values than this are depths or instances, and would swell every checkpoint.
+
+
+def count_classes(mask: np.ndarray) -> MaskPixels | None:
+    """Count a mask's pixels in each class, unless its values are no classes."""
+    if mask.dtype.kind not in "iu":
+        return None
+    counts = count_pixels(mask)
+    return counts if len(counts) <= _MOST_MASK_CLASSES else None
 
 
 class Form(NamedTuple):
@@ -23,6 +38,7 @@ class Record(NamedTuple):
     forms: tuple[Form, ...]
     class_ids: tuple[int, ...]
     changes: set[str]  # What was done to the image.
+    mask_pixels: MaskPixels | None = None
 
 
 @dataclass
@@ -56,6 +72,21 @@ class Tally:
     classes: Counter[Any] = field(default_factory=Counter)
     changes: Counter[str] = field(default_factory=Counter)
     extents: dict[str, Extent] = field(default_factory=dict)
+    # It is None unless every record has a mask that was counted.
+    mask_pixels: Counter[int] | None = field(default_factory=Counter)
+
+    def add_mask_pixels(self, counts: Mapping[int, int] | None) -> None:
+        """Add the pixels of some records' masks. None stands for records whose pixels are not counted."""
+        if counts is None or self.mask_pixels is None:
+            self.mask_pixels = None
+            return
+        self.mask_pixels.update(counts)
+        if len(self.mask_pixels) > _MOST_MASK_CLASSES:
+            self.mask_pixels = None
+
+    def pixels_by_class(self) -> dict[str, int]:
+        """Return the masks' pixels in each class as JSON has them, or nothing if they were not all counted."""
+        return {str(index): count for index, count in sorted((self.mask_pixels or {}).items())}
 
     def add_form(self, form: Form, count: int) -> None:
         """Note that `count` records have a feature in this form."""
@@ -67,6 +98,7 @@ class Tally:
         self.records += other.records
         self.classes.update(other.classes)
         self.changes.update(other.changes)
+        self.add_mask_pixels(other.mask_pixels)
         for name, extent in other.extents.items():
             self._widen(name, extent)
 
@@ -89,11 +121,19 @@ class Tally:
     def to_json(self) -> dict[str, Any]:
         """Return the tally as a checkpoint stores it."""
         extents = {name: vars(extent) for name, extent in self.extents.items()}
-        return {"records": self.records, "classes": self.classes, "changes": self.changes, "extents": extents}
+        json = {"records": self.records, "classes": self.classes, "changes": self.changes, "extents": extents}
+        if self.mask_pixels:
+            json["mask_pixels"] = self.pixels_by_class()
+        return json
 
     @classmethod
     def from_json(cls, json: Mapping[str, Any]) -> "Tally":
-        """Read what `to_json` wrote."""
+        """Read what `to_json` wrote. The first release counted no pixels."""
         classes = Counter({int(id): count for id, count in json["classes"].items()})
         extents = {name: Extent(**extent) for name, extent in json["extents"].items()}
-        return cls(json["records"], classes, Counter(json["changes"]), extents)
+        tally = cls(json["records"], classes, Counter(json["changes"]), extents)
+        if "mask_pixels" in json:
+            tally.add_mask_pixels({int(index): count for index, count in json["mask_pixels"].items()})
+        elif tally.records:
+            tally.add_mask_pixels(None)
+        return tally

@@ -8,10 +8,10 @@ import numpy as np
 from ..errors import BadRow
 from ..format.fields import Values
 from ..format.schema import Feature, Schema
-from ..format.tally import Form
+from ..format.tally import Form, MaskPixels
 from ..image.geometry import Geometry
 from ..image.picture import Picture
-from ..options import DecodeOptions, RecordOptions, SourceOptions
+from ..options import DecodeOptions, RecordOptions, ResizeOptions, SourceOptions
 from .cells import Notation, is_empty
 
 
@@ -21,6 +21,7 @@ class Stored(NamedTuple):
     values: Values
     form: Form | None = None  # Its dtype and shape, which dataset.json sums up.
     class_ids: tuple[int, ...] = ()
+    mask_pixels: MaskPixels | None = None
 
 
 class Target:
@@ -74,6 +75,11 @@ class Target:
     @classmethod
     def decode(cls, value: Any, geometry: Geometry, options: DecodeOptions) -> Any:
         """Return the value once its image is opened, and turned upright by `geometry`."""
+        return cls.follow(value, geometry)
+
+    @classmethod
+    def resize(cls, value: Any, geometry: Geometry, options: ResizeOptions) -> Any:
+        """Return the value once its image is scaled, cropped or padded by `geometry`."""
         return cls.follow(value, geometry)
 
     @classmethod

@@ -7,7 +7,7 @@ import unicodedata
 from typing import Any
 
 from ..errors import BadRow, DeclarationError, UsageError
-from ..format.classes import MOST_CLASSES, with_offset
+from ..format.classes import MOST_CLASSES, as_the_labels_need, with_offset
 from ..format.schema import Feature, Schema
 from ..format.tally import Form
 from ..image.arrays import open_array
@@ -58,8 +58,8 @@ class Label(Target):
             self.type, self.is_file = CellType("array"), True
             return []
 
-        self.type = CellType(_chosen_kind(seen, options), seen.many)
-        names, warnings = options.classes, []
+        names, warnings = as_the_labels_need(options.classes, seen.names)
+        self.type = CellType(_chosen_kind(seen, options, names), seen.many)
         if self.type.kind == "text" and not names:
             if len(seen.names) > MOST_CLASSES:
                 raise UsageError(f"{source} has over {MOST_CLASSES:,} labels. Name the right --label-column, or none.")
@@ -186,14 +186,14 @@ def _kind_of(item: Any, notation: Notation) -> str:
     return "text"
 
 
-def _chosen_kind(seen: _SeenLabels, options: SourceOptions) -> str:
+def _chosen_kind(seen: _SeenLabels, options: SourceOptions, classes: tuple[str, ...] | None) -> str:
     if options.label_type != "auto":
         return "text" if options.label_type == "name" else options.label_type
-    if not options.classes or seen.kind == "text":
+    if not classes or seen.kind == "text":
         return seen.kind
     # Integers that are none of the listed names are ids into the list.
     spellings = seen.names | {str(as_int(name)) for name in seen.names}
-    are_ids = seen.kind == "int" and spellings.isdisjoint(options.classes)
+    are_ids = seen.kind == "int" and spellings.isdisjoint(classes)
     return "int" if are_ids else "text"
 
 

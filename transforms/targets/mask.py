@@ -1,24 +1,24 @@
 """Masks: a class index for each pixel."""
 
-import contextlib
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
 from ..errors import BadRow
 from ..format.schema import Feature, Schema
+from ..format.tally import count_classes
 from ..image import arrays, orientation
-from ..image.decode import open_indices
 from ..image.geometry import Geometry, Size
+from ..image.masks import MaskFile, as_plane, open_mask
 from ..image.picture import Picture
-from ..options import DecodeOptions, RecordOptions
+from ..options import DecodeOptions, RecordOptions, ResizeOptions
 from .base import Stored, Target
 from .cells import file_and_name
+from .mask_classes import class_indices
 
 
 class Mask(Target):
-    """A sample holds its file's bytes at first, and then an array of height x width x 1. Padding is class 0."""
+    """A sample holds its file's bytes at first, and then an array of height x width x 1."""
 
     name = "mask"
     column_names = ("mask",)
@@ -33,59 +33,51 @@ class Mask(Target):
     @classmethod
     def decode(cls, value: Any, geometry: Geometry, options: DecodeOptions) -> np.ndarray:
         if isinstance(value, bytes):
-            indices, own_turn = _open(value, options.max_pixels)
-            indices = _with_dtype(indices, options.mask_dtype)
+            mask = _open(value, options.max_pixels)
+            indices = _with_dtype(class_indices(mask, options), options.mask_dtype)
         else:
-            indices, own_turn = _as_plane(value), 1
-        if own_turn != 1 and options.exif == "apply":
-            indices = orientation.apply(indices, own_turn)
+            mask = MaskFile.of(np.asarray(value))
+            indices = class_indices(mask, options)
+        if mask.turn != 1 and options.exif == "apply":
+            indices = orientation.apply(indices, mask.turn)
         elif Size.of(indices.shape) == geometry.source:  # Otherwise it may have been drawn on the upright picture.
             indices = geometry.move_nearest(indices)
         return _checked(indices, geometry.canvas)
 
     @classmethod
-    def follow(cls, value: Any, geometry: Geometry) -> np.ndarray:
-        return geometry.move_nearest(_checked(_as_plane(value), geometry.source))
+    def resize(cls, value: Any, geometry: Geometry, options: ResizeOptions) -> np.ndarray:
+        return cls.follow(value, geometry, options.mask_fill)
+
+    @classmethod
+    def follow(cls, value: Any, geometry: Geometry, fill: int = 0) -> np.ndarray:
+        indices = _checked(as_plane(value), geometry.source)
+        if geometry.pads and not holds(indices.dtype.name, fill):
+            found = f"--mask-fill {fill} is no {indices.dtype}."
+            raise BadRow("mask does not fit its type", f"{found} Choose another, or set a wider --mask-dtype.")
+        return geometry.move_nearest(indices, fill)
 
     def add_to(self, schema: Schema, options: RecordOptions) -> Schema:
         return self._with_feature(schema, Feature("", (None, None, 1)))
 
     def store(self, value: Any, picture: Picture, schema: Schema) -> Stored:
-        indices = _checked(_as_plane(value), picture.geometry.canvas)
+        indices = _checked(as_plane(value), picture.geometry.canvas)
         if len(picture.shape) not in (2, 3):
             raise BadRow("mask of another size", f"The mask is {indices.shape} and its image {picture.shape}.")
-        return super().store(indices, picture, schema)
+        return super().store(indices, picture, schema)._replace(mask_pixels=count_classes(indices))
 
 
-def widest_dtype(files: Iterable[Any], max_pixels: int) -> str:
-    """Return the narrowest dtype that holds the indices of all `files`. Those that do not open are passed over."""
-    dtypes = [np.dtype(np.uint8)]
-    for data in files:
-        if isinstance(data, bytes):
-            with contextlib.suppress(BadRow):
-                indices, _ = _open(data, max_pixels)
-                dtypes.append(indices.dtype)
-    return np.result_type(*dtypes).name
+def holds(dtype: str, index: int) -> bool:
+    """Whether a mask of `dtype` can hold the class `index`."""
+    return arrays.cast(np.array(index), dtype) is not None
 
 
-def _open(data: bytes, max_pixels: int) -> tuple[np.ndarray, int]:
+def _open(data: bytes, max_pixels: int) -> MaskFile:
     try:
-        indices, turn = open_indices(data, max_pixels)
+        return open_mask(data, max_pixels)
     except BadRow as fault:
         if "mask" in fault.reason:
             raise
         raise fault.of(Mask.name) from None
-    return _as_plane(indices), turn
-
-
-def _as_plane(value: Any) -> np.ndarray:
-    """A user's DoFn may give any array of height x width, or a Pillow image."""
-    indices = np.asarray(value)
-    if indices.ndim == 2:
-        indices = indices[..., None]
-    if indices.shape[2:] != (1,):
-        raise BadRow("mask is not a plane", f"Its shape is {indices.shape}. Save one class index for each pixel.")
-    return indices.astype(np.uint8) if indices.dtype == bool else indices
 
 
 def _with_dtype(indices: np.ndarray, dtype: str | None) -> np.ndarray:

@@ -36,6 +36,7 @@ def describe(
         options=job.recipe.options if job.recipe else None,
         source=job.recipe.source if job.recipe else None,
         files=[],
+        mask_pixels={split: tallies[split].pixels_by_class() for split in shards if tallies[split].mask_pixels},
     )
 
 

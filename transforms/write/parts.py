@@ -125,6 +125,7 @@ class OpenPart:
         self._writer.write(record.data)
 
         self.tally.records += 1
+        self.tally.add_mask_pixels(record.mask_pixels)
         self._forms[record.forms] += 1
         for id in record.class_ids:
             self.tally.classes[id] += 1

@@ -1,7 +1,7 @@
 """From a sample to its record."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from ..errors import BadRow, DeclarationError
 from ..format import protos
@@ -14,6 +14,7 @@ from ..image.picture import Picture
 from ..options import RecordOptions
 from ..sample import Sample
 from ..targets import KINDS, Target
+from ..targets.base import Stored
 from ..targets.cells import CellType
 
 # Readers give these names to other things. No column gets one, nor one of its layout's keys.
@@ -63,13 +64,20 @@ class Serializer:
         picture = self._fitted_to_layout(sample.picture)
         values: Values = {"image": picture, "filename": sample.filename}
         forms = [Form("image", picture.dtype, picture.shape)]
-        class_ids = self._add_targets(sample, picture, values, forms)
+        class_ids: tuple[int, ...] = ()
+        mask_pixels = None
+        for stored in self._stored_targets(sample, picture):
+            values.update(stored.values)
+            class_ids += stored.class_ids
+            mask_pixels = mask_pixels or stored.mask_pixels
+            if stored.form:
+                forms.append(stored.form)
         self._add_columns(sample, values, forms)
 
         data = _encode(self._fields_for(forms), values)
         if len(data) >= _LONGEST_RECORD:
             raise BadRow("record too large", "TensorFlow reads records of up to 2 GB. Add --resize.")
-        record = Record(data, tuple(forms), class_ids, picture.changes())
+        record = Record(data, tuple(forms), class_ids, picture.changes(), mask_pixels)
         return Sample(sample.filename, sample.split, content=record, place=sample.place)
 
     def _fitted_to_layout(self, picture: Picture) -> Picture:
@@ -88,11 +96,10 @@ class Serializer:
             return dataclasses.replace(picture, geometry=picture.geometry._replace(align=layout.align))
         return picture
 
-    def _add_targets(self, sample: Sample, picture: Picture, values: Values, forms: list[Form]) -> tuple[int, ...]:
-        """Return the ids of the sample's classes."""
+    def _stored_targets(self, sample: Sample, picture: Picture) -> Iterator[Stored]:
+        """Yield each of the sample's targets as the fields are to get it."""
         if self.layout.targets is not None:
             self._check_room_for(sample.targets)
-        class_ids: tuple[int, ...] = ()
         for name, target in self._targets.items():
             if target.is_column:
                 value = sample.targets.get(name, sample.columns.get(name))
@@ -102,12 +109,7 @@ class Serializer:
                 raise target.missing()
             else:
                 continue
-            stored = target.store(value, picture, self.schema)
-            values.update(stored.values)
-            class_ids += stored.class_ids
-            if stored.form:
-                forms.append(stored.form)
-        return class_ids
+            yield target.store(value, picture, self.schema)
 
     def _check_room_for(self, targets: Mapping[str, object]) -> None:
         layout = self.layout

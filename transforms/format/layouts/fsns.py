@@ -1,9 +1,11 @@
 """The layout of the French Street Name Signs dataset, which Attention OCR trains on."""
 
 import json
+from collections.abc import Container
 from typing import Any
 
 from ...errors import BadRow
+from ...lazy import tf
 from ..fields import Field, Key, Plain, RawArray, Stored, Values
 from ..image_fields import CHANNELS, ENCODED, FORMAT, HEIGHT, WIDTH, EncodedImage
 from ..schema import Feature, Schema
@@ -22,6 +24,8 @@ def _sizes(values: Values) -> Stored:
 
 
 class _Png(EncodedImage):
+    """The image as a PNG, with its sizes."""
+
     def __init__(self, feature: Feature) -> None:
         super().__init__(feature, "png")
         del self.keys[CHANNELS]
@@ -32,6 +36,8 @@ class _Png(EncodedImage):
 
 
 class _Raw(RawArray):
+    """The image as row-major bytes, with its sizes."""
+
     def __init__(self, feature: Feature) -> None:
         super().__init__("image", ENCODED, feature, WIDTH)
         self.keys = {ENCODED: Key("bytes"), FORMAT: Key("bytes"), **_SIZES}
@@ -68,18 +74,52 @@ class _Ids(Plain):
         return {self.key: ids + [charset.null_id] * ((self.length or 0) - len(ids))}
 
 
+class Measure(Plain):
+    """A number that readers give, from a key that another field writes."""
+
+    def __init__(self, name: str, key: str) -> None:
+        super().__init__(name, key, Feature("int64"))
+
+    def encode(self, values: Values) -> Stored:
+        return {}
+
+
+class _Length(Measure):
+    """The number of ids in the text, without its padding."""
+
+    def __init__(self) -> None:
+        super().__init__("length", UNPADDED)
+        self.keys, self.batchable = {UNPADDED: Key("int64", (None,))}, False
+
+    def decode(self, parsed: Stored) -> Values:
+        return {self.name: tf.size(parsed[UNPADDED], tf.int64)}
+
+    def read(self, stored: Stored) -> Values:
+        return {self.name: len(stored[UNPADDED])}
+
+    def snippet(self) -> dict[str, str]:
+        return {self.name: f"tf.size(x[{UNPADDED!r}], tf.int64)"}
+
+
+def measures(taken: Container[str]) -> list[Measure]:
+    """Return the fields for the width before padding and the text's length, but for those whose names are `taken`."""
+    return [field for field in (Measure("orig_width", ORIGINAL_WIDTH), _Length()) if field.name not in taken]
+
+
 def fields(schema: Schema) -> list[Field]:
+    """List the fields of a record. A user's column keeps its name, even that of a measure."""
     return [
         _Raw(schema.image) if schema.format == "raw" else _Png(schema.image),
         _Ids("label", PADDED, schema.max_length, schema),
         _Ids("unpadded_label", UNPADDED, None, schema),
         Plain("text", "image/text", Feature("string")),
+        *measures(schema.columns),
         *filename_and_columns(schema, "image/filename"),
     ]
 
 
 def side_files(schema: Schema, records: dict[str, int]) -> dict[str, str]:
-    """The charset, and the `config` that Attention OCR's `datasets.fsns.get_split` takes."""
+    """Return the charset, and the `config` that Attention OCR's `datasets.fsns.get_split` takes."""
     assert schema.charset
     config = {
         "name": "imgshard",

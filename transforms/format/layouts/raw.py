@@ -10,7 +10,7 @@ SHAPE = "img_shape"
 
 
 class _Mask(RawArray):
-    """It has the image's height and width."""
+    """A mask's bytes. It has the image's height and width, and so no shape of its own."""
 
     def __init__(self, feature: Feature, image: Feature) -> None:
         super().__init__("mask", "mask", feature, SHAPE)
@@ -27,6 +27,7 @@ class _Mask(RawArray):
 
 
 def fields(schema: Schema) -> list[Field]:
+    """List the fields of a record: the image, its label and mask, and the columns."""
     found: list[Field] = [RawArray("image", "image", schema.image, SHAPE)]
     if schema.label:
         found.append(value_field("label", "label", schema.label))

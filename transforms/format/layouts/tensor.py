@@ -34,12 +34,14 @@ def _bytes(tensor: Any) -> Any:
 
 
 def _view(data: Any, dtype: str) -> Any:
-    """A last axis of bytes, as `dtype`."""
+    """Read a last axis of bytes as values of `dtype`."""
     size = np.dtype(dtype).itemsize
     return tf.bitcast(data if size == 1 else tf.reshape(data, tf.concat([tf.shape(data)[:-1], [-1, size]], 0)), dtype)
 
 
 class _Joined(Field):
+    """An image and one target in a single tensor."""
+
     def __init__(self, image: Feature, name: str, target: Feature) -> None:
         self.image, self.target = image, target
         self.keys, self.needs, self.gives = {BARE: Key("bytes")}, (BARE,), {"image": image, name: target}
@@ -179,6 +181,7 @@ class _WithMask(_Joined):
 
 
 def fields(schema: Schema) -> list[Field]:
+    """Return the one field of a record, which joins any target to the image."""
     if schema.mask:
         return [_WithMask(schema.image, schema.mask)]
     if schema.label:

@@ -6,6 +6,7 @@ from .base import Layout, filename_and_columns
 
 
 def fields(schema: Schema) -> list[Field]:
+    """List the fields of a record: a tensor for the image and for each target, and the columns."""
     arrays = [Tensor(name, name, schema.features[name]) for name in schema.features if name not in schema.columns]
     if schema.label:
         arrays[1].padding = label_padding(schema.label)
