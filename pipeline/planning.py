@@ -10,16 +10,19 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from .graph import step_stages
+from .transforms.checks import flag
 from .transforms.errors import UsageError
 from .transforms.format.index import FRAMING
 from .transforms.format.layouts import layouts_for
 from .transforms.format.tally import Record
 from .transforms.image import arrays
+from .transforms.messages import warn
 from .transforms.options import ShardOptions
 from .transforms.sample import Sample
 from .transforms.settings import Settings
 from .transforms.source.scan import Scan
-from .transforms.steps import Step, attempt, mask_dtype_for
+from .transforms.steps import Step, attempt, try_masks
+from .transforms.targets.mask import Mask
 from .transforms.write.parts import gzip_compressor
 from .transforms.write.plan import Plan
 
@@ -56,7 +59,7 @@ class Trial:
 def make_plan(scan: Scan, settings: Settings, workers: int | None) -> tuple[Plan, dict[str, Trial]]:
     """Return the plan, and the trial of each split. `workers` is known only for a local run."""
     _refuse_arrays_as_pictures(scan, settings)
-    mask_dtype = mask_dtype_for(scan, settings.decoding)
+    mask_dtype = _check_masks(scan, settings)
     settings = dataclasses.replace(settings, decoding=dataclasses.replace(settings.decoding, mask_dtype=mask_dtype))
     steps = [stage.step(scan) for stage in step_stages(scan, settings)]
     trials = {split: _try(scan, split, steps, settings) for split in scan.splits}
@@ -67,6 +70,19 @@ def make_plan(scan: Scan, settings: Settings, workers: int | None) -> tuple[Plan
     if workers and sharding.compression == "none":
         plan = plan.with_whole_shards(workers)
     return dataclasses.replace(plan, expected=_commonest_types(trials), mask_dtype=mask_dtype), trials
+
+
+def _check_masks(scan: Scan, settings: Settings) -> str | None:
+    """Refuse masks that need another option, warn of what may not be meant, and return the dtype that all get."""
+    if Mask.name not in scan.targets:
+        for name in sorted(settings.given & {"mask_map", "mask_threshold", "mask_fill"}):
+            warn(f"{flag(name)} has no effect, as the source has no masks. Name their column with --mask-column.")
+        return settings.decoding.mask_dtype
+    trial = try_masks(scan, settings.decoding)
+    trial.check(settings.resizing.mask_fill)
+    for warning in trial.warnings():
+        warn(warning)
+    return trial.dtype
 
 
 def _commonest_types(trials: dict[str, Trial]) -> dict[str, tuple[str, int]]:

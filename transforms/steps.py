@@ -3,8 +3,6 @@
 import math
 from collections.abc import Callable
 
-import numpy as np
-
 from .errors import BadRow, failure_at
 from .image.colour import Colour
 from .image.decode import open_picture
@@ -14,7 +12,8 @@ from .options import DecodeOptions, ResizeOptions
 from .sample import Sample
 from .source.scan import Scan
 from .targets import KINDS
-from .targets.mask import Mask, widest_dtype
+from .targets.mask import Mask
+from .targets.mask_trial import MaskTrial
 
 Step = Callable[[Sample], Sample]  # It raises BadRow to reject the sample.
 
@@ -62,13 +61,15 @@ def resize(sample: Sample, options: ResizeOptions) -> Sample:
     """Scale, crop or pad the image, and let its targets follow."""
     if options.resize:
         geometry = Geometry.scaling(sample.picture.geometry.canvas, options.resize)
+    elif options.size and options.size[1] is None:
+        geometry = Geometry.to_height(sample.picture.geometry.canvas, options.size[0])
     elif options.size:
         geometry = Geometry.fitting(sample.picture.geometry.canvas, options.size, options.fit, options.align)
     else:
         return sample
     picture = sample.picture.resized(geometry, options.background)
     _check_resized_size(geometry, options, picture.max_pixels)
-    targets = {name: KINDS[name].follow(value, geometry) for name, value in sample.targets.items()}
+    targets = {name: KINDS[name].resize(value, geometry, options) for name, value in sample.targets.items()}
     return sample.with_content(picture, targets)
 
 
@@ -79,7 +80,8 @@ def _check_resized_size(geometry: Geometry, options: ResizeOptions, max_pixels: 
         raise BadRow("too many pixels", f"Resized, it would be {geometry.canvas}. Use a smaller --size.")
     limit = max_pixels
     if max_pixels == _DEFAULT_MAX_PIXELS:  # A size that the user asks for outranks a limit that they did not set.
-        asked = _LONGEST_USUAL_RATIO * options.resize**2 if options.resize else pixels
+        height, width = options.size or (options.resize, None)
+        asked = height * (width or _LONGEST_USUAL_RATIO * height)
         limit = max(max_pixels, asked)
     if pixels > limit:
         found = f"Resized, it would be {geometry.canvas}, which is over the limit of {max_pixels:,}."
@@ -93,10 +95,15 @@ def mask_dtype_for(scan: Scan, options: DecodeOptions) -> str | None:
     """Return the one dtype that all masks get: the one that was asked for, or else the widest among the trial rows."""
     if options.mask_dtype or Mask.name not in scan.targets:
         return options.mask_dtype
-    dtypes = ["uint8"]
+    return try_masks(scan, options).dtype
+
+
+def try_masks(scan: Scan, options: DecodeOptions) -> MaskTrial:
+    """Open the masks of the trial rows."""
+    trial = MaskTrial(options)
     for sample in scan.trial_samples():
         try:
-            dtypes.append(widest_dtype([sample.mask], options.max_pixels))
+            trial.add(sample.filename, sample.mask)
         except Exception as error:
             raise failure_at(f"the mask of {sample.filename}", error) from error
-    return np.result_type(*dtypes).name
+    return trial

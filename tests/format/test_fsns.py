@@ -1,11 +1,16 @@
+"""Lines of text: the fsns layout, charsets, and one height for all."""
+
 import json
 import re
+import shlex
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import imgshard
+from imgshard import cli
+from imgshard.transforms.options import RecordOptions, ResizeOptions
 
 from helpers import by_name, convert, labels, loaded, picture, pixels, rejections, write
 
@@ -84,3 +89,75 @@ def test_padding_records_the_original_width_and_the_config_matches():
     expected = {"image_shape": [12, 40, 3], "num_of_views": 1, "max_sequence_length": 37, "null_code": 0}
     assert config.items() >= {**expected, "charset_filename": "charset.txt"}.items()
     assert config["splits"]["train"]["size"] == len(list(Path("out").glob(config["splits"]["train"]["pattern"])))
+
+
+def charset_of(text, **options):
+    return RecordOptions(layout="fsns", charset=write("set.txt", text), **options).charset
+
+
+@pytest.mark.parametrize("name", ["en_dict.txt", "ppocr_keys_v1.txt"])
+def test_a_real_dictionary_gives_each_character_its_line_number(data, name):
+    text = (data / "ocr" / name).read_text("utf-8")
+    assert charset_of(text).characters == ["", *text.removesuffix("\n").split("\n")]
+
+
+@pytest.mark.parametrize("text", ["7\n \nb\n", "\ufeff7\r\n \r\nb", "7 \n \nb\t\n\n\n"])
+def test_a_character_a_line_counts_from_one_and_has_the_space(text):
+    charset = charset_of(text)
+    assert charset.encode("b 7") == [3, 2, 1]
+    assert charset.null_id == 0
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("a\n\nb\n", "line 2 is empty"),
+        ("a\nb\na\n", "line 3: 'a' already has the id 1"),
+        ("0 a\n1 b\n", "line 1: '0 a' is not one character"),
+        ("0\ta\nb\n", "line 2: 'b' is not an id, a tab and a character"),
+    ],
+)
+def test_a_charset_whose_ids_are_in_doubt_is_refused(text, message):
+    with pytest.raises(imgshard.UsageError, match=message):
+        charset_of(text)
+
+
+def two_lines(**columns):
+    return [
+        {"path": picture("a.png", width=16), "text": "ab", **columns},
+        {"path": picture("b.png", width=50), "text": "b a b", **columns},
+    ]
+
+
+@pytest.mark.parametrize("options", [{"layout": "tensor-example"}, {"layout": "fsns", "format": "raw"}])
+def test_a_height_alone_keeps_the_aspect_ratio(options):
+    convert(two_lines(), size="32x", shuffle=False, **options)
+    assert [example["image"].shape for example in loaded()] == [(32, 43, 3), (32, 133, 3)]
+    assert convert(two_lines(), size=(32, None), shuffle=False, **options).unchanged
+
+
+def test_a_height_alone_cannot_be_padded_into():
+    with pytest.raises(imgshard.UsageError, match="Give it a width"):
+        ResizeOptions(size="32x", fit="pad")
+
+
+def test_lines_of_one_height_have_their_measures_and_survive_extract():
+    convert(two_lines(), layout="fsns", size="24x", charset=write("set.txt", "a\nb\n \n"), shuffle=False)
+    (batch,) = loaded(batch_size=2)
+    assert batch["orig_width"].tolist() == [32, 100]
+    assert batch["length"].tolist() == [2, 5]
+    assert batch["unpadded_label"].tolist() == [[1, 2, 0, 0, 0], [2, 3, 1, 3, 2]]
+
+    command = shlex.split(imgshard.extract("out", "files").command)
+    assert cli.main([*command[1:], "--workers=1"]) == 0
+    assert by_name("OUT") == by_name("out")
+
+
+def test_a_column_keeps_the_name_of_a_measure():
+    convert(two_lines(length=0.5), layout="fsns", size="12x60", fit="pad", shuffle=False)
+    assert [example["length"] for example in loaded()] == [0.5, 0.5]
+    assert [example["orig_width"] for example in loaded()] == [16, 50]
+    imgshard.extract("out", "files")
+    row = json.loads(Path("files/manifest.jsonl").read_text().splitlines()[0])
+    assert row["length"] == 0.5
+    assert "orig_width" not in row

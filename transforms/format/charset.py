@@ -42,7 +42,9 @@ class Charset:
         if not ids:
             raise UsageError(f"{path} lists no characters. {_FORMS}")
         if None not in (listed_null, null_id) and listed_null != null_id:
-            raise UsageError(f"{path} gives {_NULL} the id {listed_null}, and --null-id gives {null_id}. Leave out one.")
+            raise UsageError(
+                f"{path} gives {_NULL} the id {listed_null}, and --null-id gives {null_id}. Leave out one."
+            )
 
         if null_id is None:
             null_id = listed_null
@@ -138,4 +140,6 @@ def _trimmed(text: str) -> str:
 
 def _is_one_character(text: str) -> bool:
     """Whether `text` is one code point with any accents, vowel signs and joiners that belong to it."""
-    return all(unicodedata.category(mark) in ("Mn", "Mc", "Me", "Cf") for mark in unicodedata.normalize("NFC", text)[1:])
+    return all(
+        unicodedata.category(mark) in ("Mn", "Mc", "Me", "Cf") for mark in unicodedata.normalize("NFC", text)[1:]
+    )

@@ -1,7 +1,7 @@
 """dataset.json: everything about a dataset that can be known without reading a record."""
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from .. import storage
@@ -48,6 +48,8 @@ class DatasetInfo:
     options: dict[str, Any] | None = field(repr=False)  # None if a user's own pipeline wrote the dataset.
     source: dict[str, Any] | None = field(repr=False)
     files: list[str] = field(repr=False)  # All that belongs to the dataset, beside shards and dataset.json.
+    # For each split whose masks were counted, the pixels in each class.
+    mask_pixels: dict[str, dict[str, int]] = field(default_factory=dict, repr=False)
 
     @property
     def records(self) -> int:
@@ -89,6 +91,8 @@ class DatasetInfo:
             },
             **{name: getattr(self, name) for name in ("rejected", "changes", "options", "source", "files")},
         }
+        if self.mask_pixels:
+            document["mask_pixels"] = self.mask_pixels
         return json.dumps(document, indent=1, ensure_ascii=False) + "\n"
 
 
@@ -108,6 +112,7 @@ def find_info(folder: str, store: storage.Reader) -> DatasetInfo | None:
         }
         rest = ("num_classes", "compression", "rejected", "changes", "options", "source", "files")
         info = DatasetInfo(folder, document["layout"], Schema.from_json(document), splits, *(document[k] for k in rest))
+        info = replace(info, mask_pixels=document.get("mask_pixels", {}))
         if not splits or not all(split.shards and split.records for split in splits.values()):
             raise ValueError("it lists no shards")
         for shard in info.shards:

@@ -154,4 +154,6 @@ def _colour_of(entry: _Entry) -> RGB:
 
 
 def _not_a_pair(text: str, place: str) -> UsageError:
-    return UsageError(f"{place}: {text[:60]!r} is not a value or a colour with its class index. Write pairs {_EXAMPLE}.")
+    return UsageError(
+        f"{place}: {text[:60]!r} is not a value or a colour with its class index. Write pairs {_EXAMPLE}."
+    )

@@ -56,6 +56,12 @@ class Geometry(NamedTuple):
         return cls(source, 1, source, scaled, scaled)
 
     @classmethod
+    def to_height(cls, source: Size, height: int) -> "Geometry":
+        """Make the geometry that scales the height to `height`, and keeps the aspect ratio to the nearest pixel."""
+        scaled = Size(height, max(1, round(source.width * height / source.height)))
+        return cls(source, 1, source, scaled, scaled)
+
+    @classmethod
     def fitting(cls, source: Size, size: tuple[int, int], fit: str = "stretch", align: str | None = None) -> "Geometry":
         """Make the geometry that gives exactly `size`. `fit` is stretch, crop or pad."""
         canvas = Size(*size)

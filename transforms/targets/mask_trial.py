@@ -1,7 +1,6 @@
 """What the masks of the trial rows show before anything is written: their dtype, and the options that they need."""
 
 import contextlib
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -17,9 +16,9 @@ _MOST_COLOURS_KEPT = 1000
 
 
 class MaskTrial:
-    """It opens some masks, each given with its image's filename. Those that do not open are passed over."""
+    """What some masks have in common."""
 
-    def __init__(self, masks: Iterable[tuple[str, Any]], options: DecodeOptions) -> None:
+    def __init__(self, options: DecodeOptions) -> None:
         self._options = options
         self._widest = np.dtype(np.uint8)
         self._lossy: list[str] = []
@@ -28,10 +27,12 @@ class MaskTrial:
         self._colours: set[RGB] = set()
         self._marked = 0  # The usable masks that are not all 0.
         self._classes: set[int] = set()
-        for filename, data in masks:
-            if isinstance(data, bytes):
-                with contextlib.suppress(BadRow):
-                    self._note(filename, open_mask(data, options.max_pixels))
+
+    def add(self, filename: str, data: Any) -> None:
+        """Take note of the mask of the image `filename`. One that is missing or does not open is passed over."""
+        if isinstance(data, bytes):
+            with contextlib.suppress(BadRow):
+                self._note(filename, open_mask(data, self._options.max_pixels))
 
     def _note(self, filename: str, mask: MaskFile) -> None:
         options = self._options
@@ -72,7 +73,9 @@ class MaskTrial:
         for what, index in wanted:
             if not holds(self.dtype, index):
                 wider = np.result_type(self.dtype, narrowest_dtype([fill, *mapped]))
-                raise UsageError(f"The masks are {self.dtype}, which cannot hold {what} {index}. Set --mask-dtype {wider}.")
+                raise UsageError(
+                    f"The masks are {self.dtype}, which cannot hold {what} {index}. Set --mask-dtype {wider}."
+                )
 
     def warnings(self) -> list[str]:
         """Say what may not be meant."""
