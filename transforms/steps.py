@@ -80,7 +80,7 @@ def _check_resized_size(geometry: Geometry, options: ResizeOptions, max_pixels: 
         raise BadRow("too many pixels", f"Resized, it would be {geometry.canvas}. Use a smaller --size.")
     limit = max_pixels
     if max_pixels == _DEFAULT_MAX_PIXELS:  # A size that the user asks for outranks a limit that they did not set.
-        height, width = options.size or (options.resize, None)
+        height, width = options.size or (min(geometry.canvas), None)
         asked = height * (width or _LONGEST_USUAL_RATIO * height)
         limit = max(max_pixels, asked)
     if pixels > limit:

@@ -131,9 +131,10 @@ def two_lines(**columns):
 
 @pytest.mark.parametrize("options", [{"layout": "tensor-example"}, {"layout": "fsns", "format": "raw"}])
 def test_a_height_alone_keeps_the_aspect_ratio(options):
-    convert(two_lines(), size="32x", shuffle=False, **options)
+    rows = two_lines()
+    convert(rows, size="32x", shuffle=False, **options)
     assert [example["image"].shape for example in loaded()] == [(32, 43, 3), (32, 133, 3)]
-    assert convert(two_lines(), size=(32, None), shuffle=False, **options).unchanged
+    assert convert(rows, size=(32, None), shuffle=False, **options).unchanged
 
 
 def test_a_height_alone_cannot_be_padded_into():

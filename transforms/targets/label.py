@@ -69,7 +69,7 @@ class Label(Target):
             self.classes = with_offset(names, options.label_offset)
         if self.type.kind == "int":
             # A list that starts with background already is not shifted again, and nor are the ids into it.
-            self._offset = len(self.classes) - len(names) if self.classes else options.label_offset
+            self._offset = len(self.classes) - len(names) if self.classes and names else options.label_offset
         return warnings
 
     def load(self, cell: Any) -> Any:
