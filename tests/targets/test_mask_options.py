@@ -115,7 +115,7 @@ def test_a_file_whose_classes_are_not_settled_is_rejected(case):
     [
         "#008000=1\n\n#800000 = 2\n",
         "# The classes of 2012\r\n#008000\t1  # grass\r\n#800000\t2\r\n",
-        "\ufeffr,g,b,class\n0,128,0,1\n128,0,0,2",
+        "\ufeffr,g,b,class\n0,128,0,1\n128,0,0,2.0",
         '{"#008000": 1, "128,0,0": 2}',
     ],
 )

@@ -16,7 +16,7 @@ RGB = tuple[int, ...]
 BLACK: RGB = (0, 0, 0)
 
 _EXAMPLE = "such as 255=1 or '#800000=1,#008000=2'"
-_INTEGER = re.compile(r"-?[0-9]{1,9}")
+_INTEGER = re.compile(r"(-?[0-9]{1,9})(\.0*)?")  # Spreadsheets and pandas may write 1.0.
 _PAIR = re.compile(r"[\s,;]*(?P<key>\d+[\s,]+\d+[\s,]+\d+|#?-?\w+)\s*=\s*(?P<index>-?\d+)(?:[\s,;]+|$)")
 _CELL = re.compile(r"""[^\s,;:"'()]+""")
 _COMMENT = re.compile(r"(^|\s)#(?![0-9a-fA-F]{3}).*")
@@ -132,11 +132,11 @@ def _collect(entries: Iterable[_Entry], source: str) -> MaskMap:
     values: dict[int, int] = {}
     colours: dict[RGB, int] = {}
     for entry in entries:
-        if not _INTEGER.fullmatch(entry.class_index):
+        value, index = _integer(entry.key), _integer(entry.class_index)
+        if index is None:
             raise _not_a_pair(f"{entry.key}={entry.class_index}", entry.place)
-        index = int(entry.class_index)
-        if _INTEGER.fullmatch(entry.key):
-            earlier = values.setdefault(int(entry.key), index)
+        if value is not None:
+            earlier = values.setdefault(value, index)
         else:
             earlier = colours.setdefault(_colour_of(entry), index)
         if earlier != index:
@@ -144,6 +144,11 @@ def _collect(entries: Iterable[_Entry], source: str) -> MaskMap:
     if not (values or colours):
         raise UsageError(f"{source} lists no value or colour. Write pairs {_EXAMPLE}.")
     return MaskMap(values, colours)
+
+
+def _integer(text: str) -> int | None:
+    match = _INTEGER.fullmatch(text)
+    return int(match[1]) if match else None
 
 
 def _colour_of(entry: _Entry) -> RGB:
