@@ -70,6 +70,8 @@ def command_parser() -> argparse.ArgumentParser:
         command.add_argument("path", metavar="PATH", nargs="+", help="a dataset, or TFRecord files: a folder or a glob")
         command.add_argument("--shape", metavar="HxWxC", help="of raw pixels whose records do not state it")
         command.add_argument("--dtype", metavar="TYPE", help="of raw pixels that are not uint8")
+        command.add_argument("--label-key", metavar="KEY", help="where another tool's records have the label")
+        command.add_argument("--image-key", metavar="KEY", help="where they have the image, or its bands: B4,B3,B2")
         command.add_argument("--json", action="store_true", help="print the result as JSON")
         return command
 
@@ -81,4 +83,5 @@ def command_parser() -> argparse.ArgumentParser:
     extract = tool("extract", "write the images back as files, with a manifest")
     extract.add_argument("folder", metavar="DIR", help="a new or empty folder")
     parser.words = [*commands.choices, "--shape", "--dtype", "--json", "--strict", "--output"]
+    parser.words += ["--label-key", "--image-key"]
     return parser

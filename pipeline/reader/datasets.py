@@ -1,98 +1,91 @@
 """Opening a dataset: one of ours by its dataset.json, and any other by its records."""
 
 import contextlib
-import functools
 import os
 import posixpath
 from collections.abc import Collection
-from dataclasses import dataclass, field
 from typing import Any
 
+from ..console import some
 from ..transforms import storage
 from ..transforms.checks import suggestion
 from ..transforms.errors import DatasetError, UsageError
-from ..transforms.format.classes import names_by_id
 from ..transforms.format.dataset_json import DatasetInfo, check_not_unfinished, find_info
-from ..transforms.format.fields import Field
 from ..transforms.format.layouts import LAYOUTS
-from ..transforms.format.names import DATASET_JSON, LABELS_TXT, STATE_FOLDER, TFDS_INFO
+from ..transforms.format.names import DATASET_JSON, STATE_FOLDER, TFDS_INFO
 from ..transforms.storage.base import reading
-from . import foreign
-from .shards import TFDS_NAME, ShardFile, by_split, expand, is_folder, matches, on_threads, recognise
+from .foreign_keys import stated_image_keys
+from .hints import Hints
+from .opened import Dataset
+from .shards import TFDS_NAME, ShardFile, expand, is_folder, matches, on_threads, recognise
+from .split_names import by_split
 
 REBUILD = "Run the same convert command to rebuild it."
-
-
-@dataclass
-class Dataset:
-    path: str
-    splits: dict[str, list[ShardFile]]
-    info: DatasetInfo | None = None
-    whole: bool = True  # False if the user picked the files.
-    hints: foreign.Hints = field(default_factory=foreign.Hints)
-    _guesses: dict[tuple[str, ...], foreign.Guess] = field(default_factory=dict)
-
-    @property
-    def shards(self) -> list[ShardFile]:
-        return [shard for shards in self.splits.values() for shard in shards]
-
-    @functools.cached_property
-    def classes(self) -> list[str] | None:
-        """By id. A list beside another tool's shards counts only if the records do not contradict it."""
-        if self.info:
-            return self.info.classes
-        listed, *others = map(_class_names, dict.fromkeys(posixpath.dirname(shard.path) for shard in self.shards))
-        if not listed or any(other != listed for other in others):
-            return None
-        by_id = {id: name.encode() for id, name in enumerate(listed)}
-        stated = (pair for split in self.splits for pair in self.guess(split).names.items())
-        return listed if all(by_id.get(id) == name for id, name in stated) else None
-
-    def choose(self, split: str | None) -> list[str]:
-        """The splits to read."""
-        if split is None and (len(self.splits) == 1 or not self.whole):
-            return list(self.splits)
-        if split not in self.splits:
-            lacks = f"no split {split!r}" if split else "several splits"
-            hint = suggestion(str(split), self.splits) or " Name one with split=."
-            raise UsageError(f"{self.path} has {lacks}. Its splits are: {', '.join(self.splits)}.{hint}")
-        return [str(split)]
-
-    def guess(self, *splits: str) -> foreign.Guess:
-        if splits not in self._guesses:
-            self._guesses[splits] = foreign.guess([s for name in splits for s in self.splits[name]], self.hints)
-        return self._guesses[splits]
-
-    def layout(self, *splits: str) -> str:
-        return self.info.layout if self.info else self.guess(*splits).layout
-
-    def fields(self, *splits: str) -> list[Field]:
-        """What all records of `splits` hold."""
-        if not self.info:
-            return self.guess(*splits).fields
-        lacks = [set(self.info.splits[split].lacks) for split in splits]
-        if self.info.layout not in LAYOUTS:
-            raise UsageError(f"{self.path} has the layout {self.info.layout!r}, which is unknown. Upgrade imgshard.")
-        if any(lacking != lacks[0] for lacking in lacks):
-            raise UsageError(f"Only some splits of {self.path} have a {min(set.union(*lacks))}. Name one with split=.")
-        return LAYOUTS[self.info.layout].fields(self.info.schema.without(*lacks[0]))
+MISSING = "is missing"
 
 
 def info(path: Any) -> DatasetInfo:
-    """What dataset.json says: splits, counts, classes, charset and so on. It imports neither TensorFlow nor Beam."""
+    """Return what dataset.json says: splits, counts, classes and so on. It imports neither TensorFlow nor Beam."""
     if found := open_dataset(path).info:
         return found
     raise UsageError(f"{path} has no {DATASET_JSON}. Use imgshard.inspect to see what its records hold.")
 
 
-def open_dataset(path: Any, shape: Any = None, dtype: Any = None, cast: Any = None) -> Dataset:
-    """`shape` and `dtype` are those of raw pixels whose records do not tell. `cast` is what the caller wants."""
-    paths = [storage.absolute(item) for item in ([path] if isinstance(path, str | os.PathLike) else path)]
+def open_dataset(
+    path: Any, shape: Any = None, dtype: Any = None, cast: Any = None, *, label_key: Any = None, image_key: Any = None
+) -> Dataset:
+    """Open a dataset's folder, or any TFRecord files. The other arguments are those of `Hints`."""
+    dataset = _find_dataset(path)
+    if dataset.info:
+        _check_own_keys(dataset, {"label": label_key, "image": image_key})
+    else:
+        dataset.hints = Hints.of(shape, dtype, cast, label_key, image_key)
+        _check_stated_keys(dataset)
+    return dataset
+
+
+def _check_own_keys(dataset: Dataset, stated: dict[str, Any]) -> None:
+    """Refuse a key that is not the one which dataset.json gives for the image or the label."""
+    for name, key in stated.items():
+        if key is None:
+            continue
+        fields = [field for split in dataset.splits for field in dataset.fields(split)]
+        if not any(name in field.gives and key in field.needs for field in fields):
+            raise UsageError(
+                f"The {DATASET_JSON} of {dataset.path} says where its {name} is, and that is not {key!r}. "
+                f"Leave out --{name}-key, or {name}_key= in Python: it is for other tools' records."
+            )
+
+
+def _check_stated_keys(dataset: Dataset) -> None:
+    """Refuse a key that no split has. Some may lack it, as a test split may lack labels."""
+    hints = dataset.hints
+    if not hints.label_key and not hints.image_key:
+        return
+    known: set[str] = set()
+    for split in filter(dataset.has_sound_record, dataset.splits):
+        known |= dataset.guess(split).keys
+    if not any(map(dataset.has_sound_record, dataset.splits)):
+        return  # Whoever reads it will say why.
+    stated = [(key, "image") for key in stated_image_keys(hints.image_key, known)] if hints.image_key else []
+    if hints.label_key:
+        stated.append((hints.label_key, "label"))
+    for key, name in stated:
+        if key not in known:
+            way_out = suggestion(key, known) or f" Name one of them as the {name}'s."
+            keys = some(sorted(filter(None, known)), 40) or "none"
+            raise UsageError(f"The records of {dataset.path} have no key {key!r}. Their keys are: {keys}.{way_out}")
+
+
+def _find_dataset(path: Any) -> Dataset:
+    items = [path] if isinstance(path, str | os.PathLike) else path
+    paths = [storage.absolute(item) for item in items]
     if not paths:
         raise UsageError("The list of shards is empty. Check the pattern that made it.")
-    name = (
-        paths[0].removesuffix(f"/{DATASET_JSON}") if len(paths) == 1 else posixpath.dirname(os.path.commonprefix(paths))
-    )
+    if len(paths) == 1:
+        name = paths[0].removesuffix(f"/{DATASET_JSON}")
+    else:
+        name = posixpath.dirname(os.path.commonprefix(paths))
     with reading("the dataset"):
         whole = len(paths) == 1 and is_folder(name)
         if whole and (ours := _our_info(name)):
@@ -110,11 +103,11 @@ def open_dataset(path: Any, shape: Any = None, dtype: Any = None, cast: Any = No
         shards = recognise(files) if listed else others
         _check_readable_together(name, shards, [info for info in infos if info])
         counted = _with_tfds_counts(shards, posixpath.dirname(shards[0].path))
-        return Dataset(name, by_split(counted), None, whole, foreign.Hints.of(shape, dtype, cast))
+        return Dataset(name, by_split(counted), None, whole)
 
 
 def _picked(info: DatasetInfo, files: Collection[str], globs: list[str]) -> dict[str, list[ShardFile]]:
-    """Some of a dataset's shards. One that a glob should match counts even if it is gone, so that it is missed."""
+    """Return some of a dataset's shards. One that a glob should match counts even if it is gone, to be missed."""
     picked = {
         split: [shard for shard in shards if shard.path in files or any(matches(glob, shard.path) for glob in globs)]
         for split, shards in _listed(info).items()
@@ -123,7 +116,7 @@ def _picked(info: DatasetInfo, files: Collection[str], globs: list[str]) -> dict
 
 
 def _check_readable_together(name: str, shards: list[ShardFile], infos: list[DatasetInfo]) -> None:
-    """For files that are to be read by their records alone. `infos` are of the datasets that some belong to."""
+    """Refuse files that their records alone do not explain. `infos` are of the datasets that some belong to."""
     if not shards:
         raise UsageError(f"{name} holds no TFRecord file. Name a dataset's folder, a TFRecord file or a glob.")
     if any(not LAYOUTS[info.layout].marker and len(info.features) > 1 for info in infos):
@@ -153,23 +146,26 @@ def _listed(info: DatasetInfo) -> dict[str, list[ShardFile]]:
 
 
 def size_faults(shards: list[ShardFile]) -> dict[str, str]:
-    """By path. TensorFlow reads an empty shard, or one cut between records, without a word."""
+    """Say, by path, which shards have the wrong size. TensorFlow reads one that is cut between records silently."""
     with reading("the dataset"):
         stats = on_threads(lambda path: storage.reader(path).stat(path), [shard.path for shard in shards])
-    return {
-        shard.path: f"has {found.size:,} bytes, but {DATASET_JSON} lists {shard.size:,}" if found else "is missing"
-        for shard, found in zip(shards, stats, strict=True)
-        if not found or found.size != shard.size
-    }
+    faults = {}
+    for shard, stat in zip(shards, stats, strict=True):
+        if not stat:
+            faults[shard.path] = MISSING
+        elif stat.size != shard.size:
+            faults[shard.path] = f"has {stat.size:,} bytes, but {DATASET_JSON} lists {shard.size:,}"
+    return faults
 
 
 def check_sizes(shards: list[ShardFile]) -> None:
+    """Raise DatasetError for the first shard that is missing or has the wrong size."""
     for path, fault in size_faults(shards).items():
         raise DatasetError(f"{path} {fault}. {REBUILD}")
 
 
 def _with_tfds_counts(shards: list[ShardFile], folder: str) -> list[ShardFile]:
-    """TFDS lists each shard's records."""
+    """Return `shards` with their numbers of records, where TFDS lists them."""
     counts: dict[tuple[str, int, int], int] = {}
     with contextlib.suppress(ValueError, KeyError, TypeError):
         for split in storage.reader(folder).read_json(f"{folder}/{TFDS_INFO}")["splits"]:
@@ -181,13 +177,3 @@ def _with_tfds_counts(shards: list[ShardFile], folder: str) -> list[ShardFile]:
         return match and counts.get((match[1], int(match[2]), int(match[3])))
 
     return [shard._replace(records=count(shard)) for shard in shards]
-
-
-def _class_names(folder: str) -> list[str] | None:
-    """From the file that TF-Slim or TFDS keeps beside the shards."""
-    store = storage.reader(folder)
-    for path in (f"{folder}/{LABELS_TXT}", f"{folder}/label.labels.txt"):
-        if store.stat(path):
-            with contextlib.suppress(ValueError):
-                return names_by_id(store.read(path).decode("utf-8-sig").splitlines(), path)
-    return None

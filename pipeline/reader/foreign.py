@@ -1,167 +1,250 @@
 """Finding the fields of records that have no dataset.json, from a sample of them."""
 
 import contextlib
-import itertools
-from dataclasses import dataclass
-from typing import Any
+import statistics
+from dataclasses import dataclass, field
 
-import numpy as np
-
-from ..transforms.checks import parse_dimensions
+from ..console import some
 from ..transforms.errors import DatasetError, UsageError
 from ..transforms.format import protos
 from ..transforms.format.fields import BARE, DTYPES, Field, Plain, Tensor
-from ..transforms.format.framing import Damage, frames
-from ..transforms.format.image_fields import MASK, EncodedMask
 from ..transforms.format.layouts import LAYOUTS, fsns
-from ..transforms.format.schema import Feature
-from . import foreign_images
-from .foreign_images import Example, common_shape, values_of
+from ..transforms.format.memory import needing_memory
+from ..transforms.format.schema import Feature, Shape
+from . import foreign_images, foreign_keys
+from .foreign_fields import Bands, Frames, Pixels, Steps
+from .foreign_keys import OBJECT_LABELS, OBJECTS
+from .hints import Hints
+from .sampling import Examples, sample_records
 from .shards import ShardFile
 
-_MOST_FILES, _MOST_RECORDS, _MOST_BYTES = 32, 4096, 64 << 20
-_OBJECTS = "image/object/"
-# What the reader gives, and the keys that it may come from, in order of preference.
-_ROLES = {
-    "label": ("image/class/label", fsns.PADDED, "label", "image/label", "labels", "class_id", "class", "target"),
-    "filename": ("image/filename", "filename", "file_name", "image_name"),
-    "unpadded_label": (fsns.UNPADDED,),
-    "text": ("image/text",),
-}
+UNKNOWN_LAYOUT = "unknown"
 
 
-@dataclass(frozen=True)
-class Hints:
-    shape: tuple[int, ...] | None = None
-    dtype: str | None = None
-    # The dtype that is wanted. Where pixels have its size and nothing else tells, it is theirs.
-    cast: str | None = None
-
-    @classmethod
-    def of(cls, shape: Any, dtype: Any, cast: Any) -> "Hints":
-        plane = len(shape.lower().split("x") if isinstance(shape, str) else shape or ()) == 2
-        return cls(parse_dimensions("shape", shape, "HxW" if plane else "HxWxC"), _dtype_name(dtype), _dtype_name(cast))
-
-
-def _dtype_name(dtype: Any) -> str | None:
-    try:
-        return None if dtype is None else np.dtype(getattr(dtype, "name", dtype)).name
-    except TypeError:
-        raise UsageError(f"--dtype must be a type such as uint8, uint16 or float32, not {dtype!r}.") from None
-
-
-@dataclass(frozen=True)
+@dataclass
 class Guess:
-    layout: str
-    fields: list[Field]
-    record_bytes: float
-    names: dict[int, bytes]  # The class names that the sample gives its ids.
+    """What a sample shows of the records of some files."""
+
+    layout: str = UNKNOWN_LAYOUT
+    fields: list[Field] = field(default_factory=list)
+    record_bytes: float = 1
+    label_key: str | None = None
+    # Whether the class names in and beside the records are those of the label. Not if the user chose another key.
+    has_usual_label: bool = True
+    class_names: dict[int, bytes] = field(default_factory=dict)  # Those that the sample gives its ids.
+    notes: list[str] = field(default_factory=list)  # What is not decoded, for the tools to say.
+    doubts: list[str] = field(default_factory=list)  # What may have been read wrongly, which `load` says too.
+    # Why no image can be given. The records can still be counted and checked.
+    refusal: UsageError | None = None
+    needs_hint: bool = False  # Whether the user can settle that, by stating a shape or a key.
+    empty_image_key: str | None = None  # The image's key, if every sampled record has it empty.
+
+    @property
+    def keys(self) -> set[str]:
+        """Every key that the sampled records have."""
+        return {key for field in self.fields for key in field.keys}
 
 
 def guess(shards: list[ShardFile], hints: Hints) -> Guess:
-    sample, complete = _sample(shards)
+    """Find the fields of the records of `shards`. Raises DatasetError if none of them is sound."""
     place = shards[0].path
-    if not sample:
-        raise DatasetError(f"{place} holds no sound record. If it is a TFRecord file, imgshard verify tells why.")
-    size = max(1, sum(map(len, sample)) / len(sample))
+    with needing_memory(place):
+        records, complete = sample_records(shards)
+        found = _guess_from_records(records, complete, hints, place)
+    found.record_bytes = max(1, statistics.fmean(map(len, records)))
+    return found
 
-    examples, tensors = [], []
-    for record in sample:
+
+def _guess_from_records(records: list[bytes], complete: bool, hints: Hints, place: str) -> Guess:
+    if feature := foreign_images.tensor_feature(records, complete):
+        return Guess("tensor", [Tensor("image", BARE, feature)])
+
+    examples, first_example = [], b""
+    for record in records:
         with contextlib.suppress(ValueError):
-            examples.append(protos.parse_example(record))
-            continue
-        tensors.append(record)
-    if len(tensors) > len(examples):
-        if not (feature := _tensor_feature(tensors, complete)):
-            raise UsageError(f"The records of {place} are neither Examples nor tensors. Parse them with TensorFlow.")
-        return Guess("tensor", [Tensor("image", BARE, feature)], size, {})
-    fields = _fields(examples, complete, hints, place)
-    return Guess(_layout(examples[0], fields), fields, size, _names(examples))
+            if example := protos.parse_example(record):
+                examples.append(example)
+                first_example = first_example or record
+    if not examples:
+        refusal = UsageError(f"The records of {place} are neither Examples nor tensors. Parse them with TensorFlow.")
+        note = "The records are neither Examples nor tensors. They are counted, but what they hold is not looked into."
+        return Guess(notes=[note], refusal=refusal)
+
+    found = _FieldFinder(Examples(examples, complete, place), hints).find()
+    if protos.holds_more_than_example(first_example):
+        found.doubts.append("The records have parts that no Example has. Those are not read.")
+    return found
 
 
-def _names(examples: list[Example]) -> dict[int, bytes]:
+class _FieldFinder:
+    """It gives every key of some Examples a field: first the image, the mask and the label, then what is left."""
+
+    def __init__(self, examples: Examples, hints: Hints) -> None:
+        self._examples = examples
+        self._hints = hints
+        self._guess = Guess()
+        self._left = list(examples.kinds)  # The keys that have no field yet.
+        self._image: Field | None = None
+
+    def find(self) -> Guess:
+        try:
+            self._find_image()
+        except UsageError as refusal:
+            self._guess.refusal = refusal
+            self._guess.needs_hint = True
+        self._find_mask()
+        self._add_other_keys(self._find_label())
+        self._guess.layout = self._layout()
+        if self._guess.has_usual_label:
+            self._guess.class_names = _stated_class_names(self._examples)
+        return self._guess
+
+    def _image_keys(self) -> list[str]:
+        """Return the key of the image, or those of its bands. The list is empty if the records have no image."""
+        examples = self._examples
+        if self._hints.image_key:
+            keys = foreign_keys.stated_image_keys(self._hints.image_key, examples.kinds)
+            return keys if set(keys) <= set(examples.kinds) else []
+        candidates = foreign_keys.image_candidates(examples, self._hints)
+        if len(candidates) > 1 and candidates[0] not in foreign_keys.IMAGE_KEYS:
+            self._guess.doubts.append(
+                f"The image is taken from {candidates[0]!r}, but could be in {some(map(repr, candidates[1:]))}. "
+                "Name it with --image-key, or image_key= in Python."
+            )
+        return candidates[:1]
+
+    def _find_image(self) -> None:
+        examples, guess = self._examples, self._guess
+        keys = self._image_keys()
+        if not keys:
+            return
+        key = keys[0]
+        empty = [value == b"" for value in examples.firsts(key)]
+        if all(empty):
+            cause = f"{key!r} is empty in every sampled record, so there are no images"
+            guess.empty_image_key = key
+            guess.refusal = DatasetError(f"{examples.place}: {cause}. Write the file again, with the images' bytes.")
+            guess.notes.append(f"{cause}.")
+            return
+        if any(empty):
+            guess.doubts.append(f"{key!r} is empty in some records, which cannot be read. imgshard verify names them.")
+        if examples.holds_files(key) and foreign_images.frames_differ_in_size(examples, key):
+            guess.doubts.append(f"The image files that a record lists under {key!r} differ in size, and stay bytes.")
+            return
+        self._image = foreign_images.image_field(examples, keys, self._hints)
+        guess.fields.append(self._image)
+        self._left = [other for other in self._left if other not in keys]
+
+    def _find_mask(self) -> None:
+        if not self._image:
+            return
+        examples = self._examples
+        usual = [key for key in foreign_keys.MASK_KEYS if key in self._left]
+        label_key = self._hints.label_key or foreign_keys.usual_label_key(self._left)
+        if label_key in self._left:
+            # A label that turns out to be a picture is the mask. One that the user has named comes first.
+            keys = [label_key, *usual] if self._hints.label_key else [*usual, label_key]
+        else:
+            alike = [key for key in foreign_keys.mask_like_keys(self._left) if examples.kinds[key] == "bytes"]
+            keys = usual + alike if len(alike) == 1 else usual
+        for key in keys:
+            mask = foreign_images.png_mask(examples, key) or foreign_images.raw_mask(examples, key, self._image)
+            if mask:
+                self._guess.fields.append(mask)
+                if key in usual or key == label_key:  # Any other key is given under its own name too.
+                    self._left.remove(key)
+                return
+
+    def _find_label(self) -> dict[str, str]:
+        """Return the label's key, if there is one, with the name that it is given in place of its own."""
+        guess, stated = self._guess, self._hints.label_key
+        usual = foreign_keys.usual_label_key(self._left)
+        alike = foreign_keys.label_like_keys(self._examples, self._left)
+        if stated:
+            guess.label_key = stated if stated in self._left else None
+            guess.has_usual_label = usual in (None, stated)
+        elif usual:
+            guess.label_key = usual
+        elif len(alike) == 1:
+            guess.label_key = alike[0]
+        elif alike:
+            guess.notes.append(f"Any of {some(map(repr, alike))} could be the label. Name it with --label-key.")
+
+        key = guess.label_key
+        if key is None:
+            return {}
+        if key == stated or key in foreign_keys.LABEL_KEYS:
+            return {key: "label"}
+        guess.fields.append(self._column("label", key))  # It is given under its own name too.
+        return {}
+
+    def _add_other_keys(self, names: dict[str, str]) -> None:
+        """Give each key that is left a field. `names` has those that are not given under their own name."""
+        for name, keys in foreign_keys.OTHER_ROLES.items():
+            if key := next((key for key in keys if key in self._left and key not in names), None):
+                names[key] = name
+        taken = {name for field in self._guess.fields for name in field.gives} | set(names.values())
+        if self._hints.label_key:
+            taken.add("label")
+        taken.add("image")  # It means pixels, so nothing else is given under it.
+        for key in self._left:
+            own_name = f"column/{key}" if key in taken else key
+            self._guess.fields.append(self._column(names.get(key, own_name), key))
+
+        decoded = {key for field in self._guess.fields if "mask" in field.gives for key in field.keys}
+        files = [key for key in self._left if key not in decoded and self._examples.holds_files(key)]
+        if files:
+            self._guess.notes.append(
+                f"The image files under {some(map(repr, files))} stay bytes, and are not decoded or checked. "
+                "--image-key makes one of them the image."
+            )
+
+    def _column(self, name: str, key: str) -> Field:
+        """Return the field that gives the values under `key` as they are."""
+        examples = self._examples
+        kind, lengths = examples.kinds[key], examples.lengths(key)
+        padding = -1 if name.endswith("label") and kind == "int64" else None
+        if key in examples.step_keys:
+            return Steps(name, key, kind, _list_shape(examples.step_lengths(key)), padding)
+        may_be_tensor = kind == "bytes" and lengths == {1} and isinstance(self._image, Tensor)
+        if may_be_tensor and (feature := foreign_images.tensor_feature(examples.firsts(key), examples.complete)):
+            return Tensor(name, key, feature)
+        always_varies = key.startswith(OBJECTS) or "/bbox/" in key or key == fsns.UNPADDED
+        shape = (None,) if always_varies else _list_shape(lengths)
+        return Plain(name, key, Feature(DTYPES[kind], shape), padding)
+
+    def _layout(self) -> str:
+        """Return the layout of ours whose keys and kind of image these are, or else a plain description."""
+        kinds = self._examples.kinds
+        if self._examples.step_keys:
+            return "sequence-example"
+        if not self._image:
+            return "example"
+        if isinstance(self._image, Frames):
+            return "frames"
+        if any(key.startswith(f"{OBJECTS}class") for key in kinds) and "image/class/label" not in kinds:
+            return "detection"
+        if set(kinds.items()) >= set(LAYOUTS["fsns"].marker):
+            return "fsns"
+        if isinstance(self._image, Tensor):
+            return "tensor-example"
+        return "raw" if isinstance(self._image, Pixels | Bands) else "encoded"
+
+
+def _list_shape(lengths: set[int]) -> Shape:
+    """Return the shape of lists that have these `lengths`. One value alone is no list."""
+    if lengths == {1}:
+        return ()
+    if len(lengths) > 1 or lengths == {0}:
+        return (None,)
+    return (min(lengths),)
+
+
+def _stated_class_names(examples: Examples) -> dict[int, bytes]:
     names: dict[int, bytes] = {}
-    for example, prefix in itertools.product(examples, ("image/", _OBJECTS)):
-        ids, texts = (example.get(f"{prefix}class/{key}", ("", []))[1] for key in ("label", "text"))
-        names.update(zip(ids, texts, strict=False))
+    for key in ("image/class/label", OBJECT_LABELS):
+        text_key = key.replace("label", "text")
+        if examples.step_keys.isdisjoint((key, text_key)):
+            for row in examples.rows:
+                names.update(zip(row.get(key, ()), row.get(text_key, ()), strict=False))
     return names
-
-
-def _sample(shards: list[ShardFile]) -> tuple[list[bytes], bool]:
-    """The first records of files from all over the list, and whether that was all of them."""
-    chosen = shards[:: -(-len(shards) // _MOST_FILES)]
-    sample: list[bytes] = []
-    complete = len(chosen) == len(shards)
-    for shard in chosen:
-        room = _MOST_BYTES // len(chosen)
-        for number, frame in enumerate(frames(shard.path, shard.compression)):
-            if room < 0 or number * len(chosen) >= _MOST_RECORDS:
-                complete = False
-                break
-            if isinstance(frame, Damage):
-                complete = False
-            else:
-                sample.append(frame)
-                room -= len(frame)
-    return sample, complete
-
-
-def _tensor_feature(values: list[Any], complete: bool) -> Feature | None:
-    try:
-        arrays = [protos.parse_tensor(value) for value in values]
-    except (ValueError, TypeError):
-        return None
-    return Feature(arrays[0].dtype.name, common_shape([array.shape for array in arrays], complete), array=True)
-
-
-def _fields(examples: list[Example], complete: bool, hints: Hints, place: str) -> list[Field]:
-    kinds = {key: kind for example in examples for key, (kind, _) in example.items()}
-    fields: list[Field] = []
-    rest = sorted(kinds)
-    if key := foreign_images.image_key(examples, kinds, hints.shape):
-        feature = _tensor_feature(values_of(examples, key), complete)
-        pixels = foreign_images.Sampled(examples, key, kinds, complete, place)
-        fields.append(Tensor("image", key, feature) if feature else pixels.field(hints.shape, hints.dtype, hints.cast))
-        rest.remove(key)
-        if MASK in rest and all(value[25:26] == b"\0" for value in values_of(examples, MASK)):  # Grey PNGs.
-            deep = any(value[24] == 16 for value in values_of(examples, MASK))
-            fields.append(EncodedMask(Feature("uint16" if deep else "uint8", (None, None, 1))))
-            rest.remove(MASK)
-        elif "mask" in rest and (mask := foreign_images.raw_mask(examples, fields[0])):
-            fields.append(mask)
-            rest.remove("mask")
-
-    names = {key: key for key in rest}
-    for name, keys in _ROLES.items():
-        if (found := next((key for key in keys if key in rest), None)) and name not in rest:
-            names[found] = name
-    pairs = list(names.items())
-    if "label" not in names.values() and f"{_OBJECTS}class/label" in rest:
-        pairs.append((f"{_OBJECTS}class/label", "label"))
-    for key, name in pairs:
-        feature = _tensor_feature(values_of(examples, key), complete) if kinds[key] == "bytes" else None
-        lengths = {len(example[key][1]) if key in example else 0 for example in examples}
-        if feature and lengths == {1} and fields and isinstance(fields[0], Tensor):
-            fields.append(Tensor(name, key, feature))
-            continue
-        varies = (
-            len(lengths) > 1 or lengths == {0} or key.startswith(_OBJECTS) or "/bbox/" in key or key == fsns.UNPADDED
-        )
-        shape = (None,) if varies else () if lengths == {1} else (min(lengths),)
-        padding = -1 if name.endswith("label") and kinds[key] == "int64" else None
-        fields.append(Plain(name, key, Feature(DTYPES[kinds[key]], shape), padding))
-    return fields
-
-
-def _layout(example: Example, fields: list[Field]) -> str:
-    """Ours whose keys and kind of image these are, or else a plain description."""
-    image = next((field for field in fields if "image" in field.gives), None)
-    if not image:
-        return "example"
-    if any(key.startswith(f"{_OBJECTS}class") for key in example) and "image/class/label" not in example:
-        return "detection"
-    present = {(key, kind) for key, (kind, _) in example.items()}
-    if present >= set(LAYOUTS["fsns"].marker):
-        return "fsns"
-    kinds = ((Tensor, "tensor-example"), (foreign_images.Pixels, "raw"))
-    return next((name for kind, name in kinds if isinstance(image, kind)), "encoded")

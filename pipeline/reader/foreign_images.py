@@ -1,12 +1,9 @@
-"""The ways in which other tools store an image in an Example."""
+"""Finding out how another tool has stored an image and its mask."""
 
-import base64
 import contextlib
 import io
 import itertools
-import math
 import re
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -14,207 +11,215 @@ from PIL import Image
 
 from ..transforms.errors import UsageError
 from ..transforms.format import protos
-from ..transforms.format.fields import DTYPES, Field, Key, Stored, Values, decode_raw, decode_raw_code
-from ..transforms.format.image_fields import EncodedImage
+from ..transforms.format.fields import DTYPES, Field, Key, Tensor
+from ..transforms.format.image_fields import EncodedImage, ImageFile
 from ..transforms.format.layouts import fsns
-from ..transforms.format.schema import Feature, Shape
+from ..transforms.format.schema import Feature
 from ..transforms.image.signatures import PICTURE
-from ..transforms.lazy import tf
+from . import foreign_keys
+from .foreign_fields import (
+    FROM_COUNT,
+    PNG_BIT_DEPTH,
+    PNG_COLOUR_TYPE,
+    PNG_GREY,
+    PNG_PALETTE,
+    AnyFile,
+    Bands,
+    Frames,
+    Pixels,
+    PngMask,
+    Side,
+    StatedSide,
+)
+from .hints import Hints
+from .sampling import Examples, common_shape
 
-Example = dict[str, tuple[str, list[Any]]]
-
-_IMAGE_KEY = re.compile(r"(\w+/)?(image|img|pixels)s?([_/](encoded|raw|data|bytes|string))?|encoded|jpe?g|png", re.I)
-_PREFIX = r"(\w+/)?((image|img)[_/])?"
-_SHAPE_KEY = re.compile(_PREFIX + "shape", re.I)
-_SIDE_KEYS = [
-    re.compile(f"{_PREFIX}({names})", re.I) for names in ("height|rows|h", "width|cols|w", "depth|channels?|c")
-]
 _BASE64 = re.compile(rb"[A-Za-z0-9_-]+={0,2}")
+_VALUES_STUDIED = 8  # For the tests that look at every byte, or at every frame.
 
 
-def values_of(examples: list[Example], key: str) -> list[Any]:
-    """The first value under `key` in each example that has one."""
-    return [example[key][1][0] for example in examples if key in example and example[key][1]]
+def image_field(examples: Examples, keys: list[str], hints: Hints) -> Field:
+    """Return the field for the image under `keys`. Raises UsageError if the records and `hints` do not settle it."""
+    if len(keys) > 1:
+        return _bands(examples, keys, hints)
+    key = keys[0]
+    if examples.holds_files(key):
+        field = _files(key, [value for value in examples.firsts(key) if value])
+        return field if examples.is_single(key) else Frames(field, key in examples.step_keys)
+    if feature := tensor_feature(examples.firsts(key), examples.complete):
+        return Tensor("image", key, feature)
+    return _pixels(examples, key, hints)
 
 
-def common_shape(shapes: list[tuple[int, ...]], complete: bool) -> Shape:
-    """A sample that is not everything can vouch for the channels, but not for the sides."""
-    sides = [set(sizes) for sizes in zip(*shapes, strict=False)]
-    last = len(sides) - 1 if len(sides) != 2 else None
-    return tuple(sizes.pop() if len(sizes) == 1 and (complete or i == last) else None for i, sizes in enumerate(sides))
+def tensor_feature(values: list[Any], complete: bool) -> Feature | None:
+    """Describe `values` if most are serialized tensors. The others are for `verify` to name."""
+    arrays = []
+    for value in values:
+        with contextlib.suppress(ValueError, TypeError):
+            arrays.append(protos.parse_tensor(value))
+    if 2 * len(arrays) <= len(values):
+        return None
+    return Feature(arrays[0].dtype.name, common_shape([array.shape for array in arrays], complete), array=True)
 
 
-def image_key(examples: list[Example], kinds: dict[str, str], shape: Any) -> str | None:
-    first = {key: values[0] for key in kinds if (values := values_of(examples, key))}
-    is_file = {key: isinstance(value, bytes) and bool(PICTURE.match(value)) for key, value in first.items()}
-    sizes = {
-        key: len(v) if isinstance(v, bytes) else len(examples[0].get(key, ("", ()))[1]) for key, v in first.items()
-    }
-    named = [key for key in first if _IMAGE_KEY.fullmatch(key) and (kinds[key] == "bytes" or sizes[key] > 1)]
-    shaped = shape or any(pattern.fullmatch(key) for key in kinds for pattern in (_SHAPE_KEY, _SIDE_KEYS[0]))
-    candidates = named or [key for key in first if is_file[key]] or (list(first) if shaped else [])
-    return max(sorted(candidates), key=lambda key: (key in ("image/encoded", "image"), sizes[key]), default=None)
+def frames_differ_in_size(examples: Examples, key: str) -> bool:
+    """Whether the image files that one record lists under `key` could not be stacked."""
+    sizes = ({ImageFile(file).size() for file in files} - {None} for files in examples.lists(key)[:_VALUES_STUDIED])
+    return any(len(of_one_record) > 1 for of_one_record in sizes)
 
 
-class _AnyFile(EncodedImage):
-    """GIF, BMP or WebP among the files, which `decode_jpeg` does not take."""
-
-    def decode(self, parsed: Stored) -> Values:
-        image = tf.io.decode_image(parsed[self.key], self.feature.shape[2], expand_animations=False)
-        return {"image": tf.ensure_shape(image, self.feature.shape)}
-
-    def snippet(self) -> dict[str, str]:
-        return {"image": f"tf.io.decode_image(x[{self.key!r}], {self.feature.shape[2]}, expand_animations=False)"}
-
-
-class Pixels(Field):
-    """Samples as bytes, base64 or a list of numbers.
-
-    Each of `sides` is a number, -1 for the one that follows from the count, or a key with a place in its list.
-    """
-
-    def __init__(self, name: str, key: str, stored: Key, feature: Feature, sides: list[Any], in_base64: bool) -> None:
-        self.name, self.key, self.feature, self.sides, self.in_base64 = name, key, feature, sides, in_base64
-        self.keys, self.gives = {key: stored}, {name: feature}
-        self.needs: tuple[str, ...] = (key,)
-
-    def use(self, key: str, length: int) -> None:
-        self.keys[key] = Key("int64", () if length == 1 else (length,))
-        self.needs += (key,)
-
-    def shape(self, stored: Stored, listed: bool) -> list[Any]:
-        def size(key: str, place: int) -> Any:
-            return stored[key][place] if listed or self.keys[key].shape else stored[key]
-
-        return [side if isinstance(side, int) else size(*side) for side in self.sides]
-
-    def decode(self, parsed: Stored) -> Values:
-        flat = parsed[self.key]
-        if self.keys[self.key].kind == "bytes":
-            flat = decode_raw(tf.io.decode_base64(flat) if self.in_base64 else flat, self.feature.dtype)
-        return {self.name: tf.ensure_shape(tf.reshape(flat, self.shape(parsed, False)), self.feature.shape)}
-
-    def read(self, stored: Stored) -> Values:
-        values, shape = stored[self.key], self.shape(stored, True)
-        if self.keys[self.key].kind != "bytes":
-            data = np.array(values, self.feature.dtype).tobytes()
-        else:
-            data = base64.urlsafe_b64decode(values[0] + b"==") if self.in_base64 else values[0]
-        if -1 in shape:
-            shape[shape.index(-1)] = len(data) // max(1, -math.prod(shape) * np.dtype(self.feature.dtype).itemsize)
-        return {self.name: protos.from_bytes(data, self.feature.dtype, shape)}
-
-    def snippet(self) -> dict[str, str]:
-        flat = f"x[{self.key!r}]"
-        if self.keys[self.key].kind == "bytes":
-            flat = f"tf.io.decode_base64({flat})" if self.in_base64 else flat
-            flat = decode_raw_code(flat, self.feature.dtype)
-        sides = [
-            str(side) if isinstance(side, int) else f"x[{side[0]!r}]" + f"[{side[1]}]" * bool(self.keys[side[0]].shape)
-            for side in self.sides
-        ]
-        return {self.name: f"tf.reshape({flat}, [{', '.join(sides)}])"}
-
-
-@dataclass
-class Sampled:
-    """The values under an image's key."""
-
-    examples: list[Example]
-    key: str
-    kinds: dict[str, str]
-    complete: bool
-    place: str
-
-    def field(self, shape: tuple[int, ...] | None, dtype: str | None, cast: str | None) -> Field:
-        values = values_of(self.examples, self.key)
-        if self.kinds[self.key] == "bytes" and 2 * sum(bool(PICTURE.match(value)) for value in values) > len(values):
-            return self._files(values)
-        return self._pixels(shape, dtype, cast)
-
-    def _files(self, values: list[bytes]) -> Field:
-        modes, formats = set(), set()
-        for value in values:
-            with contextlib.suppress(Exception), Image.open(io.BytesIO(value), formats=("JPEG", "PNG")) as image:
+def _files(key: str, files: list[bytes]) -> EncodedImage:
+    """Return the field that decodes all of `files` without loss."""
+    modes, is_deep = set(), set()
+    has_other_format = False
+    for file in files:
+        try:
+            with Image.open(io.BytesIO(file), formats=("JPEG", "PNG")) as image:
                 modes.add(image.mode)
-                formats.add("deep" if image.format == "PNG" and value[24] == 16 else "plain")
-                continue
-            formats.add("other" if PICTURE.match(value) and value[:2] not in (b"\xff\xd8", b"\x89P") else "plain")
-        channels = 1 if modes <= {"1", "L", "I;16"} and "other" not in formats else 4 if modes == {"RGBA"} else 3
-        feature = Feature("uint16" if formats == {"deep"} else "uint8", (None, None, channels))
-        field = (_AnyFile if "other" in formats else EncodedImage)(feature, key=self.key)
-        field.keys = {self.key: Key("bytes")}
-        return field
+                is_deep.add(image.format == "PNG" and file[PNG_BIT_DEPTH] == 16)
+        except MemoryError:
+            raise
+        except Exception:  # Damage is for verify to report.
+            if PICTURE.match(file) and not file.startswith((b"\xff\xd8", b"\x89P")):
+                has_other_format = True
+                is_deep.add(False)
 
-    def _stated_sides(self) -> tuple[list[Any], dict[str, int]]:
-        """Where the records state each side, and the length of each key that is used."""
-        lengths = {key: len(values) for key, (kind, values) in self.examples[0].items() if kind == "int64"}
-        for key, length in lengths.items():
-            if _SHAPE_KEY.fullmatch(key) and length > 1:
-                return [(key, place) for place in range(length)] + [-1] * (length == 2), {key: length}
-        keys = [next((k for k in lengths if form.fullmatch(k) and lengths[k] == 1), None) for form in _SIDE_KEYS]
-        sides: list[Any] = [(key, 0) if key else -1 for key in keys]
-        if fsns.UNPADDED in self.kinds and not (keys[0] or keys[2]):
-            sides[2] = 3
-        return sides, dict.fromkeys(filter(None, keys), 1)
-
-    def _pixels(self, shape: tuple[int, ...] | None, dtype: str | None, cast: str | None) -> Field:
-        """Exactly one reading must fit. Bytes are taken as uint8 unless a record's own figures rule that out."""
-        sides, used = ([*shape, -1][:3], {}) if shape else self._stated_sides()
-        kind, values = self.kinds[self.key], values_of(self.examples, self.key)
-        ask = f"Give it with {'' if shape else '--shape HxWxC and '}--dtype, or {'' if shape else 'shape= and '}"
-        ask += "stored_dtype= in Python."
-        if sides.count(-1) > 1:
-            raise UsageError(f"{self.place}: the shape of {self.key!r} is not in the records. {ask}")
-
-        stored = Key(kind, () if kind == "bytes" else (None,))
-        dtypes = [DTYPES[kind]] if kind != "bytes" else [dtype] if dtype else ["uint8", cast]
-        may_be_base64 = kind == "bytes" and all(_BASE64.fullmatch(value) for value in values[:8])
-        for name, in_base64 in itertools.product(filter(None, dtypes), [True, False] if may_be_base64 else [False]):
-            if in_base64 and -1 in sides and len(set(values[0])) < 16:
-                continue  # A flat grey picture is valid base64 too.
-            field = Pixels("image", self.key, stored, Feature(name), sides, in_base64)
-            for key, length in used.items():
-                field.use(key, length)
-            shapes = _shapes(field, self.examples)
-            if shapes and (dtype or sides[-1] != -1 or not _may_be_wider(name, shapes[0][-1], values)):
-                found = common_shape(shapes, self.complete or bool(shape))
-                field.feature = field.gives["image"] = Feature(name, found)
-                return field
-        size = len(values[0]) if kind == "bytes" else len(self.examples[0][self.key][1])
-        raise UsageError(
-            f"{self.place}: the {size:,} {kind} of {self.key!r} fit no shape and type that is known. {ask}"
-        )
+    channels = 3
+    if modes <= {"1", "L", "I;16"} and not has_other_format:
+        channels = 1
+    elif modes == {"RGBA"}:
+        channels = 4
+    feature = Feature("uint16" if is_deep == {True} else "uint8", (None, None, channels))
+    field_class = AnyFile if has_other_format else EncodedImage
+    field = field_class(feature, key=key)
+    field.keys = {key: Key("bytes")}
+    return field
 
 
-def _may_be_wider(dtype: str, channels: int, values: list[Any]) -> bool:
+def _stated_sides(examples: Examples) -> list[Side]:
+    """Return where the records state the height, the width and the channels."""
+    first = examples.rows[0]
+    lengths = {key: len(first[key]) for key in first if examples.kinds[key] == "int64"}
+    lengths = {key: length for key, length in lengths.items() if key not in examples.step_keys}
+    for key, length in lengths.items():
+        if foreign_keys.SHAPE_KEY.fullmatch(key) and length > 1:
+            listed: list[Side] = [StatedSide(key, place, length) for place in range(length)]
+            return [*listed, FROM_COUNT] if length == 2 else listed
+
+    def side(pattern: re.Pattern[str]) -> Side:
+        return next((StatedSide(key) for key in lengths if pattern.fullmatch(key) and lengths[key] == 1), FROM_COUNT)
+
+    height, width, channels = map(side, (foreign_keys.HEIGHT_KEY, foreign_keys.WIDTH_KEY, foreign_keys.CHANNELS_KEY))
+    if fsns.UNPADDED in examples.kinds and height == channels == FROM_COUNT:
+        channels = 3
+    return [height, width, channels]
+
+
+def _sides(examples: Examples, key: str, hints: Hints) -> list[Side]:
+    """Return the sides of raw pixels, of which at most one follows from their count."""
+    if key in examples.step_keys or (examples.kinds[key] == "bytes" and not examples.is_single(key)):
+        raise UsageError(f"{examples.place}: {key!r} is a list, but not of image files. Name another key as the image.")
+    sides = _stated_sides(examples)
+    if hints.shape:
+        sides = [*hints.shape, FROM_COUNT]
+        del sides[3:]
+    if sides.count(FROM_COUNT) > 1:
+        raise UsageError(f"{examples.place}: the shape of {key!r} is not in the records. {_ask(hints)}")
+    return sides
+
+
+def _ask(hints: Hints) -> str:
+    if hints.shape:
+        return "Check the shape, and give the type with --dtype, or stored_dtype= in Python."
+    return "Give it with --shape HxWxC and --dtype, or shape= and stored_dtype= in Python."
+
+
+def _pixels(examples: Examples, key: str, hints: Hints, sides: list[Side] | None = None) -> Pixels:
+    """Exactly one reading must fit. Bytes are taken as uint8 unless a record's own figures rule that out."""
+    sides = sides or _sides(examples, key, hints)
+    kind = examples.kinds[key]
+    values = [value for value in examples.firsts(key) if value != b""]
+    for dtype, in_base64 in itertools.product(_dtypes_to_try(kind, hints), _encodings_to_try(kind, values, sides)):
+        shapes = _shapes(Pixels("image", key, kind, Feature(dtype), sides, in_base64), examples)
+        if not shapes:
+            continue
+        channels_are_guessed = kind == "bytes" and not hints.dtype and sides[-1] == FROM_COUNT
+        if channels_are_guessed and _may_be_wider(dtype, shapes[0][-1], values):
+            continue
+        shape = common_shape(shapes, examples.complete or bool(hints.shape))
+        return Pixels("image", key, kind, Feature(dtype, shape), sides, in_base64)
+    found = f"{foreign_keys.size(examples, key):,} {kind} of {key!r}"
+    raise UsageError(f"{examples.place}: the {found} fit no shape and type that is known. {_ask(hints)}")
+
+
+def _dtypes_to_try(kind: str, hints: Hints) -> list[str]:
+    if kind != "bytes":
+        return [DTYPES[kind]]
+    if hints.dtype:
+        return [hints.dtype]
+    return ["uint8", hints.cast] if hints.cast else ["uint8"]
+
+
+def _encodings_to_try(kind: str, values: list[Any], sides: list[Side]) -> list[bool]:
+    """Return, for each reading to try, whether it takes the bytes for base64."""
+    if kind != "bytes" or not values or not all(_BASE64.fullmatch(value) for value in values[:_VALUES_STUDIED]):
+        return [False]
+    if FROM_COUNT in sides and len(set(values[0])) < 16:
+        return [False]  # A flat grey picture is valid base64 too.
+    return [True, False]
+
+
+def _may_be_wider(dtype: str, channels: int, values: list[bytes]) -> bool:
     """Whether `channels` that no record states could as well be the bytes of a wider type."""
     if dtype != "uint8" or channels != 4:
         return channels > 4 or (dtype, channels) == ("uint8", 2)
     # Read as 32-bit numbers, opaque RGBA pixels are enormous.
-    data = b"".join(values[:8])
+    data = b"".join(values[:_VALUES_STUDIED])
     floats = np.abs(np.frombuffer(data, "float32", len(data) // 4))
     return bool(np.mean(floats < 1e9) > 0.95)
 
 
-def _shapes(field: Pixels, examples: list[Example]) -> list[tuple[int, ...]]:
-    """Empty unless most examples can be read so. The rest are for `verify` to name."""
+def _shapes(field: Pixels, examples: Examples) -> list[tuple[int, ...]]:
+    """Return the shapes that `field` reads, if it can read most examples. The rest are for `verify` to name."""
+    rows = [row for row in examples.rows if row.get(field.key) != [b""]]
     shapes = []
-    for example in examples:
+    for row in rows:
         with contextlib.suppress(ValueError, LookupError):
-            shapes.append(field.read({key: values for key, (_, values) in example.items()})[field.name].shape)
-    return shapes if 2 * len(shapes) >= len(examples) else []
+            shapes.append(field.read(row)[field.name].shape)
+    return shapes if 2 * len(shapes) >= len(rows) else []
 
 
-def raw_mask(examples: list[Example], image: Field) -> Field | None:
-    """One class index for each of a raw image's pixels."""
-    if not isinstance(image, Pixels) or -1 in image.sides[:2] or not isinstance(values_of(examples, "mask")[0], bytes):
+def _bands(examples: Examples, keys: list[str], hints: Hints) -> Bands:
+    if hints.shape and hints.shape[2:] not in ((), (len(keys),)):
+        raise UsageError(f"--shape has {hints.shape[2]} channels, and --image-key {len(keys)} keys. Make them agree.")
+    if files := [key for key in keys if examples.holds_files(key)]:
+        raise UsageError(f"{examples.place}: {files[0]!r} holds image files, not a band. Give --image-key one key.")
+    bands = [_pixels(examples, key, hints, [*_sides(examples, key, hints)[:2], 1]) for key in keys]
+    if len({band.feature for band in bands}) > 1:
+        raise UsageError(f"{examples.place}: {', '.join(keys)} differ in type or size. Name bands that are alike.")
+    return Bands(bands)
+
+
+def png_mask(examples: Examples, key: str) -> PngMask | None:
+    """Return the field for `key` if it holds PNGs of class indices, which are grey or have a palette."""
+    if not examples.is_single(key) or not examples.holds_files(key):
+        return None
+    files = [file for file in examples.firsts(key) if PICTURE.match(file) and len(file) > PNG_COLOUR_TYPE]
+    if not all(file.startswith(b"\x89PNG") and file[PNG_COLOUR_TYPE] in (PNG_GREY, PNG_PALETTE) for file in files):
+        return None
+    is_deep = any(file[PNG_BIT_DEPTH] == 16 for file in files)
+    return PngMask(key, "uint16" if is_deep else "uint8")
+
+
+def raw_mask(examples: Examples, key: str, image: Field) -> Pixels | None:
+    """Return the field for `key` if it holds one class index for each of a raw image's pixels."""
+    if not isinstance(image, Pixels) or FROM_COUNT in image.sides[:2]:
+        return None
+    if examples.kinds[key] != "bytes" or not examples.is_single(key):
         return None
     for dtype in ("uint8", "uint16", "int32", "int64"):
         feature = Feature(dtype, (*image.feature.shape[:2], 1))
-        mask = Pixels("mask", "mask", Key("bytes"), feature, [*image.sides[:2], 1], in_base64=False)
-        mask.keys |= {key: image.keys[key] for key in image.needs[1:]}
-        mask.needs += image.needs[1:]
+        mask = Pixels("mask", key, "bytes", feature, [*image.sides[:2], 1], in_base64=False)
         if _shapes(mask, examples):
             return mask
     return None

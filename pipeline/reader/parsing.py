@@ -3,41 +3,72 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from ..transforms.format.fields import BARE, Field, Values
+from ..transforms.format.fields import BARE, Field, Values, needed_keys
 from ..transforms.format.image_fields import FORMAT
 from ..transforms.format.layouts import LAYOUTS
+from ..transforms.format.protos import STEPS_PREFIX
 from ..transforms.format.schema import Feature, Schema
 from ..transforms.lazy import tf
+from ..transforms.messages import warn
 from .datasets import open_dataset
+from .opened import Dataset
 
 _KINDS = {int: "int64", float: "float32", str: "string", bytes: "string"}
 
 
 def parse_keys(fields: list[Field], records: Any) -> Values:
-    """The stored values that `fields` need, from one record or a batch."""
-    spec = {key: field.keys[key] for field in fields for key in field.needs}
-    if BARE in spec:
+    """Return the stored values that `fields` need, from one record or a batch."""
+    keys = needed_keys(fields)
+    if BARE in keys:
         return {BARE: records}
+    specs = {name: key.spec() for name, key in keys.items() if not key.in_steps}
+    list_keys = {name.removeprefix(STEPS_PREFIX): name for name, key in keys.items() if key.in_steps}
+    if list_keys:
+        list_specs = {stored: keys[name].spec() for stored, name in list_keys.items()}
+        context, lists = tf.io.parse_single_sequence_example(records, specs, list_specs)
+        return context | {name: lists[stored] for stored, name in list_keys.items()}
     parse = tf.io.parse_example if records.shape.rank else tf.io.parse_single_example
-    return parse(records, {name: key.spec() for name, key in spec.items()})
+    return parse(records, specs)
 
 
 def decode(fields: list[Field], parsed: Values) -> Values:
+    """Return all that `fields` give, from what `parse_keys` has returned."""
     return {name: value for field in fields for name, value in field.decode(parsed).items()}
 
 
-def parser(path: Any, split: str | None = None, **hints: Any) -> Callable[[Any], Values]:
-    """The parse function for the records of the dataset at `path`, for a TFRecordDataset of your own.
+def parser(
+    path: Any,
+    split: str | None = None,
+    *,
+    shape: Any = None,
+    dtype: Any = None,
+    cast: Any = None,
+    label_key: str | None = None,
+    image_key: str | None = None,
+) -> Callable[[Any], Values]:
+    """Return the parse function for the records of the dataset at `path`, for a TFRecordDataset of your own.
 
     `split` matters only where some splits have no labels or masks. Without it, the function is for those that have.
-    Files without dataset.json may need `shape` and `dtype`.
+    Files without dataset.json may need `shape` and `dtype` for raw pixels, and `label_key` or `image_key`.
     """
-    dataset = open_dataset(path, **hints)
+    dataset = open_dataset(path, shape, dtype, cast, label_key=label_key, image_key=image_key)
     if split is None:
-        split = min(dataset.splits, key=lambda name: len(dataset.info.splits[name].lacks) if dataset.info else 0)
-    fields = dataset.fields(*dataset.choose(split))
+        split = _fullest_split(dataset)
+    splits = dataset.choose(split)
+    fields = dataset.decodable_fields(*splits)
+    for doubt in dataset.doubts(*splits):
+        warn(doubt)
     layout = dataset.info and dataset.info.layout
     return lambda record: _parse(fields, _checked(record, layout) if layout else _scalar(record))
+
+
+def _fullest_split(dataset: Dataset) -> str:
+    """Return the first split of those that lack the fewest targets."""
+    if info := dataset.info:
+        return min(dataset.splits, key=lambda name: len(info.splits[name].lacks))
+    if dataset.hints.label_key:
+        return max(dataset.splits, key=lambda name: dataset.hints.label_key in dataset.guess(name).keys)
+    return next(iter(dataset.splits))
 
 
 def _scalar(record: Any) -> Any:
@@ -49,7 +80,7 @@ def _parse(fields: list[Field], record: Any) -> Values:
 
 
 def _checked(record: Any, expected: str) -> Any:
-    """`record`, once it is known not to have another layout. TensorFlow's own error would only name a missing key."""
+    """Return `record`, unless it has another layout. TensorFlow's own error would only name a missing key."""
     record = _scalar(record)
     is_example = tf.strings.substr(record, 0, 1) == b"\n"
     markers = {key: kind for layout in LAYOUTS.values() for key, kind in layout.marker}
@@ -97,7 +128,7 @@ def _parse_as(layout: str, record: Any, **holds: Any) -> Values:
 
 
 def parse_encoded(record: Any, **holds: Any) -> Values:
-    """`image`, `label` and `filename`, without a dataset.json.
+    """Parse an `encoded` record into `image`, `label` and `filename`, without a dataset.json.
 
     Say where records differ from the usual: `channels=3`, `dtype="uint8"`, `rank=3`, `label=int` (or float, `[int]`
     for several, None for none), `mask=None` (or its dtype), and `columns={"name": str}`.
@@ -106,22 +137,22 @@ def parse_encoded(record: Any, **holds: Any) -> Values:
 
 
 def parse_raw(record: Any, **holds: Any) -> Values:
-    """Takes the keywords of `parse_encoded`."""
+    """Parse a `raw` record. It takes the keywords of `parse_encoded`."""
     return _parse_as("raw", record, **holds)
 
 
 def parse_tensor_example(record: Any, **holds: Any) -> Values:
-    """Takes the keywords of `parse_encoded`."""
+    """Parse a `tensor-example` record. It takes the keywords of `parse_encoded`."""
     return _parse_as("tensor-example", record, **holds)
 
 
 def parse_tensor(record: Any, label: Any = None, **holds: Any) -> Values:
-    """Takes the keywords of `parse_encoded`. A record does not say that it has a target: name it to part it."""
+    """Parse a `tensor` record, with the keywords of `parse_encoded`. Name any target, which a record cannot do."""
     return _parse_as("tensor", record, label=label, **holds)
 
 
 def parse_fsns(record: Any, max_length: int | None = None, **holds: Any) -> Values:
-    """`image`, `label`, `unpadded_label`, `text` and `filename`, from PNG or raw pixels."""
+    """Parse an `fsns` record into `image`, `label`, `unpadded_label`, `text` and `filename`, from PNG or raw pixels."""
     record = _checked(record, "fsns")
 
     def reading(format: str) -> Callable[[], Values]:

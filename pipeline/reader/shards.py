@@ -8,16 +8,16 @@ from typing import Any, NamedTuple
 from ..transforms import storage
 from ..transforms.errors import UsageError
 from ..transforms.format.framing import sniff
-from ..transforms.format.splits import SPLIT_NAMES
 from ..transforms.globs import split_glob
 
-NO_SPLIT = "all"
 TFDS_NAME = re.compile(r"\w+-(\w+)\.tfrecord-(\d+)-of-(\d+)")
 
 _NAMED_LIKE_A_SHARD = re.compile(r"(\.(tf)?rec(ords?)?|-\d+-of-\d+)(\.(gz|zlib|zz))?$", re.IGNORECASE)
 
 
 class ShardFile(NamedTuple):
+    """One TFRecord file, of ours or of another tool."""
+
     path: str
     compression: str
     size: int
@@ -30,6 +30,7 @@ class ShardFile(NamedTuple):
 
 
 def is_folder(path: str) -> bool:
+    """Whether `path` is a folder, or in a bucket the start of some files' names."""
     if not storage.is_url(path):
         return os.path.isdir(path)
     store = storage.reader(path)
@@ -37,50 +38,65 @@ def is_folder(path: str) -> bool:
 
 
 def expand(path: str) -> dict[str, bool]:
-    """The files that `path` names, each with whether it was named itself, and not by its folder or a glob."""
+    """Return the files that `path` names, each with whether it was named itself, and not by its folder or a glob."""
     store = storage.reader(path)
     if store.stat(path):
         return {path: True}
     folder, pattern = (path, None) if is_folder(path) else split_glob(path)
     visible = (name for name in store.walk(folder) if not re.search(r"(^|/)\.", name))
     found = {f"{folder}/{name}": False for name in visible if not pattern or pattern.fullmatch(name)}
-    if not found:
-        cause = "matches no file" if pattern else "is empty" if is_folder(path) else "does not exist"
-        raise UsageError(f"{path} {cause}. Name a dataset's folder, a TFRecord file or a glob.")
-    return found
+    if found:
+        return found
+    cause = "does not exist"
+    if pattern:
+        cause = "matches no file"
+    elif is_folder(path):
+        cause = "is empty"
+    raise UsageError(f"{path} {cause}. Name a dataset's folder, a TFRecord file or a glob.")
 
 
 def matches(glob: str, path: str) -> bool:
+    """Whether `glob` would find a file at `path`."""
     folder, pattern = split_glob(glob)
     return bool(pattern and pattern.fullmatch(path.removeprefix(f"{folder}/")))
 
 
 def on_threads(action: Any, paths: list[str]) -> list[Any]:
+    """Return what `action` gives for each path. Those in a bucket are asked for at the same time."""
     return storage.for_each(action, paths, any(map(storage.is_url, paths)))
 
 
 def recognise(files: dict[str, bool]) -> list[ShardFile]:
-    """Those of `files` that are TFRecords by their bytes. A broken one counts if it is named like one."""
+    """Return those of `files` that are TFRecords by their bytes.
 
-    def look(path: str) -> ShardFile | None:
-        store = storage.reader(path)
-        if not (found := store.stat(path)):
-            return None
-        with store.open(path) as file:
-            compression, sound = sniff(file.read(4096))
-        counts = sound or _NAMED_LIKE_A_SHARD.search(path) or (files[path] and (len(files) == 1 or not found.size))
-        return ShardFile(path, compression, found.size) if counts else None
+    A broken one counts too, so that it is not passed over: if it is named like a shard, if only a number parts its
+    name from that of a sound one, or if the user named it and it is alone or empty.
+    """
+    looks = [look for look in on_threads(_look_at, list(files)) if look]
+    sound_names = {_without_numbers(look.shard.path) for look in looks if look.starts_with_record}
+    shards = []
+    for shard, starts_with_record in looks:
+        is_named_like_one = _NAMED_LIKE_A_SHARD.search(shard.path) or _without_numbers(shard.path) in sound_names
+        is_meant = files[shard.path] and (len(files) == 1 or not shard.size)
+        if starts_with_record or is_named_like_one or is_meant:
+            shards.append(shard)
+    return shards
 
-    return [shard for shard in on_threads(look, list(files)) if shard]
+
+class _Look(NamedTuple):
+    shard: ShardFile
+    starts_with_record: bool
 
 
-def by_split(shards: list[ShardFile]) -> dict[str, list[ShardFile]]:
-    """By a word such as train in each file's name or folder, or by the place that TFDS gives a split's name."""
-    top = posixpath.dirname(os.path.commonprefix([shard.path for shard in shards]))
-    splits: dict[str, list[ShardFile]] = {}
-    for shard in shards:
-        words = re.split(r"[\W_\d]+", shard.path[len(top) :])
-        named = [match[1]] if (match := TFDS_NAME.fullmatch(shard.name)) else []
-        named = named or [word for word in words if word.lower() in {*SPLIT_NAMES, "eval"}]
-        splits.setdefault(named[-1] if named else "other", []).append(shard)
-    return {NO_SPLIT: shards} if list(splits) == ["other"] else splits
+def _look_at(path: str) -> _Look | None:
+    store = storage.reader(path)
+    stat = store.stat(path)
+    if not stat:
+        return None
+    with store.open(path) as file:
+        compression, starts_with_record = sniff(file.read(4096))
+    return _Look(ShardFile(path, compression, stat.size), starts_with_record)
+
+
+def _without_numbers(path: str) -> str:
+    return re.sub(r"\d+", "0", path)

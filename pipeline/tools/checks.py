@@ -1,9 +1,9 @@
 """Checking the records of one shard."""
 
 import hashlib
-import io
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,9 +12,11 @@ from ..transforms.errors import BadRow
 from ..transforms.format.fields import Field, Values, features_of
 from ..transforms.format.framing import Damage, frames
 from ..transforms.format.image_fields import ImageFile
+from ..transforms.format.schema import Feature
 from ..transforms.image.decode import open_picture
 from ..transforms.image.origin import REPAIRED
-from .records import read
+from .class_names import HIDDEN_LABEL
+from .records import RecordReader, image_files
 
 # What is kept of each record, to find duplicates: 24 bytes.
 MARK = np.dtype([("image", "S12"), ("label", "S8"), ("record", "<u4")])
@@ -24,84 +26,149 @@ _TENSORFLOW_FORMATS = ("jpg", "png", "JPEG", "GIF", "BMP", "WEBP")
 
 @dataclass(frozen=True)
 class Rules:
-    fields: list[Field] | None  # None if no record was sound enough to find them from.
+    """What the records of one split are held to."""
+
+    fields: list[Field]  # With none, only the framing is checked.
     ours: bool
-    num_classes: int | None
+    num_classes: int | None = None
+    empty_image_key: str | None = None  # A key that should hold an image, though no sampled record has one there.
+
+
+class Check(NamedTuple):
+    """One of the `parts` in which a shard is checked."""
+
+    shard: ShardFile
+    rules: Rules
+    part: int
+    parts: int
+
+
+class Fault(NamedTuple):
+    """What is wrong with one record."""
+
+    record: int
+    cause: str
 
 
 @dataclass
 class Findings:
+    """What one `Check` has found."""
+
     records: int = 0
     sha256: str = ""
-    faults: list[tuple[int, str]] = field(default_factory=list)
-    marks: bytes = b""
+    faults: list[Fault] = field(default_factory=list)
+    other_kind: str = ""  # What to say of a file that is no TFRecord file at all.
+    other_keys: set[str] = field(default_factory=set)  # Those that some record has and no field reads.
+    marks: bytearray = field(default_factory=bytearray)
 
 
-def check(shard: ShardFile, rules: Rules, part: int, parts: int) -> Findings:
+def check(task: Check) -> Findings:
     """Every part reads the whole shard, which is quick, and decodes its own share. Part 0 judges the framing."""
-    findings, digest, marks = Findings(), hashlib.sha256(), io.BytesIO()
+    shard, rules = task.shard, task.rules
+    judges_framing = task.part == 0
+    reader = RecordReader(rules.fields)
+    findings = Findings(other_keys=reader.other_keys)
+    digest = hashlib.sha256()
+    tap = digest.update if judges_framing else None
     try:
-        for number, frame in enumerate(frames(shard.path, shard.compression, None if part else digest.update)):
+        for number, frame in enumerate(frames(shard.path, shard.compression, tap)):
+            if isinstance(frame, Damage) and frame.is_other_kind:
+                findings.other_kind = frame.cause
+                break
             findings.records += 1
             if isinstance(frame, Damage):
-                findings.faults += [(number, frame.cause)] * (part == 0)
-            elif rules.fields and number % parts == part:
-                try:
-                    values = read(rules.fields, frame)
-                    findings.faults += ((number, fault) for fault in _faults(values, rules))
-                except ValueError as error:
-                    findings.faults.append((number, str(error)))
-                else:
-                    marks.write(_mark(values, number))
+                if judges_framing:
+                    findings.faults.append(Fault(number, frame.cause))
+            elif rules.fields and number % task.parts == task.part:
+                _check_record(frame, number, reader, rules, findings)
     except OSError as error:
-        findings.faults += [(findings.records, f"it cannot be read: {error.strerror or error}")] * (part == 0)
-    findings.sha256, findings.marks = digest.hexdigest(), marks.getvalue()
+        if judges_framing:
+            findings.faults.append(Fault(findings.records, f"it cannot be read: {error.strerror or error}"))
+    findings.sha256 = digest.hexdigest()
     return findings
 
 
-def _faults(values: Values, rules: Rules) -> list[str]:
-    faults, image = [], values.get("image")
-    shapes = {name: np.shape(value) for name, value in values.items() if isinstance(value, np.ndarray)}
-    if isinstance(image, ImageFile):
+def _check_record(record: bytes, number: int, reader: RecordReader, rules: Rules, findings: Findings) -> None:
+    try:
+        values = reader.read(record)
+        findings.faults += (Fault(number, cause) for cause in _faults(values, rules))
+    except ValueError as error:
+        findings.faults.append(Fault(number, str(error)))
+    else:
+        findings.marks += _mark(values, number)
+
+
+def _faults(values: Values, rules: Rules) -> Iterator[str]:
+    features = features_of(rules.fields)
+    shapes = {name: value.shape for name, value in values.items() if isinstance(value, np.ndarray)}
+    for name in shapes:
+        yield from _shape_faults(name, shapes[name], features[name])
+        if name != "mask" and values[name].dtype != features[name].dtype:
+            yield f"its {name} is {values[name].dtype}, and the dataset has {features[name]}"
+
+    if files := image_files(values.get("image")):
         try:
-            shapes["image"] = _decoded_shape(image, rules.ours)
-        except BadRow as fault:
-            faults.append(f"its image does not decode ({fault.reason}: {fault.detail.split('. ')[0].rstrip('.')})")
+            shapes["image"] = _check_files(files, features["image"], rules.ours)
         except ValueError as error:
-            faults.append(str(error))
+            yield str(error)
+    if rules.empty_image_key and _is_empty(values, rules.fields, rules.empty_image_key):
+        yield f"its image is empty: there are no bytes under {rules.empty_image_key!r}"
     if "mask" in shapes and "image" in shapes and shapes["mask"][:2] != shapes["image"][:2]:
-        faults.append(f"its mask is {shapes['mask'][:2]} and its image {shapes['image'][:2]}")
+        yield f"its mask is {shapes['mask'][:2]} and its image {shapes['image'][:2]}"
+    if rules.num_classes and "label" in values:
+        yield from _label_faults(np.ravel(values["label"]), rules.num_classes, rules.ours)
 
-    for name, feature in features_of(rules.fields or []).items():
-        shape = shapes.get(name)
-        if shape is None:
-            continue
-        if name == "image" and isinstance(image, ImageFile) and not rules.ours:
-            # TensorFlow converts channels. But it drops colour without a word, and cannot give a JPEG four.
-            if (feature.shape[2] == 1 and shape[2] > 2) or (feature.shape[2] == 4 and image.data[:1] == b"\xff"):
-                faults.append(f"its image has {shape[2]} channels, and the first records have {feature.shape[2]}")
-            continue
-        if len(shape) != len(feature.shape) or any(
-            w not in (None, s) for s, w in zip(shape, feature.shape, strict=True)
-        ):
-            faults.append(f"its {name} has the shape {shape}, and the dataset has {feature}")
-        elif isinstance(values[name], np.ndarray) and values[name].dtype != feature.dtype and name != "mask":
-            faults.append(f"its {name} is {values[name].dtype}, and the dataset has {feature}")
 
-    labels = np.ravel(values.get("label", ()))
-    if (count := rules.num_classes) and labels.dtype.kind == "i":
-        wrong = labels[(labels < (0 if rules.ours else -1)) | (labels >= count)]  # TFDS hides test labels as -1.
-        faults += (f"its label {label} is outside 0 to {count - 1}" for label in wrong[:1])
-    return faults
+def _is_empty(values: Values, fields: list[Field], key: str) -> bool:
+    return any(not values[name] for field in fields if key in field.keys for name in field.gives)
+
+
+def _shape_faults(name: str, shape: tuple[int, ...], feature: Feature) -> Iterator[str]:
+    sides_fit = all(wanted in (None, size) for size, wanted in zip(shape, feature.shape, strict=False))
+    if len(shape) != len(feature.shape) or not sides_fit:
+        yield f"its {name} has the shape {shape}, and the dataset has {feature}"
+
+
+def _label_faults(labels: np.ndarray, num_classes: int, ours: bool) -> Iterator[str]:
+    if labels.dtype.kind != "i":
+        return
+    lowest = 0 if ours else HIDDEN_LABEL
+    wrong = labels[(labels < lowest) | (labels >= num_classes)]
+    if wrong.size:
+        yield f"its label {wrong[0]} is outside 0 to {num_classes - 1}"
+
+
+def _check_files(files: list[ImageFile], feature: Feature, ours: bool) -> tuple[int, ...]:
+    """Return the shape that a record's image files decode to. Raises ValueError at the first fault."""
+    shapes = [_decoded_shape(file, ours) for file in files]
+    if len({shape[:2] for shape in shapes}) > 1:
+        raise ValueError("its frames differ in size")
+    if ours:
+        for fault in _shape_faults("image", shapes[0], feature):
+            raise ValueError(fault)
+        return shapes[0]
+    # TensorFlow converts channels. But it drops colour without a word, and cannot give a JPEG four.
+    channels = feature.shape[-1]
+    for file, shape in zip(files, shapes, strict=True):
+        if (channels == 1 and shape[2] > 2) or (channels == 4 and file.data.startswith(b"\xff")):
+            raise ValueError(f"its image has {shape[2]} channels, and the first records have {channels}")
+    return shapes[0]
 
 
 def _decoded_shape(image: ImageFile, ours: bool) -> tuple[int, ...]:
-    origin = open_picture(image.data, upright=False).origin
-    origin.check()
+    try:
+        origin = open_picture(image.data, upright=False).origin
+        origin.check()
+    except BadRow as fault:
+        detail = fault.detail.split(". ")[0].rstrip(".")
+        raise ValueError(f"its image does not decode ({fault.reason}: {detail})") from fault
     is_jpeg = origin.format in ("jpg", "JPEG")
-    if origin.format not in _TENSORFLOW_FORMATS or (is_jpeg and not origin.lossy):
-        raise ValueError(f"TensorFlow cannot decode its image, which is {'lossless ' * is_jpeg}{origin.format}")
-    if REPAIRED in origin.changes and (b"\xff\xd9" if is_jpeg else b"IEND") not in image.data:
+    if is_jpeg and not origin.lossy:
+        raise ValueError(f"TensorFlow cannot decode its image, which is lossless {origin.format}")
+    if origin.format not in _TENSORFLOW_FORMATS:
+        raise ValueError(f"TensorFlow cannot decode its image, which is {origin.format}")
+    end_marker = b"\xff\xd9" if is_jpeg else b"IEND"
+    if REPAIRED in origin.changes and end_marker not in image.data:
         raise ValueError("its image lacks its end marker")
     # Other tools state 3 channels for grey files too, since TensorFlow converts them.
     stated = image.shape if ours else image.shape[:2]
@@ -111,11 +178,18 @@ def _decoded_shape(image: ImageFile, ours: bool) -> tuple[int, ...]:
 
 
 def _mark(values: Values, number: int) -> bytes:
+    """Return a record's `MARK`, or nothing if it has no image."""
     if "image" not in values:
         return b""
-    target: Any = values.get("label")
-    label = b"" if target is None else hashlib.sha256(np.asarray(target).tobytes()).digest()[:8]
-    image = values["image"]
-    digest = hashlib.sha256(image.data if isinstance(image, ImageFile) else np.ascontiguousarray(image).data)
-    digest.update(b"" if isinstance(image, ImageFile) else str(image.shape).encode())
-    return digest.digest()[:12] + label.ljust(8, b"\0") + number.to_bytes(4, "little")
+    image, image_digest = values["image"], hashlib.sha256()
+    for file in image_files(image):
+        image_digest.update(file.data)
+    if isinstance(image, np.ndarray):
+        image_digest.update(image.tobytes())
+        image_digest.update(str(image.shape).encode())
+    label_digest = bytes(8)
+    if "label" in values:
+        label = values["label"]
+        label_bytes = label.tobytes() if isinstance(label, np.ndarray) else repr(label).encode()
+        label_digest = hashlib.sha256(label_bytes).digest()[:8]
+    return image_digest.digest()[:12] + label_digest + number.to_bytes(4, "little")

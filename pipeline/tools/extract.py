@@ -13,18 +13,25 @@ from typing import Any
 import numpy as np
 
 from ..console import counted
-from ..reader.datasets import Dataset, check_sizes, open_dataset
-from ..reader.shards import NO_SPLIT
+from ..reader.datasets import check_sizes, open_dataset
+from ..reader.foreign_fields import Clip
+from ..reader.opened import Dataset
+from ..reader.split_names import NO_SPLIT
 from ..transforms import storage
-from ..transforms.errors import ConversionError, UsageError
+from ..transforms.errors import BadRow, ConversionError, DatasetError, UsageError
 from ..transforms.format.charset import Charset
+from ..transforms.format.classes import BACKGROUND
 from ..transforms.format.fields import Values, features_of
 from ..transforms.format.image_fields import ImageFile
-from ..transforms.format.layouts import fsns
+from ..transforms.format.layouts import LAYOUTS, fsns
+from ..transforms.format.memory import needing_memory
 from ..transforms.image import png
+from ..transforms.image.colour import Colour
+from ..transforms.image.decode import open_picture
 from ..transforms.image.signatures import extension
-from ..transforms.messages import printable
-from .records import as_text, each, image_size
+from ..transforms.messages import printable, warn
+from .class_names import HIDDEN_LABEL, ClassLabel, distinct_names
+from .records import as_text, image_size, read_all
 
 MANIFEST, CLASSES, CHARSET = "manifest.jsonl", "classes.txt", "charset.txt"
 
@@ -37,11 +44,14 @@ _UNSAFE = re.compile(r"[\x00-\x1f\x7f:]|^[.\s]+|\s+$")
 
 @dataclass
 class Extraction:
+    """What `extract` has written."""
+
     folder: str
     records: int
     command: str  # What converts the files back into the same images and labels.
 
     def to_json(self) -> dict[str, Any]:
+        """Return what `--json` prints."""
         return asdict(self)
 
     def __str__(self) -> str:
@@ -49,22 +59,36 @@ class Extraction:
         return f"{printable(done)}\n  {printable(self.command)}"
 
 
-def extract(path: Any, folder: Any, shape: Any = None, dtype: Any = None) -> Extraction:
-    """Write each record's image below `folder`, under its stored filename where that is safe and free."""
-    dataset, folder = open_dataset(path, shape, dtype), storage.absolute(folder)
+def extract(
+    path: Any,
+    folder: Any,
+    shape: Any = None,
+    dtype: Any = None,
+    *,
+    label_key: str | None = None,
+    image_key: str | None = None,
+) -> Extraction:
+    """Write each record's image below `folder`, under its stored filename where that is safe and free.
+
+    `shape`, `dtype`, `label_key` and `image_key` describe another tool's records, where they do not tell.
+    """
+    dataset = open_dataset(path, shape, dtype, label_key=label_key, image_key=image_key)
+    folder = storage.absolute(folder)
     if storage.is_url(folder) or os.path.isfile(folder) or storage.reader(folder).names(folder):
         raise UsageError(f"{folder} is not a new or empty local folder. Name one, so that no file is replaced.")
     check_sizes(dataset.shards)
-    fields = {split: dataset.fields(split) for split in dataset.splits}
+    fields = {split: dataset.decodable_fields(split) for split in dataset.splits}
     if not all(any("image" in field.gives for field in found) for found in fields.values()):
-        raise UsageError(f"No image was found in {dataset.path}. If it holds raw pixels, give --shape HxWxC.")
+        raise UsageError(f"No image was found in {dataset.path}. Give --image-key, or --shape for raw pixels.")
+    for doubt in dict.fromkeys(doubt for split in dataset.splits for doubt in dataset.doubts(split)):
+        warn(doubt)
 
     try:
         os.makedirs(folder, exist_ok=True)
         writer = _Writer(folder, dataset)
-        with open(f"{folder}/{MANIFEST}", "x", encoding="utf-8") as manifest:
+        with open(f"{folder}/{MANIFEST}", "x", encoding="utf-8") as manifest, needing_memory(dataset.path):
             for split, shards in dataset.splits.items():
-                for values in each(shards, fields[split]):
+                for values in read_all(shards, fields[split]):
                     print(json.dumps(writer.row(values, split), ensure_ascii=False), file=manifest)
         return Extraction(folder, writer.count, shlex.join(["imgshard", "convert", *writer.arguments()]))
     except OSError as error:
@@ -73,31 +97,36 @@ def extract(path: Any, folder: Any, shape: Any = None, dtype: Any = None) -> Ext
 
 
 class _Writer:
+    """It saves the files of one record after another, and notes what converting them again will take."""
+
     def __init__(self, folder: str, dataset: Dataset) -> None:
         self._folder, self._dataset = folder, dataset
-        self._arrays = False
+        self._classes = _distinct_classes(dataset.classes or [])
+        self._arrays = False  # Whether some image is saved as .npy, since no PNG could hold it.
         self._sizes: set[tuple[int, ...] | None] = set()
         self._characters: dict[str, int] = {}  # What another tool's FSNS records show of their charset.
         self._null_id: int | None = None
         self.count = 0
 
     def row(self, values: Values, split: str) -> dict[str, Any]:
+        """Save a record's files, and return its line of the manifest."""
         self.count += 1
-        info, classes = self._dataset.info, self._dataset.classes
+        info = self._dataset.info
         name = as_text(values.pop("filename", "")) or str(self.count)
-        if "unpadded_label" in values:  # The text is the target.
+        if _is_text_line(values):  # The text is the target.
             self._note_line(values, values.pop("unpadded_label"), values.pop("label", ()))
-        path = self._save(name, self._file(values.pop("image")))
+        path = self._save(name, self._file(values.pop("image"), split))
         row: dict[str, Any] = {"path": path}
         if "label" in values and not (info and info.features["label"].array):
-            row["label"] = _named(_plain(np.asarray(values.pop("label")).tolist()), classes or [])
+            label = _plain(values.pop("label"))
+            if not self._classes or label != HIDDEN_LABEL:
+                row["label"] = _named(label, self._classes)
         if split != NO_SPLIT or info:
             row["split"] = split
         for key, value in values.items():
             column = key.removeprefix("column/") if key in ("column/filename", "column/image") else key
             if isinstance(value, np.ndarray):
-                as_png = key == "mask" and value.dtype in (np.uint8, np.uint16)
-                value = self._save(f"{path}.{key.replace('/', '_')}", png.encode(value) if as_png else _npy(value))
+                value = self._save(f"{path}.{key.replace('/', '_')}", _array_file(key, value))
             row[f"column/{column}" if column in row else column] = _plain(value)
         return row
 
@@ -115,13 +144,25 @@ class _Writer:
         highest = max(self._characters.values(), default=0)
         return Charset(entries, highest + 1 if self._null_id is None else self._null_id) if entries else None
 
-    def _file(self, image: Any) -> bytes:
+    def _file(self, image: Any, split: str) -> bytes:
         if isinstance(image, ImageFile):
             return image.data
-        if image.dtype in (np.uint8, np.uint16) and image.ndim == 3 and image.shape[2] in (1, 3, 4):
+        if isinstance(image, Clip):
+            image = self._stacked(image, split)
+        if _fits_png(image):
             return png.encode(image)
         self._arrays = True
         return _npy(image)
+
+    def _stacked(self, clip: Clip, split: str) -> np.ndarray:
+        feature = features_of(self._dataset.fields(split))["image"]
+        colour = Colour(feature.shape[-1] or 3, feature.dtype)
+        try:
+            return np.stack([open_picture(file.data, upright=False).normalised(colour).pixels for file in clip.frames])
+        except (BadRow, ValueError) as error:
+            raise DatasetError(
+                f"{self._dataset.path} has a record whose frames do not decode to one size. imgshard verify names it."
+            ) from error
 
     def _save(self, name: str, data: bytes) -> str:
         """No part of the name can be `..` or start at the root, and no file is ever replaced."""
@@ -147,22 +188,29 @@ class _Writer:
         raise AssertionError
 
     def arguments(self) -> list[str]:
-        dataset, folder, split = self._dataset, self._folder, next(iter(self._dataset.splits))
+        """Return the arguments of `convert` that give the same images and labels, and save the files they name."""
+        dataset, folder = self._dataset, self._folder
+        # A test split may lack the label.
+        split = max(dataset.splits, key=lambda name: "label" in features_of(dataset.fields(name)))
         features = features_of(dataset.fields(split))
-        image, label, layout = features["image"], features.get("label"), dataset.layout(split)
+        image, label = features["image"], features.get("label")
         arguments = [f"{folder}/{MANIFEST}", "OUT", "--exif", "ignore"]  # TensorFlow ignores it too.
-        if layout not in ("encoded", "detection"):
+        layout = dataset.layout(split)
+        if layout not in LAYOUTS:
+            layout = "tensor-example" if self._arrays else "encoded"
+        if layout != "encoded":
             arguments += ["--layout", layout]
-        if not self._arrays:
-            arguments += ["--channels", str(image.shape[2] or "keep")] * (image.shape[2] != 3)
-            arguments += ["--dtype", image.dtype] * (image.dtype != "uint8")
+        if not self._arrays and image.shape[2] != 3:
+            arguments += ["--channels", str(image.shape[2] or "keep")]
+        if not self._arrays and image.dtype != "uint8":
+            arguments += ["--dtype", image.dtype]
         if label and label.dtype == "float32" and not label.array:
             arguments += ["--label-type", "float"]
-        if dataset.classes:
+        if self._classes:
             with open(f"{folder}/{CLASSES}", "x", encoding="utf-8") as file:
-                file.writelines(f"{id}:{name}\n" for id, name in enumerate(dataset.classes))
+                file.writelines(f"{id}:{name}\n" for id, name in enumerate(self._classes))
             arguments += ["--classes", f"{folder}/{CLASSES}"]
-        if not any("label" in features_of(dataset.fields(name)) for name in dataset.splits):
+        if not label:
             arguments += ["--label-column", "none"]  # Or a column such as category would be taken for it.
         if label and label.shape and (charset := self._charset()):
             with open(f"{folder}/{CHARSET}", "x", encoding="utf-8") as file:
@@ -171,6 +219,29 @@ class _Writer:
         if len(self._sizes) == 1 and (size := self._sizes.pop()):
             arguments += ["--size", "{}x{}".format(*size)]
         return arguments
+
+
+def _is_text_line(values: Values) -> bool:
+    lists = values.get("unpadded_label"), values.get("label", [])
+    return all(isinstance(ids, list) and all(isinstance(id, int) for id in ids) for ids in lists)
+
+
+def _fits_png(array: np.ndarray) -> bool:
+    is_picture = array.ndim == 3 and array.shape[2] in (1, 3, 4) and array.size > 0
+    return is_picture and array.dtype in (np.uint8, np.uint16)
+
+
+def _array_file(name: str, array: np.ndarray) -> bytes:
+    if name == "mask" and _fits_png(np.atleast_3d(array)):
+        return png.encode(np.atleast_3d(array))
+    return _npy(array)
+
+
+def _distinct_classes(classes: list[str]) -> list[str]:
+    """Return names that each stand for one id, as a manifest needs. Only the unused background may repeat."""
+    labels = [ClassLabel(name, id) for id, name in enumerate(classes)]
+    names = distinct_names(labels)
+    return [BACKGROUND if label.name == BACKGROUND else names[label] for label in labels]
 
 
 def _named(label: Any, classes: list[str]) -> Any:
@@ -186,7 +257,11 @@ def _npy(array: np.ndarray) -> bytes:
 
 
 def _plain(value: Any) -> Any:
-    """For JSON. Bytes that are not text become base64."""
+    """Return `value` as JSON can hold it. Bytes that are not text become base64."""
+    if isinstance(value, np.ndarray):
+        value = value.tolist()
+    if isinstance(value, complex):
+        return str(value)
     if isinstance(value, list):
         return list(map(_plain, value))
     if isinstance(value, bytes):

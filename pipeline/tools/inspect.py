@@ -2,21 +2,28 @@
 
 import collections
 from dataclasses import asdict, dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
-from ..console import counted, ranked, size_text, table
-from ..reader.datasets import Dataset, open_dataset
+from ..console import counted, ranked, size_text, some, table
+from ..reader.datasets import open_dataset
+from ..reader.opened import Dataset
 from ..reader.shards import ShardFile
+from ..transforms.errors import UsageError
+from ..transforms.format import framing
 from ..transforms.format.fields import Field, features_of
 from ..transforms.format.schema import Feature
 from ..transforms.format.tally import Form, Tally
 from ..transforms.messages import printable
-from .records import class_names, each, image_size, in_parallel
+from .class_names import ClassFinder, distinct_names
+from .records import RecordReader, image_size
 from .snippet import snippet
+from .workers import in_parallel
 
 
 @dataclass
 class SplitReport:
+    """The figures of one split."""
+
     records: int
     shards: int
     bytes: int
@@ -26,6 +33,8 @@ class SplitReport:
 
 @dataclass
 class Inspection:
+    """What `inspect` has found."""
+
     path: str
     layout: str
     compression: str
@@ -36,6 +45,7 @@ class Inspection:
     classes: list[str] | None = field(repr=False)
     rejected: dict[str, int]
     snippet: str = field(repr=False)
+    notes: list[str] = field(default_factory=list)  # What is not decoded, or may have been read wrongly.
 
     @property
     def class_counts(self) -> collections.Counter[str]:
@@ -56,6 +66,7 @@ class Inspection:
             spread = f"{least:,} to " * (least < most) + counted(most, "label")
             rows += [("Classes", f"{len(counts):,} in use, with {spread} each"), ("", ranked(counts))]
         rows.append(("Rejected", ranked(self.rejected)))
+        rows += (("Note", note) for note in self.notes)
         title = printable(f"{self.path}: {counted(self.records, 'record')}")
         code = "\n".join(map(printable, self.snippet.split("\n")))
         return f"{title}\n{table(rows)}\n\nWithout imgshard:\n\n{code}"
@@ -69,14 +80,26 @@ class Inspection:
         return f"{low}" if low == high else f"{low} to {high}, mean {mean:.0f}"
 
 
-def inspect(path: Any, shape: Any = None, dtype: Any = None) -> Inspection:
-    """A whole dataset of ours is described from its dataset.json alone. Other files are read through."""
-    return describe(open_dataset(path, shape, dtype))
+def inspect(
+    path: Any, shape: Any = None, dtype: Any = None, *, label_key: str | None = None, image_key: str | None = None
+) -> Inspection:
+    """Describe a dataset. A whole one of ours is described from its dataset.json alone. Other files are read through.
+
+    `shape`, `dtype`, `label_key` and `image_key` describe another tool's records, where they do not tell.
+    """
+    return describe(open_dataset(path, shape, dtype, label_key=label_key, image_key=image_key))
 
 
 def describe(dataset: Dataset) -> Inspection:
+    """Do as `inspect` does, for a dataset that is open."""
     info = dataset.info
-    splits = {name: _split_report(dataset, name) for name in dataset.splits}
+    tallies = {name: _tally_split(dataset, name) for name in dataset.splits if not _is_listed_whole(dataset, name)}
+    splits = _split_reports(dataset, tallies)
+    if not info:
+        _check_understood(dataset, splits)
+    notes = [note for name in splits for note in dataset.notes(name)]
+    if unfit := sum(tally.unfit for tally in tallies.values()):
+        notes.append(f"The figures leave out {counted(unfit, 'record')} unlike the rest. imgshard verify names them.")
     main = max(splits, key=lambda name: (len(dataset.fields(name)), name == "train", splits[name].records))
     fields = dataset.fields(main)
     return Inspection(
@@ -90,26 +113,73 @@ def describe(dataset: Dataset) -> Inspection:
         classes=dataset.classes,
         rejected=info.rejected if info else {},
         snippet=snippet(fields, dataset.splits[main]),
+        notes=list(dict.fromkeys(notes)),
     )
 
 
-def _split_report(dataset: Dataset, name: str) -> SplitReport:
-    shards = dataset.splits[name]
-    size = sum(shard.size for shard in shards)
-    if dataset.info and len(shards) == len((split := dataset.info.splits[name]).shards):
-        return SplitReport(split.records, len(shards), size, split.class_counts, split.sizes)
-    total = Tally()
-    for tally in in_parallel(_tally, [(shard, dataset.fields(name), dataset.classes) for shard in shards]):
+def _check_understood(dataset: Dataset, splits: dict[str, SplitReport]) -> None:
+    """Ask for what the records do not settle about their image, and say what is known of them so far."""
+    for name, split in splits.items():
+        guess = dataset.guess(name)
+        if guess.needs_hint:
+            features = some((f"{key}: {feature}" for key, feature in features_of(guess.fields).items()), 40)
+            raise UsageError(f"{guess.refusal} It has {counted(split.records, 'record')}, with {features}.")
+
+
+@dataclass
+class _Count(Tally):
+    """What reading some records has shown. Its classes are `ClassLabel`s."""
+
+    unfit: int = 0  # The records that do not have the fields of the others.
+
+
+class _CountTask(NamedTuple):
+    shard: ShardFile
+    fields: list[Field]
+    classes: ClassFinder
+
+
+def _is_listed_whole(dataset: Dataset, name: str) -> bool:
+    """Whether dataset.json has the figures of the split, as it has unless only some of its shards were picked."""
+    return dataset.info is not None and len(dataset.splits[name]) == len(dataset.info.splits[name].shards)
+
+
+def _split_reports(dataset: Dataset, tallies: dict[str, _Count]) -> dict[str, SplitReport]:
+    class_names = distinct_names(label for tally in tallies.values() for label in tally.classes)
+    reports = {}
+    for name, shards in dataset.splits.items():
+        size = sum(shard.size for shard in shards)
+        if dataset.info and name not in tallies:
+            listed = dataset.info.splits[name]
+            reports[name] = SplitReport(listed.records, len(shards), size, listed.class_counts, listed.sizes)
+            continue
+        tally = tallies[name]
+        class_counts = dict(sorted((class_names[label], count) for label, count in tally.classes.items()))
+        sizes = tally.extents["image"].side_statistics() if tally.extents else {}
+        reports[name] = SplitReport(tally.records, len(shards), size, class_counts, sizes)
+    return reports
+
+
+def _tally_split(dataset: Dataset, name: str) -> _Count:
+    fields, classes = dataset.fields(name), ClassFinder.of(dataset, name)
+    total = _Count()
+    for tally in in_parallel(_tally_shard, [_CountTask(shard, fields, classes) for shard in dataset.splits[name]]):
         total.add(tally)
-    sizes = total.extents["image"].side_statistics() if total.extents else {}
-    return SplitReport(total.records, len(shards), size, dict(sorted(total.classes.items())), sizes)
+        total.unfit += tally.unfit
+    return total
 
 
-def _tally(shard: ShardFile, fields: list[Field], classes: list[str] | None) -> Tally:
-    tally, sizes = Tally(), collections.Counter[Any]()
-    for values in each([shard], fields):
+def _tally_shard(task: _CountTask) -> _Count:
+    tally, sizes = _Count(), collections.Counter[Any]()
+    reader = RecordReader(task.fields)
+    for record in framing.records(task.shard.path, task.shard.compression):
         tally.records += 1
-        tally.classes.update(class_names(values, classes))
+        try:
+            values = reader.read(record)
+        except ValueError:
+            tally.unfit += 1
+            continue
+        tally.classes.update(task.classes.find(values))
         sizes[image_size(values.get("image"))] += 1
     for size, count in sizes.items():
         if size:

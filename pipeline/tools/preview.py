@@ -4,21 +4,25 @@ import collections
 import csv
 import io
 import itertools
+import math
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
 
 from ..console import counted, size_text
-from ..reader.datasets import Dataset, open_dataset
+from ..reader.datasets import open_dataset
+from ..reader.opened import Dataset
 from ..transforms import storage
 from ..transforms.errors import UsageError
 from ..transforms.format.fields import Values
+from ..transforms.format.memory import needing_memory
 from ..transforms.format.names import REJECTED_CSV
-from ..transforms.messages import printable
+from ..transforms.messages import printable, warn
+from .class_names import ClassFinder
 from .inspect import describe
 from .page import Card, page
-from .records import as_text, class_names, each, image_size
+from .records import as_text, image_files, image_size, read_all
 from .thumbnails import thumbnail
 
 # These bound the page's size and the time that it takes, whatever the dataset's.
@@ -29,6 +33,8 @@ _ROWS_PER_REASON = 10
 
 @dataclass
 class Preview:
+    """The page that `preview` has written."""
+
     output: str
     samples: int
     bytes: int
@@ -42,43 +48,72 @@ class Preview:
 
 @dataclass
 class _Gallery:
+    """The cards so far, by class or else by split, and the sizes of all the records that were looked at."""
+
     groups: dict[str, list[Card]]
     per_group: int
     sizes: list[tuple[int, ...]] = field(default_factory=list)
 
 
-def preview(path: Any, output: Any = "report.html", shape: Any = None, dtype: Any = None) -> Preview:
-    dataset, output = open_dataset(path, shape, dtype), storage.absolute(output)
+def preview(
+    path: Any,
+    output: Any = "report.html",
+    shape: Any = None,
+    dtype: Any = None,
+    *,
+    label_key: str | None = None,
+    image_key: str | None = None,
+) -> Preview:
+    """Write a page of samples and charts to `output`. It has no script, and loads nothing from the network.
+
+    `shape`, `dtype`, `label_key` and `image_key` describe another tool's records, where they do not tell.
+    """
+    dataset = open_dataset(path, shape, dtype, label_key=label_key, image_key=image_key)
+    output = storage.absolute(output)
     if storage.is_url(output) or not output.lower().endswith((".html", ".htm")):
         raise UsageError(f"{output} cannot be the page. Name a local file that ends in .html.")
+    for split in dataset.splits:
+        dataset.decodable_fields(split)
     report = describe(dataset)
+    for note in report.notes:
+        warn(note)
     names = [name for name, _ in report.class_counts.most_common(_MOST_GROUPS)] or list(dataset.splits)[:_MOST_GROUPS]
     per_group = min(_MOST_PER_GROUP, _MOST_CARDS // len(names)) if len(names) > 1 else _MOST_CARDS // 4
     gallery = _Gallery({name: [] for name in names}, per_group)
-    for split in dataset.splits:
-        _collect(dataset, split, gallery, by_class=bool(report.class_counts))
+    with needing_memory(dataset.path):
+        for split in dataset.splits:
+            _collect(dataset, split, gallery, report.class_counts)
     groups = {name: cards for name, cards in gallery.groups.items() if cards}
     data = page(report, groups, gallery.sizes, _rejected(dataset)).encode(errors="backslashreplace")
     storage.store(output).write(output, data)
     return Preview(output, sum(map(len, groups.values())), len(data))
 
 
-def _collect(dataset: Dataset, split: str, gallery: _Gallery, by_class: bool) -> None:
-    """From the start of shards all over the split, in case it is sorted."""
-    shards = dataset.splits[split][:: -(-len(dataset.splits[split]) // _MOST_SHARDS)]
+def _collect(dataset: Dataset, split: str, gallery: _Gallery, class_counts: dict[str, int]) -> None:
+    """Add cards from the start of shards all over the split, in case it is sorted."""
+    shards = dataset.splits[split][:: math.ceil(len(dataset.splits[split]) / _MOST_SHARDS)]
     share = len(shards) * len(dataset.splits)
+    classes = ClassFinder.of(dataset, split)
     for shard in shards:
         room = _MOST_BYTES // share
-        for values in itertools.islice(each([shard], dataset.fields(split)), max(1, _MOST_RECORDS // share)):
+        for values in itertools.islice(read_all([shard], dataset.fields(split)), max(1, _MOST_RECORDS // share)):
             if "image" not in values or room < 0:
                 break
-            room -= memoryview(values["image"].data).nbytes
-            gallery.sizes += filter(None, [size := image_size(values["image"])])
-            names = class_names(values, dataset.classes) if by_class else []
+            room -= _stored_bytes(values["image"])
+            if size := image_size(values["image"]):
+                gallery.sizes.append(size)
+            labels = classes.find(values) if class_counts else []
+            names = [label.full_name if label.full_name in class_counts else label.name for label in labels]
             for name in names or [split]:
                 if name in gallery.groups and len(gallery.groups[name]) < gallery.per_group:
                     gallery.groups[name].append(_card(values, names, split, size))
                     break
+
+
+def _stored_bytes(image: Any) -> int:
+    if isinstance(image, np.ndarray):
+        return image.nbytes
+    return sum(len(file.data) for file in image_files(image))
 
 
 def _card(values: Values, names: list[str], split: str, size: tuple[int, ...] | None) -> Card:
@@ -87,18 +122,35 @@ def _card(values: Values, names: list[str], split: str, size: tuple[int, ...] | 
     if is_line:
         caption = as_text(values.get("text", ""))
     elif not names and "label" in values:
-        caption = np.array2string(np.asarray(values["label"]), precision=4, threshold=8)
+        caption = _label_text(values["label"])
     details = [split, "×".join(map(str, size or ()))]
     picture = thumbnail(values, (400, 120) if is_line else (176, 176))
     return Card(picture, caption, as_text(values.get("filename", "")), ", ".join(filter(None, details)), is_line)
 
 
+def _label_text(label: Any) -> str:
+    """Spell out a label that is no class."""
+    if isinstance(label, bytes):
+        return counted(len(label), "byte")
+    try:
+        return np.array2string(np.asarray(label), precision=4, threshold=8)
+    except ValueError:  # Its steps differ in length.
+        return str(label)
+
+
 def _rejected(dataset: Dataset) -> dict[str, list[list[str]]]:
-    """The first rows of each reason."""
+    """Return the first rows of rejected.csv for each reason."""
     rows: dict[str, list[list[str]]] = collections.defaultdict(list)
-    if dataset.info and (store := storage.reader(path := f"{dataset.info.path}/{REJECTED_CSV}")).stat(path):
-        with io.TextIOWrapper(store.open(path), "utf-8-sig", "replace") as file:
-            for cells in itertools.islice(csv.reader(line[:10_000] for line in file), 1, None):
-                if len(cells) == 4 and len(rows[cells[2]]) < _ROWS_PER_REASON:
-                    rows[cells[2]].append([cells[0], cells[1], cells[3]])
+    if not dataset.info:
+        return rows
+    path = f"{dataset.info.path}/{REJECTED_CSV}"
+    if not storage.reader(path).stat(path):
+        return rows
+    with io.TextIOWrapper(storage.reader(path).open(path), "utf-8-sig", "replace") as file:
+        for cells in itertools.islice(csv.reader(line[:10_000] for line in file), 1, None):
+            if len(cells) != 4:
+                continue
+            row, source, reason, detail = cells
+            if len(rows[reason]) < _ROWS_PER_REASON:
+                rows[reason].append([row, source, detail])
     return rows

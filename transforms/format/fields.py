@@ -20,37 +20,60 @@ SIGNED_TWINS = {"uint32": "int32", "uint64": "int64"}  # Several of TensorFlow's
 
 
 class Key(NamedTuple):
+    """What the records hold under one key."""
+
     kind: str  # bytes, float or int64
     shape: Shape = ()  # One value, (n,) or (None,).
+    in_steps: bool = False  # Whether it is a SequenceExample's feature list. `shape` is then that of one step.
 
     def spec(self) -> Any:
+        """Return what tells TensorFlow how to parse it."""
         dtype = tf.as_dtype(DTYPES[self.kind])
+        if self.in_steps and None in self.shape:
+            return tf.io.VarLenFeature(dtype)
+        if self.in_steps:
+            return tf.io.FixedLenSequenceFeature(self.shape, dtype, allow_missing=True)
         if None in self.shape:
             return tf.io.FixedLenSequenceFeature([], dtype, allow_missing=True)
         return tf.io.FixedLenFeature(self.shape, dtype)
 
+    def spec_code(self) -> str:
+        """Return `spec` as Python source."""
+        dtype = f"tf.{DTYPES[self.kind]}"
+        if self.in_steps and None in self.shape:
+            return f"tf.io.VarLenFeature({dtype})"
+        if self.in_steps:
+            return f"tf.io.FixedLenSequenceFeature({list(self.shape)}, {dtype}, allow_missing=True)"
+        if None in self.shape:
+            return f"tf.io.FixedLenSequenceFeature([], {dtype}, allow_missing=True)"
+        return f"tf.io.FixedLenFeature({list(self.shape)}, {dtype})"
+
 
 class Field(abc.ABC):
+    """One thing that a record holds, such as its image, with the keys that it takes up."""
+
     keys: dict[str, Key]  # What the field writes.
     needs: tuple[str, ...]  # The keys that `decode` uses. Others are not parsed.
     gives: dict[str, Feature]  # What `decode` returns.
     batchable: bool = False  # Whether `decode` also takes a batch, which is several times as fast.
     padding: dict[str, Any] = {}  # noqa: RUF012  What fills a batch of mixed lengths, where not zero.
+    snippet_imports: tuple[str, ...] = ()  # The lines that `snippet` needs, beside the import of TensorFlow.
 
     def encode(self, values: Values) -> Stored:
+        """Return the lists of values to store, by key."""
         raise NotImplementedError(f"{type(self).__name__} only reads.")
 
     @abc.abstractmethod
     def decode(self, parsed: Stored) -> Values:
-        """With TensorFlow ops."""
+        """Turn parsed tensors into what the field gives, with TensorFlow ops."""
 
     @abc.abstractmethod
     def read(self, stored: Stored) -> Values:
-        """Without TensorFlow. Raises ValueError for a record that contradicts itself."""
+        """Do as `decode` does, without TensorFlow. Raises ValueError for a record that contradicts itself."""
 
     @abc.abstractmethod
     def snippet(self) -> dict[str, str]:
-        """For each name, plain TensorFlow code that decodes it from the dict `x`."""
+        """Return, for each name, plain TensorFlow code that decodes it from the dict `x`."""
 
 
 class Plain(Field):
@@ -152,7 +175,13 @@ class RawArray(Field):
         return {self.name: f"tf.reshape({flat}, {shape})"}
 
 
+def needed_keys(fields: list[Field]) -> dict[str, Key]:
+    """Return the keys that must be parsed to decode `fields`."""
+    return {key: field.keys[key] for field in fields for key in field.needs}
+
+
 def features_of(fields: list[Field]) -> dict[str, Feature]:
+    """Return all that `fields` give, by name."""
     return {name: feature for field in fields for name, feature in field.gives.items()}
 
 
@@ -163,12 +192,14 @@ def as_array(value: Any, feature: Feature) -> np.ndarray:
 
 
 def decode_raw(data: Any, dtype: str) -> Any:
+    """Do as `tf.io.decode_raw` does, for the types that it lacks too."""
     if dtype in SIGNED_TWINS:
         return tf.bitcast(tf.io.decode_raw(data, SIGNED_TWINS[dtype]), dtype)
     return tf.io.decode_raw(data, dtype)
 
 
 def decode_raw_code(data: str, dtype: str) -> str:
+    """Return `decode_raw` as Python source."""
     if dtype in SIGNED_TWINS:
         return f"tf.bitcast(tf.io.decode_raw({data}, tf.{SIGNED_TWINS[dtype]}), tf.{dtype})"
     return f"tf.io.decode_raw({data}, tf.{dtype})"
@@ -186,6 +217,7 @@ def tensor_content(serialized: Any, feature: Feature, start: int, length: int) -
 
 
 def decode_tensor(serialized: Any, feature: Feature) -> Any:
+    """Parse one serialized tensor, or a batch of them that have a fixed shape."""
     if serialized.shape.rank == 0:
         return tf.ensure_shape(tf.io.parse_tensor(serialized, feature.dtype), feature.shape)
     length = math.prod(feature.shape) * np.dtype(feature.dtype).itemsize  # type: ignore[arg-type]
@@ -198,7 +230,7 @@ def label_padding(label: Feature) -> dict[str, Any]:
 
 
 def value_field(name: str, key: str, feature: Feature) -> Field:
-    """A label or another column."""
+    """Return the field for a label or another column."""
     if feature.array:
         return Tensor(name, key, feature)
     return Plain(name, key, feature, label_padding(feature).get(name))

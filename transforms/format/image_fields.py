@@ -1,5 +1,6 @@
 """Fields that hold JPEG or PNG files."""
 
+import io
 import math
 from typing import NamedTuple
 
@@ -24,8 +25,33 @@ class ImageFile(NamedTuple):
     data: bytes
     shape: Shape = (None, None, None)
 
+    def size(self) -> tuple[int, int] | None:
+        """Return the height and width in the file's own header, or None if it has no sound one."""
+        from PIL import Image
+
+        try:
+            with Image.open(io.BytesIO(self.data), formats=("JPEG", "PNG", "GIF", "BMP", "WEBP")) as opened:
+                return opened.height, opened.width
+        except MemoryError:
+            raise
+        except Exception:  # Damage is for verify to report.
+            return None
+
+
+def read_mask(file: bytes) -> np.ndarray:
+    """Return the class indices in an image file. Raises ValueError if it holds none."""
+    from ..image.decode import open_indices
+
+    try:
+        indices, _ = open_indices(file, TENSORFLOW_LIMIT)
+    except BadRow as fault:
+        raise ValueError(f"its mask does not decode ({fault.reason})") from fault
+    return np.atleast_3d(indices)
+
 
 class EncodedImage(Field):
+    """A JPEG or PNG file, with its format and shape under the keys that TF-Slim uses."""
+
     def __init__(self, feature: Feature, format: str = "keep", quality: int | None = None, key: str = ENCODED) -> None:
         self.feature, self.format, self.quality, self.key = feature, format, quality, key
         self.keys = {key: Key("bytes"), FORMAT: Key("bytes")} | dict.fromkeys((HEIGHT, WIDTH, CHANNELS), Key("int64"))
@@ -87,13 +113,7 @@ class EncodedMask(Field):
         return {"mask": tf.ensure_shape(mask, self.feature.shape)}
 
     def read(self, stored: Stored) -> Values:
-        from ..image.decode import open_indices
-
-        try:
-            indices, _ = open_indices(stored[MASK][0], TENSORFLOW_LIMIT)
-        except BadRow as fault:
-            raise ValueError(f"its mask does not decode ({fault.reason})") from fault
-        return {"mask": np.atleast_3d(indices)}
+        return {"mask": read_mask(stored[MASK][0])}
 
     def snippet(self) -> dict[str, str]:
         return {"mask": f"tf.io.decode_png(x[{MASK!r}], channels=1, dtype=tf.{self.stored})"}

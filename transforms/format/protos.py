@@ -7,7 +7,7 @@ of entries here and a map there. The bytes are the same, but a list keeps its or
 import functools
 import math
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from google.protobuf import descriptor_pb2, descriptor_pool, message, message_factory
@@ -19,7 +19,10 @@ _MESSAGES = {
     "Feature": ["Bytes bytes 1", "Floats float 2", "Ints int64 3"],
     "Entry": ["string key 1", "Feature value 2"],
     "Features": ["repeated Entry feature 1"],
-    "Example": ["Features features 1"],
+    "Steps": ["repeated Feature step 1"],
+    "StepsEntry": ["string key 1", "Steps value 2"],
+    "FeatureLists": ["repeated StepsEntry feature_list 1"],
+    "Example": ["Features features 1", "FeatureLists feature_lists 2"],  # With both, it is a SequenceExample.
     "Dimension": ["int64 size 1"],
     "Shape": ["repeated Dimension dim 2"],
     "Tensor": ["int32 dtype 1", "Shape shape 2", "bytes content 4"],
@@ -30,6 +33,22 @@ _DTYPE_IDS = {
     "bool": 10, "uint16": 17, "complex128": 18, "float16": 19, "uint32": 22, "uint64": 23,
 }  # fmt: skip
 _DTYPE_NAMES = {id: name for name, id in _DTYPE_IDS.items()}
+
+
+class ValueList(NamedTuple):
+    """What an Example holds under one key."""
+
+    kind: str  # bytes, float or int64
+    values: list[Any]
+
+
+class StepList(ValueList):
+    """What a SequenceExample holds under the key of a feature list. Its values are a list for each step."""
+
+    __slots__ = ()
+
+
+Example = dict[str, ValueList]
 
 
 def _message_classes() -> dict[str, Any]:
@@ -47,11 +66,12 @@ def _message_classes() -> dict[str, Any]:
 
 _CLASSES = _message_classes()
 _Example, _Features, _Tensor = (_CLASSES[f"imgshard.{name}"] for name in ("Example", "Features", "Tensor"))
+STEPS_PREFIX = "feature_lists/"
 _LONGEST_SHARED = 12  # Bytes. Formats and most class names are shorter, and filenames longer.
 
 
 def serialize_example(features: Iterable[tuple[str, str, Any]]) -> bytes:
-    """Each feature is a key, a kind (bytes, float or int64) and a list of values.
+    """Return an Example's bytes. Each feature is a key, a kind (bytes, float or int64) and a list of values.
 
     A message is its fields one after another. So an image is framed here, which saves copying it twice, and the
     features that many records share are serialized once.
@@ -80,7 +100,7 @@ _shared_entry = functools.lru_cache(8192)(_entry)
 
 @functools.lru_cache(4096)
 def _framing(key: str, length: int) -> bytes:
-    """What comes before the only value of a bytes feature."""
+    """Return what comes before the only value of a bytes feature."""
     framing = b""
     for field in (1, 1, 2):  # From the inside: Bytes.value, Feature.bytes, Entry.value.
         framing = _head(field, len(framing) + length) + framing
@@ -89,7 +109,7 @@ def _framing(key: str, length: int) -> bytes:
 
 
 def _head(field: int, length: int) -> bytes:
-    """A field's number, and its length as a varint."""
+    """Return a field's number, and its length as a varint."""
     head = [field << 3 | 2]
     while length > 127:
         head.append(length & 127 | 128)
@@ -97,23 +117,55 @@ def _head(field: int, length: int) -> bytes:
     return bytes([*head, length])
 
 
-def parse_example(record: bytes) -> dict[str, tuple[str, list[Any]]]:
-    """The kind and the values under each key. Raises ValueError if `record` is no Example."""
+def _parse(message_class: Any, data: bytes, what: str) -> Any:
     try:
-        example = _Example.FromString(record)
+        return message_class.FromString(data)
     except message.DecodeError as error:
-        raise ValueError("it is not an Example") from error
-    if record and not example.HasField("features"):
+        if "alloc" in str(error):  # This is how protobuf reports a lack of memory.
+            raise MemoryError from error
+        raise ValueError(f"it is not {what}") from error
+
+
+def parse_example(record: bytes) -> Example:
+    """Return what an Example or a SequenceExample holds, by key. Raises ValueError if `record` is neither."""
+    example = _parse(_Example, record, "an Example")
+    has_lists = example.HasField("feature_lists")
+    if record and not has_lists and not example.HasField("features"):
         raise ValueError("it is not an Example")
     features = {}
     for entry in example.features.feature:
         for field, holder in entry.value.ListFields():
-            features[entry.key] = (field.name, list(holder.value))
+            features[entry.key] = ValueList(field.name, list(holder.value))
+    if has_lists:
+        for entry in example.feature_lists.feature_list:
+            # The two parts may use the same key.
+            key = f"{STEPS_PREFIX}{entry.key}" if entry.key in features else entry.key
+            if steps := _step_list(entry.key, entry.value.step):
+                features[key] = steps
     return features
 
 
+def _step_list(key: str, steps: Any) -> StepList | None:
+    """Return the steps of a feature list, or None if it has none that tells its kind."""
+    kinds = {field.name for step in steps for field, _ in step.ListFields()}
+    if not kinds:
+        return None
+    if len(kinds) > 1:
+        raise ValueError(f"its feature list {key!r} mixes {' and '.join(sorted(kinds))}")
+    kind = kinds.pop()
+    return StepList(kind, [list(getattr(step, kind).value) for step in steps])
+
+
+def holds_more_than_example(record: bytes) -> bool:
+    """Whether a record that parses as an Example has other fields too, as a message of another type may."""
+    example = _parse(_Example, record, "an Example")
+    size = example.ByteSize()
+    example.DiscardUnknownFields()
+    return example.ByteSize() < size
+
+
 def serialize_tensor(array: np.ndarray) -> bytes:
-    """The bytes of `tf.io.serialize_tensor`."""
+    """Return the bytes that `tf.io.serialize_tensor` would give."""
     tensor = _Tensor(dtype=_DTYPE_IDS[array.dtype.name], content=array.tobytes())
     tensor.shape.SetInParent()
     for size in array.shape:
@@ -122,17 +174,15 @@ def serialize_tensor(array: np.ndarray) -> bytes:
 
 
 def parse_tensor(data: bytes) -> np.ndarray:
-    """Raises ValueError if `data` is not a whole numeric tensor."""
-    try:
-        tensor = _Tensor.FromString(data)
-    except message.DecodeError as error:
-        raise ValueError("it is not a serialized tensor") from error
+    """Return the array in a serialized tensor. Raises ValueError if `data` is not a whole numeric one."""
+    tensor = _parse(_Tensor, data, "a serialized tensor")
     if tensor.dtype not in _DTYPE_NAMES or not tensor.HasField("shape"):
         raise ValueError("it is not a serialized tensor")
     return from_bytes(tensor.content, _DTYPE_NAMES[tensor.dtype], [dim.size for dim in tensor.shape.dim])
 
 
 def from_bytes(data: bytes, dtype: str, shape: Iterable[int]) -> np.ndarray:
+    """Return `data` as an array. Raises ValueError if its length does not fit `dtype` and `shape`."""
     shape = tuple(shape)
     if min(shape, default=0) < 0 or math.prod(shape) * np.dtype(dtype).itemsize != len(data):
         raise ValueError(f"its {len(data):,} bytes are not {dtype} of the shape {shape}")

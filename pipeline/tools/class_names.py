@@ -1,0 +1,78 @@
+"""The classes that records belong to, under names that keep them apart."""
+
+import collections
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..reader.opened import Dataset
+from ..transforms.format.fields import Values
+from .records import as_text
+
+HIDDEN_LABEL = -1  # TFDS and Hugging Face give it to a record whose class is not published.
+
+_NAME_KEYS = ("image/class/text", "image/object/class/text")
+_LONGEST_NAME = 1000
+
+
+class ClassLabel(NamedTuple):
+    """One class. Two may have the same name, as the bird and the machine called crane do in ImageNet."""
+
+    name: str
+    id: int | None
+
+    @property
+    def full_name(self) -> str:
+        """The name that tells it from others of its name."""
+        return f"{self.name} (id {self.id})"
+
+
+@dataclass(frozen=True)
+class ClassFinder:
+    """It finds the classes in a record's values."""
+
+    classes: list[str] | None
+    records_name_them: bool  # Whether a record's class/text belongs to its label.
+
+    @classmethod
+    def of(cls, dataset: Dataset, split: str) -> "ClassFinder":
+        """Return the finder for the records of one split."""
+        return cls(dataset.classes, bool(dataset.info) or dataset.guess(split).has_usual_label)
+
+    def find(self, values: Values) -> list[ClassLabel]:
+        """Return the record's classes. It has none if its label is something else, such as a text line or a number."""
+        if "unpadded_label" in values or "label" not in values:
+            return []
+        labels = _as_list(values["label"])
+        if all(_is_name(label) for label in labels):
+            return [ClassLabel(as_text(label), None) for label in labels]
+        if not all(type(label) is int for label in labels):
+            return []
+        if self.classes:
+            names = self.classes
+            ids = [id for id in labels if id != HIDDEN_LABEL]
+            return [ClassLabel(names[id] if 0 <= id < len(names) else str(id), id) for id in ids]
+        stated = next((_as_list(values[key]) for key in _NAME_KEYS if key in values), [])
+        if not self.records_name_them or len(stated) != len(labels):
+            stated = labels
+        return [ClassLabel(as_text(name), id) for name, id in zip(stated, labels, strict=True)]
+
+
+def _as_list(value: Any) -> list[Any]:
+    if isinstance(value, np.ndarray):
+        value = value.tolist() if value.dtype.kind == "i" and value.ndim <= 1 else None
+    return value if isinstance(value, list) else [value]
+
+
+def _is_name(label: Any) -> bool:
+    """Whether a label is a short text, and not a file or the bytes of a number."""
+    return isinstance(label, bytes) and len(label) <= _LONGEST_NAME and not any(byte < 9 for byte in label)
+
+
+def distinct_names(labels: Iterable[ClassLabel]) -> dict[ClassLabel, str]:
+    """Return a name for each of `labels`: its own, with its id if another has that name too."""
+    distinct = set(labels)
+    uses = collections.Counter(label.name for label in distinct)
+    return {label: label.name if uses[label.name] == 1 else label.full_name for label in distinct}
