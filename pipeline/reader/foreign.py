@@ -95,6 +95,8 @@ class _FieldFinder:
         self._find_mask()
         self._add_other_keys(self._find_label())
         self._guess.layout = self._layout()
+        if self._guess.layout == "fsns":
+            self._guess.fields += fsns.measures_beside(self._guess.fields)
         if self._guess.has_usual_label:
             self._guess.class_names = _stated_class_names(self._examples)
         return self._guess

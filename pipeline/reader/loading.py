@@ -16,6 +16,7 @@ from ..transforms.format.schema import Feature
 from ..transforms.lazy import tf
 from ..transforms.messages import warn
 from ..transforms.targets import KINDS
+from ..transforms.targets.mask import holds
 from . import tensors
 from .datasets import check_sizes, open_dataset
 from .opened import Dataset
@@ -42,6 +43,7 @@ def load(
     batch_size: int | None = None,
     drop_remainder: bool = False,
     as_supervised: bool = False,
+    mask_fill: int = 0,
     num_shards: int = 1,
     shard_index: int = 0,
     shape: Any = None,
@@ -54,6 +56,7 @@ def load(
     `path` is a dataset's folder, or any TFRecord files: one, a list, a glob or a folder.
     `size=(height, width)` stretches images by `method`, and masks by nearest neighbour. `dtype` casts images and
     never rescales them. A batch of mixed sizes is padded, and `image_shape` has the true shapes.
+    `mask_fill` is the class index under the padding of its masks.
     `as_supervised` gives (image, label), or (image, mask) without labels.
     `num_shards` and `shard_index` give each of several training workers its own part.
     `shape` and `stored_dtype` describe raw pixels in another tool's records that do not state them.
@@ -81,6 +84,7 @@ def load(
     resized = _resizable(features, dataset) if size else []
     adds_shape = bool(batch_size) and not size and "image" in features and not features["image"].fixed
     finish = _Finish(size, method, dtype, resized, adds_shape, target)
+    paddings = _paddings(fields, mask_fill)
 
     keep_freed_memory()
     # Another tool's files are counted, and so checked, if that is quick.
@@ -90,7 +94,7 @@ def load(
     record_bytes = _record_bytes(shards) if dataset.info else dataset.guess(*splits).record_bytes
     stream = RecordStream(shards, num_shards, shard_index, shuffle, seed, record_bytes, is_checked)
 
-    examples = _examples(stream, fields, finish, batch_size, drop_remainder)
+    examples = _examples(stream, fields, finish, batch_size, drop_remainder, paddings)
     if stream.count is not None:
         rounded = math.floor if drop_remainder else math.ceil
         examples = examples.apply(tf.data.experimental.assert_cardinality(rounded(stream.count / (batch_size or 1))))
@@ -121,7 +125,9 @@ class _Finish:
         return (values["image"], values[self.target]) if self.target else values
 
 
-def _examples(stream: RecordStream, fields: list[Field], finish: _Finish, batch_size: int | None, drop: bool) -> Any:
+def _examples(
+    stream: RecordStream, fields: list[Field], finish: _Finish, batch_size: int | None, drop: bool, paddings: Values
+) -> Any:
     """Parse and batch the records, in the order of those steps that is quickest for their size."""
     features = features_of(fields)
     # A batch of planes would be taken for one image.
@@ -135,7 +141,7 @@ def _examples(stream: RecordStream, fields: list[Field], finish: _Finish, batch_
         # This is all copying, so more cores would only hold more batches in memory.
         return _parsed(stream.batches(batch_size, drop), fields, finish, _FEWEST_CALLS)
     examples = _parsed(stream.records(), fields, finish)
-    return _batched(examples, fields, batch_size, drop, finish.target) if batch_size else examples
+    return _batched(examples, paddings, batch_size, drop, finish.target) if batch_size else examples
 
 
 def _target(features: dict[str, Feature], dataset: Dataset, splits: list[str]) -> str:
@@ -192,11 +198,25 @@ def _parsed_together(
     return _parsed(stream.batches(length - length % batch_size), fields, finish).rebatch(batch_size, drop)
 
 
-def _batched(examples: Any, fields: list[Field], size: int, drop: bool, target: str | None) -> Any:
+def _paddings(fields: list[Field], mask_fill: int) -> Values:
+    """Return what fills each feature in a batch of mixed sizes, where that is not zero."""
+    paddings = {name: value for field in fields for name, value in field.padding.items()}
+    mask_fill = parse_int("mask_fill", mask_fill, -(2**31), 2**31 - 1)
+    mask = features_of(fields).get("mask")
+    if not (mask and mask_fill):
+        return paddings
+    if mask.dtype == "string" or not holds(mask.dtype, mask_fill):
+        raise UsageError(
+            f"The masks are {mask.dtype}, which cannot hold mask_fill={mask_fill}. "
+            "Choose another index, or convert with a wider --mask-dtype."
+        )
+    return paddings | {"mask": mask_fill}
+
+
+def _batched(examples: Any, paddings: Values, size: int, drop: bool, target: str | None) -> Any:
     specs = examples.element_spec
     if all(spec.shape.is_fully_defined() for spec in tf.nest.flatten(specs)):
         return examples.batch(size, drop)
-    paddings = {name: value for field in fields for name, value in field.padding.items()}
 
     def padding(name: str | None, spec: Any) -> Any:
         return tf.constant(paddings[name], spec.dtype) if name in paddings else tf.zeros((), spec.dtype)

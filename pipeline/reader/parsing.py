@@ -152,7 +152,10 @@ def parse_tensor(record: Any, label: Any = None, **holds: Any) -> Values:
 
 
 def parse_fsns(record: Any, max_length: int | None = None, **holds: Any) -> Values:
-    """Parse an `fsns` record into `image`, `label`, `unpadded_label`, `text` and `filename`, from PNG or raw pixels."""
+    """Parse a record of the `fsns` layout, which holds a PNG or raw pixels.
+
+    It gives `image`, `label`, `unpadded_label`, `text`, `length`, `orig_width` and `filename`.
+    """
     record = _checked(record, "fsns")
 
     def reading(format: str) -> Callable[[], Values]:

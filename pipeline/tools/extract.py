@@ -77,7 +77,7 @@ def extract(
     if storage.is_url(folder) or os.path.isfile(folder) or storage.reader(folder).names(folder):
         raise UsageError(f"{folder} is not a new or empty local folder. Name one, so that no file is replaced.")
     check_sizes(dataset.shards)
-    fields = {split: dataset.decodable_fields(split) for split in dataset.splits}
+    fields = {split: fsns.without_measures(dataset.decodable_fields(split)) for split in dataset.splits}
     if not all(any("image" in field.gives for field in found) for found in fields.values()):
         raise UsageError(f"No image was found in {dataset.path}. Give --image-key, or --shape for raw pixels.")
     for doubt in dict.fromkeys(doubt for split in dataset.splits for doubt in dataset.doubts(split)):
@@ -216,8 +216,9 @@ class _Writer:
             with open(f"{folder}/{CHARSET}", "x", encoding="utf-8") as file:
                 file.write(charset.to_text())
             arguments += ["--charset", f"{folder}/{CHARSET}", "--max-length", str(label.shape[0] or fsns.LENGTH)]
-        if len(self._sizes) == 1 and (size := self._sizes.pop()):
-            arguments += ["--size", "{}x{}".format(*size)]
+        heights, widths = ({size[side] for size in self._sizes if size} for side in (0, 1))
+        if len(heights) == 1:
+            arguments += ["--size", f"{heights.pop()}x{widths.pop() if len(widths) == 1 else ''}"]
         return arguments
 
 

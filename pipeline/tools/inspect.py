@@ -4,6 +4,8 @@ import collections
 from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from ..console import counted, ranked, size_text, some, table
 from ..reader.datasets import open_dataset
 from ..reader.opened import Dataset
@@ -12,7 +14,7 @@ from ..transforms.errors import UsageError
 from ..transforms.format import framing
 from ..transforms.format.fields import Field, features_of
 from ..transforms.format.schema import Feature
-from ..transforms.format.tally import Form, Tally
+from ..transforms.format.tally import Form, Tally, count_classes
 from ..transforms.messages import printable
 from .class_names import ClassFinder, distinct_names
 from .records import RecordReader, image_size
@@ -29,6 +31,7 @@ class SplitReport:
     bytes: int
     class_counts: dict[str, int]
     sizes: dict[str, dict[str, float]]
+    mask_pixels: dict[str, int] = field(default_factory=dict)  # By class. It is empty if they were not counted.
 
 
 @dataclass
@@ -65,11 +68,22 @@ class Inspection:
             least, most = min(counts.values()), max(counts.values())
             spread = f"{least:,} to " * (least < most) + counted(most, "label")
             rows += [("Classes", f"{len(counts):,} in use, with {spread} each"), ("", ranked(counts))]
+        rows += self._mask_rows()
         rows.append(("Rejected", ranked(self.rejected)))
         rows += (("Note", note) for note in self.notes)
         title = printable(f"{self.path}: {counted(self.records, 'record')}")
         code = "\n".join(map(printable, self.snippet.split("\n")))
         return f"{title}\n{table(rows)}\n\nWithout imgshard:\n\n{code}"
+
+    def _mask_rows(self) -> list[tuple[str, str]]:
+        """List the pixels in each class of the masks, for each split."""
+        rows: list[tuple[str, str]] = []
+        for name, split in self.splits.items():
+            total = sum(split.mask_pixels.values())
+            shares = [f"{index}: {count:,} ({100 * count / total:.3g}%)" for index, count in split.mask_pixels.items()]
+            if shares:
+                rows.append(("" if rows else "Pixels", f"{name}, by class: {some(shares, 40)}"))
+        return rows
 
     def _range(self, side: str) -> str:
         splits = [split for split in self.splits.values() if side in split.sizes]
@@ -151,12 +165,13 @@ def _split_reports(dataset: Dataset, tallies: dict[str, _Count]) -> dict[str, Sp
         size = sum(shard.size for shard in shards)
         if dataset.info and name not in tallies:
             listed = dataset.info.splits[name]
-            reports[name] = SplitReport(listed.records, len(shards), size, listed.class_counts, listed.sizes)
+            pixels = dataset.info.mask_pixels.get(name, {})
+            reports[name] = SplitReport(listed.records, len(shards), size, listed.class_counts, listed.sizes, pixels)
             continue
         tally = tallies[name]
         class_counts = dict(sorted((class_names[label], count) for label, count in tally.classes.items()))
         sizes = tally.extents["image"].side_statistics() if tally.extents else {}
-        reports[name] = SplitReport(tally.records, len(shards), size, class_counts, sizes)
+        reports[name] = SplitReport(tally.records, len(shards), size, class_counts, sizes, tally.pixels_by_class())
     return reports
 
 
@@ -180,6 +195,8 @@ def _tally_shard(task: _CountTask) -> _Count:
             tally.unfit += 1
             continue
         tally.classes.update(task.classes.find(values))
+        mask = values.get("mask")
+        tally.add_mask_pixels(count_classes(mask) if isinstance(mask, np.ndarray) else None)
         sizes[image_size(values.get("image"))] += 1
     for size, count in sizes.items():
         if size:

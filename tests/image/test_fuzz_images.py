@@ -15,7 +15,8 @@ from PIL import Image
 
 from imgshard.transforms.errors import BadRow
 from imgshard.transforms.image.colour import Colour
-from imgshard.transforms.image.decode import open_indices, open_picture
+from imgshard.transforms.image.decode import open_picture
+from imgshard.transforms.image.masks import open_mask
 from imgshard.transforms.image.geometry import Geometry
 
 from helpers import encoded, pixels
@@ -123,7 +124,7 @@ def take_through_every_step(content, random):
         assert picture.pixels.dtype == picture.dtype
         if picture.dtype == "uint8" and picture.shape[2] <= 4:
             picture.encode("keep", None)
-        open_indices(content, MAX_PIXELS)
+        open_mask(content, MAX_PIXELS)
     except BadRow:
         pass
 

@@ -4,6 +4,7 @@ import io
 import json
 import re
 import shlex
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -189,8 +190,8 @@ def test_inspect_shows_the_pixels_in_each_class():
     expected = {"0": 2 * 12 * 8, "1": 12 * (5 + 8), "2": 12 * 3}
     assert imgshard.inspect("out").splits["train"].mask_pixels == expected
     assert "0: 192 (50%), 1: 156 (40.6%), 2: 36 (9.38%)" in str(imgshard.inspect("out"))
-    Path("out/dataset.json").unlink()
-    assert imgshard.inspect(sorted(Path("out").glob("train*"))).splits["train"].mask_pixels == expected
+    shutil.copytree("out", "bare", ignore=shutil.ignore_patterns("*.json", ".imgshard"))
+    assert imgshard.inspect("bare").splits["train"].mask_pixels == expected
 
 
 def test_a_dataset_whose_pixels_were_not_counted_is_up_to_date_and_gets_no_partial_count():

@@ -40,13 +40,15 @@ class ImageFile(NamedTuple):
 
 def read_mask(file: bytes) -> np.ndarray:
     """Return the class indices in an image file. Raises ValueError if it holds none."""
-    from ..image.decode import open_indices
+    from ..image.masks import open_mask
 
     try:
-        indices, _ = open_indices(file, TENSORFLOW_LIMIT)
+        mask = open_mask(file, TENSORFLOW_LIMIT)
     except BadRow as fault:
         raise ValueError(f"its mask does not decode ({fault.reason})") from fault
-    return np.atleast_3d(indices)
+    if mask.in_colours:
+        raise ValueError("its mask does not decode (mask in colours)")
+    return mask.pixels
 
 
 class EncodedImage(Field):

@@ -136,14 +136,17 @@ def _collect(entries: Iterable[_Entry], source: str) -> MaskMap:
         if index is None:
             raise _not_a_pair(f"{entry.key}={entry.class_index}", entry.place)
         if value is not None:
-            earlier = values.setdefault(value, index)
+            _check_same(values.setdefault(value, index), index, entry)
         else:
-            earlier = colours.setdefault(_colour_of(entry), index)
-        if earlier != index:
-            raise UsageError(f"{entry.place} gives {entry.key} the classes {earlier} and {index}. Give it one.")
+            _check_same(colours.setdefault(_colour_of(entry), index), index, entry)
     if not (values or colours):
         raise UsageError(f"{source} lists no value or colour. Write pairs {_EXAMPLE}.")
     return MaskMap(values, colours)
+
+
+def _check_same(earlier: int, index: int, entry: _Entry) -> None:
+    if earlier != index:
+        raise UsageError(f"{entry.place} gives {entry.key} the classes {earlier} and {index}. Give it one.")
 
 
 def _integer(text: str) -> int | None:

@@ -51,7 +51,7 @@ def open_mask(data: bytes, max_pixels: int) -> MaskFile:
     if data.startswith(arrays.MAGIC):
         return MaskFile.of(arrays.open_array(data))
 
-    origin = open_picture(data, max_pixels, upright=False).origin
+    origin = open_picture(data, max_pixels, upright=False).origin.as_picture()
     origin.check()
     with pillow.opened(data, max_pixels) as image:
         if image.mode in _INDEX_MODES:

@@ -1,12 +1,11 @@
 """The layout of the French Street Name Signs dataset, which Attention OCR trains on."""
 
 import json
-from collections.abc import Container
 from typing import Any
 
 from ...errors import BadRow
 from ...lazy import tf
-from ..fields import Field, Key, Plain, RawArray, Stored, Values
+from ..fields import Field, Key, Plain, RawArray, Stored, Values, features_of
 from ..image_fields import CHANNELS, ENCODED, FORMAT, HEIGHT, WIDTH, EncodedImage
 from ..schema import Feature, Schema
 from .base import Layout, filename_and_columns
@@ -101,21 +100,29 @@ class _Length(Measure):
         return {self.name: f"tf.size(x[{UNPADDED!r}], tf.int64)"}
 
 
-def measures(taken: Container[str]) -> list[Measure]:
-    """Return the fields for the width before padding and the text's length, but for those whose names are `taken`."""
-    return [field for field in (Measure("orig_width", ORIGINAL_WIDTH), _Length()) if field.name not in taken]
+def measures_beside(fields: list[Field]) -> list[Field]:
+    """Return the width before padding and the text's length, where `fields` have their keys and not their names."""
+    keys = {key: spec for field in fields for key, spec in field.keys.items()}
+    taken = features_of(fields)
+    measures = (Measure("orig_width", ORIGINAL_WIDTH), _Length())
+    return [each for each in measures if each.name not in taken and each.keys.items() <= keys.items()]
+
+
+def without_measures(fields: list[Field]) -> list[Field]:
+    """Leave out the fields that a conversion works out for itself."""
+    return [field for field in fields if not isinstance(field, Measure)]
 
 
 def fields(schema: Schema) -> list[Field]:
     """List the fields of a record. A user's column keeps its name, even that of a measure."""
-    return [
+    stored = [
         _Raw(schema.image) if schema.format == "raw" else _Png(schema.image),
         _Ids("label", PADDED, schema.max_length, schema),
         _Ids("unpadded_label", UNPADDED, None, schema),
         Plain("text", "image/text", Feature("string")),
-        *measures(schema.columns),
         *filename_and_columns(schema, "image/filename"),
     ]
+    return stored + measures_beside(stored)
 
 
 def side_files(schema: Schema, records: dict[str, int]) -> dict[str, str]:
