@@ -16,8 +16,8 @@ from PIL import Image
 from imgshard.transforms.errors import BadRow
 from imgshard.transforms.image.colour import Colour
 from imgshard.transforms.image.decode import open_picture
-from imgshard.transforms.image.masks import open_mask
 from imgshard.transforms.image.geometry import Geometry
+from imgshard.transforms.image.masks import open_mask
 
 from helpers import encoded, pixels
 
