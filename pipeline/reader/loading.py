@@ -8,6 +8,7 @@ from typing import Any
 
 from ..console import some
 from ..machine import keep_freed_memory, usable_cores
+from ..transforms import storage
 from ..transforms.checks import parse_choice, parse_dimensions, parse_int
 from ..transforms.errors import UsageError
 from ..transforms.format import framing
@@ -28,6 +29,8 @@ _LARGE_BATCH = 24 << 20  # From 32 MB on, malloc maps fresh pages for each copy,
 _FEWEST_CALLS = 8  # Parsed at once. AUTOTUNE stops at the number of cores, and then threads wait for one another.
 _RECORDS_MEASURED = 16
 _MOST_BYTES_COUNTED = 1 << 30
+# Reading so little of one of our datasets on opening is quicker than building the guards that name a damaged shard.
+_MOST_BYTES_CHECKED, _MOST_RECORDS_CHECKED = 16 << 20, 10_000
 
 
 def load(
@@ -83,11 +86,14 @@ def load(
     finish = _Finish(size, method, dtype, resized, adds_shape, target)
 
     keep_freed_memory()
-    # Another tool's files are counted, and so checked, if that is quick.
-    is_checked = not dataset.info and sum(shard.size for shard in shards) <= _MOST_BYTES_COUNTED
-    if is_checked:
-        shards = [_counted(shard) for shard in shards]
-    record_bytes = _record_bytes(shards) if dataset.info else dataset.guess(*splits).record_bytes
+    if dataset.info:
+        record_bytes = _record_bytes(shards)
+        is_checked = _check_if_small(shards, record_bytes)
+    else:  # Another tool's files are counted, and so checked, if that is quick.
+        record_bytes = dataset.guess(*splits).record_bytes
+        is_checked = sum(shard.size for shard in shards) <= _MOST_BYTES_COUNTED
+        if is_checked:
+            shards = [_counted(shard) for shard in shards]
     stream = RecordStream(shards, num_shards, shard_index, shuffle, seed, record_bytes, is_checked)
 
     examples = _examples(stream, fields, finish, batch_size, drop_remainder)
@@ -204,6 +210,17 @@ def _batched(examples: Any, fields: list[Field], size: int, drop: bool, target: 
     if isinstance(specs, tuple):
         return examples.padded_batch(size, None, tuple(map(padding, ("image", target), specs)), drop)
     return examples.padded_batch(size, None, {name: padding(name, spec) for name, spec in specs.items()}, drop)
+
+
+def _check_if_small(shards: list[ShardFile], record_bytes: float) -> bool:
+    """Read the shards of a small local dataset through, and return whether it was one."""
+    records = sum(shard.records or 0 for shard in shards)
+    is_small = records <= _MOST_RECORDS_CHECKED and records * record_bytes <= _MOST_BYTES_CHECKED
+    if not is_small or any(storage.is_url(shard.path) for shard in shards):
+        return False
+    for shard in shards:
+        _counted(shard)
+    return True
 
 
 def _counted(shard: ShardFile) -> ShardFile:

@@ -57,7 +57,8 @@ class RecordStream:
         # A guard on each record would slow small ones down. So the batches are guarded, and after an error the
         # shards are read again, each with its guard, to find the one at fault.
         search = tf.data.Dataset.range(len(self._shards)).flat_map(self._guarded_shard)
-        failure = search.skip(-1).concatenate(_failing(f"{self._shards[0].path} or a shard beside it {_UNREADABLE}"))
+        silent_search = search.batch(length).filter(_plain_function(lambda batch: tf.size(batch) == 0)).unbatch()
+        failure = silent_search.concatenate(_failing(f"{self._shards[0].path} or a shard beside it {_UNREADABLE}"))
         batches = _guard_batches(self._records(guarded=False).batch(length, drop_remainder), failure)
         if drop_remainder:
             return batches.map(_plain_function(lambda batch: tf.ensure_shape(batch, (length,))))

@@ -1,9 +1,10 @@
 """The preview's page: this module works out the figures, and the template preview.html lays them out."""
 
+import functools
 import importlib.resources
 import math
 import posixpath
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -42,20 +43,11 @@ def page(
     rejected: dict[str, list[list[str]]],
 ) -> str:
     """Return the HTML for a dataset, given its cards by class or split and its rejected rows by reason."""
-    import jinja2  # Workers do not have it.
-
-    files = importlib.resources.files(__package__)
-    environment = jinja2.Environment(
-        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
-    )
-    environment.filters.update(shown=_shown, thousands="{:,}".format, counted=counted)
-    template = environment.from_string((files / "preview.html").read_text("utf-8"))
-
     split_counts = {name: split.records for name, split in report.splits.items()}
     reasons = sorted(report.rejected.items(), key=lambda pair: -pair[1])
-    return template.render(
+    return _template().render(
         dataset_name=posixpath.basename(report.path),
-        style=(files / "preview.css").read_text("utf-8"),
+        style=_resource("preview.css"),
         figures=_figures(report),
         features=report.features,
         charts=[*_class_charts(report), *_size_charts(sizes, report.records)],
@@ -64,6 +56,21 @@ def page(
         reasons=reasons[:_MOST_REASONS],
         rejected=rejected,
     )
+
+
+def _resource(name: str) -> str:
+    return (importlib.resources.files(__package__) / name).read_text("utf-8")
+
+
+@functools.cache
+def _template() -> Any:
+    import jinja2  # Workers do not have it.
+
+    environment = jinja2.Environment(
+        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.filters.update(shown=_shown, thousands="{:,}".format, counted=counted)
+    return environment.from_string(_resource("preview.html"))
 
 
 def _shown(text: str) -> str:

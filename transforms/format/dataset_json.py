@@ -16,6 +16,8 @@ FORMAT_VERSION = 1
 
 @dataclass(frozen=True)
 class ShardInfo:
+    """One shard, as it was written."""
+
     file: str
     records: int
     bytes: int
@@ -24,6 +26,8 @@ class ShardInfo:
 
 @dataclass(frozen=True)
 class SplitInfo:
+    """The shards of one split, and the figures of its records."""
+
     records: int
     shards: list[ShardInfo]
     lacks: list[str]  # Which of label and mask this split has not, though others have.
@@ -37,6 +41,8 @@ class SplitInfo:
 
 @dataclass(frozen=True)
 class DatasetInfo:
+    """All that dataset.json says. `path` is the dataset's folder."""
+
     path: str
     layout: str
     schema: Schema = field(repr=False)
@@ -76,6 +82,7 @@ class DatasetInfo:
         return [shard for split in self.splits.values() for shard in split.shards]
 
     def to_text(self) -> str:
+        """Return the content of dataset.json."""
         document = {
             "format_version": FORMAT_VERSION,
             "layout": self.layout,
@@ -93,7 +100,7 @@ class DatasetInfo:
 
 
 def find_info(folder: str, store: storage.Reader) -> DatasetInfo | None:
-    """None if the folder has no dataset.json."""
+    """Read the folder's dataset.json. Return None if it has none."""
     path = f"{folder}/{DATASET_JSON}"
     try:
         with reading(path):
@@ -124,6 +131,6 @@ def find_info(folder: str, store: storage.Reader) -> DatasetInfo | None:
 
 
 def check_not_unfinished(folder: str, store: storage.Reader) -> None:
-    """For a folder without dataset.json."""
+    """Raise DatasetError if a job has begun to write to `folder`, which has no dataset.json."""
     if STATE_FOLDER in store.names(folder):
         raise DatasetError(f"The dataset in {folder} is unfinished. Run the same convert command to finish it.")

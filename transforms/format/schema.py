@@ -12,12 +12,15 @@ Shape = tuple[int | None, ...]
 
 @dataclass(frozen=True)
 class Feature:
+    """The type and shape of one thing that a reader gives, such as the image."""
+
     dtype: str  # A numpy name, or "string".
     shape: Shape = ()  # None where records differ.
     array: bool = False  # A label or column that is stored as a serialized tensor.
 
     @property
     def fixed(self) -> bool:
+        """Whether all records have the same shape."""
         return None not in self.shape
 
     def __str__(self) -> str:
@@ -61,6 +64,7 @@ class Schema:
         return dataclasses.replace(self, features={k: v for k, v in self.features.items() if k not in names})
 
     def to_json(self) -> dict[str, Any]:
+        """Return the schema's entries in dataset.json."""
         return {
             "features": {
                 name: {"dtype": feature.dtype, "shape": feature.shape} | ({"array": True} if feature.array else {})
@@ -74,6 +78,7 @@ class Schema:
 
     @classmethod
     def from_json(cls, json: dict[str, Any]) -> "Schema":
+        """Read what `to_json` wrote."""
         features = {
             name: Feature(feature["dtype"], tuple(feature["shape"]), feature.get("array", False))
             for name, feature in json["features"].items()

@@ -14,6 +14,7 @@ _TFDS = "tensorflow_datasets.core.features."
 
 
 def side_files(info: DatasetInfo) -> dict[str, str]:
+    """Return the text of each file that follows from dataset.json, by name. `verify` holds the files to these."""
     layout = LAYOUTS[info.layout]
     files = layout.side_files(info.schema, info.counts) if layout.side_files else {}
     if info.classes:
@@ -22,7 +23,7 @@ def side_files(info: DatasetInfo) -> dict[str, str]:
 
 
 def _tfds_files(info: DatasetInfo) -> dict[str, str]:
-    """What `tfds.builder_from_directory` needs. It reads neither gzip, nor bare tensors, nor a split named "all"."""
+    """Return what `tfds.builder_from_directory` needs. It reads no gzip, bare tensors or split named "all"."""
     fields = LAYOUTS[info.layout].fields(info.schema)
     keys = {key: spec for field in fields for key, spec in field.keys.items()}
     if info.compression != "none" or BARE in keys or "all" in map(str.lower, info.splits):
