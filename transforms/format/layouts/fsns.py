@@ -4,7 +4,8 @@ import json
 from typing import Any
 
 from ...errors import BadRow
-from ..fields import Field, Key, Plain, RawArray, Stored, Values
+from ...lazy import tf
+from ..fields import Field, Key, Plain, RawArray, Stored, Values, features_of
 from ..image_fields import CHANNELS, ENCODED, FORMAT, HEIGHT, WIDTH, EncodedImage
 from ..schema import Feature, Schema
 from .base import Layout, filename_and_columns
@@ -22,6 +23,8 @@ def _sizes(values: Values) -> Stored:
 
 
 class _Png(EncodedImage):
+    """The image as a PNG, with its sizes."""
+
     def __init__(self, feature: Feature) -> None:
         super().__init__(feature, "png")
         del self.keys[CHANNELS]
@@ -32,6 +35,8 @@ class _Png(EncodedImage):
 
 
 class _Raw(RawArray):
+    """The image as row-major bytes, with its sizes."""
+
     def __init__(self, feature: Feature) -> None:
         super().__init__("image", ENCODED, feature, WIDTH)
         self.keys = {ENCODED: Key("bytes"), FORMAT: Key("bytes"), **_SIZES}
@@ -68,18 +73,60 @@ class _Ids(Plain):
         return {self.key: ids + [charset.null_id] * ((self.length or 0) - len(ids))}
 
 
+class Measure(Plain):
+    """A number that readers give, from a key that another field writes."""
+
+    def __init__(self, name: str, key: str) -> None:
+        super().__init__(name, key, Feature("int64"))
+
+    def encode(self, values: Values) -> Stored:
+        return {}
+
+
+class _Length(Measure):
+    """The number of ids in the text, without its padding."""
+
+    def __init__(self) -> None:
+        super().__init__("length", UNPADDED)
+        self.keys, self.batchable = {UNPADDED: Key("int64", (None,))}, False
+
+    def decode(self, parsed: Stored) -> Values:
+        return {self.name: tf.size(parsed[UNPADDED], tf.int64)}
+
+    def read(self, stored: Stored) -> Values:
+        return {self.name: len(stored[UNPADDED])}
+
+    def snippet(self) -> dict[str, str]:
+        return {self.name: f"tf.size(x[{UNPADDED!r}], tf.int64)"}
+
+
+def measures_beside(fields: list[Field]) -> list[Field]:
+    """Return the width before padding and the text's length, where `fields` have their keys and not their names."""
+    keys = {key: spec for field in fields for key, spec in field.keys.items()}
+    taken = features_of(fields)
+    measures = (Measure("orig_width", ORIGINAL_WIDTH), _Length())
+    return [each for each in measures if each.name not in taken and each.keys.items() <= keys.items()]
+
+
+def without_measures(fields: list[Field]) -> list[Field]:
+    """Leave out the fields that a conversion works out for itself."""
+    return [field for field in fields if not isinstance(field, Measure)]
+
+
 def fields(schema: Schema) -> list[Field]:
-    return [
+    """List the fields of a record. A user's column keeps its name, even that of a measure."""
+    stored = [
         _Raw(schema.image) if schema.format == "raw" else _Png(schema.image),
         _Ids("label", PADDED, schema.max_length, schema),
         _Ids("unpadded_label", UNPADDED, None, schema),
         Plain("text", "image/text", Feature("string")),
         *filename_and_columns(schema, "image/filename"),
     ]
+    return stored + measures_beside(stored)
 
 
 def side_files(schema: Schema, records: dict[str, int]) -> dict[str, str]:
-    """The charset, and the `config` that Attention OCR's `datasets.fsns.get_split` takes."""
+    """Return the charset, and the `config` that Attention OCR's `datasets.fsns.get_split` takes."""
     assert schema.charset
     config = {
         "name": "imgshard",
