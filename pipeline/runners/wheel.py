@@ -18,16 +18,30 @@ _EXTRAS = {"boto3": "boto3", "pillow_heif": "pillow-heif"}
 
 
 def worker_requirements() -> Iterator[str]:
-    """Image libraries are held at the launcher's versions, so that workers write the bytes that it would."""
+    """Yield what workers must install. Image libraries are held at the launcher's versions, to write the same bytes."""
     required = [line for line in importlib.metadata.requires("imgshard") or () if "extra ==" not in line]
     extras = [name for module, name in _EXTRAS.items() if importlib.util.find_spec(module)]
     for line in [*required, *extras]:
         name = re.split(r"[^\w.-]", line)[0]
-        if name not in _LAUNCHER_ONLY:
-            yield line if name in _PRESENT else f"{name}=={importlib.metadata.version(name)}"
+        if name in _PRESENT:
+            yield line
+        elif name not in _LAUNCHER_ONLY:
+            yield from _pinned(name, marker=line.partition(";")[2].strip())
+
+
+def _pinned(name: str, marker: str) -> Iterator[str]:
+    """Yield a requirement for the launcher's version. It keeps its marker, as workers may be of another platform."""
+    try:
+        requirement = f"{name}=={importlib.metadata.version(name)}"
+    except importlib.metadata.PackageNotFoundError:
+        if marker:  # The launcher's platform does without it, so the workers must too.
+            return
+        raise
+    yield f"{requirement}; {marker}" if marker else requirement
 
 
 def build_worker_wheel(folder: str) -> str:
+    """Write the wheel into `folder`, and return its path."""
     stem = f"imgshard-{imgshard.__version__}"
     files = {}
     for package in (imgshard, imgshard.transforms):
