@@ -4,6 +4,7 @@ import argparse
 import gc
 import json
 import os
+import signal
 import sys
 from typing import Any, NoReturn
 
@@ -11,50 +12,75 @@ import imgshard
 
 from .arguments import command_parser
 from .machine import tune_memory
+from .streams import guard_standard_streams
 from .transforms.errors import ImgshardError, TooManyRejected
 from .transforms.messages import say
 
+# A shell gives these codes to a command that the signal ended.
+_INTERRUPTED = 128 + signal.SIGINT
+_READER_LEFT = 128 + signal.SIGPIPE
+
 
 def run() -> NoReturn:
+    """Run the command as a process of its own, and exit."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Every core has a worker of its own.
     tune_memory()
-    for stream in (sys.stdout, sys.stderr):
-        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    stdout = guard_standard_streams()
     try:
         code = main(sys.argv[1:])
-        sys.stdout.flush()
-    except BrokenPipeError:  # As in `imgshard inspect out | head`.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        code = 141
+    except SystemExit as request:  # Argparse has printed the help or the version.
+        if request.code:
+            raise
+        code = 0
+    sys.stdout.flush()
+    if isinstance(stdout.error, BrokenPipeError):  # As in `imgshard inspect out | head`.
+        code = _READER_LEFT
+    elif stdout.error:
+        say(f"imgshard: The command ran, but stdout did not take its result: {stdout.error.strerror}. Redirect it.")
+        code = code or 1
     gc.freeze()  # Or the interpreter would spend a third of a second collecting Beam on its way out.
     sys.exit(code)
 
 
 def main(arguments: list[str]) -> int:
+    """Carry out a command line, and return its exit code."""
     try:
-        return _dispatch(arguments)
+        return _carry_out(_parse(arguments))
     except ImgshardError as error:
         say(f"imgshard: {error}")
         return error.exit_code
+    except OSError as error:
+        say(f"imgshard: Cannot use {error.filename or 'a file'}: {error.strerror or error}. Mend that, then run again.")
+        return 1
     except KeyboardInterrupt:
-        print("Interrupted." + " Run the same command to resume." * ("convert" in arguments[:1]), file=sys.stderr)
-        return 130
+        if arguments[:1] == ["convert"]:
+            say("Interrupted. Run the same command to resume.")
+        else:
+            say("Interrupted.")
+        return _INTERRUPTED
 
 
-def _dispatch(arguments: list[str]) -> int:
+def _parse(arguments: list[str]) -> dict[str, Any]:
+    """Return the command and its options. Beam is imported only if some words may be its own."""
     parser = command_parser()
     parsed, unknown = parser.parse_known_args(arguments)
-    if unknown and parsed.command == "convert":
-        from .runners import without_beam_logs
+    if not unknown:
+        return vars(parsed)
+    if parsed.command != "convert":
+        return vars(parser.parse_args(arguments))  # This raises the error that names the unknown word.
 
-        with without_beam_logs():
-            from .runners.beam_options import part_arguments
-        ours, beams = part_arguments(arguments)
-        parsed = parser.parse_args(ours, argparse.Namespace(beam_options=beams))
-    elif unknown:
-        parser.parse_args(arguments)
-    options = vars(parsed)
-    command, as_json = options.pop("command"), options.pop("json", False)
+    from .runners import without_beam_logs
+
+    with without_beam_logs():
+        from .runners.beam_options import part_arguments
+    ours, beams = part_arguments(arguments)
+    return vars(parser.parse_args(ours, argparse.Namespace(beam_options=beams)))
+
+
+def _carry_out(options: dict[str, Any]) -> int:
+    """Call the function that has the command's name, and print its result."""
+    command = options.pop("command")
+    as_json = options.pop("json", False)
 
     def show(result: Any) -> None:
         if as_json:

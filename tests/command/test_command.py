@@ -5,6 +5,7 @@ import json
 import os
 import pty
 import re
+import shutil
 import struct
 import subprocess
 import termios
@@ -15,7 +16,7 @@ import pytest
 import imgshard
 from imgshard import cli, progress
 
-from helpers import COMMAND, checksums, convert, manifest, python, run, write
+from helpers import COMMAND, checksums, convert, encoded, manifest, pixels, python, run, shards, write
 
 
 def test_a_run_prints_a_summary_and_no_noise():
@@ -118,3 +119,64 @@ def test_a_dry_run_writes_nothing_and_foretells_the_real_one(capsys):
     forecast, real = convert(source, dry_run=True), convert(source, max_rejected=50)
     assert forecast.rejected == pytest.approx(50, abs=20)
     assert forecast.bytes == pytest.approx(real.bytes, rel=0.2)
+
+
+def in_shell(words):
+    return subprocess.run(["sh", "-c", f'"$0" {words}', COMMAND], capture_output=True, text=True, timeout=300)
+
+
+@pytest.mark.parametrize(("redirection", "cause"), [(">&-", "Bad file descriptor"), (">/dev/full", "No space left")])
+@pytest.mark.parametrize("command", ["--help", "inspect out"])
+def test_a_stdout_that_takes_nothing_is_an_error_of_one_line(command, redirection, cause):
+    convert(manifest(2))
+    done = in_shell(f"{command} {redirection}")
+    assert done.returncode == 1
+    assert re.fullmatch(f"imgshard: .*stdout.*{cause}.*\n", done.stderr)
+
+
+@pytest.mark.parametrize("redirection", ["<&- 2>&-", "2>/dev/full"])
+def test_a_stderr_that_takes_nothing_changes_no_result(redirection):
+    done = in_shell(f"convert {manifest(4)} out --json --shards 2 --workers 2 {redirection}")
+    assert done.returncode == 0
+    assert json.loads(done.stdout)["written"] == 4
+    assert in_shell(f"inspct out {redirection}").returncode == 2
+
+
+def test_a_reader_that_has_left_ends_the_command_silently():
+    reading, writing = os.pipe()
+    os.close(reading)
+    done = subprocess.run([COMMAND, "--help"], stdout=writing, stderr=subprocess.PIPE)
+    os.close(writing)
+    assert (done.returncode, done.stderr) == (141, b"")
+
+
+@pytest.fixture
+def nest():
+    """Makes folders in one another below `deep`. Python's own functions recurse, and cannot make or delete them."""
+
+    def make(name, depth):
+        path = "/".join(["deep", *[name] * depth])
+        subprocess.run(["mkdir", "-p", path], check=True)
+        return path
+
+    top = Path("deep").resolve()
+    yield make
+    subprocess.run(["rm", "-rf", top], check=True)
+
+
+def test_folders_may_nest_1100_deep(nest):
+    bottom = nest("a", 1100)
+    Path(bottom, "0.png").write_bytes(encoded(pixels()))
+    assert convert("deep").written == 1
+    assert convert("deep/**/*.png", "globbed").written == 1
+    shutil.copy(shards()[0], bottom)
+    for command in ("inspect", "verify", "preview"):
+        assert cli.main([command, "deep"]) == 0
+    assert cli.main(["extract", "deep", "files"]) == 0
+
+
+@pytest.mark.parametrize("words", [["convert", "deep", "out"], ["inspect", "deep"]])
+def test_folders_that_nest_beyond_the_longest_path_are_refused(nest, words, capsys):
+    nest("long-name", 1100)
+    assert cli.main(words) == 2
+    assert re.fullmatch(r"imgshard: The folders in .*deep/long-name nest \d+ deep.*\n", capsys.readouterr().err)

@@ -8,8 +8,9 @@ import stat
 import threading
 import uuid
 from collections.abc import Iterator
-from typing import IO
+from typing import IO, NamedTuple
 
+from ..errors import UsageError
 from .base import DRAFT, Stat, Store, cannot_write
 
 _NOT_THERE = {errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENAMETOOLONG}
@@ -41,7 +42,7 @@ class LocalStore(Store):
     def walk(self, folder: str, skip: str | None = None) -> Iterator[str]:
         skipped = {_identity(skip)} if skip and os.path.isdir(skip) else set()
         if os.path.isdir(folder):
-            yield from _walk(folder, "", skipped | {_identity(folder)})
+            yield from _walk(folder, skipped)
 
     def names(self, folder: str) -> set[str]:
         return set(os.listdir(folder)) if os.path.isdir(folder) else set()
@@ -122,16 +123,49 @@ def _identity(path: str) -> tuple[int, int]:
     return found.st_dev, found.st_ino
 
 
-def _walk(folder: str, prefix: str, closed: set[tuple[int, int]]) -> Iterator[str]:
-    """`closed` holds the folders above this one, so a symbolic link back to one of them ends there."""
+class _OpenFolder(NamedTuple):
+    """A folder that the walk is inside, with its path from the top and the names that are still to come."""
+
+    prefix: str
+    identity: tuple[int, int]
+    names: Iterator[str]
+
+
+def _walk(top: str, skipped: set[tuple[int, int]]) -> Iterator[str]:
+    """Yield the files below `top`. This keeps a stack of its own, as folders can nest deeper than Python's calls."""
+    stack = [_OpenFolder("", _identity(top), _sorted_names(top))]
+    closed = skipped | {stack[0].identity}  # With the folders above, so that a symbolic link back to one ends there.
+    while stack:
+        folder = stack[-1]
+        name = next(folder.names, None)
+        if name is None:
+            closed.discard(stack.pop().identity)
+        elif not name.endswith("/"):
+            yield folder.prefix + name
+        elif not name.startswith("."):
+            prefix = folder.prefix + name
+            identity = _subfolder_identity(top, prefix)
+            if identity not in closed:
+                closed.add(identity)
+                stack.append(_OpenFolder(prefix, identity, _sorted_names(f"{top}/{prefix[:-1]}")))
+
+
+def _subfolder_identity(top: str, prefix: str) -> tuple[int, int]:
+    try:
+        return _identity(f"{top}/{prefix}")
+    except OSError as error:
+        if error.errno != errno.ENAMETOOLONG:
+            raise
+        raise UsageError(
+            f"The folders in {top}/{prefix.partition('/')[0]} nest {prefix.count('/'):,} deep, which makes a path "
+            "longer than the system allows. Move the files higher up, or name another folder."
+        ) from None
+
+
+def _sorted_names(folder: str) -> Iterator[str]:
+    """List a folder. Folders sort with their slash, which gives the order that object stores list in."""
     with os.scandir(folder) as entries:
-        # Folders sort with their slash, which gives the order that object stores list in.
-        names = sorted(entry.name + "/" if _is_folder(entry) else entry.name for entry in entries)
-    for name in names:
-        if not name.endswith("/"):
-            yield prefix + name
-        elif not name.startswith(".") and (identity := _identity(f"{folder}/{name}")) not in closed:
-            yield from _walk(f"{folder}/{name[:-1]}", prefix + name, closed | {identity})
+        return iter(sorted(entry.name + "/" if _is_folder(entry) else entry.name for entry in entries))
 
 
 def _is_folder(entry: os.DirEntry[str]) -> bool:
