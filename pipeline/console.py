@@ -1,15 +1,21 @@
 """Numbers and lists as people read them."""
 
+import collections
 from collections.abc import Iterable, Mapping
 
 from .transforms.messages import printable
 
 
 def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 'es' if noun.endswith('s') else 's'}"
+    """Return the number with its noun, such as `1 class` or `1,200 rows`."""
+    if number == 1:
+        return f"1 {noun}"
+    ending = "es" if noun.endswith("s") else "s"
+    return f"{number:,} {noun}{ending}"
 
 
 def size_text(size: float) -> str:
+    """Return a number of bytes to three digits, in the decimal unit that suits it."""
     for unit in ("bytes", "kB", "MB", "GB"):
         if size < 999.5:
             return f"{size:.3g} {unit}"
@@ -18,20 +24,28 @@ def size_text(size: float) -> str:
 
 
 def time_text(seconds: float) -> str:
+    """Return a duration in seconds, minutes or hours."""
     if seconds < 90:
         return f"{seconds:.1f} s"
-    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+    if seconds < 90 * 60:
+        return f"{seconds / 60:.0f} min"
+    return f"{seconds / 3600:.1f} h"
 
 
 def some(items: Iterable[str], most: int = 8) -> str:
+    """List the first `most` items, and say how many more there are."""
     items = list(items)
-    return ", ".join(items[:most]) + (f" and {len(items) - most:,} more" if len(items) > most else "")
+    listed = ", ".join(items[:most])
+    if len(items) <= most:
+        return listed
+    return f"{listed} and {len(items) - most:,} more"
 
 
 def ranked(counts: Mapping[str, int], most: int = 8) -> str:
-    return some((f"{name} ({n:,})" for name, n in sorted(counts.items(), key=lambda pair: -pair[1])), most)
+    """List the `most` commonest names, each with its count."""
+    return some((f"{name} ({count:,})" for name, count in collections.Counter(counts).most_common()), most)
 
 
 def table(rows: Iterable[tuple[str, str]]) -> str:
-    """Names beside values. A row without a value is left out."""
+    """Lay out names beside their values. A row without a value is left out."""
     return "\n".join(printable(f"  {name:<10} {value}") for name, value in rows if value)

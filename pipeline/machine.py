@@ -10,10 +10,16 @@ import sys
 import threading
 import time
 
+# The parameters of mallopt, from malloc.h.
+_M_TRIM_THRESHOLD = -1
+_M_MMAP_THRESHOLD = -3
+
 
 def usable_cores() -> int:
-    """Fewer than the machine has, if an affinity mask or a container's quota says so."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """Count the cores that this process may use, which an affinity mask or a container's quota can limit."""
+    cores = os.cpu_count() or 1
+    if hasattr(os, "sched_getaffinity"):
+        cores = len(os.sched_getaffinity(0))
     with contextlib.suppress(OSError, ValueError), open("/sys/fs/cgroup/cpu.max") as file:
         quota, period = map(int, file.read().split())
         cores = min(cores, math.ceil(quota / period))
@@ -21,29 +27,38 @@ def usable_cores() -> int:
 
 
 def can_fork() -> bool:
-    """A fork starts at once and shares the imports, but it inherits any lock that another thread holds."""
-    alone = threading.active_count() == 1 and "tensorflow" not in sys.modules
-    return sys.platform == "linux" and alone and not multiprocessing.current_process().daemon
+    """Whether workers may be forked. A fork starts at once, but inherits any lock that another thread holds."""
+    if sys.platform != "linux" or multiprocessing.current_process().daemon:
+        return False
+    has_other_threads = threading.active_count() > 1 or "tensorflow" in sys.modules
+    return not has_other_threads
 
 
 def tune_memory() -> None:
-    """For a process that is ours alone."""
+    """Set the garbage collector and the allocator for speed. This is only for a process that is ours alone."""
     gc.freeze()  # Beam's many objects live for ever, and walking them would copy every page that a fork shares.
     gc.set_threshold(100_000)
     with contextlib.suppress(AttributeError):  # Only glibc has this.
         # By default it gives each image's memory back to the kernel, and faults it in again for the next.
-        trim_threshold, mmap_threshold = -1, -3
-        ctypes.CDLL(None).mallopt(trim_threshold, 1 << 26)
-        ctypes.CDLL(None).mallopt(mmap_threshold, 1 << 25)
+        ctypes.CDLL(None).mallopt(_M_TRIM_THRESHOLD, 1 << 26)
+        ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, 1 << 25)
 
 
 def keep_freed_memory() -> None:
-    """For a process that is the user's: unlike `tune_memory`, this overrides no setting.
+    """Have the allocator keep large blocks. Unlike `tune_memory` this overrides no setting, so it suits any process.
 
     glibc keeps twice as much freed memory as the largest block, under 32 MB, that it has taken back. Until it has seen
     a large one, it gives each batch's memory to the kernel and faults it in again: large records read at half speed.
     """
     bytes(31 << 20)  # Never touched, so it takes no memory.
+
+
+def flush_output() -> None:
+    """Write out what this process has printed, as far as stdout and stderr will take it."""
+    for stream in (sys.stdout, sys.stderr):
+        if stream is not None:
+            with contextlib.suppress(OSError, ValueError):
+                stream.flush()
 
 
 def end_with_parent(parent: int) -> None:

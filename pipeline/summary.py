@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from .console import counted, ranked, size_text, some, table, time_text
+from .notebook import ShownInline
 from .planning import Trial
 from .transforms.format.dataset_json import DatasetInfo
 from .transforms.format.names import REJECTED_CSV
@@ -20,8 +21,11 @@ _START_SECONDS = 1.5  # Importing Beam and building the graph.
 
 
 @dataclass
-class Summary:
-    """In a dry run, `written`, `rejected`, `reasons`, `bytes` and `seconds` are estimates from `sampled` rows."""
+class Summary(ShownInline):
+    """What `convert` returns.
+
+    In a dry run, `written`, `rejected`, `reasons`, `bytes` and `seconds` are estimates from `sampled` rows.
+    """
 
     out: str
     layout: str
@@ -42,43 +46,59 @@ class Summary:
     sampled: int = 0
 
     def to_json(self) -> dict[str, Any]:
+        """Return what `--json` prints."""
         return asdict(self)
 
     def __str__(self) -> str:
         out = self.out.removeprefix(os.getcwd() + "/")
-        what = f"{counted(self.written, 'record')} in {counted(self.shards, 'shard')} ({size_text(self.bytes)})"
-        rejected = f"{self.rejected:,}: {ranked(self.reasons, 20)}" if self.rejected else "0"
         if self.dry_run:
             title = f"Dry run: nothing was written. From a sample of {counted(self.sampled, 'row')}, expect:"
-            head = [("Written", f"about {what}"), ("Rejected", f"about {rejected}")]
-            head.append(("Time", f"about {time_text(self.seconds)} on this machine"))
+        elif self.unchanged:
+            title = f"Nothing to do: {out} is up to date."
         else:
-            title = (
-                f"Nothing to do: {out} is up to date."
-                if self.unchanged
-                else f"Wrote {out} in {time_text(self.seconds)}."
-            )
-            head = [("Written", what), ("Rejected", rejected + f". See {out}/{REJECTED_CSV}" * bool(self.rejected))]
-        rows = [
-            *head,
-            ("Changed", ranked(self.changes, 20)),
-            ("Layout", self.layout),
-            ("Columns", ", ".join(f"{role}: {name}" for role, name in self.columns.items())),
-            ("Splits", ranked(self.splits)),
-            ("Classes", f"{len(self.classes):,}: {some(self.classes, 5)}" if self.classes else ""),
-            *(("Advice", line) for line in self.advice),
-        ]
+            title = f"Wrote {out} in {time_text(self.seconds)}."
+        rows = [*self._count_rows(out), *self._detail_rows()]
         if not self.dry_run:
             split = "train" if "train" in self.splits else next(iter(self.splits))
             rows.append(("Read it", f"imgshard.load({_quoted(out)}, split={_quoted(split)})"))
         return f"{printable(title)}\n{table(rows)}"
 
+    def _count_rows(self, out: str) -> list[tuple[str, str]]:
+        written = f"{counted(self.written, 'record')} in {counted(self.shards, 'shard')} ({size_text(self.bytes)})"
+        rejected = f"{self.rejected:,}"
+        if self.rejected:
+            rejected += f": {ranked(self.reasons, 20)}"
+        if self.dry_run:
+            return [
+                ("Written", f"about {written}"),
+                ("Rejected", f"about {rejected}"),
+                ("Time", f"about {time_text(self.seconds)} on this machine"),
+            ]
+        if self.rejected:
+            rejected += f". See {out}/{REJECTED_CSV}"
+        return [("Written", written), ("Rejected", rejected)]
+
+    def _detail_rows(self) -> list[tuple[str, str]]:
+        rows = [
+            ("Changed", ranked(self.changes, 20)),
+            ("Layout", self.layout),
+            ("Columns", ", ".join(f"{role}: {name}" for role, name in self.columns.items())),
+            ("Splits", ranked(self.splits)),
+        ]
+        if self.classes:
+            rows.append(("Classes", f"{len(self.classes):,}: {some(self.classes, 5)}"))
+        return rows + [("Advice", line) for line in self.advice]
+
 
 def _quoted(text: str) -> str:
-    return repr(text) if '"' in text or "\\" in text else f'"{text}"'
+    """Return `text` as a Python literal, in double quotes where that needs no escape."""
+    if '"' in text or "\\" in text:
+        return repr(text)
+    return f'"{text}"'
 
 
 def outcome(info: DatasetInfo, scan: Scan, unchanged: bool) -> Summary:
+    """Sum up a finished dataset."""
     return Summary(
         out=info.path,
         layout=info.layout,
@@ -100,6 +120,7 @@ def outcome(info: DatasetInfo, scan: Scan, unchanged: bool) -> Summary:
 def forecast(
     out: str, scan: Scan, schema: Schema, settings: Settings, plan: Plan, trials: dict[str, Trial], cores: int
 ) -> Summary:
+    """Sum up what a conversion would do, by scaling each split's trial to all its rows."""
     reasons = collections.Counter(scan.problems)
     size = seconds = 0.0
     for split, trial in trials.items():
@@ -133,7 +154,8 @@ def _advice(scan: Scan, schema: Schema) -> list[str]:
     if not (isinstance(texts, Text) and schema.charset and schema.max_length):
         return []
     advice = []
-    if missing := schema.charset.missing(texts.characters):
+    missing = schema.charset.missing(texts.characters)
+    if missing:
         advice.append(f"The charset lacks {some(map(repr, missing), 100)}.")
     if texts.longest > schema.max_length:
         advice.append(f"--max-length {texts.longest} would fit every text.")

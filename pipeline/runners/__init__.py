@@ -7,7 +7,7 @@ __all__ = ["Runner", "choose", "without_beam_logs"]
 
 
 def choose(settings: Settings) -> Runner:
-    """Raises UsageError for whatever would stop the job after it is submitted."""
+    """Return the runner that the settings name. Raise UsageError for whatever would stop the job once submitted."""
     with without_beam_logs():
         from .beam_options import beam_options
         from .local import LocalRunner
@@ -21,4 +21,8 @@ def choose(settings: Settings) -> Runner:
         from .flink import FlinkRunner
         from .remote import RemoteRunner
 
-        return {"dataflow": DataflowRunner, "flink": FlinkRunner}.get(name, RemoteRunner)(settings, beam)
+        if name == "dataflow":
+            return DataflowRunner(settings, beam)
+        if name == "flink":
+            return FlinkRunner(settings, beam)
+        return RemoteRunner(settings, beam)

@@ -13,14 +13,14 @@ from ..transforms.settings import Settings
 from ..transforms.source.scan import Scan
 from ..transforms.write.job import Job
 
-_OURS = re.compile(
+_OUR_ERROR = re.compile(
     r"errors\.(?:Conversion|Usage|Dataset|Declaration)Error: (.*?)(?: \[while running .*)?$", re.MULTILINE
 )
 
 
 @contextlib.contextmanager
 def without_beam_logs() -> Iterator[None]:
-    """Beam logs what it lacks when it is imported, and each failure that it then raises."""
+    """Silence logging, since Beam logs what it lacks when it is imported, and each failure that it then raises."""
     before = logging.root.manager.disable
     logging.disable(logging.CRITICAL)
     try:
@@ -30,20 +30,24 @@ def without_beam_logs() -> Iterator[None]:
 
 
 class Runner(abc.ABC):
+    """Runs the graph of a job somewhere. `beam` holds Beam's pipeline options."""
+
     only_builds = False  # Whether Beam is to build the job and not submit it.
     workers: int | None = None  # Known only for local runs.
 
     def __init__(self, settings: Settings, beam: Any) -> None:
-        self.settings, self.beam = settings, beam
+        self.settings = settings
+        self.beam = beam
 
     def check_paths(self, *paths: Any) -> None:  # noqa: B027
         """Raise UsageError if the workers could not see one of them."""
 
     @abc.abstractmethod
     def pipeline(self, job: Job, stack: contextlib.ExitStack) -> Any:
-        """An empty pipeline. Whatever it needs while it runs is started here, and left on `stack`."""
+        """Return an empty pipeline. Whatever it needs while it runs is started here, and left on `stack`."""
 
     def run(self, scan: Scan, job: Job, progress: contextlib.AbstractContextManager[None]) -> None:
+        """Run `job` to its end, inside `progress`. Whatever fails is raised as one of our own errors."""
         from ..graph import build
 
         try:
@@ -60,13 +64,18 @@ class Runner(abc.ABC):
             raise _explained(error) from error
 
     def wait(self, result: Any) -> None:
+        """Wait for the job that `Pipeline.run` started."""
         result.wait_until_finish()
 
 
 def _explained(error: Exception) -> ConversionError:
-    """A worker's error arrives as the text of its traceback, wrapped in the runner's own."""
-    if ours := _OURS.search("".join(traceback.format_exception(error))):
+    """Find the cause in a worker's error, which arrives as the text of its traceback, wrapped in the runner's own."""
+    ours = _OUR_ERROR.search("".join(traceback.format_exception(error)))
+    if ours:
         return ConversionError(ours[1])
-    lines = [line for line in str(error).splitlines() if line[:1].strip() and not line.startswith("[while")]
-    cause = (lines or [type(error).__name__])[-1].rstrip(".")
+    cause = type(error).__name__
+    for line in str(error).splitlines():
+        is_indented = not line[:1].strip()
+        if not is_indented and not line.startswith("[while"):
+            cause = line.rstrip(".")
     return ConversionError(f"The job failed: {cause}. Mend that, then run the same command to resume.")

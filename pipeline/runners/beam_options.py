@@ -1,6 +1,7 @@
 """Beam's own pipeline options, checked so that a misspelt one is never ignored."""
 
 import argparse
+import collections
 from collections.abc import Mapping
 from typing import Any
 
@@ -34,38 +35,45 @@ def _parser() -> argparse.ArgumentParser:
 
 def _unknown(word: str, parser: argparse.ArgumentParser) -> UsageError:
     name = word.split("=")[0]
-    hint = suggestion(name.replace("_", "-"), _OUR_FLAGS, 0.8) or suggestion(
-        name, [*_OUR_FLAGS, *engine.option_actions(parser)]
-    )
+    hint = suggestion(name.replace("_", "-"), _OUR_FLAGS, 0.8)
+    if not hint:
+        hint = suggestion(name, [*_OUR_FLAGS, *engine.option_actions(parser)])
     return UsageError(f"Neither imgshard nor Beam has the option {name}.{hint or ' See imgshard convert --help.'}")
 
 
 def part_arguments(arguments: list[str]) -> tuple[list[str], list[str]]:
-    """A command line's words: ours, and Beam's with their values."""
+    """Split a command line's words into ours, and Beam's with their values."""
     parser = _parser()
-    actions, words = engine.option_actions(parser), arguments[::-1]
+    actions = engine.option_actions(parser)
+    words = collections.deque(arguments)
     ours, beams = [], []
     while words:
-        word = words.pop()
+        word = words.popleft()
         name = word.split("=")[0]
         if not word.startswith("--") or name in _OUR_FLAGS:
             ours.append(word)
         elif name in actions:
-            takes_next = actions[name].nargs != 0 and "=" not in word and words and not words[-1].startswith("--")
-            beams += [word, words.pop()] if takes_next else [word]
+            beams.append(word)
+            needs_value = actions[name].nargs != 0 and "=" not in word
+            if needs_value and words and not words[0].startswith("--"):
+                beams.append(words.popleft())
         else:
             raise _unknown(word, parser)
     return ours, beams
 
 
 def beam_options(settings: Settings) -> PipelineOptions:
-    given, keywords = settings.running.beam_options, dict(settings.others)
+    """Gather Beam's options from flags, keywords or an object of its own, and refuse any that would be ignored."""
+    given = settings.running.beam_options
+    keywords = dict(settings.others)
     if isinstance(given, PipelineOptions):
         given = given.get_all_options(drop_default=True)
     if isinstance(given, Mapping):
-        keywords, given = {**given, **keywords}, []
-    flags, parser = given.split() if isinstance(given, str) else list(given), _parser()
+        keywords = {**given, **keywords}
+        given = []
+    flags = given.split() if isinstance(given, str) else list(given)
 
+    parser = _parser()
     known = {action.dest for action in engine.option_actions(parser).values()}
     for name in sorted(keywords.keys() - known):
         raise UsageError(f"convert has no option {name!r}.{suggestion(name, DECLARATIONS) or suggestion(name, known)}")
@@ -73,7 +81,8 @@ def beam_options(settings: Settings) -> PipelineOptions:
         _, unknown = parser.parse_known_args(flags)
     except argparse.ArgumentError as error:
         meant = _LOOKALIKES.get((error.argument_name or "").split("/")[-1].lstrip("-"))
-        raise UsageError(f"Beam's {error}." + (f" Did you mean {meant}?" if meant else "")) from error
+        hint = f" Did you mean {meant}?" if meant else ""
+        raise UsageError(f"Beam's {error}.{hint}") from error
     if unknown:
         raise _unknown(unknown[0], parser)
 

@@ -13,6 +13,8 @@ _NEEDED = {"project": "PROJECT", "region": "REGION", "temp_location": "gs://BUCK
 
 
 class DataflowRunner(RemoteRunner):
+    """Submits a job to Dataflow, or only builds it for a dry run or a template."""
+
     def prepare(self) -> None:
         try:
             for module in ("google.cloud.dataflow", "google.cloud.storage"):
@@ -21,7 +23,8 @@ class DataflowRunner(RemoteRunner):
             raise UsageError(
                 'Dataflow needs the dataflow extra. In the checkout, run: pip install ".[dataflow]"'
             ) from error
-        if missing := [f"--{name} {example}" for name, example in _NEEDED.items() if not self.value(name)]:
+        missing = [f"--{name} {example}" for name, example in _NEEDED.items() if not self.value(name)]
+        if missing:
             raise UsageError(f"DataflowRunner needs more options. Add {' '.join(missing)}.")
         self.only_builds = bool(self.value("dry_run") or self.value("template_location"))
 

@@ -4,30 +4,90 @@ tests/runners/test_engine.py fails when Beam changes a name that is used here.
 """
 
 import contextlib
-from collections.abc import Callable
-from typing import Any, Protocol
+import contextvars
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple, Protocol
 
+import apache_beam as beam
 from apache_beam.options.pipeline_options import PipelineOptions
 from apache_beam.portability import python_urns
 from apache_beam.portability.api import beam_fn_api_pb2 as fn_api
 from apache_beam.runners.portability.fn_api_runner import fn_runner, worker_handlers
 from apache_beam.runners.worker import statesampler
+from apache_beam.utils import interactive_utils
+
+from ..machine import flush_output
+from . import tracebacks
 
 
 def add_beam_arguments(parser: Any) -> None:
     """Teach an argparse parser every pipeline option that Beam knows."""
-    for options in {str(cls): cls for cls in PipelineOptions.__subclasses__()}.values():
+    # A class that is defined twice, as in a notebook's cell that is run again, counts once.
+    classes = {str(cls): cls for cls in PipelineOptions.__subclasses__()}
+    for options in classes.values():
         options._add_argparse_args(parser)
 
 
 def new_argument_parser() -> Any:
+    """Return an empty parser of Beam's kind, which raises an error where argparse would exit."""
     from apache_beam.options.pipeline_options import _BeamArgumentParser
 
     return _BeamArgumentParser(add_help=False, allow_abbrev=False, conflict_handler="resolve", exit_on_error=False)
 
 
 def option_actions(parser: Any) -> dict[str, Any]:
+    """Return the parser's actions by their flags."""
     return parser._option_string_actions
+
+
+_in_plain_pipeline = contextvars.ContextVar("in_plain_pipeline", default=False)
+_beam_is_in_ipython = interactive_utils.is_in_ipython
+
+
+def _is_in_ipython() -> bool:
+    """Pipelines that are not ours get Beam's own answer."""
+    return not _in_plain_pipeline.get() and _beam_is_in_ipython()
+
+
+interactive_utils.is_in_ipython = _is_in_ipython
+beam.pipeline.is_in_ipython = _is_in_ipython
+
+
+@contextlib.contextmanager
+def _hidden_from_ipython() -> Iterator[None]:
+    token = _in_plain_pipeline.set(True)
+    try:
+        yield
+    finally:
+        _in_plain_pipeline.reset(token)
+
+
+class PlainPipeline(beam.Pipeline):
+    """A pipeline that behaves in IPython as it does in a script, and whose errors leave out Beam's frames.
+
+    When Beam finds itself in IPython it starts Interactive Beam, which needs a pandas older than 3, has the notebook
+    load scripts from a CDN, and leaves temporary folders behind.
+    """
+
+    def apply(self, *arguments: Any, **keywords: Any) -> Any:
+        __tracebackhide__ = True  # IPython and pytest leave out a frame that has this name.
+        return _call_plainly(super().apply, *arguments, **keywords)
+
+    def run(self, *arguments: Any, **keywords: Any) -> Any:
+        __tracebackhide__ = True
+        with tracebacks.without_logged_failures():
+            return _call_plainly(super().run, *arguments, **keywords)
+
+
+def _call_plainly(method: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
+    """Call a pipeline's method with IPython hidden from Beam, and shorten any error that it raises."""
+    __tracebackhide__ = True
+    try:
+        with _hidden_from_ipython():
+            return method(*arguments, **keywords)
+    except BaseException as error:
+        failure = tracebacks.shortened(error)
+    raise failure  # Outside the handler, or Python would chain the error that was caught.
 
 
 # The direct runner's engine runs bundles through "worker handlers". Its own handler for processes talks gRPC on
@@ -36,15 +96,44 @@ def option_actions(parser: Any) -> dict[str, Any]:
 
 
 class Channel(Protocol):
+    """One end of the connection between the launcher and a worker."""
+
     def send(self, message: Any) -> None: ...
     def recv(self) -> Any: ...
 
 
 class Pool(Protocol):
+    """Lends out one worker at a time. `weight` tells how much work the borrower has."""
+
     def borrow(self, weight: int) -> contextlib.AbstractContextManager[Channel]: ...
 
 
+class _Bundle(NamedTuple):
+    """The launcher asks a worker to run a bundle. Each field is a serialized protocol buffer."""
+
+    request: bytes
+    descriptor: bytes
+    inputs: bytes
+
+
+class _StateCall(NamedTuple):
+    """A worker asks the launcher to read or change state, and waits for the answer."""
+
+    method: str
+    key: bytes
+    arguments: tuple[Any, ...]
+
+
+class _BundleResult(NamedTuple):
+    """A worker has ended its bundle. Each field is a serialized protocol buffer."""
+
+    response: bytes
+    outputs: bytes
+
+
 class _PoolInfo(fn_runner.ExtendedProvisionInfo):
+    """Carries the pool through the engine to the handlers that it makes."""
+
     def __init__(self, pool: Pool) -> None:
         super().__init__()
         self.pool = pool
@@ -57,8 +146,12 @@ class PooledEngine(fn_runner.FnApiRunner):
     """The direct runner's engine. Each stage is cut into `bundles`, which `pool` runs, or else this process."""
 
     def __init__(self, pool: Pool | None, bundles: int) -> None:
-        super().__init__(provision_info=pool and _PoolInfo(pool))
-        self._bundles = bundles if pool else 1
+        if pool is None:
+            super().__init__()
+            self._bundles = 1
+        else:
+            super().__init__(provision_info=_PoolInfo(pool))
+            self._bundles = bundles
 
     def run_stages(self, *arguments: Any) -> Any:
         self._num_workers = self._bundles  # As an option, Beam would warn that it can have no effect.
@@ -66,54 +159,69 @@ class PooledEngine(fn_runner.FnApiRunner):
 
 
 class _PooledHandler(worker_handlers.EmbeddedWorkerHandler):
+    """The launcher's side: it hands each bundle to a worker of the pool."""
+
     def __init__(self, payload: Any, state: Any, provision_info: _PoolInfo, manager: Any) -> None:
         super().__init__(payload, state, provision_info, manager)
         self._descriptors = manager._process_bundle_descriptors
 
     def push(self, request: Any) -> Any:
-        name, data = request.instruction_id, self.data_plane_handler.inverse()
+        name = request.instruction_id
         if not request.HasField("process_bundle"):  # A request to finalize, which the worker has seen to already.
             return worker_handlers.ControlFuture(name, fn_api.InstructionResponse(instruction_id=name or "-"))
-        inputs = list(data.input_elements(name, None))
-        response = fn_api.InstructionResponse(instruction_id=name)
-        if any(getattr(element, "data", None) or getattr(element, "timers", None) for element in inputs):
-            descriptor = self._descriptors[request.process_bundle.process_bundle_descriptor_id]
-            with self.provision_info.pool.borrow(sum(element.ByteSize() for element in inputs)) as worker:
-                worker.send([request.SerializeToString(), descriptor.SerializeToString(), _pack(inputs)])
-                while (message := worker.recv())[0] != "done":
-                    worker.send(self._serve_state(*message))
-                response.ParseFromString(message[1])
-                if response.error:
-                    raise RuntimeError(response.error)
-            self.data_plane_handler._inputs.extend(_unpack(message[2]))
-        return worker_handlers.ControlFuture(name, response)
+        inputs = list(self.data_plane_handler.inverse().input_elements(name, None))
+        if not any(map(_has_content, inputs)):
+            return worker_handlers.ControlFuture(name, fn_api.InstructionResponse(instruction_id=name))
+        return worker_handlers.ControlFuture(name, self._run_on_worker(request, inputs))
 
-    def _serve_state(self, method: str, key: bytes, *arguments: Any) -> Any:
-        result = getattr(self.state, method)(fn_api.StateKey.FromString(key), *arguments)
-        return result if method == "get_raw" else None
+    def _run_on_worker(self, request: Any, inputs: list[Any]) -> Any:
+        descriptor = self._descriptors[request.process_bundle.process_bundle_descriptor_id]
+        weight = sum(element.ByteSize() for element in inputs)
+        with self.provision_info.pool.borrow(weight) as worker:
+            worker.send(_Bundle(request.SerializeToString(), descriptor.SerializeToString(), _pack(inputs)))
+            message = worker.recv()
+            while isinstance(message, _StateCall):
+                worker.send(self._answer(message))
+                message = worker.recv()
+            response = fn_api.InstructionResponse.FromString(message.response)
+            if response.error:
+                raise RuntimeError(tracebacks.with_cell_source(response.error))
+        self.data_plane_handler._inputs.extend(_unpack(message.outputs))
+        return response
+
+    def _answer(self, call: _StateCall) -> Any:
+        result = getattr(self.state, call.method)(fn_api.StateKey.FromString(call.key), *call.arguments)
+        return result if call.method == "get_raw" else None
 
 
 class _RemoteState(worker_handlers.StateServicer):
-    """Side inputs and user state, which stay in the driver."""
+    """A worker's view of side inputs and user state, which stay in the launcher."""
 
-    def __init__(self, driver: Channel) -> None:
+    def __init__(self, launcher: Channel) -> None:
         super().__init__()
-        self._driver = driver
+        self._launcher = launcher
 
     def _ask(self, method: str, key: Any, *arguments: Any) -> Any:
         with self._lock:
-            self._driver.send([method, key.SerializeToString(), *arguments])
-            answer = self._driver.recv()
-        return answer if method == "get_raw" else worker_handlers._Future.done()
+            self._launcher.send(_StateCall(method, key.SerializeToString(), arguments))
+            return self._launcher.recv()
 
     def get_raw(self, state_key: Any, continuation_token: bytes | None = None) -> Any:
         return self._ask("get_raw", state_key, continuation_token)
 
     def append_raw(self, state_key: Any, data: bytes) -> Any:
-        return self._ask("append_raw", state_key, data)
+        self._ask("append_raw", state_key, data)
+        return worker_handlers._Future.done()
 
     def clear(self, state_key: Any) -> Any:
-        return self._ask("clear", state_key)
+        self._ask("clear", state_key)
+        return worker_handlers._Future.done()
+
+
+def _has_content(element: Any) -> bool:
+    if isinstance(element, fn_api.Elements.Timers):
+        return bool(element.timers)
+    return bool(element.data)
 
 
 def _pack(elements: list[Any]) -> bytes:
@@ -134,30 +242,39 @@ class _QuickSampler(statesampler.StateSampler):
         super().__init__(prefix, counter_factory, sampling_period_ms=10)
 
 
-def serve_bundles(driver: Channel, describe: Callable[[BaseException], str]) -> None:
-    """A worker's whole life. It ends when the driver sends None."""
+def serve_bundles(launcher: Channel) -> None:
+    """Run the bundles that the launcher sends, until it sends None. This is a worker's whole life."""
     statesampler.StateSampler = _QuickSampler
     manager = worker_handlers.WorkerHandlerManager({}, fn_runner.ExtendedProvisionInfo())
-    handler = worker_handlers.EmbeddedWorkerHandler(None, _RemoteState(driver), None, manager)
+    handler = worker_handlers.EmbeddedWorkerHandler(None, _RemoteState(launcher), None, manager)
     data = handler.data_plane_handler
-    while message := driver.recv():
-        request = fn_api.InstructionRequest.FromString(message[0])
-        manager.register_process_bundle_descriptor(fn_api.ProcessBundleDescriptor.FromString(message[1]))
-        data.inverse()._inputs = _unpack(message[2])
-        try:
-            response = handler.push(request).get()
-            if response.process_bundle.requires_finalization:
-                finalize = fn_api.FinalizeBundleRequest(instruction_id=request.instruction_id)
-                handler.push(fn_api.InstructionRequest(finalize_bundle=finalize)).get()
-        except Exception as error:
-            response = fn_api.InstructionResponse(instruction_id=request.instruction_id, error=describe(error))
-        outputs = list(data.input_elements(request.instruction_id, None))
-        driver.send(["done", response.SerializeToString(), _pack(outputs)])
+    with _hidden_from_ipython(), tracebacks.without_logged_failures():
+        for bundle in iter(launcher.recv, None):
+            request = fn_api.InstructionRequest.FromString(bundle.request)
+            manager.register_process_bundle_descriptor(fn_api.ProcessBundleDescriptor.FromString(bundle.descriptor))
+            data.inverse()._inputs = _unpack(bundle.inputs)
+            response = _run_bundle(handler, request)
+            outputs = list(data.input_elements(request.instruction_id, None))
+            flush_output()  # After a failure the worker is killed, and what a DoFn printed would be lost.
+            launcher.send(_BundleResult(response.SerializeToString(), _pack(outputs)))
     handler.stop_worker()
 
 
+def _run_bundle(handler: Any, request: Any) -> Any:
+    """Run and finalize one bundle. A failure is returned in the response."""
+    try:
+        response = handler.push(request).get()
+        if response.process_bundle.requires_finalization:
+            finalize = fn_api.FinalizeBundleRequest(instruction_id=request.instruction_id)
+            handler.push(fn_api.InstructionRequest(finalize_bundle=finalize)).get()
+    except Exception as error:
+        return fn_api.InstructionResponse(instruction_id=request.instruction_id, error=tracebacks.worker_report(error))
+    return response
+
+
 @worker_handlers.WorkerHandler.register_environment(python_urns.EMBEDDED_PYTHON, None)
-def _handler(payload: Any, state: Any, provision_info: Any, manager: Any) -> Any:
-    """Pipelines that are not ours get Beam's own handler, as before."""
-    kind = _PooledHandler if isinstance(provision_info, _PoolInfo) else worker_handlers.EmbeddedWorkerHandler
-    return kind(payload, state, provision_info, manager)
+def _new_handler(payload: Any, state: Any, provision_info: Any, manager: Any) -> Any:
+    """Pipelines that are not ours get Beam's own handler."""
+    if isinstance(provision_info, _PoolInfo):
+        return _PooledHandler(payload, state, provision_info, manager)
+    return worker_handlers.EmbeddedWorkerHandler(payload, state, provision_info, manager)

@@ -26,19 +26,22 @@ _EMBEDDED = ("[local]", "[auto]")  # Beam's names for a cluster inside the job s
 
 
 def cache_folder() -> Path:
+    """Return the folder that keeps what is built once, such as the job server."""
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "imgshard"
 
 
 def rest(master: str, path: str, method: str = "GET") -> Any:
-    """An answer of the cluster's REST API."""
-    opener = urllib.request.build_opener(urllib.request.ProxyHandler({} if is_loopback(master) else None))
-    request = urllib.request.Request(f"{'' if '://' in master else 'http://'}{master}/{path}", method=method)
+    """Ask the cluster's REST API, and return its answer."""
+    proxies: dict[str, str] | None = {} if is_loopback(master) else None  # None stands for the environment's.
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler(proxies))
+    address = master if "://" in master else f"http://{master}"
+    request = urllib.request.Request(f"{address}/{path}", method=method)
     with opener.open(request, timeout=10) as answer:
         return json.load(answer)
 
 
 def job_server(series: str) -> str | None:
-    """Beam's job server for Flink `series`, such as 1.20, built once by Maven. Without Maven, Beam downloads one.
+    """Return the job server for Flink `series`, such as 1.20, built once by Maven. Without Maven, Beam downloads one.
 
     Maven is preferred because it heeds a site's mirrors, which often lack the ready-made jar.
     """
@@ -46,30 +49,33 @@ def job_server(series: str) -> str | None:
     if not jar.exists():
         if not shutil.which("mvn"):
             return None
-        say(f"Building Beam's job server for Flink {series}. This is done once, and takes a few minutes.")
-        jar.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=jar.parent) as folder:
-            Path(folder, "pom.xml").write_bytes(
-                (importlib.resources.files(__package__) / "job_server.pom").read_bytes()
-            )
-            versions = [f"-Dbeam.version={beam.__version__}", f"-Dflink.series={series}"]
-            built = subprocess.run(
-                ["mvn", "-B", "-q", "package", *versions], cwd=folder, capture_output=True, text=True
-            )
-            if built.returncode:
-                cause = next(iter(built.stdout.splitlines()), "")[:400]
-                raise ConversionError(f"Maven could not build the job server: {cause} Name a --flink_job_server_jar.")
-            os.replace(f"{folder}/target/job-server.jar", jar)
+        _build_job_server(series, jar)
     return str(jar)
+
+
+def _build_job_server(series: str, jar: Path) -> None:
+    say(f"Building Beam's job server for Flink {series}. This is done once, and takes a few minutes.")
+    jar.parent.mkdir(parents=True, exist_ok=True)
+    pom = importlib.resources.files(__package__) / "job_server.pom"
+    command = ["mvn", "-B", "-q", "package", f"-Dbeam.version={beam.__version__}", f"-Dflink.series={series}"]
+    with tempfile.TemporaryDirectory(dir=jar.parent) as folder:
+        Path(folder, "pom.xml").write_bytes(pom.read_bytes())
+        built = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+        if built.returncode:
+            cause = built.stdout.partition("\n")[0][:400]
+            raise ConversionError(f"Maven could not build the job server: {cause} Name a --flink_job_server_jar.")
+        os.replace(f"{folder}/target/job-server.jar", jar)
 
 
 class _JobServer(flink_runner.FlinkJarJobServer):
     def java_arguments(self, job_port: int, artifact_port: int, expansion_port: int, artifacts_dir: str) -> Any:
-        """Without the expansion service, which this job has no use for, and which listens on every interface."""
+        """Leave out the expansion service, which this job has no use for, and which listens on every interface."""
         return super().java_arguments(job_port, artifact_port, -1, artifacts_dir)
 
 
 class FlinkRunner(RemoteRunner):
+    """Submits a job to a Flink cluster, through a job server that lives as long as the job."""
+
     def prepare(self) -> None:
         if not shutil.which("java"):
             raise UsageError("Beam's job server for Flink needs Java 11 or later. Install it, and put it on PATH.")
@@ -99,14 +105,15 @@ class FlinkRunner(RemoteRunner):
         flink.flink_job_server_jar = flink.flink_job_server_jar or job_server(flink.flink_version)
         if self._has_our_workers():
             portable = self.beam.view_as(PortableOptions)
-            portable.environment_type, portable.environment_config = "EXTERNAL", stack.enter_context(worker_pool())
+            portable.environment_type = "EXTERNAL"
+            portable.environment_config = stack.enter_context(worker_pool())
         cloud = self.beam.view_as(GoogleCloudOptions)
         cloud.job_name = cloud.job_name or f"imgshard-{uuid.uuid4().hex[:12]}"
         return super().pipeline(job, stack)
 
     def beam_runner(self, stack: contextlib.ExitStack) -> Any:
-        class Tidy(flink_runner.FlinkRunner):
-            """Beam's would keep its job server until Python exits, and take over Ctrl-C."""
+        class TidyRunner(flink_runner.FlinkRunner):
+            """Beam's own runner would keep its job server until Python exits, and take over Ctrl-C."""
 
             def default_job_server(self, options: Any) -> Any:
                 server = super().default_job_server(options)
@@ -115,10 +122,10 @@ class FlinkRunner(RemoteRunner):
                     stack.callback(server.stop)
                 return server
 
-        return Tidy()
+        return TidyRunner()
 
     def cancel(self, result: Any) -> None:
-        """Through the cluster, since Ctrl-C has ended the job server too."""
+        """Cancel the job through the cluster, since Ctrl-C has ended the job server too."""
         master = self.value("flink_master")
         for job in rest(master, "jobs/overview")["jobs"]:
             if job["name"] == self.value("job_name") and job["end-time"] < 0:

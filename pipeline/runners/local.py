@@ -11,7 +11,7 @@ from ..transforms.checks import parse_int
 from ..transforms.settings import Settings
 from ..transforms.write.job import Job
 from .base import Runner
-from .engine import PooledEngine
+from .engine import PlainPipeline, PooledEngine
 from .workers import Workers
 
 # A free worker takes the next bundle, so with many of them no core waits long for another at the end.
@@ -20,12 +20,17 @@ _FEW_ROWS = 200  # These are done before a new interpreter would have imported B
 
 
 def local_pipeline(workers: int | None = None) -> beam.Pipeline:
-    """A pipeline that runs on `workers` processes: by default one for each core. With 1, it stays in this process."""
-    return beam.Pipeline(_SelfStarting(parse_int("workers", workers, 1) or usable_cores()), PipelineOptions([]))
+    """Return a pipeline that runs on `workers` processes, by default one for each core.
+
+    With 1 it stays in this process, and a DoFn's error keeps its type. From another process the error comes as a
+    RuntimeError that holds its traceback.
+    """
+    count = parse_int("workers", workers, 1) or usable_cores()
+    return PlainPipeline(_SelfStartingEngine(count), PipelineOptions([]))
 
 
-class _SelfStarting(PooledEngine):
-    """Its workers live only while a pipeline runs."""
+class _SelfStartingEngine(PooledEngine):
+    """An engine whose workers live only while a pipeline runs."""
 
     def __init__(self, count: int) -> None:
         self._workers = Workers(count) if count > 1 else None
@@ -47,17 +52,26 @@ class _KeptViews(PipelineOptions):
 
 
 class LocalRunner(Runner):
+    """Runs a job on this machine."""
+
     workers: int
 
     def __init__(self, settings: Settings, beam: PipelineOptions) -> None:
         super().__init__(settings, beam)
-        self._asked = settings.running.workers or beam.get_all_options(drop_default=True).get("direct_num_workers")
-        self.workers = self._asked or usable_cores()
+        given = beam.get_all_options(drop_default=True)
+        self._workers_asked_for = settings.running.workers or given.get("direct_num_workers")
+        self.workers = self._workers_asked_for or usable_cores()
 
     def pipeline(self, job: Job, stack: contextlib.ExitStack) -> beam.Pipeline:
-        assert job.plan
-        worth_it = self._asked or job.plan.rows > _FEW_ROWS or can_fork()
-        count = min(self.workers, sum(map(len, job.plan.shards()))) if worth_it else 1
+        count = self._worker_count(job)
         workers = stack.enter_context(Workers(count)) if count > 1 else None
         self.beam.view_as(DirectOptions).direct_running_mode = "in_memory"  # The other modes start gRPC servers.
-        return beam.Pipeline(PooledEngine(workers, count * _BUNDLES_PER_WORKER), self.beam.view_as(_KeptViews))
+        return PlainPipeline(PooledEngine(workers, count * _BUNDLES_PER_WORKER), self.beam.view_as(_KeptViews))
+
+    def _worker_count(self, job: Job) -> int:
+        """Return how many processes are worth starting for `job`."""
+        assert job.plan
+        if job.plan.rows <= _FEW_ROWS and not self._workers_asked_for and not can_fork():
+            return 1
+        parts = sum(len(shard) for shard in job.plan.shards())
+        return min(self.workers, parts)

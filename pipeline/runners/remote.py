@@ -17,12 +17,14 @@ from ..transforms.errors import ConversionError, UsageError
 from ..transforms.settings import Settings
 from ..transforms.write.job import Job
 from .base import Runner
+from .engine import PlainPipeline
 from .wheel import build_worker_wheel
 
 _RUNNERS = ["DirectRunner", "FlinkRunner", "DataflowRunner", "PortableRunner", "SparkRunner", "PrismRunner"]
 
 
 def is_loopback(address: str) -> bool:
+    """Whether a URL, or a `host:port`, names this machine."""
     host = urllib.parse.urlsplit(address if "://" in address else f"//{address}").hostname or ""
     with contextlib.suppress(ValueError):
         return ipaddress.ip_address(host).is_loopback
@@ -30,6 +32,8 @@ def is_loopback(address: str) -> bool:
 
 
 class RemoteRunner(Runner):
+    """Submits a job to the runner that Beam's options name, and waits for it."""
+
     def __init__(self, settings: Settings, beam: Any) -> None:
         super().__init__(settings, beam)
         self.name = self.value("runner")
@@ -45,6 +49,7 @@ class RemoteRunner(Runner):
         self.prepare()
 
     def value(self, name: str) -> Any:
+        """Return the value of one of Beam's options."""
         return self.beam.get_all_options()[name]
 
     def prepare(self) -> None:
@@ -53,16 +58,23 @@ class RemoteRunner(Runner):
             raise UsageError("PortableRunner needs the address of a job service. Add --job_endpoint HOST:PORT.")
 
     def in_containers(self) -> bool:
-        return (self.value("environment_type") or "DOCKER") == "DOCKER" and "prism" not in self.name.lower()
+        """Whether the workers run in containers, which have neither this machine's files nor imgshard."""
+        if "prism" in self.name.lower():
+            return False
+        return (self.value("environment_type") or "DOCKER") == "DOCKER"
 
     def is_on_this_machine(self) -> bool:
+        """Whether the cluster runs where the launcher does."""
         return is_loopback(self.value("job_endpoint") or "localhost")
 
     def check_paths(self, *paths: Any) -> None:
-        if self.settings.running.shared_filesystem or (self.is_on_this_machine() and not self.in_containers()):
+        if self.settings.running.shared_filesystem:
             return
-        for path in paths:
-            if isinstance(path, str | os.PathLike) and not storage.is_url(path := storage.absolute(path)):
+        if self.is_on_this_machine() and not self.in_containers():
+            return
+        named = [storage.absolute(path) for path in paths if isinstance(path, str | os.PathLike)]
+        for path in named:
+            if not storage.is_url(path):
                 raise UsageError(
                     f"{path} is on this machine, where the workers of {self.name} cannot see it. "
                     "Use gs:// or s3://, or add --shared-filesystem if every worker has it mounted there."
@@ -72,18 +84,21 @@ class RemoteRunner(Runner):
         setup = self.beam.view_as(SetupOptions)
         setup.save_main_session = False
         self.beam.view_as(DebugOptions).add_experiment("disable_logging_submission_environment")  # It needs pip.
-        if self.in_containers() and not (self.value("sdk_container_image") or self.value("environment_config")):
+        has_own_image = self.value("sdk_container_image") or self.value("environment_config")
+        if self.in_containers() and not has_own_image:
             folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="imgshard-"))
             setup.extra_packages = [*(setup.extra_packages or ()), build_worker_wheel(folder)]
         try:
-            return beam.Pipeline(self.beam_runner(stack), self.beam)
+            return PlainPipeline(self.beam_runner(stack), self.beam)
         except ValueError as error:
             raise UsageError(" ".join(str(error).split())) from error
 
     def beam_runner(self, stack: contextlib.ExitStack) -> Any:
+        """Return Beam's own runner. Whatever it starts is left on `stack`."""
         return create_runner(self.name)
 
     def cancel(self, result: Any) -> None:
+        """Stop the job that was submitted."""
         result.cancel()
 
     def wait(self, result: Any) -> None:

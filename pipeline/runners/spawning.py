@@ -24,15 +24,22 @@ _START = (
 
 def spawn(function: Callable[..., Any], *arguments: Any, **settings: Any) -> subprocess.Popen[str]:
     """Call `function(this process's id, *arguments)` there, with this one's module path and storage options."""
+    options = filesystem_options().get_all_options(drop_default=True)
+    call = [function.__module__, function.__name__, [os.getpid(), *arguments], options]
+    message = json.dumps([sys.path, *call], default=str)
     process = subprocess.Popen([sys.executable, "-P", "-c", _START], stdin=subprocess.PIPE, text=True, **settings)
     assert process.stdin
-    with process.stdin:  # Not on the command line, where any user could read a store's keys.
-        options = filesystem_options().get_all_options(drop_default=True)
-        call = [function.__module__, function.__name__, [os.getpid(), *arguments], options]
-        json.dump([sys.path, *call], process.stdin, default=str)
+    try:
+        with process.stdin:  # Not on the command line, where any user could read a store's keys.
+            process.stdin.write(message)
+    except BaseException:
+        process.kill()
+        process.wait()
+        raise
     return process
 
 
 def enter(module: str, name: str, arguments: list[Any], options: dict[str, Any]) -> None:
+    """Make the call that `spawn` asked for. This runs in the new interpreter."""
     FileSystems.set_options(PipelineOptions([], **options))
     getattr(importlib.import_module(module), name)(*arguments)

@@ -32,8 +32,9 @@ class _Pool(fn_api_grpc.BeamFnExternalWorkerPoolServicer):
 
 @contextlib.contextmanager
 def worker_pool() -> Iterator[str]:
-    """The pool's address, for Beam's EXTERNAL environment."""
-    pool, server = _Pool(), grpc.server(ThreadPoolExecutor(4))
+    """Run a pool, and give its address, for Beam's EXTERNAL environment."""
+    pool = _Pool()
+    server = grpc.server(ThreadPoolExecutor(4))
     fn_api_grpc.add_BeamFnExternalWorkerPoolServicer_to_server(pool, server)
     port = server.add_insecure_port("127.0.0.1:0")
     server.start()
@@ -47,6 +48,7 @@ def worker_pool() -> Iterator[str]:
 
 
 def serve(parent: int, endpoint: str, name: str) -> None:
+    """Be the worker `name` of the cluster at `endpoint`, for as long as the process `parent` lives."""
     end_with_parent(parent)
     tune_memory()
     SdkHarness(endpoint, worker_id=name).run()

@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from ..console import counted, ranked, size_text, table
+from ..notebook import ShownInline
 from ..reader.datasets import Dataset, open_dataset
 from ..reader.shards import ShardFile
 from ..transforms.format.fields import Field, features_of
@@ -25,7 +26,7 @@ class SplitReport:
 
 
 @dataclass
-class Inspection:
+class Inspection(ShownInline):
     path: str
     layout: str
     compression: str

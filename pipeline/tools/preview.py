@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..console import counted, size_text
+from ..notebook import ShownInline, page_html
 from ..reader.datasets import Dataset, open_dataset
 from ..transforms import storage
 from ..transforms.errors import UsageError
@@ -28,7 +29,7 @@ _ROWS_PER_REASON = 10
 
 
 @dataclass
-class Preview:
+class Preview(ShownInline):
     output: str
     samples: int
     bytes: int
@@ -38,6 +39,9 @@ class Preview:
 
     def __str__(self) -> str:
         return printable(f"Wrote {self.output}: {counted(self.samples, 'sample')}, {size_text(self.bytes)}.")
+
+    def _repr_html_(self) -> str:
+        return page_html(str(self), self.output, self.bytes)
 
 
 @dataclass

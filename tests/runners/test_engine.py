@@ -2,8 +2,10 @@
 
 import os
 import re
+import traceback
 
 import apache_beam as beam
+import pytest
 from apache_beam.io.aws.clients.s3.fake_client import FakeS3Client
 from apache_beam.io.aws.s3io import S3IO
 from apache_beam.io.filesystems import FileSystems
@@ -11,6 +13,7 @@ from apache_beam.options.pipeline_options import PipelineOptions
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 from apache_beam.testing.util import assert_that, equal_to
 from apache_beam.transforms import userstate
+from apache_beam.utils import interactive_utils
 
 import imgshard
 from imgshard.runners import engine
@@ -63,3 +66,42 @@ def test_no_other_module_uses_a_private_attribute():
     private = re.compile(r"(?<!\bself)\._(?!_|replace|asdict|exit)\w+")
     users = {path.name for path in sources if "apache_beam" in (text := path.read_text()) and private.search(text)}
     assert users == {"engine.py", "sink.py", "buckets.py"}
+
+
+def test_only_our_pipelines_are_hidden_from_ipython(monkeypatch):
+    monkeypatch.setattr(engine, "_beam_is_in_ipython", lambda: True)
+    answers = []
+
+    class Ask(beam.PTransform):
+        def expand(self, begin):
+            answers.append((beam.pipeline.is_in_ipython(), interactive_utils.is_in_ipython()))
+            return begin | beam.Impulse()
+
+    imgshard.local_pipeline(1) | Ask()
+    assert answers == [(False, False)]
+    assert beam.pipeline.is_in_ipython()
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_a_dofns_error_is_shown_once_with_its_cause(workers, caplog, capfd):
+    def look_up(key):
+        try:
+            return {}[key]
+        except KeyError as error:
+            raise ValueError("No such key") from error
+
+    with pytest.raises((ValueError, RuntimeError)) as caught, imgshard.local_pipeline(workers) as pipeline:
+        pipeline | beam.Create(["a"]) | beam.Map(look_up)
+    shown = "".join(traceback.format_exception(caught.value))
+    assert "KeyError: 'a'" in shown
+    assert shown.count("ValueError: No such key") == 1
+    assert len(shown.splitlines()) < 30
+    assert "Traceback" not in caplog.text + capfd.readouterr().err
+
+
+def test_an_interrupt_inside_a_dofn_stays_an_interrupt():
+    def interrupt(_):
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt), imgshard.local_pipeline(1) as pipeline:
+        pipeline | beam.Create([0]) | beam.Map(interrupt)

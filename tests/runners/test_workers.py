@@ -1,15 +1,20 @@
-"""Keeping every core busy, and the page cache free, changes no result."""
+"""Workers start or fail cleanly. Keeping every core busy, and the page cache free, changes no result."""
 
+import importlib.metadata
 import os
 import queue
+import re
 import threading
 import time
 
 import numpy as np
+import PIL
+import pytest
 
+from imgshard.runners.wheel import worker_requirements
 from imgshard.runners.workers import HeaviestFirst
 
-from helpers import convert, examples
+from helpers import convert, examples, python
 
 
 def test_a_free_worker_goes_to_the_heaviest_task_that_waits():
@@ -40,3 +45,31 @@ def test_a_disk_that_is_slow_to_take_a_shard_holds_up_nothing(monkeypatch):
     written.set()
     assert still_waiting
     assert [(example["label"], example["image"][0][-1]) for example in examples()] == [([i], i) for i in range(3)]
+
+
+@pytest.mark.parametrize("forked", [True, False], ids=["forked", "spawned"])
+def test_a_pool_that_cannot_start_stops_what_it_started(forked):
+    output = python(f"""
+import os, resource, psutil
+from imgshard import ConversionError
+from imgshard.runners import workers
+workers.can_fork = lambda: {forked}
+me = psutil.Process()
+resource.setrlimit(resource.RLIMIT_NOFILE, (me.num_fds() + 10, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
+try:
+    with workers.Workers(16):
+        pass
+except ConversionError as error:
+    print(error)
+print(me.children())
+""")
+    message, children = output.splitlines()
+    assert re.match(r"Only [1-9] of 16 worker .*Too many open files. Lower --workers, .*ulimit -n", message)
+    assert children == "[]"
+
+
+def test_the_workers_requirements_follow_a_marker(monkeypatch):
+    marker = 'platform_machine != "aarch64"'
+    monkeypatch.setattr(importlib.metadata, "requires", lambda _: [f"pillow>=1; {marker}", f"absent>=1; {marker}"])
+    requirements = [line for line in worker_requirements() if marker in line]
+    assert requirements == [f"pillow=={PIL.__version__}; {marker}"]
