@@ -3,11 +3,10 @@
 import collections
 import os
 from dataclasses import asdict, dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .console import counted, ranked, size_text, some, table, time_text
 from .notebook import ShownInline
-from .planning import Trial
 from .transforms.format.dataset_json import DatasetInfo
 from .transforms.format.names import REJECTED_CSV
 from .transforms.format.schema import Schema
@@ -16,6 +15,9 @@ from .transforms.settings import Settings
 from .transforms.source.scan import Scan
 from .transforms.targets.text import Text
 from .transforms.write.plan import Plan
+
+if TYPE_CHECKING:  # It imports Beam, which logs warnings unless `convert` has silenced it first.
+    from .planning import Trial
 
 _START_SECONDS = 1.5  # Importing Beam and building the graph.
 
@@ -118,7 +120,7 @@ def outcome(info: DatasetInfo, scan: Scan, unchanged: bool) -> Summary:
 
 
 def forecast(
-    out: str, scan: Scan, schema: Schema, settings: Settings, plan: Plan, trials: dict[str, Trial], cores: int
+    out: str, scan: Scan, schema: Schema, settings: Settings, plan: Plan, trials: dict[str, "Trial"], cores: int
 ) -> Summary:
     """Sum up what a conversion would do, by scaling each split's trial to all its rows."""
     reasons = collections.Counter(scan.problems)

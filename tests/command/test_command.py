@@ -26,7 +26,9 @@ def test_a_run_prints_a_summary_and_no_noise():
     assert (done.returncode, done.stderr) == (0, "Converting 12 rows.\n")
     for line in ("11 records in 2 shards", "not an image (1)", "image: path", 'imgshard.load("out", split="train")'):
         assert line in done.stdout
-    assert "Nothing to do" in run("convert", source, "out", "--shards=2").stdout
+    again = run("convert", source, "out", "--shards=2")
+    assert "Nothing to do" in again.stdout
+    assert again.stderr == "Checking 12 rows against the finished dataset.\n"
 
 
 def test_json_is_all_of_stdout_and_quiet_is_silent(capsys):
