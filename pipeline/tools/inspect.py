@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..console import counted, ranked, size_text, some, table
+from ..notebook import ShownInline
 from ..reader.datasets import open_dataset
 from ..reader.opened import Dataset
 from ..reader.shards import ShardFile
@@ -35,7 +36,7 @@ class SplitReport:
 
 
 @dataclass
-class Inspection:
+class Inspection(ShownInline):
     """What `inspect` has found."""
 
     path: str

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from ..console import counted, size_text
+from ..notebook import ShownInline, page_html
 from ..reader.datasets import open_dataset
 from ..reader.opened import Dataset
 from ..transforms import storage
@@ -32,7 +33,7 @@ _ROWS_PER_REASON = 10
 
 
 @dataclass
-class Preview:
+class Preview(ShownInline):
     """The page that `preview` has written."""
 
     output: str
@@ -44,6 +45,9 @@ class Preview:
 
     def __str__(self) -> str:
         return printable(f"Wrote {self.output}: {counted(self.samples, 'sample')}, {size_text(self.bytes)}.")
+
+    def _repr_html_(self) -> str:
+        return page_html(str(self), self.output, self.bytes)
 
 
 @dataclass
