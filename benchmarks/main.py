@@ -4,7 +4,7 @@ import argparse
 import importlib
 import os
 
-NAMES = ["writing", "memory", "scale", "latency", "layouts", "reading"]
+NAMES = ["writing", "memory", "scale", "latency", "layouts", "archives", "reading"]
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="benchmarks/run.sh")

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# benchmarks/run.sh [writing] [memory] [scale] [latency] [layouts] [reading] [--runs N] [--only TEXT]
+# benchmarks/run.sh [writing] [memory] [scale] [latency] [layouts] [archives] [reading] [--runs N] [--only TEXT]
 # Sets up what it needs and prints Markdown tables. With no name it runs them all. Needs ../shared/data.
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."

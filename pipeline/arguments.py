@@ -59,7 +59,9 @@ def command_parser() -> argparse.ArgumentParser:
         epilog="Exit codes: 1 the job failed, 2 a wrong call or an unusable source, 3 too many rows rejected.",
     )
     convert.add_argument(
-        "source", metavar="SOURCE", help="a manifest, a folder, or a quoted glob of either kind of file"
+        "source",
+        metavar="SOURCE",
+        help="a manifest, a folder, a zip or a tar, or a quoted glob of such files or images",
     )
     convert.add_argument("out", metavar="OUT", help="the dataset's folder: local, gs:// or s3://")
     _add_options(convert)

@@ -33,8 +33,8 @@ with runners.without_beam_logs():
 def convert(source: Any, out: Any, **options: Any) -> Summary:
     """Convert the images of `source` into a dataset in the folder `out`.
 
-    `source` is a manifest, a folder or a glob; or a `{path: label}` dict, a pyarrow table, a pandas frame or an
-    iterable of rows, in which numpy arrays may stand for paths. The options are those of `imgshard convert`, and
+    `source` is a manifest, a folder, an archive or a glob; or a `{path: label}` dict, a pyarrow table, a pandas frame
+    or an iterable of rows, in which numpy arrays may stand for paths. The options are those of `imgshard convert`, and
     Beam's own, as keywords: `layout="raw"`, `resize=256`, `shuffle=False`, `runner="FlinkRunner"`.
 
     Raises UsageError for a wrong call, ConversionError if the job fails, and TooManyRejected if the dataset is
@@ -99,7 +99,9 @@ def _rehearse(source: Any, out: OutFolder, settings: Settings, runner: runners.R
 def _scan(source: Any, out: OutFolder, spool: str, settings: Settings, runner: runners.Runner) -> tuple[Scan, Schema]:
     """Scan the source, and warn of whatever may not be meant."""
     layout = settings.records.chosen_layout
-    scan = scan_source(source, settings.source, wants_text=layout.spells_text, out=out.root, spool=spool)
+    scan = scan_source(
+        source, settings.source, wants_text=layout.spells_text, out=out.root, spool=spool, quiet=settings.running.quiet
+    )
     runner.check_paths(*scan.trial_paths())
     serializer = Serializer(settings.records, scan.targets, scan.loader.columns)
     for warning in scan.warnings:

@@ -95,7 +95,9 @@ class SourceOptions(OptionGroup):
     text_column: str | None = option(None, "NAME", "default: text", _column_name)
     mask_column: str | None = option(None, "NAME", "default: mask", _column_name)
     split_column: str | None = option(None, "NAME", "default: split", _column_name)
-    root: Any = option(None, "DIR", "what relative paths start from (default: the manifest's folder)", _folder)
+    root: Any = option(
+        None, "DIR", "the folder, zip or tar that relative paths start from (default: the manifest's folder)", _folder
+    )
     encoding: str | None = option(None, "NAME", "of text files that are not Unicode, such as gbk", _encoding)
     label_type: str = option("auto", "TYPE", "auto, name, int or float", one_of("auto", "name", "int", "float"))
     label_separator: str | None = option(None, "TEXT", "what parts several labels in one cell")

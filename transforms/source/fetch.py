@@ -10,6 +10,7 @@ from typing import Any, Literal, TypeVar
 from .. import storage
 from ..errors import BadRow, ConversionError
 from ..image.signatures import IMAGE_EXTENSIONS, extension
+from ..storage.base import MemberError
 from ..targets.cells import Blob
 from .rows import digested
 from .spool import read_blob
@@ -69,6 +70,8 @@ def with_retries(action: Callable[[], Result], path: str) -> Result:
     while True:
         try:
             return action()
+        except MemberError as error:
+            raise BadRow(error.reason, error.detail) from error
         except OSError as error:
             if error.errno in _FILE_FAULTS:
                 raise BadRow("unreadable file", f"{path}: {error.strerror}. Check its permissions.") from error
@@ -89,7 +92,10 @@ def locate(root: str, name: str) -> tuple[str, storage.Stat]:
     store = storage.store(path)
     if found := store.stat(path):
         return path, found
-    for spelling in dict.fromkeys([path, *_respellings(root, name)]):
+    spellings = [path, *_respellings(root, name)]
+    if other_root := store.other_root(root):
+        spellings += [storage.join(other_root, name), *_respellings(other_root, name)]
+    for spelling in dict.fromkeys(spellings):
         if spelling != path and (found := store.stat(spelling)):
             return spelling, found
         if extension(name) in IMAGE_EXTENSIONS:
@@ -113,8 +119,15 @@ def _respellings(root: str, name: str) -> list[str]:
     path = "" if name.startswith("/") else root
     for step in filter(None, name.split("/")):  # A folder and a file in it may differ in form.
         spellings = [f"{path}/{unicodedata.normalize(form, step)}" for form in _UNICODE_FORMS]
-        path = next(filter(os.path.lexists, spellings), spellings[0])
+        path = next(filter(_exists, spellings), spellings[0])
     return [path, *in_one_form]
+
+
+def _exists(path: str) -> bool:
+    store = storage.store(path)
+    if store is storage.plain_store(path):
+        return os.path.lexists(path)
+    return bool(store.stat(path) or next(store.walk(path), None))
 
 
 def _version(found: storage.Stat) -> str:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from ..errors import BadRow
 from ..image.arrays import open_array
 from ..sample import Part, Place, Sample
+from ..storage import Store
 from ..targets import Target
 from ..targets.cells import CellType, is_empty
 from .columns import typed_cell
@@ -29,6 +30,7 @@ class RowLoader:
     targets: list[Target]  # Those that rows hold apart from their columns.
     columns: dict[str, CellType]
     max_file_bytes: int
+    archives: tuple[Store, ...] = ()  # Those that rows lead into. A worker mounts them as it unpickles the loader.
 
     def load(self, placed: PlacedRow) -> Sample:
         """Read the row's files. A fault of the row's own gives a rejected sample."""

@@ -5,6 +5,7 @@ import hashlib
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from ..storage import Store
 from ..targets.cells import Blob
 
 _ALWAYS_LISTED = {"label": None, "mask": None}
@@ -29,6 +30,8 @@ class Slice(abc.ABC):
     typed = False
     decimal_comma = False
     float_labels = True
+
+    archives: tuple[Store, ...] = ()  # Those that it reads from. A worker mounts them as it unpickles the slice.
 
     def __init__(self, name: str) -> None:
         self.name = name

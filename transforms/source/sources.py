@@ -14,6 +14,7 @@ from ..globs import split_glob
 from ..image.signatures import IMAGE_EXTENSIONS, extension
 from ..options import SourceOptions
 from ..storage.base import reading
+from .archives import Archives
 from .delimited import Delimited
 from .folders import Folder, files
 from .json_files import Json, JsonLines
@@ -27,12 +28,16 @@ from .tables import Table, image_names, plain_name
 _ARCHIVES = (b"PK\3\4", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")
 
 
-def scan_source(source: Any, options: SourceOptions, *, wants_text: bool, out: str | None, spool: str) -> Scan:
-    """Scan a source. Nothing below `out` is read. Bytes and arrays given from Python go into the folder `spool`."""
+def scan_source(
+    source: Any, options: SourceOptions, *, wants_text: bool, out: str | None, spool: str, quiet: bool = False
+) -> Scan:
+    """Scan a source. Nothing below `out` is read. What workers cannot read in place goes into the folder `spool`."""
     if isinstance(source, str) and not source:
         raise UsageError("SOURCE is empty. Name a manifest, a folder or a quoted glob.")
     with reading("the source"):
-        return scan_slices(_slices(source, options, wants_text, out, spool), options)
+        archives = Archives(options, out, spool, quiet)
+        slices = archives.open(source, wants_text) or _slices(source, options, wants_text, out, spool)
+        return archives.attach(scan_slices(slices, options))
 
 
 def _slices(source: Any, options: SourceOptions, wants_text: bool, out: str | None, spool: str) -> list[Slice]:

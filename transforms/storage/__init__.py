@@ -1,4 +1,4 @@
-"""Files on a local disk or in an object store, behind one small interface."""
+"""Files on a local disk, in an object store or in an archive, behind one small interface."""
 
 import os
 import re
@@ -15,6 +15,7 @@ __all__ = ["Reader", "Stat", "Store", "absolute", "for_each", "is_bucket", "is_u
 _URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://")
 _LOCAL = LocalStore()
 _EXTRAS = {"s3": "s3", "gs": "gcs"}
+_mounts: dict[str, Store] = {}  # The archives that this process knows, by the path or the glob that names them.
 
 
 def is_url(path: str) -> bool:
@@ -41,7 +42,32 @@ def join(folder: str, name: str) -> str:
 
 
 def store(path: str) -> Store:
-    """The store that holds `path`. Buckets are reached through Beam, with the pipeline's options."""
+    """Return the store that holds `path`. An archive that is mounted counts as a folder."""
+    if _mounts:
+        for root, archive in list(_mounts.items()):
+            if _is_within(path, root):
+                return archive
+    return plain_store(path)
+
+
+def mount(root: str, archive: Store) -> None:
+    """Have `archive` answer for `root` and the paths below it, in this process."""
+    _mounts[root] = archive
+
+
+def unmount(path: str) -> None:
+    """Forget the archive that `path` leads into, if an earlier conversion has mounted one."""
+    for root in list(_mounts):
+        if _is_within(path, root):
+            _mounts.pop(root, None)
+
+
+def _is_within(path: str, root: str) -> bool:
+    return path == root or path.startswith(f"{root}/")
+
+
+def plain_store(path: str) -> Store:
+    """Return the disk or the bucket of `path`. Buckets are reached through Beam, with the pipeline's options."""
     if not is_url(path):
         return _LOCAL
     from .buckets import beam_store

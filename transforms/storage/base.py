@@ -2,6 +2,7 @@
 
 import abc
 import contextlib
+import errno
 import json
 from collections.abc import Iterator
 from typing import IO, Any, NamedTuple
@@ -14,6 +15,15 @@ DRAFT = ".partial"  # The ending of a file that is still being written.
 class Stat(NamedTuple):
     size: int
     version: str  # Changes when the file does.
+
+
+class MemberError(PermissionError):
+    """A file in an archive that is there but cannot be read, however often that is tried."""
+
+    def __init__(self, path: str, reason: str, predicate: str) -> None:
+        super().__init__(errno.EACCES, reason, path)
+        self.reason = reason
+        self.detail = f"{path} {predicate}"
 
 
 class Reader(abc.ABC):
@@ -64,6 +74,10 @@ class Store(Reader):
     def extended(self, stem: str, extensions: frozenset[str]) -> list[str]:
         """The files whose path is `stem` and one of `extensions`."""
 
+    def other_root(self, root: str) -> str | None:
+        """Return the folder that paths may also start from: the only one in an archive that is named as `root`."""
+        return None
+
     @contextlib.contextmanager
     def create(self, path: str) -> Iterator[IO[bytes]]:
         """A file that appears under its name only once it is whole."""
@@ -96,6 +110,8 @@ def reading(what: str) -> Iterator[None]:
     """For what a user has named. Failing to read it is a mistake of theirs, and no crash."""
     try:
         yield
+    except MemberError as error:
+        raise UsageError(error.detail) from error
     except OSError as error:
         cause = f"{error.filename or what}: {error.strerror or error}"
         raise UsageError(f"Cannot read {cause}. Check the path and its permissions.") from error

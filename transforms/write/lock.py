@@ -19,11 +19,17 @@ _PATIENCE = 1.5  # Seconds. The workers of a killed conversion need a moment to 
 def claimed(out: OutFolder) -> Iterator[None]:
     """Hold OUT, and leave behind neither spooled images nor folders that stayed empty."""
     with contextlib.nullcontext() if storage.is_url(out.root) else _locked(out.root):
+        if not storage.is_url(out.root):
+            _delete_spool(out)  # A killed run may have left a whole unpacked archive, whose room this one needs.
         try:
             yield
         finally:
-            with contextlib.suppress(OSError):
-                out.store.delete_tree(out.path(SPOOL))
+            _delete_spool(out)
+
+
+def _delete_spool(out: OutFolder) -> None:
+    with contextlib.suppress(OSError):
+        out.store.delete_tree(out.path(SPOOL))
 
 
 @contextlib.contextmanager

@@ -14,7 +14,7 @@ DONE = f"{STATE_FOLDER}/done"  # The checkpoints of the finished dataset, for re
 FINISHED_JOB = f"{DONE}/job.json"  # Those checkpoints count only while this is there.
 OWNED_FILES = f"{DONE}/files.json"
 JOURNAL = f"{STATE_FOLDER}/journal.json"  # A commit that has begun.
-SPOOL = f"{STATE_FOLDER}/spool"  # Images that the source held itself.
+SPOOL = f"{STATE_FOLDER}/spool"  # Images that the source held itself, and the indexes of archives.
 
 _SIDE_FILE = re.compile(r"[\w.-]+\.(json|txt|csv)|index/[^/\\]+\.idx")
 _STATE_FILE = re.compile(r"\.imgshard/((done|work|work/\w+)/)?\w[^/\\]*")

@@ -1,0 +1,288 @@
+"""SOURCE and --root as archives: finding them in a path, and the folder that they would unpack to."""
+
+import contextlib
+import dataclasses
+import itertools
+import os
+import posixpath
+import re
+import shutil
+import sqlite3
+import tempfile
+import uuid
+from collections.abc import Iterator
+from typing import Any
+
+from .. import messages, storage
+from ..errors import ConversionError, UsageError
+from ..format.splits import SPLIT_NAMES
+from ..globs import split_glob
+from ..image.signatures import IMAGE_EXTENSIONS, extension
+from ..options import SourceOptions
+from ..storage.archive_formats import ENDING, looks_like_archive
+from ..storage.archive_index import Index, follow_links
+from ..storage.archive_listing import Listing
+from ..storage.archives import ArchiveStore
+from .folders import _CLUTTER, Folder, files
+from .rows import Slice
+from .scan import Scan
+from .webdataset import SIDECARS, WebDataset, sidecars_of_shards
+
+_OTHER_ARCHIVES = (".7z", ".rar")
+
+
+@dataclasses.dataclass
+class _Archive:
+    """One archive that the user named, and what it holds."""
+
+    path: str
+    name: str  # Its path below the glob's first wildcard, without its ending.
+    listed_in: str  # The folder of its members in the listing's index.
+    folder: str = ""  # The folder that they are unpacked to.
+    images: int = 0
+    sidecars: int = 0
+    tops: set[str] = dataclasses.field(default_factory=set)  # The first folder of each image, or "" if it has none.
+    is_flat: bool = True  # Whether all images lie at the top of this archive, or of archives inside it.
+
+
+class Archives:
+    """The archives that one source needs. Once it has opened them, their members have paths like files."""
+
+    def __init__(self, options: SourceOptions, out: str | None, spool: str, quiet: bool) -> None:
+        self._options, self._out, self._spool, self._quiet = options, out, spool, quiet
+        self._stores: list[ArchiveStore] = []
+        self._flat: set[str] = set()  # The roots of the stores whose archives all are flat.
+        self._warnings: list[str] = []
+
+    def open(self, source: Any, wants_text: bool) -> list[Slice]:
+        """Open what `source` and --root lead into. Return the slices, if `source` is an archive or a folder in one."""
+        path = storage.absolute(source) if isinstance(source, str | os.PathLike) else None
+        store = self._open(path, is_source=True) if path else None
+        if self._options.root:
+            self._open(self._options.root, is_source=False)
+        if not (path and store):
+            return []
+        if path != store.root and not next(store.walk(path), None):
+            return []  # It is a manifest or a glob inside the archive.
+        if path == store.root and store.wrapper and not _split_in(store.wrapper):
+            path = f"{path}/{store.wrapper}"
+        if sidecars := sidecars_of_shards(path, store.root in self._flat):
+            return [WebDataset(path, sidecars, self._options, wants_text)]
+        return [Folder(path, None, None, self._options, wants_text)]
+
+    def attach(self, scan: Scan) -> Scan:
+        """Return the scan with the archives in every part of it that travels to the workers."""
+        if not self._stores:
+            return scan
+        for numbered in scan.slices:
+            numbered.slice.archives = tuple(self._stores)
+        loader = dataclasses.replace(scan.loader, archives=tuple(self._stores))
+        return dataclasses.replace(scan, loader=loader, warnings=self._warnings + scan.warnings)
+
+    def _open(self, path: str, is_source: bool) -> ArchiveStore | None:
+        """Mount the archive, or the glob of archives, that `path` is or starts with."""
+        for store in self._stores:
+            if storage.store(path) is store:
+                return store
+        storage.unmount(path)
+        if os.path.isdir(path):
+            return None
+        steps = path.split("/")
+        starts = ["/".join(steps[:depth]) for depth in range(1, len(steps)) if ENDING.search(steps[depth - 1])]
+        for root in [*starts, path]:
+            if archives := self._find(root):
+                self._stores.append(self._read(root, archives, is_source))
+                storage.mount(root, self._stores[-1])
+                return self._stores[-1]
+        return None
+
+    def _find(self, path: str) -> list[_Archive]:
+        if storage.store(path).stat(path):
+            return [_Archive(path, "", "0/")] if _is_archive(path) else []
+        folder, pattern = split_glob(path)
+        names_other_files = extension(path)[1:].isalnum() and not ENDING.search(f".tar{extension(path)}")
+        if pattern is None or names_other_files:
+            return []
+        archives: list[_Archive] = []
+        others = []
+        for name in files(folder, pattern, self._out):
+            if extension(name) in IMAGE_EXTENSIONS:
+                return []
+            if ENDING.search(name):
+                archives.append(_Archive(storage.join(folder, name), ENDING.sub("", name), f"{len(archives)}/"))
+            else:
+                others.append(name)
+        if archives and others:
+            self._warnings.append(f"Passed over in {path}, as they are not archives: {_some(others)}.")
+        return archives
+
+    def _read(self, root: str, archives: list[_Archive], is_source: bool) -> ArchiveStore:
+        """List the archives, choose a folder for each, and put the index where the workers can read it."""
+        say = (lambda _: None) if self._quiet else messages.say
+        largest_read = max(self._options.max_file_bytes, self._options.max_row_bytes)
+        index_path = f"{self._spool}/{uuid.uuid4().hex}.index"
+        with _scratch_folder(root) as scratch:
+            with (
+                contextlib.closing(Index.create(f"{scratch}/listed")) as listed,
+                contextlib.closing(Index.create(f"{scratch}/unpacked")) as unpacked,
+            ):
+                listing = Listing(listed, self._spool, largest_read, self._options.encoding, say)
+                for archive in archives:
+                    _list(archive, listing)
+                if is_source and len(archives) > 1:
+                    self._choose_folders(root, archives, listed)
+                _unpack(archives, listed, unpacked)
+                wrapper = _only_folder(unpacked)
+            with open(f"{scratch}/unpacked", "rb") as file, storage.store(index_path).create(index_path) as copy:
+                shutil.copyfileobj(file, copy)
+
+        if all(archive.is_flat for archive in archives):
+            self._flat.add(root)
+        for path, name in list(listing.guessed_names.items())[:1]:
+            self._warnings.append(
+                f"The names in {path} are not UTF-8, and are read as cp437, which gives {name!r}. "
+                "If that is wrong, name their encoding with --encoding."
+            )
+        return ArchiveStore(root, index_path, listing.holders, wrapper)
+
+    def _choose_folders(self, glob: str, archives: list[_Archive], listed: Index) -> None:
+        """Each archive unpacks where it lies, unless that would lose a split or a class that only its name tells."""
+        for archive in archives:
+            archive.folder = archive.name.removesuffix(posixpath.basename(archive.name))
+        archives = [archive for archive in archives if archive.images]
+        if len({_split_in(archive.name) for archive in archives} - {None}) > 1:
+            for archive in archives:
+                _move_to_its_split(archive, glob)
+
+        if any(archive.sidecars > archive.images / 2 for archive in archives):
+            needs_own_folders = all(archive.is_flat for archive in archives) and _repeats_names(archives, listed)
+        else:
+            needs_own_folders = _are_classes(archives)
+            if needs_own_folders and self._options.label_column != "none":
+                names = _some([posixpath.basename(archive.name) for archive in archives])
+                self._warnings.append(
+                    f"The archives of {glob} hold no folders, so their names are taken as the classes: {names}. "
+                    "If that is not meant, add --label-column none."
+                )
+        if needs_own_folders:
+            for archive in archives:
+                archive.folder += f"{posixpath.basename(archive.name)}/"
+
+
+def _is_archive(path: str) -> bool:
+    if ENDING.search(path):
+        return True
+    if extension(path) in _OTHER_ARCHIVES:
+        raise UsageError(f"{path} is an archive, but no zip or tar. Unpack it, and name the folder.")
+    if extension(path) == ".npz":  # This is a zip too, but each array in it is a whole column and not an image.
+        return False
+    with storage.store(path).open(path) as file:
+        return looks_like_archive(file)
+
+
+@contextlib.contextmanager
+def _scratch_folder(root: str) -> Iterator[str]:
+    with tempfile.TemporaryDirectory(prefix="imgshard-") as folder:
+        try:
+            yield folder
+        except sqlite3.OperationalError as error:
+            raise ConversionError(
+                f"Cannot list the files of {root} in {folder}: {error}. Make room there, or set TMPDIR."
+            ) from error
+
+
+def _list(archive: _Archive, listing: Listing) -> None:
+    """Archives inside it count as folders only if it has no images itself. Beside images, they are stray files."""
+    listing.add_archive(archive.path, archive.listed_in)
+    _count(archive, listing.index, archive.listed_in)
+    if archive.images:
+        return
+    for name in [name for name in _names(listing.index, archive.listed_in) if ENDING.search(name)]:
+        member = listing.index.find(archive.listed_in + name)
+        if member and member.link is None:
+            folder = f"{archive.listed_in}{ENDING.sub('', name)}/"
+            listing.add_inner_archive(member, f"{archive.path}/{name}", folder)
+            _count(archive, listing.index, folder)
+
+
+def _names(index: Index, folder: str) -> Iterator[str]:
+    """Yield the names that a person would see below `folder`, relative to it."""
+    names = (member.name.removeprefix(folder) for member in index.starting_with(folder))
+    return (name for name in names if not _CLUTTER.search(name))
+
+
+def _count(archive: _Archive, index: Index, folder: str) -> None:
+    """Take note of what lies below `folder`, which is the top of `archive` or of an archive inside it."""
+    above = folder.removeprefix(archive.listed_in)
+    for name in _names(index, folder):
+        if extension(name) in SIDECARS:
+            archive.sidecars += 1
+        elif extension(name) in IMAGE_EXTENSIONS:
+            archive.images += 1
+            archive.is_flat &= "/" not in name
+            archive.tops.add(posixpath.dirname(above + name).split("/")[0])
+
+
+def _split_in(name: str) -> str | None:
+    words = {word for word in re.split(r"[\W_\d]+", name) if word.lower() in SPLIT_NAMES}
+    return words.pop() if len(words) == 1 else None
+
+
+def _move_to_its_split(archive: _Archive, glob: str) -> None:
+    split = _split_in(archive.name)
+    if split is None:
+        raise UsageError(f"{glob} matches archives named for splits, and {archive.path}. Leave that out.")
+    if not (_split_in(archive.folder) or all(map(_split_in, archive.tops))):
+        archive.folder = f"{split}/{archive.folder}"
+
+
+def _are_classes(archives: list[_Archive]) -> bool:
+    """Whether the archives are like cat.zip or n01440764.tar, and not like part1.zip or train.zip."""
+    if any(archive.tops != {""} for archive in archives):
+        return False
+    if len({archive.folder for archive in archives}) == len(archives):
+        return False
+    words = {(archive.folder, re.sub(r"\d+", "", posixpath.basename(archive.name))) for archive in archives}
+    is_one_series_a_folder = len(words) == len({folder for folder, _ in words})
+    return not (is_one_series_a_folder and all(len(word) > 1 for _, word in words))
+
+
+def _repeats_names(archives: list[_Archive], listed: Index) -> bool:
+    """Whether an image's name comes back in the next archive, as in shards that each number theirs from zero."""
+    for archive, following in itertools.pairwise(archives):
+        images = (name for name in _names(listed, archive.listed_in) if extension(name) in IMAGE_EXTENSIONS)
+        if archive.folder == following.folder and any(listed.find(following.listed_in + name) for name in images):
+            return True
+    return False
+
+
+def _unpack(archives: list[_Archive], listed: Index, unpacked: Index) -> None:
+    """Give every member the name that it has once all the archives are unpacked. No file is written."""
+    links = {}
+    for number, archive in enumerate(archives):
+        for listed_member in listed.starting_with(archive.listed_in):
+            name = archive.folder + listed_member.name.removeprefix(archive.listed_in)
+            if number and extension(name) in IMAGE_EXTENSIONS and unpacked.find(name) and not _CLUTTER.search(name):
+                raise UsageError(
+                    f"{archive.path} holds {name}, and so does an archive before it. One would replace the other. "
+                    "Leave one archive out, or unpack each into a folder of its own."
+                )
+            member = listed_member._replace(name=name)
+            unpacked.add(member)
+            if member.link is not None:
+                links[name] = member
+    follow_links(unpacked, list(links.values()))
+
+
+def _only_folder(index: Index) -> str | None:
+    """Return the folder that holds everything, if there is one."""
+    names = _names(index, "")
+    folder, slash, _ = next(names, "").partition("/")
+    if slash and all(name.startswith(folder + slash) for name in names):
+        return folder
+    return None
+
+
+def _some(names: list[str]) -> str:
+    more = " and more" if len(names) > 3 else ""
+    return ", ".join(names[:3]) + more
