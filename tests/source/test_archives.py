@@ -179,6 +179,26 @@ def test_two_archives_with_the_same_image_are_refused():
         scanned("*.zip")
 
 
+def test_a_test_archive_is_not_mixed_into_others():
+    write("images.zip", zipped({"cat/a.png": A}))
+    write("test.zip", zipped({"dog/b.png": B}))
+    with pytest.raises(imgshard.UsageError, match="named for splits"):
+        scanned("*.zip")
+
+
+@pytest.mark.parametrize("pattern", ["{label}.*.png", "photos/{label}.*.png"])
+def test_a_pattern_may_start_above_the_wrapper_or_inside_it(pattern):
+    write("a.zip", zipped({"photos/cat.1.png": A, "photos/dog.1.png": B}))
+    assert [row.targets["label"] for row in rows("a.zip", pattern=pattern)] == ["cat", "dog"]
+
+
+def test_masks_may_lie_in_an_archive():
+    write("a.zip", zipped({"1.png": A}))
+    write("masks.zip", zipped({"masks/1.png": B}))
+    (row,) = rows("a.zip", masks="masks.zip")
+    assert fetch(row.root, row.targets["mask"], 10**6)[0] == B
+
+
 def test_an_archive_beside_images_is_no_class():
     write("a.zip", zipped({**FILES, "backup.zip": zipped(FILES)}))
     assert contents("a.zip") == FILES

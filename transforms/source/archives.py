@@ -15,7 +15,7 @@ from typing import Any
 
 from .. import messages, storage
 from ..errors import ConversionError, UsageError
-from ..format.splits import SPLIT_NAMES
+from ..format.splits import split_kind, split_words
 from ..globs import split_glob
 from ..image.signatures import IMAGE_EXTENSIONS, extension
 from ..options import SourceOptions
@@ -23,8 +23,7 @@ from ..storage.archive_formats import ENDING, looks_like_archive
 from ..storage.archive_index import Index, follow_links
 from ..storage.archive_listing import Listing
 from ..storage.archives import ArchiveStore
-from .folders import _CLUTTER, Folder, files
-from .rows import Slice
+from .listing import is_clutter, visible_files
 from .scan import Scan
 from .webdataset import SIDECARS, WebDataset, sidecars_of_shards
 
@@ -52,23 +51,31 @@ class Archives:
         self._options, self._out, self._spool, self._quiet = options, out, spool, quiet
         self._stores: list[ArchiveStore] = []
         self._flat: set[str] = set()  # The roots of the stores whose archives all are flat.
+        self._with_sidecars: set[str] = set()  # The roots of those that hold .cls, .txt or .json files.
         self._warnings: list[str] = []
 
-    def open(self, source: Any, wants_text: bool) -> list[Slice]:
-        """Open what `source` and --root lead into. Return the slices, if `source` is an archive or a folder in one."""
+    def open(self, source: Any) -> Any:
+        """Open what `source`, --root and --masks lead into. Return `source`, or the folder in it that holds all."""
         path = storage.absolute(source) if isinstance(source, str | os.PathLike) else None
         store = self._open(path, is_source=True) if path else None
-        if self._options.root:
-            self._open(self._options.root, is_source=False)
-        if not (path and store):
-            return []
-        if path != store.root and not next(store.walk(path), None):
-            return []  # It is a manifest or a glob inside the archive.
-        if path == store.root and store.wrapper and not _split_in(store.wrapper):
-            path = f"{path}/{store.wrapper}"
-        if sidecars := sidecars_of_shards(path, store.root in self._flat):
-            return [WebDataset(path, sidecars, self._options, wants_text)]
-        return [Folder(path, None, None, self._options, wants_text)]
+        for folder in filter(None, (self._options.root, self._options.masks)):
+            self._open(storage.absolute(folder), is_source=False)
+        if store and path == store.root and store.wrapper and self._is_meaningless(store.wrapper):
+            return f"{path}/{store.wrapper}"
+        return source
+
+    def _is_meaningless(self, wrapper: str) -> bool:
+        """A wrapper stays in the paths if it names a split, or if --pattern speaks of it."""
+        pattern = str(self._options.pattern or "")
+        return not split_words(wrapper) and not pattern.startswith(f"{wrapper}/")
+
+    def webdataset(self, folder: str, wants_text: bool) -> WebDataset | None:
+        """Return the slice that reads `folder`, if that lies in archives that are WebDataset shards."""
+        store = storage.store(folder)
+        if not isinstance(store, ArchiveStore) or store.root not in self._with_sidecars:
+            return None
+        sidecars = sidecars_of_shards(folder, store.root in self._flat)
+        return WebDataset(folder, sidecars, self._options, wants_text) if sidecars else None
 
     def attach(self, scan: Scan) -> Scan:
         """Return the scan with the archives in every part of it that travels to the workers."""
@@ -105,7 +112,7 @@ class Archives:
             return []
         archives: list[_Archive] = []
         others = []
-        for name in files(folder, pattern, self._out):
+        for name in visible_files(folder, pattern, self._out):
             if extension(name) in IMAGE_EXTENSIONS:
                 return []
             if ENDING.search(name):
@@ -138,6 +145,8 @@ class Archives:
 
         if all(archive.is_flat for archive in archives):
             self._flat.add(root)
+        if any(archive.sidecars for archive in archives):
+            self._with_sidecars.add(root)
         for path, name in list(listing.guessed_names.items())[:1]:
             self._warnings.append(
                 f"The names in {path} are not UTF-8, and are read as cp437, which gives {name!r}. "
@@ -150,7 +159,7 @@ class Archives:
         for archive in archives:
             archive.folder = archive.name.removesuffix(posixpath.basename(archive.name))
         archives = [archive for archive in archives if archive.images]
-        if len({_split_in(archive.name) for archive in archives} - {None}) > 1:
+        if _are_splits(archives):
             for archive in archives:
                 _move_to_its_split(archive, glob)
 
@@ -207,8 +216,8 @@ def _list(archive: _Archive, listing: Listing) -> None:
 
 def _names(index: Index, folder: str) -> Iterator[str]:
     """Yield the names that a person would see below `folder`, relative to it."""
-    names = (member.name.removeprefix(folder) for member in index.starting_with(folder))
-    return (name for name in names if not _CLUTTER.search(name))
+    names = (name.removeprefix(folder) for name in index.names(folder))
+    return (name for name in names if not is_clutter(name))
 
 
 def _count(archive: _Archive, index: Index, folder: str) -> None:
@@ -220,12 +229,22 @@ def _count(archive: _Archive, index: Index, folder: str) -> None:
         elif extension(name) in IMAGE_EXTENSIONS:
             archive.images += 1
             archive.is_flat &= "/" not in name
-            archive.tops.add(posixpath.dirname(above + name).split("/")[0])
+            top, slash, _ = (above + name).partition("/")
+            archive.tops.add(top if slash else "")
 
 
 def _split_in(name: str) -> str | None:
-    words = {word for word in re.split(r"[\W_\d]+", name) if word.lower() in SPLIT_NAMES}
+    words = set(split_words(name))
     return words.pop() if len(words) == 1 else None
+
+
+def _are_splits(archives: list[_Archive]) -> bool:
+    """Whether unpacking the archives together would mix a split that only a name tells with other images."""
+    splits = {_split_in(archive.name) for archive in archives}
+    if len(splits - {None}) > 1:
+        return True
+    has_held_out_split = any(split and split_kind(split) != "train" for split in splits)
+    return None in splits and has_held_out_split and not _are_classes(archives)
 
 
 def _move_to_its_split(archive: _Archive, glob: str) -> None:
@@ -262,7 +281,7 @@ def _unpack(archives: list[_Archive], listed: Index, unpacked: Index) -> None:
     for number, archive in enumerate(archives):
         for listed_member in listed.starting_with(archive.listed_in):
             name = archive.folder + listed_member.name.removeprefix(archive.listed_in)
-            if number and extension(name) in IMAGE_EXTENSIONS and unpacked.find(name) and not _CLUTTER.search(name):
+            if number and extension(name) in IMAGE_EXTENSIONS and unpacked.find(name) and not is_clutter(name):
                 raise UsageError(
                     f"{archive.path} holds {name}, and so does an archive before it. One would replace the other. "
                     "Leave one archive out, or unpack each into a folder of its own."

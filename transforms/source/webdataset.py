@@ -12,7 +12,7 @@ from ..format.splits import SPLIT_NAMES
 from ..image.signatures import IMAGE_EXTENSIONS, extension
 from ..options import SourceOptions
 from ..targets.cells import as_int, file_and_name
-from .folders import files
+from .listing import visible_files
 from .rows import Row
 from .sidecars import read_sidecar, stem
 from .tables import Line, Table, plain_name
@@ -33,7 +33,7 @@ def sidecars_of_shards(folder: str, is_flat: bool) -> tuple[str, ...]:
     images = 0
     places: set[str] = set()  # Up to two of the folders that hold images, below any split's folder.
     paired = collections.Counter[str]()
-    for path in files(folder, None, None):
+    for path in visible_files(folder, None, None):
         kind = extension(path)
         if kind in IMAGE_EXTENSIONS:
             images += 1
@@ -64,11 +64,12 @@ class WebDataset(Table):
     def __init__(self, folder: str, sidecars: tuple[str, ...], options: SourceOptions, wants_text: bool) -> None:
         super().__init__(folder, folder, options, wants_text)
         self.root = folder
+        self.form = "WebDataset shards"
         self._sidecars = sidecars
         self._problems: dict[str, tuple[str, str]] = {}  # Of the lines that have not yet become rows, by image.
         self._has_splits = False
         passed_over: list[str] = []
-        for path in files(folder, None, None):
+        for path in visible_files(folder, None, None):
             if extension(path) in IMAGE_EXTENSIONS:
                 self._has_splits |= bool(_split_folder(path))
             elif extension(path) not in sidecars and len(passed_over) < 4:
@@ -83,7 +84,7 @@ class WebDataset(Table):
 
     def lines(self) -> Iterator[Line]:
         store = storage.store(self.root)
-        for path in files(self.root, None, None):
+        for path in visible_files(self.root, None, None):
             is_image = extension(path) in IMAGE_EXTENSIONS
             if not is_image and extension(path) != ".cls":
                 continue

@@ -50,6 +50,14 @@ def store(path: str) -> Store:
     return plain_store(path)
 
 
+def is_folder(path: str) -> bool:
+    """Whether `path` is a folder. In a bucket or an archive, that is a path with files below it."""
+    holder = store(path)
+    if holder is _LOCAL:
+        return os.path.isdir(path)
+    return path in _mounts or next(holder.walk(path), None) is not None
+
+
 def mount(root: str, archive: Store) -> None:
     """Have `archive` answer for `root` and the paths below it, in this process."""
     _mounts[root] = archive

@@ -60,15 +60,23 @@ class Index:
 
     def starting_with(self, start: str) -> Iterator[Member]:
         """Yield the members whose names start with `start`, sorted by name."""
+        return (_member(key, fields) for key, fields in self._rows(start))
+
+    def names(self, start: str) -> Iterator[str]:
+        """Yield only the names of those members, which is several times as fast."""
+        return (_name(key) for key, _ in self._rows(start))
+
+    def _rows(self, start: str) -> Iterator[tuple[bytes, bytes]]:
+        """They come in pages, so that no statement is under way while the caller works."""
+        statement = "SELECT * FROM members WHERE name >= ? AND name < ? ORDER BY name LIMIT ?"
         first, end = _key(start), _key(start) + b"\xff"
         while True:
-            rows = self._query(
-                "SELECT * FROM members WHERE name >= ? AND name < ? ORDER BY name LIMIT ?", first, end, _PAGE
-            )
-            yield from (_member(*row) for row in rows)
+            rows = self._query(statement, first, end, _PAGE)
+            yield from rows
             if len(rows) < _PAGE:
                 return
-            first = rows[-1][0] + b"\0"
+            last_key, _ = rows[-1]
+            first = last_key + b"\0"
 
     def _query(self, statement: str, *values: Any) -> list[Any]:
         with self._lock:
@@ -80,9 +88,13 @@ def _key(name: str) -> bytes:
     return name.encode("utf-8", "surrogatepass")
 
 
+def _name(key: bytes) -> str:
+    return key.decode("utf-8", "surrogatepass")
+
+
 def _member(key: bytes, fields: bytes) -> Member:
     holder, offset, size, zipped, link, fault = marshal.loads(fields)
-    return Member(key.decode("utf-8", "surrogatepass"), holder, offset, size, zipped and ZipEntry(*zipped), link, fault)
+    return Member(_name(key), holder, offset, size, zipped and ZipEntry(*zipped), link, fault)
 
 
 def follow_links(index: Index, links: list[Member]) -> None:

@@ -60,11 +60,11 @@ class ArchiveStore(Store):
     def walk(self, folder: str, skip: str | None = None) -> Iterator[str]:
         name = self._name(folder)
         start = "" if name == "." else f"{name}/"
-        return (member.name.removeprefix(start) for member in self._index().starting_with(start))
+        return (found.removeprefix(start) for found in self._index().names(start))
 
     def extended(self, stem: str, extensions: frozenset[str]) -> list[str]:
         name = self._name(stem)
-        endings = (member.name.removeprefix(name) for member in self._index().starting_with(f"{name}."))
+        endings = (found.removeprefix(name) for found in self._index().names(f"{name}."))
         return [stem + ending for ending in endings if ending.lower() in extensions]
 
     def other_root(self, root: str) -> str | None:

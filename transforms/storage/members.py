@@ -76,12 +76,34 @@ class Window(io.RawIOBase):
 
 def read_member(holder: IO[bytes], member: Member, path: str) -> bytes:
     """Return a member's bytes, which are never more than its stated size. Errors call it `path`."""
+    if (data := _read_quickly(holder, member, path)) is not None:
+        return data
     pieces = []
     with _noticing_damage(path):
         content = _content(holder, member, path)
         while piece := content.read1(member.size + _MARGIN):
             pieces.append(piece)
     return b"".join(pieces)
+
+
+def _read_quickly(holder: IO[bytes], member: Member, path: str) -> bytes | None:
+    """Read a sound member that is stored or deflated in one step, with libdeflate. Any other is left to zipfile."""
+    entry = member.zipped
+    if member.fault or not entry or not member.size or entry.packed_size > member.size + _MARGIN:
+        return None
+    if entry.method not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        return None
+    import imagecodecs
+
+    holder.seek(start_of_bytes(holder, member, path))
+    data = holder.read(entry.packed_size)
+    if entry.method == zipfile.ZIP_DEFLATED:
+        try:
+            data = bytes(imagecodecs.deflate_decode(data, raw=True, out=member.size))
+        except imagecodecs.DeflateError:
+            return None
+    is_sound = len(data) == member.size and imagecodecs.deflate_crc32(data) == entry.crc
+    return data if is_sound else None
 
 
 def open_member(holder: IO[bytes], member: Member, path: str) -> IO[bytes]:
