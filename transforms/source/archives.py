@@ -66,7 +66,7 @@ class Archives:
 
     def _is_meaningless(self, wrapper: str) -> bool:
         """A wrapper stays in the paths if it names a split, or if --pattern speaks of it."""
-        pattern = str(self._options.pattern or "")
+        pattern = self._options.pattern.text if self._options.pattern else ""
         return not split_words(wrapper) and not pattern.startswith(f"{wrapper}/")
 
     def webdataset(self, folder: str, wants_text: bool) -> WebDataset | None:
