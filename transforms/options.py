@@ -138,7 +138,9 @@ class SourceOptions(OptionGroup):
     delimiter: str | None = option(None, "X", "what parts a table's cells: one character, tab or space", _delimiter)
     pattern: Any = option(None, "PATTERN", "takes values from each path, as in '{split}/{label}/**'", _pattern)
     masks: Any = option(None, "DIR", "a folder of masks that are named as the images, or 'DIR/{stem}_mask.png'", _text)
-    root: Any = option(None, "DIR", "what relative paths start from (default: the manifest's folder)", _folder)
+    root: Any = option(
+        None, "DIR", "the folder, zip or tar that relative paths start from (default: the manifest's folder)", _folder
+    )
     encoding: str | None = option(None, "NAME", "of text files that are not Unicode, such as gbk", _encoding)
     label_type: str = option("auto", "TYPE", "auto, name, int or float", one_of("auto", "name", "int", "float"))
     label_separator: str | None = option(None, "TEXT", "what parts several labels in one cell")

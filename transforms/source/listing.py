@@ -8,8 +8,13 @@ from .. import storage
 _CLUTTER = re.compile(r"(?:^|/)(?:\.|__MACOSX/|@eaDir/|(?:thumbs\.db|desktop\.ini)$)", re.IGNORECASE)
 
 
+def is_clutter(path: str) -> bool:
+    """Whether a file is hidden, or is one that a system leaves in every folder."""
+    return _CLUTTER.search(path) is not None
+
+
 def visible_files(folder: str, glob: re.Pattern[str] | None = None, skip: str | None = None) -> Iterator[str]:
     """Yield the sorted paths below `folder` that match `glob`, but for hidden files and those below `skip`."""
     for path in storage.store(folder).walk(folder, skip):
-        if not _CLUTTER.search(path) and (glob is None or glob.fullmatch(path)):
+        if not is_clutter(path) and (glob is None or glob.fullmatch(path)):
             yield path

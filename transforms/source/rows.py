@@ -5,6 +5,7 @@ import hashlib
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from ..storage import Store
 from ..targets.cells import Blob
 
 PIXELS_ADVICE = "load them as arrays in Python, and give imgshard.convert rows of an array and a label."
@@ -36,6 +37,8 @@ class Slice(abc.ABC):
     float_labels = True
     class_names: tuple[str, ...] | None = None
     labels_are_flags = False
+
+    archives: tuple[Store, ...] = ()  # Those that it reads from. A worker mounts them as it unpickles the slice.
 
     def __init__(self, name: str, wants_text: bool = False) -> None:
         self.name = name

@@ -14,6 +14,7 @@ from ..globs import split_glob
 from ..image.signatures import IMAGE_EXTENSIONS, extension
 from ..options import SourceOptions
 from ..storage.base import reading
+from .archives import Archives
 from .delimited import Delimited
 from .doubts import judge
 from .folders import Folder
@@ -29,17 +30,23 @@ from .tables import Table, image_names, plain_name
 _ARCHIVES = (b"PK\3\4", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")
 
 
-def scan_source(source: Any, options: SourceOptions, *, wants_text: bool, out: str | None, spool: str) -> Scan:
-    """Scan a source. Nothing below `out` is read. Bytes and arrays given from Python go into the folder `spool`."""
+def scan_source(
+    source: Any, options: SourceOptions, *, wants_text: bool, out: str | None, spool: str, quiet: bool = False
+) -> Scan:
+    """Scan a source. Nothing below `out` is read. What workers cannot read in place goes into the folder `spool`."""
     if isinstance(source, str) and not source:
         raise UsageError("SOURCE is empty. Name a manifest, a folder or a quoted glob.")
     with reading("the source"):
-        scan = scan_slices(_slices(source, options, wants_text, out, spool), options)
+        archives = Archives(options, out, spool, quiet)
+        slices = _slices(archives.open(source), archives, options, wants_text, out, spool)
+        scan = archives.attach(scan_slices(slices, options))
         scan.warnings.extend(judge(scan, options))
     return scan
 
 
-def _slices(source: Any, options: SourceOptions, wants_text: bool, out: str | None, spool: str) -> list[Slice]:
+def _slices(
+    source: Any, archives: Archives, options: SourceOptions, wants_text: bool, out: str | None, spool: str
+) -> list[Slice]:
     if not isinstance(source, str | os.PathLike):
         if not isinstance(source, Iterable) and not hasattr(source, "schema"):
             raise UsageError(f"A source is a path, a dict, a table or an iterable of rows, not {source!r}.")
@@ -51,7 +58,9 @@ def _slices(source: Any, options: SourceOptions, wants_text: bool, out: str | No
         if extension(path) in IMAGE_EXTENSIONS:
             raise UsageError(f"{path} is one image. Give its folder, a quoted glob, or a manifest.")
         return [_manifest(path, options, wants_text)]
-    if os.path.isdir(path) or (storage.is_url(path) and next(store.walk(path), None)):
+    if storage.is_folder(path):
+        if shards := archives.webdataset(path, wants_text):
+            return [shards]
         return _folder_or_its_metadata(Folder(path, None, out, options, wants_text), options)
 
     folder, pattern = split_glob(path)
