@@ -76,7 +76,7 @@ def _check_masks(scan: Scan, settings: Settings) -> str | None:
     """Refuse masks that need another option, warn of what may not be meant, and return the dtype that all get."""
     if Mask.name not in scan.targets:
         for name in sorted(settings.given & {"mask_map", "mask_threshold", "mask_fill"}):
-            warn(f"{flag(name)} has no effect, as the source has no masks. Name their column with --mask-column.")
+            warn(f"{flag(name)} has no effect, as the source has no masks. Name them with --masks or --mask-column.")
         return settings.decoding.mask_dtype
     trial = try_masks(scan, settings.decoding)
     trial.check(settings.resizing.mask_fill)

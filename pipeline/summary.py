@@ -46,6 +46,7 @@ class Summary(ShownInline):
     unchanged: bool = False  # A rerun found nothing to do.
     dry_run: bool = False
     sampled: int = 0
+    taken_for: str = ""  # The form that the source was found to have.
 
     def to_json(self) -> dict[str, Any]:
         """Return what `--json` prints."""
@@ -83,6 +84,7 @@ class Summary(ShownInline):
     def _detail_rows(self) -> list[tuple[str, str]]:
         rows = [
             ("Changed", ranked(self.changes, 20)),
+            ("Source", self.taken_for),
             ("Layout", self.layout),
             ("Columns", ", ".join(f"{role}: {name}" for role, name in self.columns.items())),
             ("Splits", ranked(self.splits)),
@@ -113,6 +115,7 @@ def outcome(info: DatasetInfo, scan: Scan, unchanged: bool) -> Summary:
         bytes=sum(shard.bytes for shard in info.shards),
         classes=info.classes,
         columns=scan.chosen,
+        taken_for=scan.form,
         changes=info.changes,
         advice=_advice(scan, info.schema),
         unchanged=unchanged,
@@ -143,6 +146,7 @@ def forecast(
         bytes=round(size),
         classes=list(schema.classes) if schema.classes else None,
         columns=scan.chosen,
+        taken_for=scan.form,
         advice=_advice(scan, schema),
         seconds=_START_SECONDS + seconds / cores,
         dry_run=True,

@@ -299,3 +299,8 @@ def test_hugging_face_parquet_keeps_its_class_names_and_their_order():
         pyarrow.parquet.write_table(pa.table({"image": images, "label": ids}, metadata=metadata), f"{split}-0.parquet")
     assert convert("*.parquet").classes == ["2", "1", "0"]
     assert labels() == {"train1.png": [1], "train0.png": [0], "test-1.png": None}
+
+
+def test_the_summary_says_what_a_source_was_taken_for_and_that_it_has_no_labels():
+    make("train/a.jpg test/b.jpg", {})
+    assert "a folder of images, with split folders; it has no labels" in str(convert("in"))

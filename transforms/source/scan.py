@@ -83,6 +83,12 @@ class Scan:
         """The number of rows, bad ones among them."""
         return sum(self.splits.values())
 
+    @property
+    def form(self) -> str:
+        """What the source was taken for, in words."""
+        form = self.slices[0].slice.form
+        return form if self.targets else f"{form}; it has no labels"
+
     def trial_paths(self) -> list[str]:
         """List the images of the trial rows, where they are files of their own."""
         rows = [row for drawn in self.trial_rows.values() for _, row in drawn]

@@ -97,4 +97,5 @@ class ResizeImages(StepStage):
     def expand(self, samples: beam.PCollection) -> beam.PCollection:
         if self.options.resize or self.options.size:
             return super().expand(samples)
-        return route_rejected(samples, self.keep_rejected)
+        unchanged = samples | "NoStep" >> beam.Map(lambda sample: sample).with_output_types(Sample)
+        return route_rejected(unchanged, self.keep_rejected)

@@ -1,6 +1,6 @@
 """What the stages share: applying a step to each sample, and sending rejected rows aside."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import apache_beam as beam
@@ -32,12 +32,12 @@ class ApplyStep(beam.DoFn):
         self._waiting: list[Sample] = []
         self._waiting_weight = 0
 
-    def process(self, sample: Sample) -> Iterator[Sample] | None:
+    def process(self, sample: Sample) -> Iterable[Sample]:
         self._waiting.append(sample)
         self._waiting_weight += sample.weight
         is_full = len(self._waiting) == self._most_waiting or self._waiting_weight >= _BATCH_WEIGHT
         if not is_full and sample.place and not sample.place.ends_part:
-            return None
+            return ()
         batch = self._waiting
         self.start_bundle()
         return self._results(batch)
