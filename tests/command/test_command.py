@@ -24,7 +24,13 @@ def test_a_run_prints_a_summary_and_no_noise():
     write("in/3.png", "broken")
     done = run("convert", "--runner", "DirectRunner", source, "out", "--shards=2")
     assert (done.returncode, done.stderr) == (0, "Converting 12 rows.\n")
-    for line in ("11 records in 2 shards", "not an image (1)", "image: path", "a table", 'imgshard.load("out", split="train")'):
+    for line in (
+        "11 records in 2 shards",
+        "not an image (1)",
+        "image: path",
+        "a table",
+        'imgshard.load("out", split="train")',
+    ):
         assert line in done.stdout
     again = run("convert", source, "out", "--shards=2")
     assert "Nothing to do" in again.stdout

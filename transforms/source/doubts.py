@@ -229,10 +229,14 @@ def _split_file_names(found: _Evidence) -> Iterator[tuple[str, str]]:
 
 
 def _split_source_name(found: _Evidence) -> Iterator[tuple[str, str]]:
-    name = stem(posixpath.basename(found.source))
-    is_telling = name.lower() in SPLIT_NAMES or not found.is_folder
-    if is_telling and split_kind(name) not in (None, "train"):
-        yield "its name is that of a split", _option("--split", split_words(name)[0])
+    for numbered in found.scan.slices:
+        name = stem(posixpath.basename(numbered.slice.name))
+        is_telling = name.lower() in SPLIT_NAMES or not found.is_folder
+        if is_telling and split_kind(name) not in (None, "train"):
+            option = _option("--split", split_words(name)[0])
+            if len(found.scan.slices) > 1 and found.options.split:
+                option = "nothing, and leave out --split"
+            yield f"{name} is the name of a split", option
 
 
 def _classes_are_a_wrapper(found: _Evidence) -> Iterator[str]:
