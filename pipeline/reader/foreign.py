@@ -56,15 +56,15 @@ def guess(shards: list[ShardFile], hints: Hints) -> Guess:
 
 
 def _guess_from_records(records: list[bytes], complete: bool, hints: Hints, place: str) -> Guess:
-    if feature := foreign_images.tensor_feature(records, complete):
-        return Guess("tensor", [Tensor("image", BARE, feature)])
-
     examples, first_example = [], b""
     for record in records:
         with contextlib.suppress(ValueError):
             if example := protos.parse_example(record):
                 examples.append(example)
                 first_example = first_example or record
+    mostly_examples = 2 * len(examples) >= len(records)
+    if not mostly_examples and (feature := foreign_images.tensor_feature(records, complete)):
+        return Guess("tensor", [Tensor("image", BARE, feature)])
     if not examples:
         refusal = UsageError(f"The records of {place} are neither Examples nor tensors. Parse them with TensorFlow.")
         note = "The records are neither Examples nor tensors. They are counted, but what they hold is not looked into."

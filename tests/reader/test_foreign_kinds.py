@@ -195,6 +195,12 @@ def test_records_of_any_kind_are_checked_and_counted(record):
         imgshard.load("file")
 
 
+def test_a_message_that_only_starts_like_an_example_gets_a_note():
+    write_records("file", [{"label": 1}])
+    write_records("file", [next(iter(tf.data.TFRecordDataset("file"))).numpy() + b"\x18*"])
+    assert "parts that no Example has" in imgshard.verify("file").notes[0]
+
+
 def test_pixels_of_unknown_shape_are_counted_but_not_called_sound():
     write_records("file", [{"image": pixels().tobytes()}] * 2)
     for tool in (imgshard.verify, imgshard.inspect):

@@ -89,6 +89,23 @@ for use in [*uses, lambda path: extract(path, "files")]:
         assert "big.tfrecord.gz" in line
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="Only Linux enforces the limit.")
+def test_a_record_that_fits_in_memory_only_unparsed_is_not_taken_for_another_kind():
+    write_records("file", [{"image": bytes(2048 * 2048 * 3), "shape": [2048, 2048, 3]}], "GZIP")
+    script = f"""
+import resource, imgshard
+inspect = imgshard.inspect
+in_use = int(open("/proc/self/statm").read().split()[0]) * {resource.getpagesize()}
+for megabytes in range(15, 200, 10):
+    resource.setrlimit(resource.RLIMIT_AS, (in_use + (megabytes << 20), -1))
+    try:
+        print(inspect("file").layout)
+    except imgshard.ImgshardError as error:
+        print(str(error)[:26])
+"""
+    assert set(python(script).splitlines()) == {"There is not enough memory", "raw"}
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="Elsewhere the workers are threads.")
 def test_a_killed_worker_ends_in_an_error_that_names_its_shard():
     convert(manifest(6), shards=3)

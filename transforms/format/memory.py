@@ -1,6 +1,7 @@
 """Records that do not fit in memory. A small compressed file can hold a very large one."""
 
 import contextlib
+import mmap
 import re
 import sys
 from collections.abc import Iterator
@@ -16,6 +17,14 @@ def available_memory() -> int:
     with contextlib.suppress(OSError, ValueError), open("/sys/fs/cgroup/memory.max") as file:
         limits.append(int(file.read()))
     return min(limits)
+
+
+def check_room_for(size: int) -> None:
+    """Raise MemoryError unless `size` more bytes could be allocated. It takes none of them."""
+    try:
+        mmap.mmap(-1, size, access=mmap.ACCESS_COPY).close()
+    except OSError as error:
+        raise MemoryError from error
 
 
 @contextlib.contextmanager

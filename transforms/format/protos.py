@@ -10,7 +10,9 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
-from google.protobuf import descriptor_pb2, descriptor_pool, message, message_factory
+from google.protobuf import descriptor_pb2, descriptor_pool, message, message_factory, unknown_fields
+
+from .memory import check_room_for
 
 _MESSAGES = {
     "Bytes": ["repeated bytes value 1"],
@@ -66,7 +68,10 @@ def _message_classes() -> dict[str, Any]:
 
 _CLASSES = _message_classes()
 _Example, _Features, _Tensor = (_CLASSES[f"imgshard.{name}"] for name in ("Example", "Features", "Tensor"))
-STEPS_PREFIX = "feature_lists/"
+STEPS_PREFIX = "feature_lists/"  # For a feature list whose key the context has too.
+_LARGE_MESSAGE = 1 << 22
+_ROOM_TO_PARSE = 3  # Times a message's size: protobuf copies it into blocks that double.
+_MOST_ROOM_TO_PARSE = 16  # A number of one byte becomes eight, in an array that doubles.
 _LONGEST_SHARED = 12  # Bytes. Formats and most class names are shorter, and filenames longer.
 
 
@@ -118,11 +123,15 @@ def _head(field: int, length: int) -> bytes:
 
 
 def _parse(message_class: Any, data: bytes, what: str) -> Any:
+    """Parse a message. Where memory is short, protobuf crashes or calls it corrupt, so that is ruled out here."""
+    is_large = len(data) >= _LARGE_MESSAGE
+    if is_large:
+        check_room_for(_ROOM_TO_PARSE * len(data))
     try:
         return message_class.FromString(data)
     except message.DecodeError as error:
-        if "alloc" in str(error):  # This is how protobuf reports a lack of memory.
-            raise MemoryError from error
+        if is_large and message_class is _Example:
+            check_room_for(_MOST_ROOM_TO_PARSE * len(data))
         raise ValueError(f"it is not {what}") from error
 
 
@@ -158,10 +167,7 @@ def _step_list(key: str, steps: Any) -> StepList | None:
 
 def holds_more_than_example(record: bytes) -> bool:
     """Whether a record that parses as an Example has other fields too, as a message of another type may."""
-    example = _parse(_Example, record, "an Example")
-    size = example.ByteSize()
-    example.DiscardUnknownFields()
-    return example.ByteSize() < size
+    return len(unknown_fields.UnknownFieldSet(_parse(_Example, record, "an Example"))) > 0
 
 
 def serialize_tensor(array: np.ndarray) -> bytes:
