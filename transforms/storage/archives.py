@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import functools
 import os
 import posixpath
 import shutil
@@ -16,6 +17,7 @@ from .archive_index import Index
 from .base import Stat, Store
 from .members import Member, open_member, read_member
 
+_LOOKUPS_KEPT = 64  # A file is read right after its size is asked for.
 _opening = threading.Lock()
 
 
@@ -37,6 +39,7 @@ class ArchiveStore(Store):
         self.root, self.wrapper = root, wrapper
         self._index_path, self._holders = index_path, holders
         self._indexes: dict[int, Index] = {}  # By process, since a connection must not be used after a fork.
+        self._find = functools.lru_cache(_LOOKUPS_KEPT)(self._look_up)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _mounted, (self.root, self._index_path, self._holders, self.wrapper)
@@ -51,7 +54,7 @@ class ArchiveStore(Store):
             return read_member(holder, member, path)
 
     def stat(self, path: str) -> Stat | None:
-        member = self._index().find(self._name(path))
+        member = self._find(path)
         if member is None:
             return None
         archive = self._holders[member.holder].stat
@@ -73,8 +76,11 @@ class ArchiveStore(Store):
     def _name(self, path: str) -> str:
         return posixpath.normpath("." + path.removeprefix(self.root))
 
+    def _look_up(self, path: str) -> Member | None:
+        return self._index().find(self._name(path))
+
     def _existing(self, path: str) -> Member:
-        member = self._index().find(self._name(path))
+        member = self._find(path)
         if member is None:
             raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), path)
         return member
