@@ -2,6 +2,9 @@
 
 from typing import Any
 
+# This is given back when memory runs out, so that there is room to say so. It is never touched.
+_SPARE_MEMORY = [bytes(1 << 22)]
+
 
 class ImgshardError(Exception):
     """An error whose message is meant for the user, without a traceback."""
@@ -37,6 +40,24 @@ class TooManyRejected(ImgshardError):
     def __init__(self, message: str, summary: Any = None) -> None:
         super().__init__(message)
         self.summary = summary
+
+
+def failure_at(filename: str, error: Exception) -> ImgshardError:
+    """Return the error that ends the job when work on a file raised `error`, which is no fault of that row."""
+    if isinstance(error, DeclarationError) and not str(error).startswith(f"{filename} "):
+        error.args = (f"{filename}: {error}",)
+    if isinstance(error, ImgshardError):
+        return error
+    if isinstance(error, MemoryError):
+        _SPARE_MEMORY.clear()
+        return ConversionError(
+            f"Memory ran out on {filename}. Allow more, or lower --workers, and run the same command to resume. "
+            "A lower --max-pixels leaves such pictures out."
+        )
+    return ConversionError(
+        f"Cannot convert {filename} ({type(error).__name__}: {str(error).rstrip('.')}). "
+        "Run the same command to resume. If it fails there again, remove that row."
+    )
 
 
 class BadRow(Exception):

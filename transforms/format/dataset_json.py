@@ -1,7 +1,7 @@
 """dataset.json: everything about a dataset that can be known without reading a record."""
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from .. import storage
@@ -16,6 +16,8 @@ FORMAT_VERSION = 1
 
 @dataclass(frozen=True)
 class ShardInfo:
+    """One shard, as it was written."""
+
     file: str
     records: int
     bytes: int
@@ -24,6 +26,8 @@ class ShardInfo:
 
 @dataclass(frozen=True)
 class SplitInfo:
+    """The shards of one split, and the figures of its records."""
+
     records: int
     shards: list[ShardInfo]
     lacks: list[str]  # Which of label and mask this split has not, though others have.
@@ -37,6 +41,8 @@ class SplitInfo:
 
 @dataclass(frozen=True)
 class DatasetInfo:
+    """All that dataset.json says. `path` is the dataset's folder."""
+
     path: str
     layout: str
     schema: Schema = field(repr=False)
@@ -48,6 +54,8 @@ class DatasetInfo:
     options: dict[str, Any] | None = field(repr=False)  # None if a user's own pipeline wrote the dataset.
     source: dict[str, Any] | None = field(repr=False)
     files: list[str] = field(repr=False)  # All that belongs to the dataset, beside shards and dataset.json.
+    # For each split whose masks were counted, the pixels in each class.
+    mask_pixels: dict[str, dict[str, int]] = field(default_factory=dict, repr=False)
 
     @property
     def records(self) -> int:
@@ -76,6 +84,7 @@ class DatasetInfo:
         return [shard for split in self.splits.values() for shard in split.shards]
 
     def to_text(self) -> str:
+        """Return the content of dataset.json."""
         document = {
             "format_version": FORMAT_VERSION,
             "layout": self.layout,
@@ -89,11 +98,13 @@ class DatasetInfo:
             },
             **{name: getattr(self, name) for name in ("rejected", "changes", "options", "source", "files")},
         }
+        if self.mask_pixels:
+            document["mask_pixels"] = self.mask_pixels
         return json.dumps(document, indent=1, ensure_ascii=False) + "\n"
 
 
 def find_info(folder: str, store: storage.Reader) -> DatasetInfo | None:
-    """None if the folder has no dataset.json."""
+    """Read the folder's dataset.json. Return None if it has none."""
     path = f"{folder}/{DATASET_JSON}"
     try:
         with reading(path):
@@ -108,6 +119,7 @@ def find_info(folder: str, store: storage.Reader) -> DatasetInfo | None:
         }
         rest = ("num_classes", "compression", "rejected", "changes", "options", "source", "files")
         info = DatasetInfo(folder, document["layout"], Schema.from_json(document), splits, *(document[k] for k in rest))
+        info = replace(info, mask_pixels=document.get("mask_pixels", {}))
         if not splits or not all(split.shards and split.records for split in splits.values()):
             raise ValueError("it lists no shards")
         for shard in info.shards:
@@ -124,6 +136,6 @@ def find_info(folder: str, store: storage.Reader) -> DatasetInfo | None:
 
 
 def check_not_unfinished(folder: str, store: storage.Reader) -> None:
-    """For a folder without dataset.json."""
+    """Raise DatasetError if a job has begun to write to `folder`, which has no dataset.json."""
     if STATE_FOLDER in store.names(folder):
         raise DatasetError(f"The dataset in {folder} is unfinished. Run the same convert command to finish it.")

@@ -56,6 +56,12 @@ class Geometry(NamedTuple):
         return cls(source, 1, source, scaled, scaled)
 
     @classmethod
+    def to_height(cls, source: Size, height: int) -> "Geometry":
+        """Make the geometry that scales the height to `height`, and keeps the aspect ratio to the nearest pixel."""
+        scaled = Size(height, max(1, round(source.width * height / source.height)))
+        return cls(source, 1, source, scaled, scaled)
+
+    @classmethod
     def fitting(cls, source: Size, size: tuple[int, int], fit: str = "stretch", align: str | None = None) -> "Geometry":
         """Make the geometry that gives exactly `size`. `fit` is stretch, crop or pad."""
         canvas = Size(*size)
@@ -88,6 +94,12 @@ class Geometry(NamedTuple):
     def pads(self) -> bool:
         """Whether some of the canvas stays empty."""
         return self.scaled != self.canvas
+
+    @property
+    def halfway_pixels(self) -> int:
+        """The most pixels that there may be when one side is scaled and the other is not yet."""
+        window_height, window_width = self.window
+        return int(max(window_height * self.scaled.width, self.scaled.height * window_width))
 
     def pad(self, scaled: np.ndarray, fill: np.ndarray | int) -> np.ndarray:
         """Lay an array of the size `scaled` on the canvas."""

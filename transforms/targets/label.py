@@ -6,7 +6,7 @@ import re
 from typing import Any
 
 from ..errors import BadRow, DeclarationError, UsageError
-from ..format.classes import MOST_CLASSES, with_offset
+from ..format.classes import MOST_CLASSES, as_the_labels_need, with_offset
 from ..format.schema import Feature, Schema
 from ..format.tally import Form
 from ..image.arrays import open_array
@@ -71,13 +71,13 @@ class Label(Target):
             self.type, self.is_file = CellType("array"), True
             return []
 
-        kind, names = chosen_kind(seen, options), options.classes
+        names, warnings = as_the_labels_need(options.classes, seen.names)
+        kind = chosen_kind(seen, options, names)
         if self._are_flags:
             kind, names = "text", names or self._listed
         elif self._listed and not names and options.label_type == "auto":
             kind, names = "int", self._listed
         self.type = CellType(kind, seen.many)
-        warnings = []
         if self.type.kind == "text" and not names:
             if len(seen.names) > MOST_CLASSES:
                 raise UsageError(f"{source} has over {MOST_CLASSES:,} labels. Name the right --label-column, or none.")
@@ -87,7 +87,7 @@ class Label(Target):
             self.classes = with_offset(names, options.label_offset)
         if self.type.kind == "int":
             # A list that starts with background already is not shifted again, and nor are the ids into it.
-            self._offset = len(self.classes) - len(names) if self.classes else options.label_offset
+            self._offset = len(self.classes) - len(names) if self.classes and names else options.label_offset
         return warnings
 
     def load(self, cell: Any) -> Any:

@@ -56,15 +56,15 @@ def _kind_of(item: Any, notation: Notation) -> str:
     return "text"
 
 
-def chosen_kind(seen: SeenLabels, options: SourceOptions) -> str:
+def chosen_kind(seen: SeenLabels, options: SourceOptions, classes: tuple[str, ...] | None) -> str:
     """Return what the labels are taken for: text, int or float."""
     if options.label_type != "auto":
         return "text" if options.label_type == "name" else options.label_type
-    if not options.classes or seen.kind == "text":
+    if not classes or seen.kind == "text":
         return seen.kind
     # Integers that are none of the listed names are ids into the list.
     spellings = seen.names | {str(as_int(name)) for name in seen.names}
-    are_ids = seen.kind == "int" and spellings.isdisjoint(options.classes)
+    are_ids = seen.kind == "int" and spellings.isdisjoint(classes)
     return "int" if are_ids else "text"
 
 
