@@ -3,7 +3,7 @@
 import collections
 from collections.abc import Iterable, Mapping
 
-from .transforms.messages import printable
+from .transforms.messages import printable, some
 
 
 def counted(number: int, noun: str) -> str:
@@ -30,15 +30,6 @@ def time_text(seconds: float) -> str:
     if seconds < 90 * 60:
         return f"{seconds / 60:.0f} min"
     return f"{seconds / 3600:.1f} h"
-
-
-def some(items: Iterable[str], most: int = 8) -> str:
-    """List the first `most` items, and say how many more there are."""
-    items = list(items)
-    listed = ", ".join(items[:most])
-    if len(items) <= most:
-        return listed
-    return f"{listed} and {len(items) - most:,} more"
 
 
 def ranked(counts: Mapping[str, int], most: int = 8) -> str:

@@ -4,7 +4,7 @@ import tempfile
 import time
 from typing import Any
 
-from . import console, runners
+from . import runners
 from .machine import usable_cores
 from .progress import Progress
 from .summary import Summary, forecast, outcome
@@ -14,7 +14,7 @@ from .transforms.format.dataset_json import find_info
 from .transforms.format.names import DATASET_JSON, REJECTED_CSV
 from .transforms.format.schema import Schema
 from .transforms.image.colour import loss_warnings
-from .transforms.messages import warn
+from .transforms.messages import some, warn
 from .transforms.option_groups import takes_options
 from .transforms.options import GROUPS
 from .transforms.settings import Settings
@@ -110,7 +110,7 @@ def _scan(source: Any, out: OutFolder, spool: str, settings: Settings, runner: r
     for warning in scan.warnings:
         warn(warning)
     if serializer.dropped_columns:
-        dropped = console.some(serializer.dropped_columns)
+        dropped = some(serializer.dropped_columns)
         warn(f"The {layout.name} layout has no room for the columns {dropped}. Use tensor-example for them.")
     charset = serializer.schema.charset
     if charset and charset.has_gaps:

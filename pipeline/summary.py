@@ -5,12 +5,12 @@ import os
 from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from .console import counted, ranked, size_text, some, table, time_text
+from .console import counted, ranked, size_text, table, time_text
 from .notebook import ShownInline
 from .transforms.format.dataset_json import DatasetInfo
 from .transforms.format.names import REJECTED_CSV
 from .transforms.format.schema import Schema
-from .transforms.messages import printable
+from .transforms.messages import printable, some
 from .transforms.settings import Settings
 from .transforms.source.scan import Scan
 from .transforms.targets.text import Text

@@ -1,6 +1,7 @@
 """Messages for the person at the terminal. They go to stderr, so that stdout holds only results."""
 
 import sys
+from collections.abc import Iterable
 
 
 def printable(text: str) -> str:
@@ -22,3 +23,12 @@ def say(message: str) -> None:
 def warn(message: str) -> None:
     """Tell the user of something that may not be what they meant."""
     say(f"Warning: {message}")
+
+
+def some(items: Iterable[str], most: int = 8) -> str:
+    """List the first `most` items, and say how many more there are."""
+    items = list(items)
+    listed = ", ".join(items[:most])
+    if len(items) <= most:
+        return listed
+    return f"{listed} and {len(items) - most:,} more"

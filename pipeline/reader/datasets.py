@@ -6,13 +6,13 @@ import posixpath
 from collections.abc import Collection
 from typing import Any
 
-from ..console import some
 from ..transforms import storage
 from ..transforms.checks import suggestion
 from ..transforms.errors import DatasetError, UsageError
 from ..transforms.format.dataset_json import DatasetInfo, check_not_unfinished, find_info
 from ..transforms.format.layouts import LAYOUTS
 from ..transforms.format.names import DATASET_JSON, STATE_FOLDER, TFDS_INFO
+from ..transforms.messages import some
 from ..transforms.storage.base import reading
 from .foreign_keys import stated_image_keys
 from .hints import Hints

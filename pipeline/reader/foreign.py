@@ -4,13 +4,13 @@ import contextlib
 import statistics
 from dataclasses import dataclass, field
 
-from ..console import some
 from ..transforms.errors import DatasetError, UsageError
 from ..transforms.format import protos
 from ..transforms.format.fields import BARE, DTYPES, Field, Plain, Tensor
 from ..transforms.format.layouts import LAYOUTS, fsns
 from ..transforms.format.memory import needing_memory
 from ..transforms.format.schema import Feature, Shape
+from ..transforms.messages import some
 from . import foreign_images, foreign_keys
 from .foreign_fields import Bands, Frames, Pixels, Steps
 from .foreign_keys import OBJECT_LABELS, OBJECTS

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Container
 
-from ..console import some
 from ..transforms.errors import UsageError
 from ..transforms.format.image_fields import ENCODED, MASK
 from ..transforms.format.layouts import fsns
+from ..transforms.messages import some
 from .hints import Hints
 from .sampling import Examples
 

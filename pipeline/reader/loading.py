@@ -6,7 +6,6 @@ import statistics
 from dataclasses import dataclass
 from typing import Any
 
-from ..console import some
 from ..machine import keep_freed_memory, usable_cores
 from ..transforms import storage
 from ..transforms.checks import parse_choice, parse_dimensions, parse_int
@@ -15,7 +14,7 @@ from ..transforms.format import framing
 from ..transforms.format.fields import Field, Values, features_of
 from ..transforms.format.schema import Feature
 from ..transforms.lazy import tf
-from ..transforms.messages import warn
+from ..transforms.messages import some, warn
 from ..transforms.targets import KINDS
 from ..transforms.targets.mask import holds
 from . import tensors

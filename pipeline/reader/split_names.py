@@ -7,8 +7,8 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ..console import some
 from ..transforms.format.splits import split_kind, split_words
+from ..transforms.messages import some
 from .shards import TFDS_NAME, ShardFile
 
 NO_SPLIT = "all"

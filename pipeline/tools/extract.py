@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from ..console import counted
+from ..notebook import ShownInline
 from ..reader.datasets import check_sizes, open_dataset
 from ..reader.foreign_fields import Clip
 from ..reader.opened import Dataset
@@ -30,6 +31,7 @@ from ..transforms.image.colour import Colour
 from ..transforms.image.decode import open_picture
 from ..transforms.image.signatures import extension
 from ..transforms.messages import printable, warn
+from ..transforms.storage.local import make_folders
 from .class_names import HIDDEN_LABEL, ClassLabel, distinct_names
 from .records import as_text, image_size, read_all
 
@@ -43,7 +45,7 @@ _UNSAFE = re.compile(r"[\x00-\x1f\x7f:]|^[.\s]+|\s+$")
 
 
 @dataclass
-class Extraction:
+class Extraction(ShownInline):
     """What `extract` has written."""
 
     folder: str
@@ -84,7 +86,7 @@ def extract(
         warn(doubt)
 
     try:
-        os.makedirs(folder, exist_ok=True)
+        make_folders(folder)
         writer = _Writer(folder, dataset)
         with open(f"{folder}/{MANIFEST}", "x", encoding="utf-8") as manifest, needing_memory(dataset.path):
             for split, shards in dataset.splits.items():

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..console import counted, ranked, size_text, some, table
+from ..console import counted, ranked, size_text, table
 from ..notebook import ShownInline
 from ..reader.datasets import open_dataset
 from ..reader.opened import Dataset
@@ -16,7 +16,7 @@ from ..transforms.format import framing
 from ..transforms.format.fields import Field, features_of
 from ..transforms.format.schema import Feature
 from ..transforms.format.tally import Form, Tally, count_classes
-from ..transforms.messages import printable
+from ..transforms.messages import printable, some
 from .class_names import ClassFinder, distinct_names
 from .records import RecordReader, image_size
 from .snippet import snippet

@@ -9,8 +9,9 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple
 
-from ..console import counted, some
+from ..console import counted
 from ..machine import usable_cores
+from ..notebook import ShownInline
 from ..reader.datasets import MISSING, REBUILD, open_dataset, size_faults
 from ..reader.opened import Dataset
 from ..reader.shards import ShardFile
@@ -19,7 +20,7 @@ from ..transforms.errors import UsageError
 from ..transforms.format.framing import NAME_ANOTHER_FILE
 from ..transforms.format.memory import needing_memory
 from ..transforms.format.names import DATASET_JSON, SHARD_NAME, TFDS_INFO
-from ..transforms.messages import printable
+from ..transforms.messages import printable, some
 from .checks import Check, Findings, Rules, check
 from .duplicates import Duplicates
 from .side_checks import side_file_faults
@@ -33,7 +34,7 @@ _WRITE_AGAIN = "Copy or write it again."
 
 
 @dataclass
-class Verdict:
+class Verdict(ShownInline):
     """What `verify` has found."""
 
     path: str

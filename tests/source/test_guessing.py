@@ -108,6 +108,8 @@ KNOWN = {
         "a.jpg b.jpg", {"l.txt": "1 a.jpg sea lion\n2  b.jpg cat\n"},
         "in/l.txt --delimiter space --columns number,path,label", "train:a.jpg:sea lion; train:b.jpg:cat",
     ),
+    "valid beside invalid": ("valid/a.jpg invalid/b.jpg", {}, "in",
+        "train:invalid/b.jpg:invalid; train:valid/a.jpg:valid"),
     "faces with and without a mask": (
         "mask/a.jpg no_mask/a.jpg", {}, "in", "train:mask/a.jpg:mask; train:no_mask/a.jpg:no_mask",
     ),
@@ -140,6 +142,9 @@ REFUSED = {
     "images beside boxes": (
         "train/images/a.jpg val/images/b.jpg", {"train/labels/a.txt": "0 .5 .5 .1 .1"}, "in",
         "train:train/images/a.jpg:; val:val/images/b.jpg:",
+    ),
+    "masks named like a split": (
+        "train/a.jpg train_masks/a.png test/b.jpg", {}, "in", "test:test/b.jpg:; train:train/a.jpg:mask 2",
     ),
     "paths as labels": ("a.jpg m.png", {"m.csv": "path,target\na.jpg,m.png\n"}, "in/m.csv", "train:a.jpg:mask 2"),
     "splits as labels": (

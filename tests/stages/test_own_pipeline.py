@@ -17,7 +17,20 @@ from imgshard.transforms import (
     WriteDataset,
 )
 
-from helpers import by_name, convert, image_of, labels, manifest, pixels, python, records, rejections, shards, write
+from helpers import (
+    by_name,
+    convert,
+    image_of,
+    labels,
+    manifest,
+    picture,
+    pixels,
+    python,
+    records,
+    rejections,
+    shards,
+    write,
+)
 
 
 def pictures(pipeline, **options):
@@ -163,3 +176,12 @@ def test_a_step_between_serializing_and_writing_is_refused():
     filtered = pictures(imgshard.local_pipeline(1)) | SerializeExamples() | beam.Filter(bool)
     with pytest.raises(imgshard.UsageError, match="straight after SerializeExamples"):
         filtered | WriteDataset("out")
+
+
+def test_a_doubtful_label_is_only_a_warning_where_a_dofn_may_replace_it(capsys):
+    picture("in/images/7.png")
+    with imgshard.local_pipeline(1) as pipeline:
+        samples = pipeline | ReadManifest("in") | beam.Map(lambda sample: sample.replace(label=7))
+        samples | DecodeImages() | SerializeExamples(label_type="int") | WriteDataset("out")
+    assert labels() == {"images/7.png": [7]}
+    assert "would be images" in capsys.readouterr().err

@@ -55,6 +55,12 @@ def split_kind(name: str) -> SplitKind | None:
     return kinds[0]
 
 
+def split_named_in(path: str) -> str | None:
+    """Return the split word in the path of a manifest or an archive, if it has exactly one."""
+    words = set(split_words(path))
+    return words.pop() if len(words) == 1 else None
+
+
 def check_split_name(name: str, place: str) -> None:
     """Refuse a name that could not start the name of a shard. `place` says where it comes from."""
     if not _ALLOWED_NAME.fullmatch(name):

@@ -15,9 +15,10 @@ from typing import Any
 
 from .. import messages, storage
 from ..errors import ConversionError, UsageError
-from ..format.splits import split_kind, split_words
+from ..format.splits import split_kind, split_named_in, split_words
 from ..globs import split_glob
 from ..image.signatures import IMAGE_EXTENSIONS, extension
+from ..messages import some
 from ..options import SourceOptions
 from ..storage.archive_formats import ENDING, looks_like_archive
 from ..storage.archive_index import Index, follow_links
@@ -120,7 +121,7 @@ class Archives:
             else:
                 others.append(name)
         if archives and others:
-            self._warnings.append(f"Passed over in {path}, as they are not archives: {_some(others)}.")
+            self._warnings.append(f"Passed over in {path}, as they are not archives: {some(others, 3)}.")
         return archives
 
     def _read(self, root: str, archives: list[_Archive], is_source: bool) -> ArchiveStore:
@@ -168,7 +169,7 @@ class Archives:
         else:
             needs_own_folders = _are_classes(archives)
             if needs_own_folders and self._options.label_column != "none":
-                names = _some([posixpath.basename(archive.name) for archive in archives])
+                names = some([posixpath.basename(archive.name) for archive in archives], 3)
                 self._warnings.append(
                     f"The archives of {glob} hold no folders, so their names are taken as the classes: {names}. "
                     "If that is not meant, add --label-column none."
@@ -233,14 +234,9 @@ def _count(archive: _Archive, index: Index, folder: str) -> None:
             archive.tops.add(top if slash else "")
 
 
-def _split_in(name: str) -> str | None:
-    words = set(split_words(name))
-    return words.pop() if len(words) == 1 else None
-
-
 def _are_splits(archives: list[_Archive]) -> bool:
     """Whether unpacking the archives together would mix a split that only a name tells with other images."""
-    splits = {_split_in(archive.name) for archive in archives}
+    splits = {split_named_in(archive.name) for archive in archives}
     if len(splits - {None}) > 1:
         return True
     has_held_out_split = any(split and split_kind(split) != "train" for split in splits)
@@ -248,10 +244,10 @@ def _are_splits(archives: list[_Archive]) -> bool:
 
 
 def _move_to_its_split(archive: _Archive, glob: str) -> None:
-    split = _split_in(archive.name)
+    split = split_named_in(archive.name)
     if split is None:
         raise UsageError(f"{glob} matches archives named for splits, and {archive.path}. Leave that out.")
-    if not (_split_in(archive.folder) or all(map(_split_in, archive.tops))):
+    if not (split_named_in(archive.folder) or all(map(split_named_in, archive.tops))):
         archive.folder = f"{split}/{archive.folder}"
 
 
@@ -300,8 +296,3 @@ def _only_folder(index: Index) -> str | None:
     if slash and all(name.startswith(folder + slash) for name in names):
         return folder
     return None
-
-
-def _some(names: list[str]) -> str:
-    more = " and more" if len(names) > 3 else ""
-    return ", ".join(names[:3]) + more

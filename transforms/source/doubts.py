@@ -7,13 +7,14 @@ may be meant it yields a warning. Either names the option that settles it. What 
 import posixpath
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from ..errors import UsageError
 from ..format.splits import DEFAULT_SPLIT, SPLIT_NAMES, split_kind, split_words
 from ..image.signatures import IMAGE_EXTENSIONS, extension
+from ..messages import some
 from ..options import SourceOptions
 from ..path_pattern import PathPattern
 from ..targets.cells import as_float, as_int, as_text, is_run_of_numbers
@@ -55,16 +56,21 @@ class _Evidence:
         return [row.targets["label"] for row in self.rows if row.targets.get("label") not in (None, "")]
 
 
-def judge(scan: Scan, options: SourceOptions) -> list[str]:
-    """Return the warnings for a scan, or raise UsageError."""
+def judge(scan: Scan, options: SourceOptions, may_refuse: bool) -> list[str]:
+    """Return the warnings for a scan, or raise UsageError. Unless it `may_refuse`, a refusal is the one warning."""
     first = scan.slices[0].slice
     drawn = sorted((entry for rows in scan.trial_rows.values() for entry in rows), key=lambda entry: entry[0])
     label = scan.targets.get(Label.name)
     is_stated = options.pattern or options.classes or options.label_type != "auto" or first.class_names
     classes = label.classes if isinstance(label, Label) and not is_stated else None
     evidence = _Evidence(scan, options, first.name, isinstance(first, Folder), [row for _, row in drawn], classes or ())
-    for refuse in _REFUSALS:
-        refuse(evidence)
+    try:
+        for refuse in _REFUSALS:
+            refuse(evidence)
+    except UsageError as refusal:
+        if may_refuse:
+            raise
+        return [str(refusal)]
     return [warning for check in _WARNINGS for warning in check(evidence)]
 
 
@@ -72,9 +78,12 @@ def _option(flag: str, value: str) -> str:
     return f"{flag} {shlex.quote(value)}"
 
 
-def _some(names: Any) -> str:
-    names = sorted(names)
-    return ", ".join(names[:4]) + (" and more" if len(names) > 4 else "")
+def _add(flag: str, value: str) -> str:
+    return f"add {_option(flag, value)}"
+
+
+def _some(names: Iterable[str]) -> str:
+    return some(sorted(names), 4)
 
 
 def _are_image_names(cells: list[Any]) -> bool:
@@ -104,6 +113,17 @@ def _splits_lie_below_a_wrapper(found: _Evidence) -> None:
             f"The only class in {found.source} would be {found.classes[0]}, and the splits below it would be mixed. "
             f"Add {_option('--pattern', likely_pattern(found.scan.folders))}."
         )
+
+
+def _a_split_holds_masks(found: _Evidence) -> None:
+    if not found.is_folder or not found.scan.names_splits or found.options.masks or found.options.pattern:
+        return
+    for top in sorted({folders[0] for folders in found.scan.folders if folders}):
+        if split_kind(top) and any(map(holds_masks, re.findall("[A-Za-z]+", top))):
+            raise UsageError(
+                f"{found.source}/{top} seems to hold masks, and would be a split of images. "
+                f"Add {_option('--masks', f'{found.source}/{top}')}, or state the splits with --pattern."
+            )
 
 
 def _labels_are_paths(found: _Evidence) -> None:
@@ -168,6 +188,7 @@ def _masks_are_runs(found: _Evidence) -> None:
 _REFUSALS = (
     _splits_lie_below_a_wrapper,
     _classes_only_hold_files,
+    _a_split_holds_masks,
     _labels_are_paths,
     _labels_are_splits,
     _label_is_one_of_several_flags,
@@ -188,17 +209,18 @@ def _held_out_data_joins_train(found: _Evidence) -> Iterator[str]:
     signs = [*_split_columns(found), *_split_folders(found), *_split_file_names(found), *_split_source_name(found)]
     if signs:
         outcome = "--split mixes them" if options.split else f"all rows join {DEFAULT_SPLIT}"
-        sign, option = signs[0]
-        yield f"{found.source}: {sign}, but {outcome}. To keep to that, add {option}."
+        sign, advice = signs[0]
+        yield f"{found.source}: {sign}, but {outcome}. To keep to that, {advice}."
 
 
 def _split_columns(found: _Evidence) -> Iterator[tuple[str, str]]:
     for column, values in found.scan.few_values.items():
         kinds = {split_kind(value) for value in values}
         has_split_values = len(kinds - {None}) > 1 or (kinds - {"train"} and None not in kinds)
-        has_split_name = split_kind(column) or "split" in column.lower()
+        is_split_flag = split_kind(column) and {value.lower() for value in values} <= {"0", "1", "true", "false"}
+        has_split_name = is_split_flag or "split" in column.lower()
         if has_split_values or (has_split_name and len(values) in (2, 3)):
-            yield f"the column {column!r} seems to name splits ({_some(values)})", _option("--split-column", column)
+            yield f"the column {column!r} seems to name splits ({_some(values)})", _add("--split-column", column)
 
 
 def _split_folders(found: _Evidence) -> Iterator[tuple[str, str]]:
@@ -211,10 +233,10 @@ def _split_folders(found: _Evidence) -> Iterator[tuple[str, str]]:
     pattern = likely_pattern(folders, wants_label)
     is_among_classes = found.is_folder and level == 0
     if "{split}" in pattern and not is_among_classes:
-        yield f"the folders {_some(names)} seem to be splits", _option("--pattern", pattern)
+        yield f"the folders {_some(names)} seem to be splits", _add("--pattern", pattern)
     else:
         held_out = _some(name for name in names if split_kind(name))
-        yield f"the folder {held_out} seems to be a split", "a --pattern with {split} in it, or move that folder"
+        yield f"the folder {held_out} seems to be a split", "add a --pattern with {split} in it, or move that folder"
 
 
 def _split_file_names(found: _Evidence) -> Iterator[tuple[str, str]]:
@@ -225,7 +247,7 @@ def _split_file_names(found: _Evidence) -> Iterator[tuple[str, str]]:
         pattern = f"**/{before}{{split}}{mark}*"
         if found.is_folder and found.classes:
             pattern = "{label}/" + pattern
-        yield f"file names such as {names[0]} seem to name splits", _option("--pattern", pattern)
+        yield f"file names such as {names[0]} seem to name splits", _add("--pattern", pattern)
 
 
 def _split_source_name(found: _Evidence) -> Iterator[tuple[str, str]]:
@@ -233,10 +255,9 @@ def _split_source_name(found: _Evidence) -> Iterator[tuple[str, str]]:
         name = stem(posixpath.basename(numbered.slice.name))
         is_telling = name.lower() in SPLIT_NAMES or not found.is_folder
         if is_telling and split_kind(name) not in (None, "train"):
-            option = _option("--split", split_words(name)[0])
-            if len(found.scan.slices) > 1 and found.options.split:
-                option = "nothing, and leave out --split"
-            yield f"{name} is the name of a split", option
+            is_mixed_by_option = len(found.scan.slices) > 1 and found.options.split
+            advice = "leave out --split" if is_mixed_by_option else _add("--split", split_words(name)[0])
+            yield f"{name} is the name of a split", advice
 
 
 def _classes_are_a_wrapper(found: _Evidence) -> Iterator[str]:
@@ -245,7 +266,10 @@ def _classes_are_a_wrapper(found: _Evidence) -> Iterator[str]:
         return
     if not found.scan.names_splits and split_level(folders) is not None:
         return
-    depth = 1 + min(folders)[:2].count(min(folders)[0]) if found.scan.names_splits else 1
+    depth = 1  # Of the classes.
+    if found.scan.names_splits:
+        is_doubled = all(place[1:2] == place[:1] for place in folders)
+        depth = 3 if is_doubled else 2
     below = {place[depth - 1 : depth + 1] for place in folders if len(place) >= depth}
     if len(below) > len(found.classes) and all(len(place) == 2 for place in below):
         above = ["{split}", *["*"] * (depth - 1)] if found.scan.names_splits else ["*"]
@@ -312,20 +336,28 @@ def _texts_are_indices(found: _Evidence) -> Iterator[str]:
 def _several_labels_share_a_cell(found: _Evidence) -> Iterator[str]:
     if found.is_folder or found.options.label_separator is not None or found.label_column == "":
         return
-    for separator in "|;, ":
-        cells = {name: [item.strip(" '\"[]") for item in name.split(separator)] for name in found.classes}
-        compound = [name for name, items in cells.items() if len(items) > 1]
-        if not compound:
-            continue
-        items = {item for parts in cells.values() for item in parts}
-        is_a_list = any(name[0] + name[-1] == "[]" or all(map(str.isdecimal, cells[name])) for name in compound)
-        items_recur = len(items) < len(cells) or (separator != " " and len(items) < sum(map(len, cells.values())))
-        if separator == "|" or is_a_list or (items_recur and (separator != "," or len(items) <= len(cells))):
-            yield (
-                f"{found.source}: {compound[0]!r} is taken as one class. "
-                f"If it is several labels, add {_option('--label-separator', separator)}."
-            )
+    for separator in "|;,+ ":
+        if example := _compound_class(found.classes, separator):
+            option = _option("--label-separator", separator)
+            yield f"{found.source}: {example!r} is taken as one class. If it is several labels, add {option}."
             return
+
+
+def _compound_class(classes: tuple[str, ...], separator: str) -> str | None:
+    """Return a class that seems to be several, joined by `separator`. Names such as "sea lion" are not."""
+    compound = [name for name in classes if separator in name.strip(separator)]
+    for name in compound:
+        is_printed_list = name.startswith("[") and name.endswith("]")
+        are_numbers = all(as_float(item) is not None for item in name.split(separator))
+        is_not_prose = separator in "|;" or (separator == "," and ", " not in name)
+        if is_printed_list or are_numbers or is_not_prose:
+            return name
+    if not compound:
+        return None
+    # Combinations of a few labels outnumber them, while names of several words are made of ever new ones.
+    items = {item.strip() for name in classes for item in name.split(separator)}
+    most_items = len(classes) - 1 if separator == " " else len(classes)
+    return compound[0] if len(items) <= most_items else None
 
 
 def _labels_are_sentences(found: _Evidence) -> Iterator[str]:

@@ -8,6 +8,7 @@ from ..format.splits import SPLIT_NAMES, split_kind, split_words
 
 Folders = tuple[str, ...]  # The folders above a file, from the top of the source.
 
+_HELD_OUT = {"test", "testing", "val", "validation", "eval"}  # Alone, valid and dev are as likely to be classes.
 _IMAGES = re.compile(r"(jpe?g|png)?[ _-]?(images?|imgs?)", re.IGNORECASE)
 _MASKS = re.compile(
     r"masks?|labels?|annotations?|ann|gts?|ground[ _-]?truths?|seg(mentations?(class)?)?", re.IGNORECASE
@@ -71,7 +72,7 @@ def split_level(places: Collection[Folders]) -> int | None:
             if len(folders) > level:
                 siblings[folders[:level]].add(folders[level])
         for names in siblings.values():
-            is_held_out = any(name.lower() in SPLIT_NAMES and split_kind(name) != "train" for name in names)
+            is_held_out = any(name.lower() in _HELD_OUT for name in names)
             if sibling_splits(names) or (is_held_out and len(places) > 1 and _differ_at(places, level)):
                 return level
     return None

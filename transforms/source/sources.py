@@ -9,7 +9,7 @@ from typing import Any
 
 from .. import storage
 from ..errors import UsageError
-from ..format.splits import DEFAULT_SPLIT, split_kind, split_words
+from ..format.splits import DEFAULT_SPLIT, split_kind, split_named_in
 from ..globs import split_glob
 from ..image.signatures import IMAGE_EXTENSIONS, extension
 from ..options import SourceOptions
@@ -31,7 +31,14 @@ _ARCHIVES = (b"PK\3\4", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")
 
 
 def scan_source(
-    source: Any, options: SourceOptions, *, wants_text: bool, out: str | None, spool: str, quiet: bool = False
+    source: Any,
+    options: SourceOptions,
+    *,
+    wants_text: bool,
+    out: str | None,
+    spool: str,
+    quiet: bool = False,
+    may_refuse: bool = True,
 ) -> Scan:
     """Scan a source. Nothing below `out` is read. What workers cannot read in place goes into the folder `spool`."""
     if isinstance(source, str) and not source:
@@ -40,7 +47,7 @@ def scan_source(
         archives = Archives(options, out, spool, quiet)
         slices = _slices(archives.open(source), archives, options, wants_text, out, spool)
         scan = archives.attach(scan_slices(slices, options))
-        scan.warnings.extend(judge(scan, options))
+        scan.warnings.extend(judge(scan, options, may_refuse))
     return scan
 
 
@@ -81,7 +88,7 @@ def _slices(
 
 def _name_splits_after_files(tables: list[Table], names: list[str], glob: str) -> None:
     """As in train.csv and test.csv."""
-    splits = [_split_in(name) for name in names]
+    splits = [split_named_in(name) for name in names]
     kinds = {split_kind(split or DEFAULT_SPLIT) for split in splits}
     if len(set(splits)) == 1 or (None in splits and kinds == {"train"}):
         return
@@ -89,11 +96,6 @@ def _name_splits_after_files(tables: list[Table], names: list[str], glob: str) -
         raise UsageError(f"{glob} matches files named for splits, and {names[splits.index(None)]}. Leave that out.")
     for table, split in zip(tables, splits, strict=True):
         table.split = split
-
-
-def _split_in(path: str) -> str | None:
-    words = set(split_words(path))
-    return words.pop() if len(words) == 1 else None
 
 
 def _folder_or_its_metadata(folder: Folder, options: SourceOptions) -> list[Slice]:

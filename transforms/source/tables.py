@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from ..errors import UsageError
+from ..messages import some
 from ..options import SourceOptions
 from ..targets import KINDS
 from ..targets.cells import as_name, as_word, decoded_text, file_and_name, is_empty
@@ -105,8 +106,9 @@ class Table(Slice):
         wanted = [name.strip() for name in named.split(",")]
         for name in wanted:
             if plain_name(name) not in by_plain_name:
+                columns = some(names, _MOST_NAMES_SHOWN)
                 raise UsageError(
-                    f"{self.name} has no column {name!r}. Its columns are: {_listed(names)}. Mend --label-column."
+                    f"{self.name} has no column {name!r}. Its columns are: {columns}. Mend --label-column."
                 )
         self.flag_columns = tuple(
             dict.fromkeys(name if name in names else by_plain_name[plain_name(name)] for name in wanted)
@@ -134,7 +136,7 @@ class Table(Slice):
             advice = "Name them with --columns."
         elif role == "image" and any(plain_name(name).startswith("pixel") for name in names):
             advice = f"If they hold pixels, {PIXELS_ADVICE} Otherwise name one with --image-column."
-        return UsageError(f"{self.name} has no {what}. Its columns are: {_listed(names)}. {advice}")
+        return UsageError(f"{self.name} has no {what}. Its columns are: {some(names, _MOST_NAMES_SHOWN)}. {advice}")
 
 
 class _Header:
@@ -195,12 +197,6 @@ def _flags(cells: list[Any]) -> tuple[str | None, tuple[str, str] | None]:
         found = cells[digits.index(None)]
         return None, ("label is not 0 or 1", f"One of its columns has {found!r}. Mend it, or remove the row.")
     return "".join(map(str, digits)), None
-
-
-def _listed(names: Iterable[str]) -> str:
-    names = list(names)
-    more = f" and {len(names) - _MOST_NAMES_SHOWN:,} more" if len(names) > _MOST_NAMES_SHOWN else ""
-    return ", ".join(names[:_MOST_NAMES_SHOWN]) + more
 
 
 def _without_wrapper(cell: Any) -> Any:

@@ -51,7 +51,10 @@ class ReadManifest(beam.PTransform):
         self._job, self._keep_rejected = job, keep_rejected
         self._spool = job.out.path(SPOOL) if job else storage.absolute(spool or _temporary_folder())
         if not isinstance(source, Scan):
-            source = scan_source(source, SourceOptions(**options), wants_text=text, out=None, spool=self._spool)
+            # A doubtful label is only a warning here, since a user's DoFn may be about to replace it.
+            source = scan_source(
+                source, SourceOptions(**options), wants_text=text, out=None, spool=self._spool, may_refuse=False
+            )
             for warning in source.warnings:
                 warn(warning)
         self.scan = source

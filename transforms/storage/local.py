@@ -55,7 +55,7 @@ class LocalStore(Store):
     @contextlib.contextmanager
     def _create(self, path: str) -> Iterator[IO[bytes]]:
         folder = os.path.dirname(path)
-        os.makedirs(folder, exist_ok=True)
+        make_folders(folder)
         partial = f"{folder}/.{uuid.uuid4().hex}{DRAFT}"
         try:
             with open(partial, "wb", buffering=1 << 16) as file:
@@ -173,3 +173,13 @@ def _is_folder(entry: os.DirEntry[str]) -> bool:
         return entry.is_dir()
     except OSError:  # A link to itself.
         return False
+
+
+def make_folders(folder: str) -> None:
+    """Make a folder and those above it. `os.makedirs` would run out of stack where a thousand are missing."""
+    folder, missing = os.path.abspath(folder), []
+    while not os.path.lexists(folder):
+        missing.append(folder)
+        folder = os.path.dirname(folder)
+    for path in reversed(missing or [folder]):
+        os.makedirs(path, exist_ok=True)

@@ -10,6 +10,7 @@ from .. import storage
 from ..errors import UsageError
 from ..format.names import STATE_FOLDER
 from ..storage.base import cannot_write
+from ..storage.local import make_folders
 from .out_folder import SPOOL, OutFolder
 
 _PATIENCE = 1.5  # Seconds. The workers of a killed conversion need a moment to notice, and to let go of the lock.
@@ -42,7 +43,7 @@ def _locked(out: str) -> Iterator[None]:
     if not os.path.isdir(folder):
         raise UsageError(f"{folder} is not a folder. Name a folder as OUT.")
     try:
-        os.makedirs(out, exist_ok=True)
+        make_folders(out)
         descriptor = os.open(out, os.O_RDONLY)
     except OSError as error:
         raise cannot_write(out, error) from error
