@@ -23,8 +23,8 @@ MISSING_FILE = "missing file"
 
 _PAUSES = (0.1, 0.4, 1.5)
 _FILE_FAULTS = {errno.EACCES, errno.EPERM, errno.EISDIR, errno.ENOENT}
-# Some lists start each path below their root with a slash, and some number an image's captions as name#0, name#1.
-_DECORATION = re.compile(r"\A/+|#[0-9]+\Z")
+# Some lists start each path below their root with a slash, and some number an image's captions as a.jpg#0, a.jpg#1.
+_DECORATION = re.compile(r"\A/+|(?:(?<=\.[A-Za-z]{3})|(?<=\.[A-Za-z]{4}))#[0-9]+\Z")
 _UNICODE_FORMS: tuple[Literal["NFC", "NFD"], ...] = ("NFC", "NFD")
 
 

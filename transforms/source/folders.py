@@ -10,6 +10,7 @@ from .. import storage
 from ..errors import UsageError
 from ..image.signatures import IMAGE_EXTENSIONS, PICTURE, extension
 from ..options import SourceOptions
+from ..storage.archive_formats import ENDING
 from ..targets.cells import stored_name
 from ..targets.text import Text
 from .folder_names import Folders, holds_images, holds_masks, top_splits, without_holders
@@ -243,5 +244,7 @@ def _advice_for(others: list[str]) -> str:
     for path in others:
         if extension(path) in _MANIFEST_EXTENSIONS:
             return f"It holds {path}: to read a manifest, name the file itself."
+    if ENDING.search(others[0]):
+        return f"It holds {others[0]}: to read archives, name one, or a quoted glob of them."
     kind = "DICOM, which is not read" if extension(others[0]) in (".dcm", ".dicom") else "of a kind that is not read"
     return f"It holds {others[0]}, {kind}. Save the images as PNG or .npy."
