@@ -10,7 +10,8 @@ from . import messages, storage
 from .errors import UsageError
 
 # Given more to choose from, chardet misreads ordinary Western text. cp932 and cp949 are Windows' Shift JIS and EUC-KR.
-_UNICODE = ("utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be")
+_WIDE = ("utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be")
+_UNICODE = ("utf-8", *_WIDE)
 _LEGACY = ("cp1252", "cp1251", "gb18030", "big5", "cp932", "cp949")
 _SAMPLE_BYTES = 200_000
 _CELL_END = re.compile(rb'[\r\n\t,;"]')  # None of these can be part of another character in a legacy encoding.
@@ -44,8 +45,8 @@ def find_encoding(path: str, given: str | None) -> Encoding:
         head = file.read(_SAMPLE_BYTES)
         if stated := stated_encoding(head, given):
             return Encoding(stated)
-        is_wide = b"\0" in head
-        sample = head if is_wide else _cells_beyond_ascii(head, file)
+        has_nuls = b"\0" in head
+        sample = head if has_nuls else _cells_beyond_ascii(head, file)
     if not sample:
         return Encoding("utf-8")
 
@@ -56,10 +57,10 @@ def find_encoding(path: str, given: str | None) -> Encoding:
     )
     # Words such as café and José score almost the same in cp1251, so cp1252 wins what is close.
     name = max(guesses, key=lambda guess: guess["confidence"] * (2 if guess["encoding"] == "cp1252" else 1))["encoding"]
+    if has_nuls and name not in _WIDE:
+        raise UsageError(f"{path} is not text. Save the manifest as CSV, TSV, JSON, JSON Lines or Parquet.")
     if name in _UNICODE:
         return Encoding(name)
-    if is_wide:
-        raise UsageError(f"{path} is not text. Save the manifest as CSV, TSV, JSON, JSON Lines or Parquet.")
     # Any bytes can be read in these two, so they would garble a file that is joined from UTF-8 and something else.
     if name is None or (name in ("cp1252", "cp1251") and any(map(_is_utf8, sample.splitlines()))):
         raise UsageError(

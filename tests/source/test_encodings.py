@@ -70,9 +70,12 @@ def test_a_file_that_is_partly_utf8_is_refused(data):
         read(data)
 
 
-def test_a_binary_file_is_refused():
+@pytest.mark.parametrize(
+    "data", [bytes(range(256)) * 8, rows("cat", "dog", "owl").encode() + b"\0"], ids=["bytes", "NUL"]
+)
+def test_a_binary_file_is_refused(data):
     with pytest.raises(imgshard.UsageError, match="is not text"):
-        read(bytes(range(256)) * 8)
+        read(data)
 
 
 @pytest.mark.parametrize(

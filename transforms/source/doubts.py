@@ -387,7 +387,9 @@ def _labels_are_overlooked(found: _Evidence) -> Iterator[str]:
         return
     columns, flags = list(found.scan.loader.columns), _flag_columns(found)
     pattern = likely_pattern(found.scan.folders) if found.scan.folders else ""
-    if len(flags) > 1:
+    if found.label_column:
+        yield f"{found.source} has no labels: {found.label_column!r} is empty. Name another column with --label-column."
+    elif len(flags) > 1:
         option = _option("--label-column", ",".join(flags))
         yield f"{found.source} has no label column. To make one label of its 0/1 columns, add {option}."
     elif columns:
