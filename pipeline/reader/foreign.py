@@ -160,6 +160,8 @@ class _FieldFinder:
         guess, stated = self._guess, self._hints.label_key
         usual = foreign_keys.usual_label_key(self._left)
         alike = foreign_keys.label_like_keys(self._examples, self._left)
+        if any(key in self._examples.kinds for key in foreign_keys.MASK_KEYS):
+            alike = []  # The mask is the target of such records, unless a label is certain.
         if stated:
             guess.label_key = stated if stated in self._left else None
             guess.has_usual_label = usual in (None, stated)

@@ -16,7 +16,7 @@ _UNNAMED = "other"
 
 # What follows the name of a series of files: their numbers, and their ending.
 _AFTER_SERIES = re.compile(r"[-_.]?\d+[-_]of[-_]\d+.*|\.(tf)?rec.*|\.\w{1,4}$", re.IGNORECASE)
-_NUMBERING = re.compile(r"[-_. ]*(shard|part|chunk|batch|file)?[-_. ]*\d+$|[-_. ]+$", re.IGNORECASE)
+_NUMBERING = re.compile(r"([-_. ]*+(shard|part|chunk|batch|file)?[-_. ]*+\d++)+$|[-_. ]+$", re.IGNORECASE)
 _SEPARATORS = re.compile(r"[\W_]+")
 
 

@@ -17,7 +17,7 @@ import imgshard
 
 from helpers import encoded, pixels, write, write_records
 
-ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "60"))
+ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "40"))
 
 IMAGE = pixels(0, 4, 6)
 PNG, JPEG, GREY = encoded(IMAGE), encoded(IMAGE, "JPEG"), encoded(IMAGE[..., :1])

@@ -263,6 +263,12 @@ def test_splits_come_from_names_and_folders(splits):
     assert {shard.path.removeprefix("/data/test/"): name for name in found for shard in found[name]} == splits
 
 
+def test_numbered_files_of_one_split_get_no_note():
+    for name in ("train00-512", "train01-498"):
+        write_records(f"set/{name}.tfrec", [{"image": encoded(pixels())}])
+    assert imgshard.inspect("set").notes == []
+
+
 def test_a_split_that_joins_two_series_says_so():
     for name in ("train2014", "train2017"):
         write_records(f"set/{name}-00000-of-00001", [{"image": encoded(pixels())}])
