@@ -87,7 +87,7 @@ class Delimited(TextTable):
             nonlocal start, size
             for line in self._body():
                 if not size:
-                    line = start = with_doubled_quotes(line, delimiter) if dialect.quoted and '"' in line else line
+                    line = start = with_doubled_quotes(line, delimiter) if '"' in line and dialect.quoted else line
                 size += len(line)
                 if size > limit:
                     raise text.too_long(self.name, limit)
@@ -97,6 +97,11 @@ class Delimited(TextTable):
 
         for cells in dialect.reader(watched(), limit):
             is_one_line, size = size == len(start), 0
-            keeps_a_quote = dialect.quoted and '"' in start and any('"' in cell for cell in cells)
-            is_garbled = is_one_line and keeps_a_quote and not has_tidy_quotes(start.rstrip(), delimiter)
-            yield start if is_garbled else cells
+            if '"' in start and dialect.quoted and is_one_line and _is_garbled(start, cells, delimiter):
+                yield start
+            else:
+                yield cells
+
+
+def _is_garbled(line: str, cells: list[str], delimiter: str) -> bool:
+    return any('"' in cell for cell in cells) and not has_tidy_quotes(line.rstrip(), delimiter)

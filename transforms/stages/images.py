@@ -12,7 +12,8 @@ from ..option_groups import takes_options
 from ..options import ChannelOptions, DecodeOptions, ResizeOptions
 from ..sample import Sample
 from ..source.scan import Scan
-from .samples import ApplyStep, route_rejected
+from ..steps import attempt
+from .samples import ApplyInBatches, route_rejected
 from .upstream import find_upstream
 
 
@@ -22,6 +23,8 @@ class StepStage(beam.PTransform):
     `scan` is what `ReadManifest` learnt of the source. A stage that is given none finds it upstream.
     With `keep_rejected`, rejected rows stay among the samples, and do not leave by the output `rejected`.
     """
+
+    touches_pixels = False  # Whether its step reads or writes images, and does not only take notes.
 
     def __init__(self, scan: Scan | None, keep_rejected: bool) -> None:
         super().__init__()
@@ -36,13 +39,19 @@ class StepStage(beam.PTransform):
         return self.step(self._scan or find_upstream(samples).scan)
 
     def expand(self, samples: beam.PCollection) -> beam.PCollection:
-        apply_step = ApplyStep(self.step_for(samples), may_wait=self.keep_rejected)
-        results = samples | "Step" >> beam.ParDo(apply_step).with_output_types(Sample)
+        step = self.step_for(samples)
+        if self.touches_pixels and self.keep_rejected:  # Batches end with their part, so its every row must arrive.
+            apply_step = beam.ParDo(ApplyInBatches(step))
+        else:
+            apply_step = beam.Map(lambda sample: attempt(step, sample))
+        results = samples | "Step" >> apply_step.with_output_types(Sample)
         return route_rejected(results, self.keep_rejected)
 
 
 class DecodeImages(StepStage):
     """Opens each sample's image and turns it upright, with its targets."""
+
+    touches_pixels = True
 
     @takes_options(DecodeOptions)
     def __init__(
@@ -93,9 +102,3 @@ class ResizeImages(StepStage):
 
     def step(self, scan: Scan | None) -> steps.Step:
         return functools.partial(steps.resize, options=self.options)
-
-    def expand(self, samples: beam.PCollection) -> beam.PCollection:
-        if self.options.resize or self.options.size:
-            return super().expand(samples)
-        unchanged = samples | "NoStep" >> beam.Map(lambda sample: sample).with_output_types(Sample)
-        return route_rejected(unchanged, self.keep_rejected)

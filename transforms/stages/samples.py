@@ -12,21 +12,19 @@ ROWS_READ = beam.metrics.Metrics.counter("imgshard", "rows_read")
 ROWS_WRITTEN = beam.metrics.Metrics.counter("imgshard", "rows_written")
 ROWS_REJECTED = beam.metrics.Metrics.counter("imgshard", "rows_rejected")
 
-_BATCH_SAMPLES = 16
+_BATCH_SAMPLES = 32
 _BATCH_WEIGHT = 1 << 24  # So large images go alone.
 
 
-class ApplyStep(beam.DoFn):
+class ApplyInBatches(beam.DoFn):
     """It gives one sample for each that it gets, in order: the result of the step, or a rejected one.
 
-    Decoding one image sweeps Python's own code out of the processor's caches, so a step is far quicker when it is done
-    for several samples in a row. With `may_wait`, a sample waits for the next few of its part. That is safe only where
-    every row of a part arrives, as it does when rejected rows are kept.
+    Work on one image sweeps Python's own code out of the processor's caches, so every step is far quicker when it is
+    done for several samples in a row. A sample therefore waits for the next few of its part.
     """
 
-    def __init__(self, step: Step, may_wait: bool) -> None:
+    def __init__(self, step: Step) -> None:
         self._step = step
-        self._most_waiting = _BATCH_SAMPLES if may_wait else 1
 
     def start_bundle(self) -> None:
         self._waiting: list[Sample] = []
@@ -35,7 +33,7 @@ class ApplyStep(beam.DoFn):
     def process(self, sample: Sample) -> Iterable[Sample]:
         self._waiting.append(sample)
         self._waiting_weight += sample.weight
-        is_full = len(self._waiting) == self._most_waiting or self._waiting_weight >= _BATCH_WEIGHT
+        is_full = len(self._waiting) == _BATCH_SAMPLES or self._waiting_weight >= _BATCH_WEIGHT
         if not is_full and sample.place and not sample.place.ends_part:
             return ()
         batch = self._waiting

@@ -27,6 +27,8 @@ class SerializeExamples(StepStage):
     with their splits and counts, and is what `WriteDataset` writes. With `keep_rejected` that is the result itself.
     """
 
+    touches_pixels = True
+
     @takes_options(RecordOptions)
     def __init__(
         self,
