@@ -96,6 +96,19 @@ class Geometry(NamedTuple):
         return self.scaled != self.canvas
 
     @property
+    def window_corner(self) -> tuple[float, float]:
+        """The top and left of the window, in the turned frame."""
+        height, width = self.window
+        return (self.upright.height - height) / 2, (self.upright.width - width) / 2
+
+    @property
+    def picture_corner(self) -> tuple[int, int]:
+        """The top and left of the scaled picture, on the canvas."""
+        top = (self.canvas.height - self.scaled.height) // 2
+        left = 0 if self.align == "left" else (self.canvas.width - self.scaled.width) // 2
+        return top, left
+
+    @property
     def halfway_pixels(self) -> int:
         """The most pixels that there may be when one side is scaled and the other is not yet."""
         window_height, window_width = self.window
@@ -106,8 +119,7 @@ class Geometry(NamedTuple):
         if not self.pads:
             return scaled
         height, width = self.scaled
-        top = (self.canvas.height - height) // 2
-        left = 0 if self.align == "left" else (self.canvas.width - width) // 2
+        top, left = self.picture_corner
         padded = np.full((*self.canvas, *scaled.shape[2:]), fill, scaled.dtype)
         padded[top : top + height, left : left + width] = scaled
         return padded
@@ -117,12 +129,17 @@ class Geometry(NamedTuple):
         plane = orientation.apply(plane, self.turn)
         if not self.resizes:
             return plane
-        rows = _nearest(self.upright.height, self.window[0], self.scaled.height)
-        columns = _nearest(self.upright.width, self.window[1], self.scaled.width)
+        top, left = self.window_corner
+        rows = _nearest(top, self.window[0], self.scaled.height)
+        columns = _nearest(left, self.window[1], self.scaled.width)
         return self.pad(plane[rows][:, columns], fill)
 
+    def move_points(self, points: np.ndarray) -> np.ndarray:
+        """Take points through every step. Their last axis is y and x, in pixels from the frame's outer corner."""
+        turned = orientation.apply_to_points(points, self.turn, self.source)
+        return (turned - self.window_corner) * np.divide(self.scaled, self.window) + self.picture_corner
 
-def _nearest(side: int, window: float, count: int) -> np.ndarray:
+
+def _nearest(start: float, window: float, count: int) -> np.ndarray:
     """Along one side, find the old pixel under the centre of each of `count` new ones."""
-    start = (side - window) / 2
     return (start + (np.arange(count) + 0.5) * window / count).astype(int)

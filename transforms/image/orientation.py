@@ -56,3 +56,16 @@ def apply(pixels: np.ndarray, orientation: int) -> np.ndarray:
 def undo(pixels: np.ndarray, orientation: int) -> np.ndarray:
     """Return a view of upright pixels as they were stored."""
     return apply(pixels, {6: 8, 8: 6}.get(orientation, orientation))
+
+
+def apply_to_points(points: np.ndarray, orientation: int, stored_size: tuple[int, int]) -> np.ndarray:
+    """Return where `apply` takes points of the stored picture. Their last axis is y and x."""
+    height, width = stored_size
+    y, x = points[..., 0], points[..., 1]
+    if swaps_sides(orientation):
+        y, x, height, width = x, y, width, height
+    if orientation in (2, 3, 6, 7):
+        x = width - x
+    if orientation in (3, 4, 7, 8):
+        y = height - y
+    return np.stack([y, x], axis=-1)
