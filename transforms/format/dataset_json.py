@@ -8,6 +8,7 @@ from .. import storage
 from ..errors import DatasetError, UsageError
 from ..storage.base import reading
 from .charset import Charset
+from .class_weights import balanced_weights
 from .names import DATASET_JSON, SHARD_NAME, STATE_FOLDER
 from .schema import Feature, Schema
 
@@ -82,6 +83,14 @@ class DatasetInfo:
     @property
     def shards(self) -> list[ShardInfo]:
         return [shard for split in self.splits.values() for shard in split.shards]
+
+    def class_weights(self, split: str | list[str] | None = None) -> dict[int, float]:
+        """Return a weight for each class id that evens the classes out, as Keras's `class_weight` takes it.
+
+        The labels of `split` are counted: by default those of train, or of all splits if none has that name.
+        """
+        counts = {name: listed.class_counts for name, listed in self.splits.items()}
+        return balanced_weights(counts, split, self.schema, self.num_classes, self.path)
 
     def to_text(self) -> str:
         """Return the content of dataset.json."""
