@@ -1,5 +1,7 @@
 """Checking the records of one shard."""
 
+import collections
+import contextlib
 import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -16,10 +18,10 @@ from ..transforms.format.schema import Feature
 from ..transforms.image.decode import open_picture
 from ..transforms.image.origin import REPAIRED
 from .class_names import HIDDEN_LABEL
+from .duplicates import mark
+from .fingerprints import fingerprint
+from .group_leaks import groups_in
 from .records import RecordReader, image_files
-
-# What is kept of each record, to find duplicates: 24 bytes.
-MARK = np.dtype([("image", "S12"), ("label", "S8"), ("record", "<u4")])
 
 _TENSORFLOW_FORMATS = ("jpg", "png", "JPEG", "GIF", "BMP", "WEBP")
 
@@ -32,6 +34,8 @@ class Rules:
     ours: bool
     num_classes: int | None = None
     empty_image_key: str | None = None  # A key that should hold an image, though no sampled record has one there.
+    group_by: str | None = None
+    similar: bool = False
 
 
 class Check(NamedTuple):
@@ -60,6 +64,8 @@ class Findings:
     other_kind: str = ""  # What to say of a file that is no TFRecord file at all.
     other_keys: set[str] = field(default_factory=set)  # Those that some record has and no field reads.
     marks: bytearray = field(default_factory=bytearray)
+    fingerprints: bytearray = field(default_factory=bytearray)
+    groups: collections.Counter[str] = field(default_factory=collections.Counter)
 
 
 def check(task: Check) -> Findings:
@@ -94,8 +100,13 @@ def _check_record(record: bytes, number: int, reader: RecordReader, rules: Rules
         findings.faults += (Fault(number, cause) for cause in _faults(values, rules))
     except ValueError as error:
         findings.faults.append(Fault(number, str(error)))
-    else:
-        findings.marks += _mark(values, number)
+        return
+    findings.marks += mark(values, number)
+    if rules.group_by:
+        findings.groups.update(groups_in(values[rules.group_by]))
+    if rules.similar and "image" in values:
+        with contextlib.suppress(BadRow):  # That is a fault already.
+            findings.fingerprints += fingerprint(values["image"], number)
 
 
 def _faults(values: Values, rules: Rules) -> Iterator[str]:
@@ -175,21 +186,3 @@ def _decoded_shape(image: ImageFile, ours: bool) -> tuple[int, ...]:
     if any(size not in (None, found) for size, found in zip(stated, origin.shape, strict=False)):
         raise ValueError(f"its image decodes to {origin.shape}, and the record states {image.shape}")
     return origin.shape
-
-
-def _mark(values: Values, number: int) -> bytes:
-    """Return a record's `MARK`, or nothing if it has no image."""
-    if "image" not in values:
-        return b""
-    image, image_digest = values["image"], hashlib.sha256()
-    for file in image_files(image):
-        image_digest.update(file.data)
-    if isinstance(image, np.ndarray):
-        image_digest.update(image.tobytes())
-        image_digest.update(str(image.shape).encode())
-    label_digest = bytes(8)
-    if "label" in values:
-        label = values["label"]
-        label_bytes = label.tobytes() if isinstance(label, np.ndarray) else repr(label).encode()
-        label_digest = hashlib.sha256(label_bytes).digest()[:8]
-    return image_digest.digest()[:12] + label_digest + number.to_bytes(4, "little")

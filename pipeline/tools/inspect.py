@@ -2,25 +2,23 @@
 
 import collections
 from dataclasses import asdict, dataclass, field
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import Any
 
 from ..console import counted, ranked, size_text, table
 from ..notebook import ShownInline
-from ..reader.datasets import open_dataset
+from ..reader.datasets import check_sizes, open_dataset
 from ..reader.opened import Dataset
-from ..reader.shards import ShardFile
 from ..transforms.errors import UsageError
-from ..transforms.format import framing
-from ..transforms.format.fields import Field, features_of
+from ..transforms.format.fields import features_of
 from ..transforms.format.schema import Feature
-from ..transforms.format.tally import Form, Tally, count_classes
 from ..transforms.messages import printable, some
-from .class_names import ClassFinder, distinct_names
-from .records import RecordReader, image_size
+from .class_names import distinct_names
+from .counting import Count, count_split
+from .pixel_statistics import Moments, OtherChannels, PixelStatistics
+from .records import require_images
 from .snippet import snippet
-from .workers import in_parallel
+
+_WHITE = {"uint8": 255, "uint16": 65535}
 
 
 @dataclass
@@ -33,6 +31,11 @@ class SplitReport:
     class_counts: dict[str, int]
     sizes: dict[str, dict[str, float]]
     mask_pixels: dict[str, int] = field(default_factory=dict)  # By class. It is empty if they were not counted.
+    pixels: PixelStatistics | None = None  # It is None unless it was asked for.
+
+    def summary(self) -> str:
+        """Say how large the split is."""
+        return f"{counted(self.records, 'record')} in {counted(self.shards, 'shard')} ({size_text(self.bytes)})"
 
 
 @dataclass
@@ -50,41 +53,69 @@ class Inspection(ShownInline):
     rejected: dict[str, int]
     snippet: str = field(repr=False)
     notes: list[str] = field(default_factory=list)  # What is not decoded, or may have been read wrongly.
+    pixels: PixelStatistics | None = None  # Of all splits together.
 
     @property
     def class_counts(self) -> collections.Counter[str]:
+        """The labels of each class, in all splits together."""
         return sum((collections.Counter(split.class_counts) for split in self.splits.values()), collections.Counter())
 
     def to_json(self) -> dict[str, Any]:
+        """Return what `--json` prints."""
         return asdict(self)
 
     def __str__(self) -> str:
-        rows = [("Layout", self.layout + f", {self.compression}" * (self.compression != "none"))]
-        for number, (name, split) in enumerate(self.splits.items()):
-            shards = f"{counted(split.shards, 'shard')} ({size_text(split.bytes)})"
-            rows.append(("Splits" * (number == 0), f"{name}: {counted(split.records, 'record')} in {shards}"))
-        rows += (("Features" * (i == 0), f"{name}: {kind}") for i, (name, kind) in enumerate(self.features.items()))
-        rows += ((side.capitalize(), self._range(side)) for side in ("height", "width"))
-        if counts := self.class_counts:
-            least, most = min(counts.values()), max(counts.values())
-            spread = f"{least:,} to " * (least < most) + counted(most, "label")
-            rows += [("Classes", f"{len(counts):,} in use, with {spread} each"), ("", ranked(counts))]
-        rows += self._mask_rows()
-        rows.append(("Rejected", ranked(self.rejected)))
-        rows += (("Note", note) for note in self.notes)
+        layout = self.layout
+        if self.compression != "none":
+            layout += f", {self.compression}"
+        rows = [
+            ("Layout", layout),
+            *_section("Splits", [f"{name}: {split.summary()}" for name, split in self.splits.items()]),
+            *_section("Features", [f"{name}: {feature}" for name, feature in self.features.items()]),
+            ("Height", self._range("height")),
+            ("Width", self._range("width")),
+            *_section("Channels", self._channel_lines()),
+            *_section("Classes", self._class_lines()),
+            *_section("Pixels", self._mask_lines()),
+            ("Rejected", ranked(self.rejected)),
+            *(("Note", note) for note in self.notes),
+        ]
         title = printable(f"{self.path}: {counted(self.records, 'record')}")
         code = "\n".join(map(printable, self.snippet.split("\n")))
         return f"{title}\n{table(rows)}\n\nWithout imgshard:\n\n{code}"
 
-    def _mask_rows(self) -> list[tuple[str, str]]:
+    def _class_lines(self) -> list[str]:
+        counts = self.class_counts
+        if not counts:
+            return []
+        least, most = min(counts.values()), max(counts.values())
+        spread = counted(most, "label")
+        if least < most:
+            spread = f"{least:,} to {spread}"
+        return [f"{len(counts):,} in use, with {spread} each", ranked(counts)]
+
+    def _channel_lines(self) -> list[str]:
+        """List each channel's mean and standard deviation, for each split and for all together."""
+        figures = [(name, split.pixels) for name, split in self.splits.items() if split.pixels]
+        if self.pixels and len(figures) > 1:
+            figures.append(("all splits", self.pixels))
+        white = _WHITE.get(self.features["image"].dtype) if figures else None
+        lines = []
+        for name, pixels in figures:
+            lines.append(f"{name}: {pixels.text()}")
+            if white:
+                lines.append(f"  divided by {white}: {pixels.text(white)}")
+        return lines
+
+    def _mask_lines(self) -> list[str]:
         """List the pixels in each class of the masks, for each split."""
-        rows: list[tuple[str, str]] = []
+        lines = []
         for name, split in self.splits.items():
             total = sum(split.mask_pixels.values())
             shares = [f"{index}: {count:,} ({100 * count / total:.3g}%)" for index, count in split.mask_pixels.items()]
             if shares:
-                rows.append(("" if rows else "Pixels", f"{name}, by class: {some(shares, 40)}"))
-        return rows
+                lines.append(f"{name}, by class: {some(shares, 40)}")
+        return lines
 
     def _range(self, side: str) -> str:
         splits = [split for split in self.splits.values() if side in split.sizes]
@@ -95,29 +126,53 @@ class Inspection(ShownInline):
         return f"{low}" if low == high else f"{low} to {high}, mean {mean:.0f}"
 
 
+def _section(title: str, lines: list[str]) -> list[tuple[str, str]]:
+    """Return the rows of a table that have `title` beside the first of `lines`."""
+    return [("" if number else title, line) for number, line in enumerate(lines)]
+
+
 def inspect(
-    path: Any, shape: Any = None, dtype: Any = None, *, label_key: str | None = None, image_key: str | None = None
+    path: Any,
+    shape: Any = None,
+    dtype: Any = None,
+    *,
+    label_key: str | None = None,
+    image_key: str | None = None,
+    pixels: bool = False,
 ) -> Inspection:
     """Describe a dataset. A whole one of ours is described from its dataset.json alone. Other files are read through.
 
+    With `pixels`, every image is decoded, for the mean and the standard deviation of each channel.
+
     `shape`, `dtype`, `label_key` and `image_key` describe another tool's records, where they do not tell.
     """
-    return describe(open_dataset(path, shape, dtype, label_key=label_key, image_key=image_key))
+    dataset = open_dataset(path, shape, dtype, label_key=label_key, image_key=image_key)
+    try:
+        return describe(dataset, pixels)
+    except OtherChannels as error:
+        raise UsageError(
+            f"{dataset.path} has images whose last axis has {error} values, so they share no channels. "
+            "Leave out --pixels."
+        ) from None
 
 
-def describe(dataset: Dataset) -> Inspection:
+def describe(dataset: Dataset, pixels: bool = False) -> Inspection:
     """Do as `inspect` does, for a dataset that is open."""
     info = dataset.info
-    tallies = {name: _tally_split(dataset, name) for name in dataset.splits if not _is_listed_whole(dataset, name)}
-    splits = _split_reports(dataset, tallies)
+    if pixels:
+        require_images(dataset)
+        check_sizes(dataset.shards)
+    to_read = [name for name in dataset.splits if pixels or not _is_listed_whole(dataset, name)]
+    counts = {name: count_split(dataset, name, pixels) for name in to_read}
+    splits = _split_reports(dataset, counts)
     if not info:
         _check_understood(dataset, splits)
     notes = [note for name in splits for note in dataset.notes(name)]
-    if unfit := sum(tally.unfit for tally in tallies.values()):
+    if unfit := sum(count.unfit for count in counts.values()):
         notes.append(f"The figures leave out {counted(unfit, 'record')} unlike the rest. imgshard verify names them.")
     main = max(splits, key=lambda name: (len(dataset.fields(name)), name == "train", splits[name].records))
     fields = dataset.fields(main)
-    return Inspection(
+    report = Inspection(
         path=dataset.path,
         layout=dataset.layout(main),
         compression=", ".join(dict.fromkeys(shard.compression for shard in dataset.shards)),
@@ -130,6 +185,17 @@ def describe(dataset: Dataset) -> Inspection:
         snippet=snippet(fields, dataset.splits[main]),
         notes=list(dict.fromkeys(notes)),
     )
+    if pixels:
+        _add_pixel_statistics(report, counts)
+    return report
+
+
+def _add_pixel_statistics(report: Inspection, counts: dict[str, Count]) -> None:
+    total = Moments()
+    for name, count in counts.items():
+        report.splits[name].pixels = count.moments.statistics()
+        total.add(count.moments)
+    report.pixels = total.statistics()
 
 
 def _check_understood(dataset: Dataset, splits: dict[str, SplitReport]) -> None:
@@ -141,65 +207,23 @@ def _check_understood(dataset: Dataset, splits: dict[str, SplitReport]) -> None:
             raise UsageError(f"{guess.refusal} It has {counted(split.records, 'record')}, with {features}.")
 
 
-@dataclass
-class _Count(Tally):
-    """What reading some records has shown. Its classes are `ClassLabel`s."""
-
-    unfit: int = 0  # The records that do not have the fields of the others.
-
-
-class _CountTask(NamedTuple):
-    shard: ShardFile
-    fields: list[Field]
-    classes: ClassFinder
-
-
 def _is_listed_whole(dataset: Dataset, name: str) -> bool:
     """Whether dataset.json has the figures of the split, as it has unless only some of its shards were picked."""
     return dataset.info is not None and len(dataset.splits[name]) == len(dataset.info.splits[name].shards)
 
 
-def _split_reports(dataset: Dataset, tallies: dict[str, _Count]) -> dict[str, SplitReport]:
-    class_names = distinct_names(label for tally in tallies.values() for label in tally.classes)
+def _split_reports(dataset: Dataset, counts: dict[str, Count]) -> dict[str, SplitReport]:
+    class_names = distinct_names(label for count in counts.values() for label in count.classes)
     reports = {}
     for name, shards in dataset.splits.items():
         size = sum(shard.size for shard in shards)
-        if dataset.info and name not in tallies:
+        if dataset.info and _is_listed_whole(dataset, name):
             listed = dataset.info.splits[name]
             pixels = dataset.info.mask_pixels.get(name, {})
             reports[name] = SplitReport(listed.records, len(shards), size, listed.class_counts, listed.sizes, pixels)
             continue
-        tally = tallies[name]
-        class_counts = dict(sorted((class_names[label], count) for label, count in tally.classes.items()))
-        sizes = tally.extents["image"].side_statistics() if tally.extents else {}
-        reports[name] = SplitReport(tally.records, len(shards), size, class_counts, sizes, tally.pixels_by_class())
+        count = counts[name]
+        class_counts = dict(sorted((class_names[label], labels) for label, labels in count.classes.items()))
+        sizes = count.extents["image"].side_statistics() if count.extents else {}
+        reports[name] = SplitReport(count.records, len(shards), size, class_counts, sizes, count.pixels_by_class())
     return reports
-
-
-def _tally_split(dataset: Dataset, name: str) -> _Count:
-    fields, classes = dataset.fields(name), ClassFinder.of(dataset, name)
-    total = _Count()
-    for tally in in_parallel(_tally_shard, [_CountTask(shard, fields, classes) for shard in dataset.splits[name]]):
-        total.add(tally)
-        total.unfit += tally.unfit
-    return total
-
-
-def _tally_shard(task: _CountTask) -> _Count:
-    tally, sizes = _Count(), collections.Counter[Any]()
-    reader = RecordReader(task.fields)
-    for record in framing.records(task.shard.path, task.shard.compression):
-        tally.records += 1
-        try:
-            values = reader.read(record)
-        except ValueError:
-            tally.unfit += 1
-            continue
-        tally.classes.update(task.classes.find(values))
-        mask = values.get("mask")
-        tally.add_mask_pixels(count_classes(mask) if isinstance(mask, np.ndarray) else None)
-        sizes[image_size(values.get("image"))] += 1
-    for size, count in sizes.items():
-        if size:
-            tally.add_form(Form("image", "", size), count)
-    return tally

@@ -28,6 +28,22 @@ class Card(NamedTuple):
     wide: bool
 
 
+class CopyGroup(NamedTuple):
+    """A group of near copies has `records` in the `splits` that are listed. The cards show some of them."""
+
+    splits: str
+    records: int
+    cards: list[Card]
+
+
+class NearCopies(NamedTuple):
+    """The first groups of near copies are shown, of a `total` of which some are `across` splits."""
+
+    shown: list[CopyGroup]
+    total: int
+    across: int
+
+
 class Chart(NamedTuple):
     """A chart has a bar for each name and count, and may have a note below them."""
 
@@ -41,6 +57,7 @@ def page(
     groups: dict[str, list[Card]],
     sizes: list[tuple[int, ...]],
     rejected: dict[str, list[list[str]]],
+    copies: NearCopies | None,
 ) -> str:
     """Return the HTML for a dataset, given its cards by class or split and its rejected rows by reason."""
     split_counts = {name: split.records for name, split in report.splits.items()}
@@ -55,6 +72,7 @@ def page(
         group_counts=report.class_counts or split_counts,
         reasons=reasons[:_MOST_REASONS],
         rejected=rejected,
+        copies=copies,
     )
 
 

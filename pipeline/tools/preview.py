@@ -22,13 +22,17 @@ from ..transforms.format.names import REJECTED_CSV
 from ..transforms.messages import printable, warn
 from .class_names import ClassFinder
 from .inspect import describe
-from .page import Card, page
+from .page import Card, CopyGroup, NearCopies, page
+from .places import read_places
 from .records import as_text, image_files, image_size, read_all
+from .similar import crosses_splits, ends_of
 from .thumbnails import thumbnail
+from .verify import find_similar
 
 # These bound the page's size and the time that it takes, whatever the dataset's.
 _MOST_GROUPS, _MOST_CARDS, _MOST_PER_GROUP = 40, 240, 16
 _MOST_RECORDS, _MOST_BYTES, _MOST_SHARDS = 20_000, 1 << 29, 8
+_MOST_COPY_GROUPS, _MOST_PER_COPY_GROUP = 100, 4
 _ROWS_PER_REASON = 10
 
 
@@ -41,6 +45,7 @@ class Preview(ShownInline):
     bytes: int
 
     def to_json(self) -> dict[str, Any]:
+        """Return what `--json` prints."""
         return asdict(self)
 
     def __str__(self) -> str:
@@ -67,8 +72,11 @@ def preview(
     *,
     label_key: str | None = None,
     image_key: str | None = None,
+    similar: bool = False,
 ) -> Preview:
     """Write a page of samples and charts to `output`. It has no script, and loads nothing from the network.
+
+    With `similar`, every image is read, and the page shows the near copies that `verify` finds side by side.
 
     `shape`, `dtype`, `label_key` and `image_key` describe another tool's records, where they do not tell.
     """
@@ -87,8 +95,9 @@ def preview(
     with needing_memory(dataset.path):
         for split in dataset.splits:
             _collect(dataset, split, gallery, report.class_counts)
+        copies = _near_copies(dataset) if similar else None
     groups = {name: cards for name, cards in gallery.groups.items() if cards}
-    data = page(report, groups, gallery.sizes, _rejected(dataset)).encode(errors="backslashreplace")
+    data = page(report, groups, gallery.sizes, _rejected(dataset), copies).encode(errors="backslashreplace")
     storage.store(output).write(output, data)
     return Preview(output, sum(map(len, groups.values())), len(data))
 
@@ -112,6 +121,23 @@ def _collect(dataset: Dataset, split: str, gallery: _Gallery, class_counts: dict
                 if name in gallery.groups and len(gallery.groups[name]) < gallery.per_group:
                     gallery.groups[name].append(_card(values, names, split, size))
                     break
+
+
+def _near_copies(dataset: Dataset) -> NearCopies:
+    """Find the near copies in all the records, and make cards for the first groups."""
+    groups = find_similar(dataset)
+    shown = [ends_of(group, _MOST_PER_COPY_GROUP) for group in groups[:_MOST_COPY_GROUPS]]
+    finders = {split: ClassFinder.of(dataset, split) for split in dataset.splits}
+    cards = {}
+    for place, values in read_places(dataset, itertools.chain.from_iterable(shown)):
+        names = [label.name for label in finders[place.split].find(values)]
+        cards[place] = _card(values, names, place.split, image_size(values["image"]))
+
+    sections = []
+    for group, places in zip(groups, shown, strict=False):
+        splits = ", ".join(dict.fromkeys(place.split for place in group))
+        sections.append(CopyGroup(splits, len(group), [cards[place] for place in places]))
+    return NearCopies(sections, len(groups), sum(map(crosses_splits, groups)))
 
 
 def _stored_bytes(image: Any) -> int:

@@ -4,10 +4,11 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from ..reader.foreign_fields import Clip
+from ..reader.opened import Dataset
 from ..reader.shards import ShardFile
-from ..transforms.errors import DatasetError
+from ..transforms.errors import DatasetError, UsageError
 from ..transforms.format import framing, protos
-from ..transforms.format.fields import BARE, Field, Key, Values
+from ..transforms.format.fields import BARE, Field, Key, Values, features_of
 from ..transforms.format.image_fields import ImageFile
 from ..transforms.format.memory import needing_memory
 
@@ -63,6 +64,13 @@ def read_all(shards: Iterable[ShardFile], fields: list[Field]) -> Iterator[Value
                 except ValueError as error:
                     fault = f"{shard.path}, record {number}: {error}"
                     raise DatasetError(f"{fault}. Run imgshard verify for more.") from error
+
+
+def require_images(dataset: Dataset) -> None:
+    """Raise UsageError unless an image is known in the records of every split."""
+    for split in dataset.splits:
+        if "image" not in features_of(dataset.decodable_fields(split)):
+            raise UsageError(f"No image was found in {dataset.path}. Give --image-key, or --shape for raw pixels.")
 
 
 def as_text(value: Any) -> str:

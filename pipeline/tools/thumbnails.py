@@ -3,7 +3,6 @@
 import base64
 import colorsys
 import contextlib
-from typing import Any
 
 import numpy as np
 from PIL import Image, ImageDraw
@@ -11,9 +10,7 @@ from PIL import Image, ImageDraw
 from ..transforms.errors import BadRow
 from ..transforms.format.fields import Values
 from ..transforms.image import jpeg
-from ..transforms.image.colour import Colour
-from ..transforms.image.decode import open_picture
-from .records import image_files
+from .decoding import small_rgb
 
 _BOX_KEYS = [f"image/object/bbox/{side}" for side in ("xmin", "ymin", "xmax", "ymax")]
 # Hues a golden ratio apart, so that neighbouring classes differ most.
@@ -23,10 +20,9 @@ _PALETTE = np.array([colorsys.hsv_to_rgb(index * 0.618 % 1, 0.9, 255) for index 
 def thumbnail(values: Values, box: tuple[int, int]) -> str | None:
     """Return a data URL of the image as TensorFlow sees it, with its mask and boxes. None if it does not decode."""
     try:
-        image = Image.fromarray(_rgb(values["image"]))
+        image = small_rgb(values["image"], box)
     except BadRow:
         return None
-    image.thumbnail(box)
     mask = values.get("mask")
     if isinstance(mask, np.ndarray) and mask.ndim in (2, 3) and mask.size:
         image = _tinted(image, mask)
@@ -52,25 +48,3 @@ def _draw_boxes(image: Image.Image, values: Values) -> None:
         left, top, right, bottom = np.clip(corners, -1, 2) * (image.size * 2)
         if left <= right and top <= bottom:
             ImageDraw.Draw(image).rectangle((left, top, right, bottom), outline="lime", width=2)
-
-
-def _rgb(image: Any) -> np.ndarray:
-    """Return an image as 8-bit RGB. A clip shows its middle frame, and a volume its middle slice."""
-    if files := image_files(image):
-        picture = open_picture(files[len(files) // 2].data, upright=False)
-        if picture.origin.is_array:
-            raise BadRow("not an image")
-        return picture.normalised(Colour(3, "uint8")).pixels
-    if not image.size:
-        raise BadRow("empty array")
-    while image.ndim > 3:
-        image = image[len(image) // 2]
-    image = np.atleast_3d(image)
-    image = image[..., :3] if image.shape[2] >= 3 else image[..., :1].repeat(3, 2)
-    if image.dtype == np.uint8:
-        return image
-    # Other types have no range of their own, so each picture is stretched over all of it.
-    if image.dtype.kind == "c":
-        image = np.abs(image)
-    numbers = np.nan_to_num(image.astype(np.float64), posinf=0, neginf=0)
-    return ((numbers - numbers.min()) * 255 / (np.ptp(numbers) or 1)).astype(np.uint8)

@@ -1,36 +1,31 @@
 """`verify`: find every fault before training does."""
 
-import collections
 import contextlib
 import itertools
-import math
-import re
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, field
-from typing import Any, NamedTuple
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
 
 from ..console import counted
-from ..machine import usable_cores
 from ..notebook import ShownInline
 from ..reader.datasets import MISSING, REBUILD, open_dataset, size_faults
 from ..reader.opened import Dataset
 from ..reader.shards import ShardFile
-from ..transforms import storage
 from ..transforms.errors import UsageError
 from ..transforms.format.framing import NAME_ANOTHER_FILE
 from ..transforms.format.memory import needing_memory
-from ..transforms.format.names import DATASET_JSON, SHARD_NAME, TFDS_INFO
+from ..transforms.format.names import DATASET_JSON, TFDS_INFO
 from ..transforms.messages import printable, some
 from .checks import Check, Findings, Rules, check
-from .duplicates import Duplicates
-from .side_checks import side_file_faults
-from .workers import in_parallel
+from .duplicates import MARK, duplicate_warnings
+from .fingerprints import FINGERPRINT
+from .folder_checks import WRITE_AGAIN, folder_faults
+from .group_leaks import GroupCounts, check_group_column
+from .places import NamedRecord, Place, RecordTable, name_records
+from .similar import similar_places, similar_warnings
+from .workers import in_parallel, parts_for
 
-_NUMBERED = re.compile(r"(?P<start>.*[-_])(?P<number>\d+)(?P<end>-of-(?P<count>\d+).*)")
-_LEAST_PART_BYTES = 1 << 22
 _MOST_LINES = 1000
-_MOST_SHARDS_SOUGHT = 10**5
-_WRITE_AGAIN = "Copy or write it again."
 
 
 @dataclass
@@ -44,6 +39,10 @@ class Verdict(ShownInline):
     warnings: list[str]  # Duplicates and leaks.
     ok: bool
     notes: list[str] = field(default_factory=list)  # What was not looked into, or may have been read wrongly.
+    # With `group_by`: for each group that is in more than one split, its records in each.
+    leaked_groups: dict[str, dict[str, int]] = field(default_factory=dict)
+    # With `similar`: each group of near copies. Most are pairs.
+    similar: list[list[NamedRecord]] = field(default_factory=list)
 
     def to_json(self) -> dict[str, Any]:
         """Return what `--json` prints."""
@@ -67,33 +66,84 @@ def verify(
     *,
     label_key: str | None = None,
     image_key: str | None = None,
+    group_by: str | None = None,
+    similar: bool = False,
 ) -> Verdict:
-    """Check framing, checksums, counts, images, labels and side files. With `strict`, duplicates fail it too.
+    """Check framing, checksums, counts, images, labels and side files. With `strict`, warnings fail it too.
+
+    It warns of identical images, with `similar` of near copies, and of each value of the column `group_by` that is in
+    more than one split.
 
     `shape`, `dtype`, `label_key` and `image_key` describe another tool's records, where they do not tell.
     """
     dataset = open_dataset(path, shape, dtype, label_key=label_key, image_key=image_key)
-    verdict = Verdict(dataset.path, records=0, shards=0, faults=list(_folder_faults(dataset)), warnings=[], ok=False)
+    if group_by is not None:
+        check_group_column(dataset, group_by)
+    verdict = Verdict(dataset.path, records=0, shards=0, faults=list(folder_faults(dataset)), warnings=[], ok=False)
     with needing_memory(dataset.path):
-        _check_shards(dataset, verdict)
+        comparison = _Comparison(dataset, group_by, similar)
+        _check_shards(dataset, comparison, verdict)
+        comparison.report(verdict)
     _add_notes(dataset, verdict)
     verdict.ok = not verdict.faults and not (strict and verdict.warnings)
     return verdict
 
 
-def _check_shards(dataset: Dataset, verdict: Verdict) -> None:
-    """Read every shard, and add what is found to `verdict`."""
+def find_similar(dataset: Dataset) -> list[list[Place]]:
+    """Return the groups of near copies that `verify` would report."""
+    comparison = _Comparison(dataset, group_by=None, similar=True)
+    _check_shards(dataset, comparison, Verdict(dataset.path, records=0, shards=0, faults=[], warnings=[], ok=False))
+    return similar_places(comparison.fingerprints)
+
+
+class _Comparison:
+    """It keeps a little of every record, to find what records have in common: images, looks and groups."""
+
+    def __init__(self, dataset: Dataset, group_by: str | None, similar: bool) -> None:
+        self._dataset = dataset
+        self._group_by, self._similar = group_by, similar
+        self._marks = RecordTable(MARK)
+        self.fingerprints = RecordTable(FINGERPRINT)
+        self._groups = GroupCounts(group_by or "")
+
+    def added_to(self, rules: Rules) -> Rules:
+        """Return `rules` with the request for what is to be compared."""
+        return replace(rules, group_by=self._group_by, similar=self._similar)
+
+    def add(self, split: str, shard: ShardFile, findings: Findings) -> None:
+        """Take what a check has kept of some records of `shard`."""
+        self._marks.add(split, shard, findings.marks)
+        self.fingerprints.add(split, shard, findings.fingerprints)
+        self._groups.add(split, findings.groups)
+
+    def report(self, verdict: Verdict) -> None:
+        """Compare the records, and add what is found to `verdict`."""
+        verdict.warnings += duplicate_warnings(self._dataset, self._marks)
+        if self._group_by:
+            verdict.leaked_groups = self._groups.leaks()
+            verdict.warnings += self._groups.warnings()
+            verdict.notes += self._groups.notes()
+        if self._similar:
+            groups = similar_places(self.fingerprints)
+            names = name_records(self._dataset, itertools.chain.from_iterable(groups))
+            verdict.similar = [[names[place] for place in group] for group in groups]
+            verdict.warnings += similar_warnings(verdict.similar)
+            if left_out := verdict.records - len(self.fingerprints.rows):
+                verdict.notes.append(f"--similar leaves out {counted(left_out, 'record')} with no image that decodes.")
+
+
+def _check_shards(dataset: Dataset, comparison: _Comparison, verdict: Verdict) -> None:
+    """Read every shard. Its faults go to `verdict`, and what is kept of its records to `comparison`."""
     wrong_size = size_faults(dataset.shards)
     planned: list[tuple[str, list[Check]]] = []
     for split, shards in dataset.splits.items():
-        rules = _rules(dataset, split)
+        rules = comparison.added_to(_rules(dataset, split))
         for shard in shards:
             if wrong_size.get(shard.path) == MISSING:
                 verdict.faults.append(f"{shard.name} is missing. {REBUILD}")
             else:
                 planned.append((split, _checks(shard, rules, len(dataset.shards))))
 
-    duplicates = Duplicates(dataset)
     other_keys: set[str] = set()
     with contextlib.closing(in_parallel(check, [task for _, tasks in planned for task in tasks])) as results:
         for split, tasks in planned:
@@ -103,17 +153,15 @@ def _check_shards(dataset: Dataset, verdict: Verdict) -> None:
             verdict.records += parts[0].records
             verdict.faults += _shard_faults(shard, parts, wrong_size.get(shard.path))
             for part in parts:
-                duplicates.add(split, shard, part.marks)
+                comparison.add(split, shard, part)
                 other_keys |= part.other_keys
-    verdict.warnings += duplicates.warnings()
     if other_keys and not dataset.info:
         keys = some(map(repr, sorted(other_keys)))
         verdict.notes.append(f"Some records have keys that the sampled ones lack, and that load leaves out: {keys}.")
 
 
 def _checks(shard: ShardFile, rules: Rules, all_shards: int) -> list[Check]:
-    """Share a large shard out, if there are fewer shards than cores."""
-    parts = max(1, min(math.ceil(usable_cores() / all_shards), shard.size // _LEAST_PART_BYTES))
+    parts = parts_for(shard, all_shards)
     return [Check(shard, rules, part, parts) for part in range(parts)]
 
 
@@ -142,7 +190,7 @@ def _add_notes(dataset: Dataset, verdict: Verdict) -> None:
 def _shard_faults(shard: ShardFile, parts: list[Findings], wrong_size: str | None) -> Iterator[str]:
     first = parts[0]
     if not shard.sha256:
-        way_out = NAME_ANOTHER_FILE if first.other_kind else _WRITE_AGAIN
+        way_out = NAME_ANOTHER_FILE if first.other_kind else WRITE_AGAIN
     elif wrong_size:  # A rerun rebuilds a shard that is gone or has the wrong size.
         way_out = REBUILD
     else:
@@ -162,58 +210,3 @@ def _shard_faults(shard: ShardFile, parts: list[Findings], wrong_size: str | Non
         yield f"{shard.name} {wrong_size}. {way_out}"
     elif shard.sha256 not in (None, first.sha256) and not in_records:
         yield f"{shard.name} does not have the checksum that {DATASET_JSON} lists. {way_out}"
-
-
-def _folder_faults(dataset: Dataset) -> Iterator[str]:
-    """Yield the faults that are not inside a shard."""
-    if not dataset.info:
-        yield from _series_faults(dataset)
-    elif dataset.whole:
-        yield from _strays(dataset)
-        yield from side_file_faults(dataset.info)
-
-
-def _strays(dataset: Dataset) -> Iterator[str]:
-    listed = {shard.name for shard in dataset.shards}
-    for name in sorted(storage.reader(dataset.path).names(dataset.path) - listed):
-        if name.startswith(tuple(dataset.splits)) or SHARD_NAME.fullmatch(name):
-            yield f"{name} is a stray: {DATASET_JSON} does not list it, but a glob would find it. Move it away."
-
-
-class _Series(NamedTuple):
-    """Files whose paths are `start`, a number and `end`, such as train-00003-of-00008."""
-
-    start: str
-    end: str
-    digits: int
-    length: int  # How many files their names say there are.
-
-    def path(self, number: int) -> str:
-        return f"{self.start}{number:0{self.digits}d}{self.end}"
-
-    def __str__(self) -> str:
-        return f"{self.start.rpartition('/')[2]}*{self.end}"
-
-
-def _series_faults(dataset: Dataset) -> Iterator[str]:
-    """Another tool's shards say in their names how many there are. One file that is named is checked alone."""
-    if len(dataset.shards) == 1 and not dataset.whole:
-        return
-    numbers: dict[_Series, set[int]] = collections.defaultdict(set)
-    for shard in dataset.shards:
-        if match := _NUMBERED.fullmatch(shard.path):
-            series = _Series(match["start"], match["end"], len(match["number"]), int(match["count"]))
-            numbers[series].add(int(match["number"]))
-
-    by_start: dict[str, list[_Series]] = collections.defaultdict(list)
-    for series, present in numbers.items():
-        by_start[series.start].append(series)
-        first = 1 if series.length in present else 0
-        for number in range(first, first + min(series.length, _MOST_SHARDS_SOUGHT)):
-            path = series.path(number)
-            if number not in present and not storage.reader(path).stat(path):
-                yield f"{path.rpartition('/')[2]} is missing. {_WRITE_AGAIN}"
-    for alike in by_start.values():
-        if len({series.length for series in alike}) > 1:
-            names = " and ".join(map(str, alike))
-            yield f"{names} are of different runs, and one glob would find both. Move the strays away."

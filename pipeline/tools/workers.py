@@ -1,6 +1,7 @@
 """Work on many shards at once."""
 
 import contextlib
+import math
 import multiprocessing
 import os
 import signal
@@ -14,6 +15,8 @@ from ..reader.shards import ShardFile
 from ..transforms.errors import ImgshardError
 from ..transforms.format.memory import needing_memory
 
+_LEAST_PART_BYTES = 1 << 22
+
 
 class ShardTask(Protocol):
     """Some work on one shard."""
@@ -24,6 +27,11 @@ class ShardTask(Protocol):
 
 Task = TypeVar("Task", bound=ShardTask)
 Result = TypeVar("Result")
+
+
+def parts_for(shard: ShardFile, all_shards: int) -> int:
+    """Return among how many tasks to share a shard's records: several, if it is large and cores would stand idle."""
+    return max(1, min(math.ceil(usable_cores() / all_shards), shard.size // _LEAST_PART_BYTES))
 
 
 def in_parallel(action: Callable[[Task], Result], tasks: Sequence[Task]) -> Generator[Result, None, None]:

@@ -77,3 +77,12 @@ def test_the_page_stays_small_however_many_records_and_classes():
     )
     assert imgshard.preview("many").samples == 240
     assert Path("report.html").stat().st_size < 7e6
+
+
+def test_near_copies_stand_side_by_side(browser):
+    rows = [{"path": picture(f"{i}.png", i, 96, 128), "split": "train"} for i in range(3)]
+    convert([*rows, {"path": picture("small.jpg", 1, 48, 64), "split": "val"}])
+    assert run("preview", "out", "--similar").returncode == 0
+    copies = opened(browser).locator("#copies section")
+    assert copies.locator("h3").all_text_contents() == ["train, val2"]
+    assert copies.locator("figcaption span[title]").all_inner_texts() == ["1.png", "small.jpg"]
