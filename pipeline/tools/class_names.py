@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..reader.opened import Dataset
+from ..transforms.format.classes import BACKGROUND
 from ..transforms.format.fields import Values
 from .records import as_text
 
@@ -69,6 +70,13 @@ def _as_list(value: Any) -> list[Any]:
 def _is_name(label: Any) -> bool:
     """Whether a label is a short text, and not a file or the bytes of a number."""
     return isinstance(label, bytes) and len(label) <= _LONGEST_NAME and not any(byte < 9 for byte in label)
+
+
+def names_for_a_source(classes: list[str]) -> list[str]:
+    """Return names that each stand for one id, as a source needs. Only the unused background may repeat."""
+    labels = [ClassLabel(name, id) for id, name in enumerate(classes)]
+    names = distinct_names(labels)
+    return [BACKGROUND if label.name == BACKGROUND else names[label] for label in labels]
 
 
 def distinct_names(labels: Iterable[ClassLabel]) -> dict[ClassLabel, str]:

@@ -1,7 +1,11 @@
 """Records as plain Python values."""
 
+import base64
+import math
 from collections.abc import Iterable, Iterator
 from typing import Any
+
+import numpy as np
 
 from ..reader.foreign_fields import Clip
 from ..reader.opened import Dataset
@@ -76,6 +80,24 @@ def require_images(dataset: Dataset) -> None:
 def as_text(value: Any) -> str:
     """Return a value for people to read. Bytes that are no UTF-8 are spelt out."""
     return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
+
+
+def as_json(value: Any) -> Any:
+    """Return a value as JSON can hold it. Bytes that are not text become base64."""
+    if isinstance(value, np.ndarray):
+        value = value.tolist()
+    if isinstance(value, list):
+        return list(map(as_json, value))
+    if isinstance(value, complex):
+        return str(value)
+    if isinstance(value, float) and not math.isfinite(value):
+        return None
+    if isinstance(value, bytes):
+        try:
+            return value.decode()
+        except UnicodeDecodeError:
+            return base64.b64encode(value).decode()
+    return value
 
 
 def image_files(image: Any) -> list[ImageFile]:
