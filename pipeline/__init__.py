@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from . import reader, transforms
     from .conversion import convert
     from .reader.datasets import info
+    from .reader.indexed.dataset import open as open
     from .reader.loading import load
     from .runners.local import local_pipeline
     from .summary import Summary
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 
+# `open` is public too. It is not listed, since `from imgshard import *` would then hide Python's own.
 __all__ = [
     "ConversionError",
     "DatasetError",
@@ -46,6 +48,7 @@ __getattr__ = exports(
         ".conversion": ["convert"],
         ".reader": ["reader"],
         ".reader.datasets": ["info"],
+        ".reader.indexed.dataset": ["open"],
         ".reader.loading": ["load"],
         ".runners.local": ["local_pipeline"],
         ".summary": ["Summary"],

@@ -4,18 +4,35 @@ import importlib
 from collections.abc import Callable
 from typing import Any
 
+from .errors import ImgshardError
 
-class _Module:
-    def __init__(self, name: str) -> None:
-        self._name = name
 
+class TensorFlowMissing(ImgshardError, ModuleNotFoundError):
+    """A function that returns TensorFlow's objects was called where it is not installed."""
+
+
+def import_tensorflow() -> Any:
+    """Return TensorFlow, or raise an error that says how to go on without it."""
+    try:
+        return importlib.import_module("tensorflow")
+    except ModuleNotFoundError as error:
+        if error.name != "tensorflow":
+            raise
+        raise TensorFlowMissing(
+            "load and the parse functions give TensorFlow's objects, and TensorFlow is not installed. "
+            "Run pip install tensorflow, or use imgshard.open, which gives numpy arrays without it.",
+            name="tensorflow",
+        ) from None
+
+
+class _TensorFlow:
     def __getattr__(self, attribute: str) -> Any:
         if attribute.startswith("_"):  # Introspection must not set off the import.
             raise AttributeError(attribute)
-        return getattr(importlib.import_module(self._name), attribute)
+        return getattr(import_tensorflow(), attribute)
 
 
-tf: Any = _Module("tensorflow")
+tf: Any = _TensorFlow()
 
 
 def exports(package: str, names_by_module: dict[str, list[str]]) -> Callable[[str], Any]:

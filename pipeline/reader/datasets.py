@@ -77,9 +77,14 @@ def _check_stated_keys(dataset: Dataset) -> None:
             raise UsageError(f"The records of {dataset.path} have no key {key!r}. Their keys are: {keys}.{way_out}")
 
 
-def _find_dataset(path: Any) -> Dataset:
+def absolute_paths(path: Any) -> list[str]:
+    """Return one path or several as a list that means the same in any process."""
     items = [path] if isinstance(path, str | os.PathLike) else path
-    paths = [storage.absolute(item) for item in items]
+    return [storage.absolute(item) for item in items]
+
+
+def _find_dataset(path: Any) -> Dataset:
+    paths = absolute_paths(path)
     if not paths:
         raise UsageError("The list of shards is empty. Check the pattern that made it.")
     if len(paths) == 1:

@@ -1,5 +1,6 @@
 """TFRecord files without TensorFlow: their compression, their framing, and each way that these can be broken."""
 
+import array
 import functools
 import gzip
 import io
@@ -13,6 +14,7 @@ import numpy as np
 
 from .. import storage
 from ..errors import DatasetError
+from ..storage.base import RangeReader
 from . import file_kinds
 from .memory import available_memory, needing_memory
 
@@ -24,6 +26,7 @@ _FIRST_SEARCH_BLOCK = 1 << 12
 _LARGEST_SINGLE_READ = 16 * _BLOCK
 _COPIES_OF_A_RECORD = 3  # Its bytes, its parsed message, and the values that are taken from that.
 _CUT_SHORT = "the file ends inside the record"
+_BAD_CRC = "it fails the CRC check"
 
 NAME_ANOTHER_FILE = "Check that it is the file you meant. imgshard convert makes TFRecords from images."
 
@@ -219,7 +222,7 @@ def _frame(stream: _Stream, header: bytes, path: str) -> bytes | Damage:
     if len(footer) < _FOOTER_BYTES:
         return Damage(_CUT_SHORT)
     if int.from_bytes(footer, "little") != _checksum(data):
-        return Damage("it fails the CRC check")
+        return Damage(_BAD_CRC)
     return data
 
 
@@ -240,6 +243,42 @@ def _bad_start(stream: _Stream, header: bytes) -> Damage:
     if stream.skip_to_record(header[1:]) or file_kinds.resembles_header(head):
         return _bad_header(header)
     return Damage("is not a TFRecord file: it does not start like one, and holds no record", is_other_kind=True)
+
+
+def find_records(read_range: RangeReader, size: int, path: str, block_bytes: int) -> np.ndarray:
+    """Return where each record of a plain file starts, and then its `size`, by hopping from header to header.
+
+    It reads `block_bytes` at a time, and raises DatasetError at a header that is damaged.
+    """
+    bounds = array.array("q", [0])
+    block, block_start = b"", 0
+    while (start := bounds[-1]) < size:
+        if start + _HEADER.size > block_start + len(block):
+            block, block_start = read_range(start, min(block_bytes, size - start)), start
+        header = block[start - block_start : start - block_start + _HEADER.size]
+        if not _is_header(header):
+            raise DatasetError(_bad_header(header).explain(path, len(bounds) - 1))
+        end = start + _HEADER.size + _HEADER.unpack(header)[0] + _FOOTER_BYTES
+        if end > size:
+            raise DatasetError(Damage(_CUT_SHORT).explain(path, len(bounds) - 1))
+        bounds.append(end)
+    return np.array(bounds, np.int64)
+
+
+def record_between(block: bytes, start: int, end: int) -> bytes | Damage:
+    """Return the record that an index puts from `start` to `end` of `block`, or what is wrong with it."""
+    if end > len(block):
+        return Damage(_CUT_SHORT)
+    data_start, data_end = start + _HEADER.size, end - _FOOTER_BYTES
+    length, checksum = _HEADER.unpack_from(block, start)
+    if checksum != _checksum(block[start : start + 8]):
+        return _bad_header(block[start:data_start])
+    if length != data_end - data_start:
+        return Damage("its length is not the one in the index, so the shard or its index has been replaced")
+    data = block[data_start:data_end]
+    if int.from_bytes(block[data_end:end], "little") != _checksum(data):
+        return Damage(_BAD_CRC)
+    return data
 
 
 def records(path: str, compression: str) -> Iterator[bytes]:

@@ -1,6 +1,9 @@
 """The index files of DALI and the tfrecord package."""
 
+import warnings
 from typing import IO
+
+import numpy as np
 
 FRAMING = 16  # A record's length, and two checksums.
 
@@ -24,6 +27,20 @@ class IndexWriter:
             self._next += length
         self._held = data[self._next - start :]
         self._file.write("".join(lines).encode())
+
+
+def read_index(index: bytes, records: int, size: int) -> np.ndarray | None:
+    """Return where each record starts, and then `size`. Return None unless it lists this many `records`, end to end."""
+    try:
+        with warnings.catch_warnings(action="ignore"):  # At a stray character, numpy before 2.3 warns and stops.
+            numbers = np.fromstring(index, np.int64, sep=" ")
+    except ValueError:
+        return None
+    if len(numbers) != 2 * records:
+        return None
+    bounds, lengths = np.append(numbers[::2], size), numbers[1::2]
+    is_whole = bounds[0] == 0 and np.array_equal(np.diff(bounds), lengths) and (lengths >= FRAMING).all()
+    return bounds if is_whole else None
 
 
 def is_whole_index(index: bytes, records: int, size: int) -> bool:

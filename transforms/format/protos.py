@@ -6,7 +6,7 @@ of entries here and a map there. The bytes are the same, but a list keeps its or
 
 import functools
 import math
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -135,16 +135,21 @@ def _parse(message_class: Any, data: bytes, what: str) -> Any:
         raise ValueError(f"it is not {what}") from error
 
 
-def parse_example(record: bytes) -> Example:
-    """Return what an Example or a SequenceExample holds, by key. Raises ValueError if `record` is neither."""
+def parse_example(record: bytes, wanted: Container[str] | None = None) -> Example:
+    """Return what an Example or a SequenceExample holds, by key. Raises ValueError if `record` is neither.
+
+    Keys that are not `wanted` may be left out, which is quicker.
+    """
     example = _parse(_Example, record, "an Example")
     has_lists = example.HasField("feature_lists")
     if record and not has_lists and not example.HasField("features"):
         raise ValueError("it is not an Example")
     features = {}
     for entry in example.features.feature:
-        for field, holder in entry.value.ListFields():
-            features[entry.key] = ValueList(field.name, list(holder.value))
+        key = entry.key
+        if wanted is None or key in wanted or has_lists:
+            for field, holder in entry.value.ListFields():
+                features[key] = ValueList(field.name, holder.value[:])
     if has_lists:
         for entry in example.feature_lists.feature_list:
             # The two parts may use the same key.

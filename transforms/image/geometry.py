@@ -34,14 +34,17 @@ def shorter_side(size: Size, target: int) -> Size:
 
 
 class Geometry(NamedTuple):
-    """A frame of the size `source` is turned, cropped to a centred `window`, `scaled`, and padded to `canvas`."""
+    """A frame of the size `source` is turned, cropped to a `window`, `scaled`, padded to `canvas`, and flipped."""
 
     source: Size
-    turn: int  # An EXIF orientation, from 1 to 8. These cover every flip too.
+    turn: int  # An EXIF orientation, from 1 to 8.
     window: tuple[float, float]  # Its height and width, which need not be whole pixels.
     scaled: Size
     canvas: Size
     align: str | None = None  # Where padding leaves the picture: "left", or else in the centre.
+    # The top and left of a window that is cut out at whole pixels, in the turned frame. Any other window is centred.
+    corner: tuple[float, float] | None = None
+    flip: bool = False  # Whether left and right change places at the very end. Only readers do that.
 
     @classmethod
     def turning(cls, source: Size, turn: int = 1) -> "Geometry":
@@ -76,9 +79,24 @@ class Geometry(NamedTuple):
             return cls(source, 1, source, scaled, canvas, align)
         return cls(source, 1, source, canvas, canvas)
 
+    @classmethod
+    def cutting(cls, source: Size, corner: tuple[int, int], window: tuple[int, int], size: Size) -> "Geometry":
+        """Make the geometry that cuts out a `window` at `corner`, and stretches it to `size`."""
+        return cls(source, 1, window, size, size, None, corner)
+
     def after(self, turning: "Geometry") -> "Geometry":
         """Return one geometry that first does `turning`, which only turns, and then this one, which does not."""
-        return Geometry(turning.source, turning.turn, self.window, self.scaled, self.canvas, self.align)
+        return self._replace(source=turning.source, turn=turning.turn)
+
+    def for_source(self, source: Size) -> "Geometry":
+        """Return the geometry that does the same to this frame at another resolution, such as a smaller mask."""
+        if source == self.source:
+            return self
+        upright = source.turned(self.turn)
+        down, across = upright.height / self.upright.height, upright.width / self.upright.width
+        window = (self.window[0] * down, self.window[1] * across)
+        corner = self.corner and (self.corner[0] * down, self.corner[1] * across)
+        return self._replace(source=source, window=window, corner=corner)
 
     @property
     def upright(self) -> Size:
@@ -87,7 +105,7 @@ class Geometry(NamedTuple):
 
     @property
     def resizes(self) -> bool:
-        """Whether it does more than turn."""
+        """Whether it does more than turn and flip."""
         return not self.window == self.scaled == self.canvas == self.source.turned(self.turn)
 
     @property
@@ -98,12 +116,25 @@ class Geometry(NamedTuple):
     @property
     def window_corner(self) -> tuple[float, float]:
         """The top and left of the window, in the turned frame."""
+        if self.corner:
+            return self.corner
         height, width = self.window
         return (self.upright.height - height) / 2, (self.upright.width - width) / 2
 
     @property
+    def source_corner(self) -> tuple[float, float]:
+        """The top and left of the window, in the frame before it is turned."""
+        top, left = self.window_corner
+        if self.corner and self.turn != 1:
+            ends = np.array([(top, left), (top + self.window[0], left + self.window[1])])
+            top, left = orientation.apply_to_points(ends, orientation.opposite(self.turn), self.upright).min(0)
+        elif orientation.swaps_sides(self.turn):
+            top, left = left, top
+        return top, left
+
+    @property
     def picture_corner(self) -> tuple[int, int]:
-        """The top and left of the scaled picture, on the canvas."""
+        """The top and left of the scaled picture, on the canvas before any flip."""
         top = (self.canvas.height - self.scaled.height) // 2
         left = 0 if self.align == "left" else (self.canvas.width - self.scaled.width) // 2
         return top, left
@@ -127,17 +158,20 @@ class Geometry(NamedTuple):
     def move_nearest(self, plane: np.ndarray, fill: int = 0) -> np.ndarray:
         """Take an array of the size `source` through every step by nearest neighbour, which invents no value."""
         plane = orientation.apply(plane, self.turn)
-        if not self.resizes:
-            return plane
-        top, left = self.window_corner
-        rows = _nearest(top, self.window[0], self.scaled.height)
-        columns = _nearest(left, self.window[1], self.scaled.width)
-        return self.pad(plane[rows][:, columns], fill)
+        if self.resizes:
+            top, left = self.window_corner
+            rows = _nearest(top, self.window[0], self.scaled.height)
+            columns = _nearest(left, self.window[1], self.scaled.width)
+            plane = self.pad(plane[rows][:, columns], fill)
+        return plane[:, ::-1] if self.flip else plane
 
     def move_points(self, points: np.ndarray) -> np.ndarray:
         """Take points through every step. Their last axis is y and x, in pixels from the frame's outer corner."""
         turned = orientation.apply_to_points(points, self.turn, self.source)
-        return (turned - self.window_corner) * np.divide(self.scaled, self.window) + self.picture_corner
+        moved = (turned - self.window_corner) * np.divide(self.scaled, self.window) + self.picture_corner
+        if self.flip:
+            moved[..., 1] = self.canvas.width - moved[..., 1]
+        return moved
 
 
 def _nearest(start: float, window: float, count: int) -> np.ndarray:

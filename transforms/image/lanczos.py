@@ -1,9 +1,10 @@
-"""Cropping and scaling pixels with the Lanczos filter.
+"""Cropping and scaling pixels with the Lanczos filter, or with another that a reader asks for.
 
 cykooz.resizer does the work. Where it is not installed, as on Linux aarch64, Pillow does it more slowly.
 """
 
 import functools
+import threading
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,6 +23,27 @@ _PIXEL_TYPES = {np.dtype("uint8"): "U8", np.dtype("uint16"): "U16", np.dtype("fl
 _PILLOW_MODES = {(1, False): "L", (2, True): "LA", (3, False): "RGB", (4, False): "CMYK", (4, True): "RGBA"}
 
 
+class _Filter(NamedTuple):
+    """What each of the two libraries calls a filter."""
+
+    cykooz: str
+    pillow: Image.Resampling | None = None
+
+
+# By the names that TensorFlow gives them.
+_FILTERS = {
+    "bilinear": _Filter("bilinear", Image.Resampling.BILINEAR),
+    "bicubic": _Filter("catmull_rom", Image.Resampling.BICUBIC),
+    "area": _Filter("box", Image.Resampling.BOX),
+    "lanczos3": _Filter("lanczos3", Image.Resampling.LANCZOS),
+    "gaussian": _Filter("gaussian"),
+    "mitchellcubic": _Filter("mitchell"),
+}
+METHODS = tuple(name for name, filter in _FILTERS.items() if cykooz or filter.pillow)
+
+_of_this_thread = threading.local()
+
+
 class _Crop(NamedTuple):
     """The part of an image that is scaled, in pixels and fractions of them."""
 
@@ -37,33 +59,41 @@ def spare_scale(geometry: Geometry) -> int:
     return int(min(window_height / geometry.scaled.height, window_width / geometry.scaled.width) / 2)
 
 
-def scale(pixels: np.ndarray, geometry: Geometry, shrunk: int = 1, *, alpha: bool = False) -> np.ndarray:
+def scale(
+    pixels: np.ndarray, geometry: Geometry, shrunk: int = 1, *, alpha: bool = False, method: str = "lanczos3"
+) -> np.ndarray:
     """Crop and scale the source's `pixels`, which a decoder has already made `shrunk` times smaller.
 
     The result is still to be turned. In this order there is less to turn, and the ragged edge of a shrunken JPEG
     stays where it is.
     """
-    if geometry.upright == geometry.window == geometry.scaled:
-        return pixels
-    if pixels.ndim == 2:
-        return scale(pixels[..., None], geometry)[..., 0]
-    height, width, channels = pixels.shape
-    if channels > 4 or pixels.dtype not in _PIXEL_TYPES:
-        bands = [scale(pixels[..., band].astype(np.float32), geometry) for band in range(channels)]
-        return colour.rounded(np.stack(bands, -1).astype(np.float64), pixels.dtype)
-
     crop = None
-    if shrunk > 1 or geometry.window != geometry.upright:
-        crop = _crop(geometry, shrunk, height, width)
+    if geometry.corner and shrunk == 1:
+        left, top, width, height = map(int, _crop(geometry, shrunk, *pixels.shape[:2]))
+        pixels = pixels[top : top + height, left : left + width]
+    elif shrunk > 1 or geometry.window != geometry.upright:
+        crop = _crop(geometry, shrunk, *pixels.shape[:2])
     size = geometry.scaled.turned(geometry.turn)
+    if crop is None and pixels.shape[:2] == size:
+        return pixels
+    return _resample(pixels, size, crop, alpha, method)
+
+
+def _resample(pixels: np.ndarray, size: Size, crop: _Crop | None, alpha: bool, method: str) -> np.ndarray:
+    if pixels.ndim == 2:
+        return _resample(pixels[..., None], size, crop, False, method)[..., 0]
+    channels = pixels.shape[2]
+    if channels > 4 or pixels.dtype not in _PIXEL_TYPES:
+        bands = [_resample(pixels[..., band].astype(np.float32), size, crop, False, method) for band in range(channels)]
+        return colour.rounded(np.stack(bands, -1).astype(np.float64), pixels.dtype)
     if cykooz is None:
-        return _scale_with_pillow(pixels, size, crop, alpha)
-    return _scale_with_cykooz(pixels, size, crop, alpha)
+        return _scale_with_pillow(pixels, size, crop, alpha, method)
+    return _scale_with_cykooz(pixels, size, crop, alpha, method)
 
 
-def _scale_with_cykooz(pixels: np.ndarray, size: Size, crop: _Crop | None, alpha: bool) -> np.ndarray:
+def _scale_with_cykooz(pixels: np.ndarray, size: Size, crop: _Crop | None, alpha: bool, method: str) -> np.ndarray:
     height, width, channels = pixels.shape
-    options = _cykooz_options(crop, alpha)
+    options = _cykooz_options(crop, alpha, method)
     if channels == 4 and pixels.dtype == np.uint8 and not alpha:
         scaled = np.empty((*size, 4), np.uint8)
         _resizer().resize_pil(_as_pillow_image(np.ascontiguousarray(pixels)), _as_pillow_image(scaled), options)
@@ -78,21 +108,21 @@ def _scale_with_cykooz(pixels: np.ndarray, size: Size, crop: _Crop | None, alpha
 
 
 @functools.lru_cache(maxsize=16)
-def _cykooz_options(crop: _Crop | None, alpha: bool) -> Any:
-    lanczos = cykooz.ResizeAlg.convolution(cykooz.FilterType.lanczos3)
+def _cykooz_options(crop: _Crop | None, alpha: bool, method: str) -> Any:
+    algorithm = cykooz.ResizeAlg.convolution(cykooz.FilterType[_FILTERS[method].cykooz])
     if crop is None:
-        return cykooz.ResizeOptions(lanczos, alpha)
-    return cykooz.ResizeOptions(lanczos, alpha, cykooz.CropBox(*crop))
+        return cykooz.ResizeOptions(algorithm, alpha)
+    return cykooz.ResizeOptions(algorithm, alpha, cykooz.CropBox(*crop))
 
 
-def _scale_with_pillow(pixels: np.ndarray, size: Size, crop: _Crop | None, alpha: bool) -> np.ndarray:
+def _scale_with_pillow(pixels: np.ndarray, size: Size, crop: _Crop | None, alpha: bool, method: str) -> np.ndarray:
     """Scale 8-bit pixels in one of Pillow's own modes, and any others as floats, one channel at a time."""
     height, width, channels = pixels.shape
     left, top, crop_width, crop_height = crop or _Crop(0, 0, width, height)
     box = (left, top, left + crop_width, top + crop_height)
 
     def resized(image: Image.Image) -> np.ndarray:
-        return np.asarray(image.resize((size.width, size.height), Image.Resampling.LANCZOS, box))
+        return np.asarray(image.resize((size.width, size.height), _FILTERS[method].pillow, box))
 
     mode = _PILLOW_MODES.get((channels, alpha))
     if mode and pixels.dtype == np.uint8:
@@ -113,14 +143,16 @@ def _crop(geometry: Geometry, shrunk: int, height: int, width: int) -> _Crop:
     window_height, window_width = geometry.window
     if orientation.swaps_sides(geometry.turn):
         window_height, window_width = window_width, window_height
-    top = (geometry.source.height - window_height) / 2 / shrunk
-    left = (geometry.source.width - window_width) / 2 / shrunk
+    top, left = geometry.source_corner
+    top, left = top / shrunk, left / shrunk
     return _Crop(left, top, min(window_width / shrunk, width - left), min(window_height / shrunk, height - top))
 
 
-@functools.cache
 def _resizer() -> Any:
-    return cykooz.Resizer()
+    """Return this thread's resizer. One that is shared would serve a single thread at a time."""
+    if not hasattr(_of_this_thread, "resizer"):
+        _of_this_thread.resizer = cykooz.Resizer()
+    return _of_this_thread.resizer
 
 
 def _as_pillow_image(pixels: np.ndarray) -> Image.Image:

@@ -55,7 +55,12 @@ def apply(pixels: np.ndarray, orientation: int) -> np.ndarray:
 
 def undo(pixels: np.ndarray, orientation: int) -> np.ndarray:
     """Return a view of upright pixels as they were stored."""
-    return apply(pixels, {6: 8, 8: 6}.get(orientation, orientation))
+    return apply(pixels, opposite(orientation))
+
+
+def opposite(orientation: int) -> int:
+    """Return the orientation that undoes `orientation`."""
+    return {6: 8, 8: 6}.get(orientation, orientation)
 
 
 def apply_to_points(points: np.ndarray, orientation: int, stored_size: tuple[int, int]) -> np.ndarray:

@@ -4,12 +4,14 @@ import abc
 import contextlib
 import errno
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import IO, Any, NamedTuple
 
 from ..errors import ConversionError, UsageError
 
 DRAFT = ".partial"  # The ending of a file that is still being written.
+
+RangeReader = Callable[[int, int], bytes]  # From a start and a length to those bytes, or fewer where the file ends.
 
 
 class Stat(NamedTuple):
@@ -47,6 +49,10 @@ class Reader(abc.ABC):
     def read(self, path: str) -> bytes:
         with self.open(path) as file:
             return file.read()
+
+    def open_ranges(self, path: str) -> RangeReader:
+        """Return a function that reads any range of the file. Threads may share it, and a fork may inherit it."""
+        raise NotImplementedError(f"{type(self).__name__} reads only whole files.")
 
     def read_json(self, path: str) -> Any:
         """None if the file is missing."""

@@ -8,7 +8,10 @@ import os
 from collections.abc import Iterator
 from typing import IO, Any
 
-from .base import Reader, Stat
+from .base import RangeReader, Reader, Stat
+
+REQUESTS_AT_ONCE = 32
+_RANGE_TRIES = 3
 
 
 def bucket_and_key(path: str) -> tuple[str, str]:
@@ -51,6 +54,13 @@ class BucketReader(Reader):
                 if not path.endswith("/") and not (skip and skip != folder and path.startswith(skip + "/")):
                     yield path[len(folder) + 1 :]
 
+    def open_ranges(self, path: str) -> RangeReader:
+        return functools.partial(_read_range, path)
+
+    def read_range(self, path: str, start: int, length: int) -> bytes:
+        """Make one request for `length` bytes of a file."""
+        raise NotImplementedError
+
     def _stat(self, path: str) -> Stat:
         raise NotImplementedError
 
@@ -61,8 +71,20 @@ class BucketReader(Reader):
 class _S3Reader(BucketReader):
     def __init__(self) -> None:
         import boto3
+        from botocore.config import Config
 
-        self._client = boto3.session.Session().client("s3")
+        self._client = boto3.session.Session().client("s3", config=Config(max_pool_connections=REQUESTS_AT_ONCE))
+
+    def read_range(self, path: str, start: int, length: int) -> bytes:
+        from botocore import exceptions
+
+        bucket, key = bucket_and_key(path)
+        request = {"Bucket": bucket, "Key": key, "Range": f"bytes={start}-{start + length - 1}"}
+        for _ in range(_RANGE_TRIES - 1):  # botocore repeats a request, but not one whose body is cut.
+            body = self._client.get_object(**request)["Body"]
+            with contextlib.suppress(exceptions.BotoCoreError):
+                return body.read()
+        return self._client.get_object(**request)["Body"].read()
 
     def open(self, path: str) -> IO[bytes]:
         bucket, key = bucket_and_key(path)
@@ -97,6 +119,11 @@ class _GcsReader(BucketReader):
         with as_os_error(path):
             return self._blob(path).open("rb", chunk_size=8 << 20)
 
+    def read_range(self, path: str, start: int, length: int) -> bytes:
+        bucket, key = bucket_and_key(path)
+        blob = self._client.bucket(bucket).blob(key)
+        return blob.download_as_bytes(start=start, end=start + length - 1, checksum=None)
+
     def _stat(self, path: str) -> Stat:
         blob = self._blob(path)
         return Stat(blob.size, blob.etag)
@@ -107,8 +134,14 @@ class _GcsReader(BucketReader):
 
 
 @functools.cache
-def bucket_reader(scheme: str) -> Reader:
+def bucket_reader(scheme: str) -> BucketReader:
     return _S3Reader() if scheme == "s3" else _GcsReader()
+
+
+def _read_range(path: str, start: int, length: int) -> bytes:
+    """Read with the client of this process, which after a fork is not the one that opened the file."""
+    with as_os_error(path):
+        return bucket_reader(path.split("://")[0]).read_range(path, start, length)
 
 
 os.register_at_fork(after_in_child=bucket_reader.cache_clear)  # A child must not share its parent's connections.

@@ -7,11 +7,12 @@ import shutil
 import stat
 import threading
 import uuid
+import weakref
 from collections.abc import Iterator
 from typing import IO, NamedTuple
 
 from ..errors import UsageError
-from .base import DRAFT, Stat, Store, cannot_write
+from .base import DRAFT, RangeReader, Stat, Store, cannot_write
 
 _NOT_THERE = {errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENAMETOOLONG}
 _CANNOT_FLUSH = {errno.EINVAL, errno.ENOTSUP}  # Some network file systems cannot flush a folder.
@@ -26,6 +27,15 @@ class LocalStore(Store):
     def read(self, path: str) -> bytes:
         with open(path, "rb", buffering=0) as file:
             return file.readall()
+
+    def open_ranges(self, path: str) -> RangeReader:
+        descriptor = os.open(path, os.O_RDONLY)
+
+        def read_range(start: int, length: int) -> bytes:
+            return os.pread(descriptor, length, start)
+
+        weakref.finalize(read_range, os.close, descriptor)  # So it is never closed under a thread that is reading.
+        return read_range
 
     def stat(self, path: str) -> Stat | None:
         try:

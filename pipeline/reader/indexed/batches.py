@@ -1,0 +1,150 @@
+"""The training loader: threads that turn records into batches, ahead of the loop that takes them."""
+
+import dataclasses
+import math
+from collections.abc import Generator, Iterator, Sequence
+from concurrent.futures import Executor, Future
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...machine import keep_freed_memory
+from ..contents import with_valid
+from .epochs import Epoch, Schedule, Step
+from .records import Records
+from .samples import SampleMaker
+from .threads import started_early, thread_pool
+from .values import collate
+
+_MOST_SAMPLES_A_TASK = 16  # A batch is cut into tasks, so that many threads need not each hold one.
+_FEWEST_BATCHES_AHEAD = 2
+_SAMPLES_AHEAD_IN_BUCKET = 256
+
+
+@dataclasses.dataclass(frozen=True)
+class Order:
+    """Which records an epoch goes through."""
+
+    numbers: range | np.ndarray  # The records of the dataset, in its own order.
+    shuffle: bool
+    class_members: list[np.ndarray] | None  # If classes are balanced, the places in `numbers` that each has.
+
+    def of(self, epoch: Epoch) -> range | np.ndarray:
+        """Return the place in `numbers` of the sample at each position."""
+        count = len(self.numbers)
+        if not self.class_members:
+            return epoch.shuffled(count) if self.shuffle else range(count)
+        balanced = epoch.balanced(self.class_members, count)
+        return balanced[epoch.shuffled(count)] if self.shuffle else balanced
+
+
+class _Underway(NamedTuple):
+    """A batch that threads are working on."""
+
+    tasks: list[Future[list[Any]]]  # Each gives some of its samples.
+    images: np.ndarray | None  # Where they put the images, if they need no padding.
+    valid: np.ndarray
+
+
+@dataclasses.dataclass(eq=False)
+class Batches:
+    """The batches of one epoch, for one training worker. `IndexedDataset.batches` makes it.
+
+    A loop that reaches the end moves it on to the next epoch. Leaving a loop early stops its threads.
+    """
+
+    _records: Records = dataclasses.field(repr=False)
+    _maker: SampleMaker = dataclasses.field(repr=False)
+    _order: Order = dataclasses.field(repr=False)
+    schedule: Schedule
+    epoch: Epoch
+    workers: int
+    _marks_valid: bool = dataclasses.field(repr=False)
+    _begun: Generator[Any, None, None] | None = dataclasses.field(default=None, repr=False)  # By `next`.
+
+    def __len__(self) -> int:
+        return len(self.schedule)
+
+    def __iter__(self) -> Generator[Any, None, None]:
+        # The loop alone holds the generator, so leaving it closes that.
+        begun, self._begun = self._begun, None
+        return begun or self._epoch_then_move_on()
+
+    def __next__(self) -> Any:
+        if self._begun is None:
+            # It runs on a copy, as a generator that held this object would outlive the user's last reference to it.
+            self._begun = iter(dataclasses.replace(self))
+        return next(self._begun)
+
+    def close(self) -> None:
+        """Stop the threads that `next` has started."""
+        if self._begun:
+            self._begun.close()
+
+    def _epoch_then_move_on(self) -> Generator[Any, None, None]:
+        schedule, epoch = self.schedule, self.epoch
+        places = self._order.of(epoch)
+        keep_freed_memory()
+        # The fetchers are stopped first, so that no other thread is left waiting for their queue.
+        with thread_pool(self.workers) as decoders, self._records.fetchers() as fetchers:
+            steps = map(schedule.step, range(len(schedule)))
+            begun = (self._begin(step, epoch, places, decoders, fetchers) for step in steps)
+            yield from map(self._finish, started_early(begun, self._batches_ahead))
+        self.schedule = dataclasses.replace(schedule, start=0)
+        self.epoch = dataclasses.replace(epoch, number=epoch.number + 1)
+
+    @property
+    def _task_samples(self) -> int:
+        return min(_MOST_SAMPLES_A_TASK, math.ceil(self.schedule.batch_size / self.workers))
+
+    @property
+    def _batches_ahead(self) -> int:
+        samples = 2 * self.workers * self._task_samples
+        if self._records.is_remote:
+            samples = max(samples, _SAMPLES_AHEAD_IN_BUCKET)
+        return max(_FEWEST_BATCHES_AHEAD, math.ceil(samples / self.schedule.batch_size))
+
+    def _begin(
+        self, step: Step, epoch: Epoch, places: range | np.ndarray, decoders: Executor, fetchers: Executor | None
+    ) -> _Underway:
+        numbers = take(self._order.numbers, take(places, step.positions)).tolist()
+        draws = epoch.draws(step.positions) if self._maker.fit.is_random else [[]] * len(numbers)
+        images = self._maker.empty_images(len(numbers))
+        outs = [None] * len(numbers) if images is None else list(images)
+        tasks = []
+        for first in range(0, len(numbers), self._task_samples):
+            part = slice(first, first + self._task_samples)
+            records = self._records.read(numbers[part], fetchers)
+            tasks.append(decoders.submit(self._samples, numbers[part], records, draws[part], outs[part]))
+        return _Underway(tasks, images, step.valid)
+
+    def _samples(
+        self, numbers: list[int], records: Iterator[bytes], draws: list[list[float]], outs: Sequence[np.ndarray | None]
+    ) -> list[Any]:
+        samples = []
+        for number, record, its_draws, out in zip(numbers, records, draws, outs, strict=True):
+            try:
+                values = self._maker.values(record, its_draws, out)
+            except ValueError as error:
+                raise self._records.fault(number, error) from error
+            if out is not None:
+                del values["image"]
+            samples.append(self._maker.transformed(values))
+        return samples
+
+    def _finish(self, underway: _Underway) -> Any:
+        samples = [sample for task in underway.tasks for sample in task.result()]
+        batch = collate(samples, self._maker.paddings)
+        if underway.images is not None:
+            batch = {"image": underway.images, **batch}
+        elif self._maker.adds_shape and isinstance(batch, dict) and "image" in batch:
+            batch.setdefault("image_shape", np.array([np.shape(sample["image"]) for sample in samples], np.int32))
+        batch = self._maker.paired(batch)
+        return with_valid(batch, underway.valid) if self._marks_valid else batch
+
+
+def take(numbers: range | np.ndarray, places: np.ndarray) -> np.ndarray:
+    """Return the `numbers` at `places`. A range is never made into an array."""
+    if isinstance(numbers, range):
+        return numbers.start + numbers.step * places.astype(np.int64)
+    return numbers[places]

@@ -1,0 +1,97 @@
+"""Which sample is at each position of an epoch, which worker gets it, and its random numbers.
+
+All of it follows from the arguments alone, so that workers agree without talking, and a resume needs no state.
+numpy promises that `RandomState` gives the same numbers in every version, which it does not for `Generator`.
+"""
+
+import hashlib
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from ...transforms.errors import UsageError
+from ..fit_options import DRAWS
+
+
+class Step(NamedTuple):
+    """One worker's batch."""
+
+    positions: np.ndarray  # In the epoch. The padding repeats positions.
+    valid: np.ndarray  # Whether each is a real sample, and not padding.
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """The samples from `start` on are dealt out like cards: one to each of `num_shards` workers in turn."""
+
+    samples: int
+    batch_size: int
+    num_shards: int
+    shard_index: int
+    start: int
+    drop_remainder: bool
+
+    def __post_init__(self) -> None:
+        # Whoever counts whole steps has counted the padding of the last one too.
+        if self.start >= self.samples + self._step_samples:
+            raise UsageError(
+                f"start is {self.start:,}, and an epoch has {self.samples:,} samples. "
+                "Count only those of the present epoch, and begin the next one with start=0."
+            )
+
+    @property
+    def _step_samples(self) -> int:
+        return self.batch_size * self.num_shards
+
+    def __len__(self) -> int:
+        rounded = math.floor if self.drop_remainder else math.ceil
+        return rounded(max(0, self.samples - self.start) / self._step_samples)
+
+    def step(self, number: int) -> Step:
+        """Return this worker's batch in the step `number`."""
+        first = self.start + number * self._step_samples
+        positions = np.arange(first + self.shard_index, first + self._step_samples, self.num_shards)
+        valid = positions < self.samples
+        if self.num_shards == 1:
+            return Step(positions[valid], valid[valid])
+        return Step(positions % self.samples, valid)
+
+
+@dataclass(frozen=True)
+class Epoch:
+    """One pass over a dataset."""
+
+    seed: int
+    number: int
+
+    def _key(self, purpose: str) -> np.ndarray:
+        return np.frombuffer(hashlib.sha256(f"{purpose}/{self.seed}/{self.number}".encode()).digest(), "<u4")
+
+    def shuffled(self, count: int) -> np.ndarray:
+        """Return a permutation of the numbers below `count`."""
+        order = np.arange(count, dtype=np.min_scalar_type(count))
+        np.random.RandomState(self._key("order")).shuffle(order)
+        return order
+
+    def balanced(self, members: list[np.ndarray], count: int) -> np.ndarray:
+        """Return `count` samples that take the classes in turn. `members` has the samples of each class.
+
+        No sample of a class comes again until all the others have come.
+        """
+        chance = np.random.RandomState(self._key("balance"))
+        order = np.empty(count, np.min_scalar_type(count))
+        for turn, class_number in enumerate(chance.permutation(len(members))):
+            places = order[turn :: len(members)]
+            places[:] = np.resize(chance.permutation(members[class_number]), len(places))
+        return order
+
+    def draws(self, positions: np.ndarray) -> list[list[float]]:
+        """Return `DRAWS` numbers from 0 up to 1 for each position. This is SplitMix64, which can start anywhere."""
+        counters = positions.astype(np.uint64)[:, None] * np.uint64(DRAWS) + np.arange(DRAWS, dtype=np.uint64)
+        bits = self._key("draws").view("<u8")[0] + counters * np.uint64(0x9E3779B97F4A7C15)
+        bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+        bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+        bits ^= bits >> np.uint64(31)
+        return ((bits >> np.uint64(11)) / 2**53).tolist()

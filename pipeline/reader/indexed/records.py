@@ -1,0 +1,198 @@
+"""The records of some shards, by their numbers."""
+
+import bisect
+import contextlib
+import functools
+import itertools
+import posixpath
+import threading
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Executor
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...transforms import storage
+from ...transforms.errors import DatasetError, UsageError
+from ...transforms.format import framing
+from ...transforms.format.index import read_index
+from ...transforms.format.names import index_name
+from ...transforms.messages import warn
+from ...transforms.storage.base import RangeReader, reading
+from ...transforms.storage.bucket_readers import REQUESTS_AT_ONCE
+from ..datasets import REBUILD
+from ..shards import ShardFile
+from .threads import started_early, thread_pool
+
+_MOST_OPEN_FILES = 32
+_RUN_BYTES = 1 << 20  # Records that follow one another are read together, up to this much.
+# What is read to find the next header. In a bucket a request costs as much as many bytes do.
+_HOP_BYTES, _HOP_BYTES_IN_BUCKET = 1 << 13, 1 << 22
+
+
+class _Run(NamedTuple):
+    """Records that follow one another in one shard."""
+
+    shard: int
+    first: int  # The number of the first, in that shard.
+    bounds: list[int]  # Where each starts, and where the last ends.
+
+
+class Records:
+    """Records are numbered through all the shards. Threads may share it, and a fork may inherit it.
+
+    It holds 8 bytes for each record. A pickle leaves those out, and they are found again on first use.
+    """
+
+    _bounds: list[np.ndarray]  # For each shard, where each record starts, and then the shard's size.
+
+    def __init__(self, shards: list[ShardFile], is_ours: bool) -> None:
+        self._shards = [shard._replace(sha256=None) for shard in shards]
+        self._is_ours = is_ours
+        self._start_in_this_process()
+        self._bounds = self._find_bounds()
+        counts = (len(bounds) - 1 for bounds in self._bounds)
+        self._shards = [shard._replace(records=count) for shard, count in zip(self._shards, counts, strict=True)]
+        self._firsts = [0, *itertools.accumulate(shard.records or 0 for shard in self._shards)]
+
+    def _start_in_this_process(self) -> None:
+        self._bounds = []
+        self._finding_bounds = threading.Lock()
+        self._open = functools.lru_cache(_MOST_OPEN_FILES)(_open_ranges)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"_shards": self._shards, "_is_ours": self._is_ours, "_firsts": self._firsts}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._start_in_this_process()
+
+    def __len__(self) -> int:
+        return self._firsts[-1]
+
+    @property
+    def is_remote(self) -> bool:
+        """Whether any shard is in a bucket."""
+        return any(storage.is_url(shard.path) for shard in self._shards)
+
+    def close(self) -> None:
+        """Close the files that are open. Reading opens them again."""
+        self._open.cache_clear()
+
+    def fault(self, number: int, cause: Any) -> DatasetError:
+        """Return the error for the record `number`, which names its shard and its place there."""
+        shard = bisect.bisect_right(self._firsts, number) - 1
+        return DatasetError(framing.Damage(str(cause)).explain(self._shards[shard].path, number - self._firsts[shard]))
+
+    def read(self, numbers: Iterable[int], fetchers: Executor | None = None) -> Iterator[bytes]:
+        """Return the records `numbers`. With `fetchers`, all are asked for now, and otherwise each when it is due."""
+        runs = self._runs(numbers)
+        return itertools.chain.from_iterable(
+            fetchers.map(self._read_run, runs) if fetchers else map(self._read_run, runs)
+        )
+
+    def stream(self, numbers: Iterable[int]) -> Iterator[bytes]:
+        """Yield the records `numbers`, however many they are. Those in a bucket are asked for a little early."""
+        with self.fetchers() as fetchers:
+            if not fetchers:
+                yield from self.read(numbers)
+                return
+            requests = (fetchers.submit(self._read_run, run) for run in self._runs(numbers))
+            for request in started_early(requests, REQUESTS_AT_ONCE):
+                yield from request.result()
+
+    def fetchers(self) -> contextlib.AbstractContextManager[Executor | None]:
+        """Give the threads that wait for a bucket. A disk needs none."""
+        return thread_pool(REQUESTS_AT_ONCE) if self.is_remote else contextlib.nullcontext()
+
+    def _runs(self, numbers: Iterable[int]) -> Iterator[_Run]:
+        all_bounds = self._bounds or self._find_bounds_again()
+        run = None
+        for number in numbers:
+            shard = bisect.bisect_right(self._firsts, number) - 1
+            place = number - self._firsts[shard]
+            start, end = all_bounds[shard][place : place + 2].tolist()
+            if run and run.shard == shard and run.bounds[-1] == start and end - run.bounds[0] <= _RUN_BYTES:
+                run.bounds.append(end)
+                continue
+            if run:
+                yield run
+            run = _Run(shard, place, [start, end])
+        if run:
+            yield run
+
+    def _read_run(self, run: _Run) -> Iterator[bytes]:
+        """Read the run's bytes now. Each record is checked when it is due, so that damage spoils none before it."""
+        path, start = self._shards[run.shard].path, run.bounds[0]
+        try:
+            block = self._open(path)(start, run.bounds[-1] - start)
+        except OSError as error:
+            cause = f"it cannot be read ({error.strerror or error})"
+            raise self.fault(self._firsts[run.shard] + run.first, cause) from error
+        return self._checked(run, block)
+
+    def _checked(self, run: _Run, block: bytes) -> Iterator[bytes]:
+        block_start = run.bounds[0]
+        for place, (start, end) in enumerate(itertools.pairwise(run.bounds), run.first):
+            record = framing.record_between(block, start - block_start, end - block_start)
+            if isinstance(record, framing.Damage):
+                raise self.fault(self._firsts[run.shard] + place, record.cause)
+            yield record
+
+    def _find_bounds(self) -> list[np.ndarray]:
+        with reading("the dataset"):
+            return storage.for_each(functools.partial(_bounds_of, is_ours=self._is_ours), self._shards, self.is_remote)
+
+    def _find_bounds_again(self) -> list[np.ndarray]:
+        with self._finding_bounds:
+            if not self._bounds:
+                found = self._find_bounds()
+                for shard, bounds in zip(self._shards, found, strict=True):
+                    if len(bounds) - 1 != shard.records:
+                        raise DatasetError(f"{shard.path} has changed since it was opened. Open it again.")
+                self._bounds = found
+        return self._bounds
+
+
+def check_not_compressed(shards: list[ShardFile], is_ours: bool) -> None:
+    """Raise UsageError for a compressed shard, with the way to get a plain one."""
+    for shard in shards:
+        if shard.compression == "none":
+            continue
+        if is_ours:
+            way_out = "Run the convert command again with --compression none --overwrite"
+        else:
+            program = "gzip -dc" if shard.compression == "gzip" else "pigz -dzc"
+            way_out = f"Unpack each file, as with {program} < {shard.name} > plain.tfrecord"
+        raise UsageError(
+            f"{shard.path} is compressed with {shard.compression}, so its records can be read only in order. "
+            f"{way_out}, or read it with imgshard.load."
+        )
+
+
+def _open_ranges(path: str) -> RangeReader:
+    return storage.reader(path).open_ranges(path)
+
+
+def _bounds_of(shard: ShardFile, is_ours: bool) -> np.ndarray:
+    """Return where each record starts, and then the shard's size: from its index, or else from its headers."""
+    bounds = _listed_bounds(shard) if is_ours else None
+    if bounds is not None:
+        return bounds
+    block_bytes = _HOP_BYTES_IN_BUCKET if storage.is_url(shard.path) else _HOP_BYTES
+    bounds = framing.find_records(_open_ranges(shard.path), shard.size, shard.path, block_bytes)
+    if shard.records not in (None, len(bounds) - 1):
+        fault = f"{shard.path} has {len(bounds) - 1:,} records, but is listed with {shard.records:,}."
+        if is_ours:
+            raise DatasetError(f"{fault} {REBUILD}")
+        warn(f"{fault} Run imgshard verify for more.")
+    return bounds
+
+
+def _listed_bounds(shard: ShardFile) -> np.ndarray | None:
+    path = f"{posixpath.dirname(shard.path)}/{index_name(shard.name)}"
+    try:
+        index = storage.reader(path).read(path)
+    except (FileNotFoundError, NotADirectoryError, PermissionError):  # A bucket may deny what it does not have.
+        return None
+    return read_index(index, shard.records or 0, shard.size)
