@@ -20,6 +20,7 @@ from .transforms.options import GROUPS
 from .transforms.settings import Settings
 from .transforms.source.scan import Scan
 from .transforms.source.sources import scan_source
+from .transforms.targets.objects import repair_warnings
 from .transforms.write.lock import claimed
 from .transforms.write.out_folder import SPOOL, OutFolder
 from .transforms.write.plan import Plan
@@ -70,7 +71,9 @@ def convert(source: Any, out: Any, **options: Any) -> Summary:
 
 
 def _convert(source: Any, out: OutFolder, settings: Settings, runner: runners.Runner) -> Summary:
-    scan, schema = _scan(source, out, out.path(SPOOL), settings, runner)
+    scan = _scan(source, out, out.path(SPOOL), settings, runner)
+    settings = settings.for_targets(scan.targets)
+    schema = _schema(scan, settings)
 
     def new_plan() -> Plan:
         plan, _ = make_plan(scan, settings, runner.workers)
@@ -78,12 +81,12 @@ def _convert(source: Any, out: OutFolder, settings: Settings, runner: runners.Ru
 
     job = begin_conversion(out, scan, schema, settings, new_plan)
     before = out.store.stat(out.path(DATASET_JSON))
-    runner.run(scan, job, Progress(job, settings.running.quiet))
+    runner.run(scan, settings, job, Progress(job, settings.running.quiet))
     info = find_info(out.root, out.store)
     if not info:
         raise ConversionError(f"The job ended, but {out.root} has no dataset. Can the workers see that folder?")
     unchanged = job.repair and before == out.store.stat(out.path(DATASET_JSON))
-    for warning in loss_warnings(info.changes):
+    for warning in (*loss_warnings(info.changes), *repair_warnings(info.repairs)):
         warn(warning)
     return outcome(info, scan, unchanged)
 
@@ -91,21 +94,33 @@ def _convert(source: Any, out: OutFolder, settings: Settings, runner: runners.Ru
 def _rehearse(source: Any, out: OutFolder, settings: Settings, runner: runners.Runner) -> Summary:
     """Do everything but the writing."""
     with tempfile.TemporaryDirectory(prefix="imgshard-") as spool:
-        scan, schema = _scan(source, out, spool, settings, runner)
+        scan = _scan(source, out, spool, settings, runner)
+        settings = settings.for_targets(scan.targets)
+        schema = _schema(scan, settings)
         plan, trials = make_plan(scan, settings, runner.workers)
         if runner.only_builds:
             job = new_job(out, schema, settings, new_recipe(scan, settings, plan))
-            runner.run(scan, job, Progress(job, quiet=True))
+            runner.run(scan, settings, job, Progress(job, quiet=True))
     return forecast(out.root, scan, schema, settings, plan, trials, runner.workers or usable_cores())
 
 
-def _scan(source: Any, out: OutFolder, spool: str, settings: Settings, runner: runners.Runner) -> tuple[Scan, Schema]:
-    """Scan the source, and warn of whatever may not be meant."""
-    layout = settings.records.chosen_layout
+def _scan(source: Any, out: OutFolder, spool: str, settings: Settings, runner: runners.Runner) -> Scan:
     scan = scan_source(
-        source, settings.source, wants_text=layout.spells_text, out=out.root, spool=spool, quiet=settings.running.quiet
+        source,
+        settings.source,
+        wants_text=settings.records.chosen_layout.spells_text,
+        wants_objects=settings.wants_objects,
+        out=out.root,
+        spool=spool,
+        quiet=settings.running.quiet,
     )
     runner.check_paths(*scan.trial_paths())
+    return scan
+
+
+def _schema(scan: Scan, settings: Settings) -> Schema:
+    """Return what the records are to hold, and warn of whatever may not be meant."""
+    layout = settings.records.chosen_layout
     serializer = Serializer(settings.records, scan.targets, scan.loader.columns)
     for warning in scan.warnings:
         warn(warning)
@@ -115,4 +130,4 @@ def _scan(source: Any, out: OutFolder, spool: str, settings: Settings, runner: r
     charset = serializer.schema.charset
     if charset and charset.has_gaps:
         warn("The charset's ids have gaps. Attention OCR counts its lines, and needs ids without any.")
-    return scan, serializer.schema
+    return serializer.schema

@@ -19,7 +19,7 @@ from .transforms.image import arrays
 from .transforms.messages import warn
 from .transforms.options import ShardOptions
 from .transforms.sample import Sample
-from .transforms.settings import Settings
+from .transforms.settings import MASK_OPTIONS, Settings
 from .transforms.source.scan import Scan
 from .transforms.steps import Step, attempt, try_masks
 from .transforms.targets.mask import Mask
@@ -75,7 +75,7 @@ def make_plan(scan: Scan, settings: Settings, workers: int | None) -> tuple[Plan
 def _check_masks(scan: Scan, settings: Settings) -> str | None:
     """Refuse masks that need another option, warn of what may not be meant, and return the dtype that all get."""
     if Mask.name not in scan.targets:
-        for name in sorted(settings.given & {"mask_map", "mask_threshold", "mask_fill"}):
+        for name in sorted(settings.given & MASK_OPTIONS):
             warn(f"{flag(name)} has no effect, as the source has no masks. Name them with --masks or --mask-column.")
         return settings.decoding.mask_dtype
     trial = try_masks(scan, settings.decoding)

@@ -8,11 +8,13 @@ from typing import TYPE_CHECKING, Any
 from .console import counted, ranked, size_text, table, time_text
 from .notebook import ShownInline
 from .transforms.format.dataset_json import DatasetInfo
-from .transforms.format.names import REJECTED_CSV
+from .transforms.format.names import DROPPED_CSV, REJECTED_CSV
+from .transforms.format.objects import OUTSIDE_THE_CROP
 from .transforms.format.schema import Schema
 from .transforms.messages import printable, some
 from .transforms.settings import Settings
 from .transforms.source.scan import Scan
+from .transforms.targets.placing import NO_AREA
 from .transforms.targets.text import Text
 from .transforms.write.plan import Plan
 
@@ -47,6 +49,7 @@ class Summary(ShownInline):
     dry_run: bool = False
     sampled: int = 0
     taken_for: str = ""  # The form that the source was found to have.
+    repairs: dict[str, int] = field(default_factory=dict)  # How often each was made to an annotation.
 
     def to_json(self) -> dict[str, Any]:
         """Return what `--json` prints."""
@@ -60,7 +63,7 @@ class Summary(ShownInline):
             title = f"Nothing to do: {out} is up to date."
         else:
             title = f"Wrote {out} in {time_text(self.seconds)}."
-        rows = [*self._count_rows(out), *self._detail_rows()]
+        rows = [*self._count_rows(out), *self._detail_rows(out)]
         if not self.dry_run:
             split = "train" if "train" in self.splits else next(iter(self.splits))
             rows.append(("Read it", f"imgshard.load({_quoted(out)}, split={_quoted(split)})"))
@@ -81,9 +84,13 @@ class Summary(ShownInline):
             rejected += f". See {out}/{REJECTED_CSV}"
         return [("Written", written), ("Rejected", rejected)]
 
-    def _detail_rows(self) -> list[tuple[str, str]]:
+    def _detail_rows(self, out: str) -> list[tuple[str, str]]:
+        repairs = ranked(self.repairs, 20)
+        if not self.repairs.keys().isdisjoint((NO_AREA, OUTSIDE_THE_CROP)):
+            repairs += f". See {out}/{DROPPED_CSV}"
         rows = [
             ("Changed", ranked(self.changes, 20)),
+            ("Repaired", repairs),
             ("Source", self.taken_for),
             ("Layout", self.layout),
             ("Columns", ", ".join(f"{role}: {name}" for role, name in self.columns.items())),
@@ -117,6 +124,7 @@ def outcome(info: DatasetInfo, scan: Scan, unchanged: bool) -> Summary:
         columns=scan.chosen,
         taken_for=scan.form,
         changes=info.changes,
+        repairs=info.repairs,
         advice=_advice(scan, info.schema),
         unchanged=unchanged,
     )

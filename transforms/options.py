@@ -17,6 +17,7 @@ from . import storage
 from .checks import flag, parse_amount, parse_choice, parse_colour, parse_dimensions, parse_int
 from .errors import UsageError
 from .format import LAYOUT_NAMES
+from .format.boxes import BOX_FORMATS
 from .format.charset import Charset
 from .format.classes import read_classes
 from .format.mask_map import parse_mask_map
@@ -138,13 +139,25 @@ class SourceOptions(OptionGroup):
     delimiter: str | None = option(None, "X", "what parts a table's cells: one character, tab or space", _delimiter)
     pattern: Any = option(None, "PATTERN", "takes values from each path, as in '{split}/{label}/**'", _pattern)
     masks: Any = option(None, "DIR", "a folder of masks that are named as the images, or 'DIR/{stem}_mask.png'", _text)
+    annotations: Any = option(
+        None, "PATH", "a COCO file, or a folder of VOC or YOLO files, that is not beside the images", _folder
+    )
+    box_format: str | None = option(
+        None,
+        "NAME",
+        "xyxy, xywh, yxyx or center_xywh, with rel_ in front for shares of the sides",
+        one_of(*BOX_FORMATS),
+    )
+    object_masks: bool = switch(False, "store a mask for each object, from its polygons or run lengths")
     root: Any = option(
         None, "DIR", "the folder, zip or tar that relative paths start from (default: the manifest's folder)", _folder
     )
     encoding: str | None = option(None, "NAME", "of text files that are not Unicode, such as gbk", _encoding)
     label_type: str = option("auto", "TYPE", "auto, name, int or float", one_of("auto", "name", "int", "float"))
     label_separator: str | None = option(None, "TEXT", "what parts several labels in one cell")
-    classes: Any = option(None, "FILE", "a name, id:name or id name on each line (default: the names, sorted)")
+    classes: Any = option(
+        None, "FILE", "a name, id:name or id name a line, or a label map (default: the names, sorted)"
+    )
     label_offset: int = option(0, "N", "the first name's id; lower ids are named background", whole_number(0, 10**6))
     split: Any = option(None, "SHARES", "such as train=0.8,validation=0.2, from a hash of each filename", _shares)
     # A 200-megapixel photo is 600 MB even uncompressed.
@@ -157,6 +170,11 @@ class SourceOptions(OptionGroup):
             self.store("classes", read_classes(self.classes))
         if self.classes and self.label_type == "float":
             raise UsageError("--classes names classes, and --label-type float has none. Give only one of them.")
+
+    @property
+    def speaks_of_objects(self) -> bool:
+        """Whether an option is set that only a detection source has a use for."""
+        return bool(self.annotations or self.box_format or self.object_masks)
 
     def pattern_names(self) -> list[str]:
         """List the values that `pattern` takes from a path."""

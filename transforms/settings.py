@@ -1,12 +1,14 @@
 """All the options of one call of `convert`, each in the group of the stage that it belongs to."""
 
 import hashlib
-from dataclasses import dataclass
+from collections.abc import Container
+from dataclasses import dataclass, replace
 from typing import Any
 
 from .checks import flag
 from .errors import UsageError
 from .format.layouts import Layout, layouts_for
+from .format.layouts.base import OBJECTS_TARGET
 from .options import (
     DECLARATIONS,
     ChannelOptions,
@@ -17,6 +19,10 @@ from .options import (
     ShardOptions,
     SourceOptions,
 )
+
+MASK_OPTIONS = frozenset(("mask_map", "mask_threshold", "mask_fill"))
+
+_DETECTION = "detection"
 
 
 @dataclass(frozen=True)
@@ -39,9 +45,12 @@ class Settings:
         given = {name: value for name, value in keywords.items() if value is not None}
         if given.pop("no_shuffle", False):
             given["shuffle"] = False
+        source = SourceOptions.picked_from(given)
+        if source.speaks_of_objects:
+            given.setdefault("layout", _DETECTION)
         records = RecordOptions.picked_from(given)
         settings = cls(
-            source=SourceOptions.picked_from(given),
+            source=source,
             decoding=DecodeOptions.picked_from(given),
             channels=ChannelOptions.picked_from(given),
             resizing=ResizeOptions.picked_from(_with_layout_defaults(given, records.chosen_layout)),
@@ -51,6 +60,23 @@ class Settings:
             given=frozenset(given),
             others={name: value for name, value in given.items() if name not in DECLARATIONS},
         )
+        settings._check_pixels_fit()
+        if source.speaks_of_objects and not settings.wants_objects:
+            raise UsageError(f"--annotations, --box-format and --object-masks are for --layout {_DETECTION}. Use that.")
+        return settings
+
+    @property
+    def wants_objects(self) -> bool | None:
+        """Whether the dataset is to hold objects, or None if no option says so and the source is to decide."""
+        if self.given.isdisjoint(("layout", *MASK_OPTIONS)):
+            return None
+        return self.records.chosen_layout.holds(OBJECTS_TARGET)
+
+    def for_targets(self, targets: Container[str]) -> "Settings":
+        """Return the settings with the layout that a source with these kinds of target chooses for itself."""
+        if OBJECTS_TARGET not in targets:
+            return self
+        settings = replace(self, records=replace(self.records, layout=_DETECTION), given=self.given | {"layout"})
         settings._check_pixels_fit()
         return settings
 

@@ -46,14 +46,14 @@ class Runner(abc.ABC):
     def pipeline(self, job: Job, stack: contextlib.ExitStack) -> Any:
         """Return an empty pipeline. Whatever it needs while it runs is started here, and left on `stack`."""
 
-    def run(self, scan: Scan, job: Job, progress: contextlib.AbstractContextManager[None]) -> None:
+    def run(self, scan: Scan, settings: Settings, job: Job, progress: contextlib.AbstractContextManager[None]) -> None:
         """Run `job` to its end, inside `progress`. Whatever fails is raised as one of our own errors."""
         from ..graph import build
 
         try:
             with without_beam_logs(), contextlib.ExitStack() as stack:
                 pipeline = self.pipeline(job, stack)
-                build(pipeline, scan, self.settings, job)
+                build(pipeline, scan, settings, job)
                 with progress:
                     self.wait(pipeline.run())
         except Exception as error:

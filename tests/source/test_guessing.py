@@ -139,8 +139,8 @@ REFUSED = {
     "classes below images": (
         "images/cat/a.jpg images/dog/b.jpg", {}, "in", "train:images/cat/a.jpg:cat; train:images/dog/b.jpg:dog",
     ),
-    "images beside boxes": (
-        "train/images/a.jpg val/images/b.jpg", {"train/labels/a.txt": "0 .5 .5 .1 .1"}, "in",
+    "images beside notes": (
+        "train/images/a.jpg val/images/b.jpg", {"train/labels/a.txt": "a cat"}, "in",
         "train:train/images/a.jpg:; val:val/images/b.jpg:",
     ),
     "masks named like a split": (

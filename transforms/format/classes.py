@@ -10,12 +10,15 @@ from typing import Any
 from .. import storage
 from ..errors import UsageError
 from ..text import read_lines
+from .label_map import parse_label_map
+from .names import unused_class
 
 BACKGROUND = "background"
 MOST_CLASSES = 10**6
 
 _NUMBERED = re.compile(r"(\d{1,6})\s*:\s*(.+)")
 _SPACED = re.compile(r"([0-9]{1,6})\s+(.+)")
+_LABEL_MAP_START = re.compile(r"item\s*:?\s*\{")
 _INTEGER = re.compile(r"([0-9]{1,18})(\.0*)?")
 
 
@@ -27,13 +30,13 @@ class SpacedLines(tuple[str, ...]):
 
 
 def read_classes(classes: Any) -> tuple[str, ...]:
-    """Return the names by id, from a list, or from a file with a name, `id:name` or `id name` on each line."""
+    """Return the names by id, from a list, a label map, or a file with a name, `id:name` or `id name` on each line."""
     if isinstance(classes, SpacedLines):
         return classes
     if isinstance(classes, str | os.PathLike):
         place = os.fspath(classes)
         lines = _tidied(read_lines(storage.absolute(classes), "--classes"))
-        names = names_by_id(lines, place)
+        names = _in_label_map(lines, place) if _is_label_map(lines) else names_by_id(lines, place)
         if lines and names == lines and len(_spaced_names(lines)) == len(lines):
             return SpacedLines(lines)
     else:
@@ -42,6 +45,16 @@ def read_classes(classes: Any) -> tuple[str, ...]:
         raise UsageError(f"{place} lists no classes. Put one name on each line.")
     _refuse_repeats([name for name in names if name != BACKGROUND], place)
     return tuple(names)
+
+
+def _is_label_map(lines: list[str]) -> bool:
+    return _LABEL_MAP_START.match("\n".join(line for line in lines if not line.startswith("#"))) is not None
+
+
+def _in_label_map(lines: list[str], place: str) -> list[str]:
+    items = parse_label_map("\n".join(lines), place)
+    _refuse_repeats([id for id, _ in items], place)
+    return _without_gaps(dict(items))
 
 
 def as_the_labels_need(
@@ -92,7 +105,7 @@ def names_by_id(lines: Iterable[str], place: str) -> list[str]:
 def _without_gaps(by_id: dict[int, str]) -> list[str]:
     """Name every id up to the highest. Those below the lowest are background."""
     lowest = min(by_id)
-    return [by_id.get(id, BACKGROUND if id < lowest else f"unused_{id}") for id in range(max(by_id) + 1)]
+    return [by_id.get(id, BACKGROUND if id < lowest else unused_class(id)) for id in range(max(by_id) + 1)]
 
 
 def with_offset(names: tuple[str, ...], offset: int) -> tuple[str, ...]:

@@ -57,6 +57,7 @@ class DatasetInfo:
     files: list[str] = field(repr=False)  # All that belongs to the dataset, beside shards and dataset.json.
     # For each split whose masks were counted, the pixels in each class.
     mask_pixels: dict[str, dict[str, int]] = field(default_factory=dict, repr=False)
+    repairs: dict[str, int] = field(default_factory=dict, repr=False)  # How often each was made to an annotation.
 
     @property
     def records(self) -> int:
@@ -109,6 +110,8 @@ class DatasetInfo:
         }
         if self.mask_pixels:
             document["mask_pixels"] = self.mask_pixels
+        if self.repairs:
+            document["repairs"] = self.repairs
         return json.dumps(document, indent=1, ensure_ascii=False) + "\n"
 
 
@@ -128,7 +131,7 @@ def find_info(folder: str, store: storage.Reader) -> DatasetInfo | None:
         }
         rest = ("num_classes", "compression", "rejected", "changes", "options", "source", "files")
         info = DatasetInfo(folder, document["layout"], Schema.from_json(document), splits, *(document[k] for k in rest))
-        info = replace(info, mask_pixels=document.get("mask_pixels", {}))
+        info = replace(info, mask_pixels=document.get("mask_pixels", {}), repairs=document.get("repairs", {}))
         if not splits or not all(split.shards and split.records for split in splits.values()):
             raise ValueError("it lists no shards")
         for shard in info.shards:

@@ -1,10 +1,12 @@
-"""The names of the files that make up a dataset."""
+"""The names of the files that make up a dataset, and of the gaps among its classes."""
 
 import re
 
 DATASET_JSON = "dataset.json"
 REJECTED_CSV = "rejected.csv"
+DROPPED_CSV = "dropped_boxes.csv"
 LABELS_TXT = "labels.txt"
+LABEL_MAP = "label_map.pbtxt"
 TFDS_INFO = "dataset_info.json"
 TFDS_FEATURES = "features.json"
 INDEX_FOLDER = "index"
@@ -17,6 +19,11 @@ def shard_name(split: str, number: int, count: int, compression: str) -> str:
     """Return the name of one of the `count` shards of `split`."""
     ending = ".tfrecord.gz" if compression == "gzip" else ".tfrecord"
     return f"{split}-{number:05d}-of-{count:05d}{ending}"
+
+
+def unused_class(id: int) -> str:
+    """Return the name of an id that no class has."""
+    return f"unused_{id}"
 
 
 def index_name(shard: str) -> str:

@@ -29,7 +29,7 @@ class Feature:
 
 @dataclass(frozen=True)
 class Schema:
-    """`features` has `image`, then any of `label` and `mask`, then the other columns."""
+    """`features` has `image`, then the targets, such as `label` and `mask`, then the other columns."""
 
     features: dict[str, Feature]
     classes: tuple[str, ...] | None = None
@@ -37,6 +37,7 @@ class Schema:
     max_length: int | None = None
     format: str = "keep"
     quality: int | None = field(default=None, compare=False)  # Only the writer needs it.
+    keypoint_names: tuple[str, ...] | None = None  # Of each object's points, if the source names them.
 
     @property
     def image(self) -> Feature:
@@ -65,7 +66,7 @@ class Schema:
 
     def to_json(self) -> dict[str, Any]:
         """Return the schema's entries in dataset.json."""
-        return {
+        json = {
             "features": {
                 name: {"dtype": feature.dtype, "shape": feature.shape} | ({"array": True} if feature.array else {})
                 for name, feature in self.features.items()
@@ -75,6 +76,9 @@ class Schema:
             "max_length": self.max_length,
             "image_format": self.format,
         }
+        if self.keypoint_names:
+            json["keypoint_names"] = self.keypoint_names
+        return json
 
     @classmethod
     def from_json(cls, json: dict[str, Any]) -> "Schema":
@@ -86,4 +90,11 @@ class Schema:
         classes, charset = json["classes"], json["charset"]
         if charset:
             charset = Charset(tuple(map(tuple, charset["characters"])), charset["null_id"])
-        return cls(features, classes and tuple(classes), charset, json["max_length"], json["image_format"])
+        return cls(
+            features=features,
+            classes=classes and tuple(classes),
+            charset=charset,
+            max_length=json["max_length"],
+            format=json["image_format"],
+            keypoint_names=tuple(json.get("keypoint_names", ())) or None,
+        )

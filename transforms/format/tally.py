@@ -9,6 +9,7 @@ import numpy as np
 
 from ..errors import ConversionError
 from ..image.masks import count_pixels
+from .rejections import Rejection
 
 MaskPixels = dict[int, int]  # The number of pixels in each class.
 
@@ -31,6 +32,13 @@ class Form(NamedTuple):
     shape: tuple[int, ...]
 
 
+class Repair(NamedTuple):
+    """Something that was done to a target to make it sound."""
+
+    what: str  # A short phrase to count by.
+    dropped: str = ""  # Which box was lost by it, if one was.
+
+
 class Record(NamedTuple):
     """A record's bytes, with what dataset.json is to say of them."""
 
@@ -39,6 +47,7 @@ class Record(NamedTuple):
     class_ids: tuple[int, ...]
     changes: set[str]  # What was done to the image.
     mask_pixels: MaskPixels | None = None
+    repairs: tuple[Repair, ...] = ()
 
 
 @dataclass
@@ -74,6 +83,15 @@ class Tally:
     extents: dict[str, Extent] = field(default_factory=dict)
     # It is None unless every record has a mask that was counted.
     mask_pixels: Counter[int] | None = field(default_factory=Counter)
+    repairs: Counter[str] = field(default_factory=Counter)
+    dropped: list[Rejection] = field(default_factory=list)  # A line of the report for each box that was dropped.
+
+    def add_repairs(self, repairs: tuple[Repair, ...], row: int | None, filename: str) -> None:
+        """Count the repairs of one record."""
+        for repair in repairs:
+            self.repairs[repair.what] += 1
+            if repair.dropped:
+                self.dropped.append(Rejection(row, filename, repair.what, repair.dropped))
 
     def add_mask_pixels(self, counts: Mapping[int, int] | None) -> None:
         """Add the pixels of some records' masks. None stands for records whose pixels are not counted."""
@@ -99,6 +117,8 @@ class Tally:
         self.classes.update(other.classes)
         self.changes.update(other.changes)
         self.add_mask_pixels(other.mask_pixels)
+        self.repairs.update(other.repairs)
+        self.dropped += other.dropped
         for name, extent in other.extents.items():
             self._widen(name, extent)
 
@@ -124,6 +144,8 @@ class Tally:
         json = {"records": self.records, "classes": self.classes, "changes": self.changes, "extents": extents}
         if self.mask_pixels:
             json["mask_pixels"] = self.pixels_by_class()
+        if self.repairs:
+            json |= {"repairs": self.repairs, "dropped": self.dropped}
         return json
 
     @classmethod
@@ -132,6 +154,8 @@ class Tally:
         classes = Counter({int(id): count for id, count in json["classes"].items()})
         extents = {name: Extent(**extent) for name, extent in json["extents"].items()}
         tally = cls(json["records"], classes, Counter(json["changes"]), extents)
+        tally.repairs.update(json.get("repairs", {}))
+        tally.dropped += [Rejection(*cells) for cells in json.get("dropped", ())]
         if "mask_pixels" in json:
             tally.add_mask_pixels({int(index): count for index, count in json["mask_pixels"].items()})
         elif tally.records:

@@ -56,10 +56,10 @@ class Archives:
         self._warnings: list[str] = []
 
     def open(self, source: Any) -> Any:
-        """Open what `source`, --root and --masks lead into. Return `source`, or the folder in it that holds all."""
+        """Open what `source` and the options lead into. Return `source`, or the folder in it that holds all."""
         path = storage.absolute(source) if isinstance(source, str | os.PathLike) else None
         store = self._open(path, is_source=True) if path else None
-        for folder in filter(None, (self._options.root, self._options.masks)):
+        for folder in filter(None, (self._options.root, self._options.masks, self._options.annotations)):
             self._open(storage.absolute(folder), is_source=False)
         if store and path == store.root and store.wrapper and self._is_meaningless(store.wrapper):
             return f"{path}/{store.wrapper}"

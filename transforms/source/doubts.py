@@ -19,6 +19,9 @@ from ..options import SourceOptions
 from ..path_pattern import PathPattern
 from ..targets.cells import as_float, as_int, as_text, is_run_of_numbers
 from ..targets.label import Label
+from ..targets.objects import Objects
+from .box_doubts import check_box_format
+from .detection.box_columns import named_box
 from .fetch import fault_of
 from .folder_names import holds_images, holds_masks, likely_pattern, sibling_splits, split_level
 from .folders import Folder
@@ -67,11 +70,12 @@ def judge(scan: Scan, options: SourceOptions, may_refuse: bool) -> list[str]:
     try:
         for refuse in _REFUSALS:
             refuse(evidence)
+        warnings = list(check_box_format(scan, options))
     except UsageError as refusal:
         if may_refuse:
             raise
         return [str(refusal)]
-    return [warning for check in _WARNINGS for warning in check(evidence)]
+    return warnings + [warning for check in _WARNINGS for warning in check(evidence)]
 
 
 def _option(flag: str, value: str) -> str:
@@ -103,7 +107,7 @@ def _classes_only_hold_files(found: _Evidence) -> None:
         way_out = _option("--pattern", pattern) if "{label}" in pattern and not others else "--label-column none"
         raise UsageError(
             f"The classes in {found.source} would be {_some(found.classes)}, which only name a kind of file. "
-            f"Add {way_out}, or give a manifest as SOURCE. Masks are named with --masks, and boxes are not read."
+            f"Add {way_out}, or give a manifest as SOURCE. Masks are named with --masks, and boxes with --annotations."
         )
 
 
@@ -118,12 +122,14 @@ def _splits_lie_below_a_wrapper(found: _Evidence) -> None:
 def _a_split_holds_masks(found: _Evidence) -> None:
     if not found.is_folder or not found.scan.names_splits or found.options.masks or found.options.pattern:
         return
-    for top in sorted({folders[0] for folders in found.scan.folders if folders}):
-        if split_kind(top) and any(map(holds_masks, re.findall("[A-Za-z]+", top))):
-            raise UsageError(
-                f"{found.source}/{top} seems to hold masks, and would be a split of images. "
-                f"Add {_option('--masks', f'{found.source}/{top}')}, or state the splits with --pattern."
-            )
+    splits = sorted({folders[0] for folders in found.scan.folders if folders and split_kind(folders[0])})
+    named_for_masks = [name for name in splits if any(map(holds_masks, re.findall("[A-Za-z]+", name)))]
+    if 0 < len(named_for_masks) < len(splits):  # A word that all have, as in seg_train and seg_test, tells nothing.
+        folder = f"{found.source}/{named_for_masks[0]}"
+        raise UsageError(
+            f"{folder} seems to hold masks, and would be a split of images. "
+            f"Add {_option('--masks', folder)}, or state the splits with --pattern."
+        )
 
 
 def _labels_are_paths(found: _Evidence) -> None:
@@ -381,6 +387,21 @@ def _a_column_holds_masks(found: _Evidence) -> Iterator[str]:
             return
 
 
+def _rows_hold_boxes(found: _Evidence) -> Iterator[str]:
+    """Without a header, the sign is a run of numbers, of which one may have been taken as the label."""
+    if Objects.name in found.scan.targets:
+        return
+    columns = found.scan.loader.columns
+    names, _ = named_box(list(columns)) or ((), None)
+    numbers = [name for name, type in columns.items() if type.kind in ("int", "float")]
+    has_unnamed_box = not found.scan.slices[0].slice.has_header and len(numbers) in (3, 4, 5, 6)
+    if names or has_unnamed_box:
+        yield (
+            f"{found.source}: each row is stored as an image of its own, with {_some(names or numbers)} as columns. "
+            "If the rows are boxes, add --layout detection."
+        )
+
+
 def _labels_are_overlooked(found: _Evidence) -> Iterator[str]:
     """A source with no sign of labels is not doubted. The summary says that it has none."""
     if found.scan.targets or found.options.label_column or found.options.pattern or found.options.columns:
@@ -424,5 +445,6 @@ _WARNINGS = (
     _several_labels_share_a_cell,
     _labels_are_sentences,
     _a_column_holds_masks,
+    _rows_hold_boxes,
     _labels_are_overlooked,
 )

@@ -53,11 +53,11 @@ class Folder(Slice):
         self._glob, self._skip, self._options = glob, skip, options
         self.metadata: list[str] = []  # The tables among its files that describe its images.
         self.image_count = 0
-        listing = self._take_stock()
+        self._listing = listing = self._take_stock()
 
         is_stated = bool(options.pattern)
         self._mask_folders = set() if is_stated or options.masks else _mask_folders(listing.places, options)
-        self._has_masks = bool(options.masks or self._mask_folders)
+        self.has_masks = bool(options.masks or self._mask_folders)
         places = {self._meaningful(folders) for folders in listing.places - self._mask_folders}
         self._splits = {} if is_stated else top_splits(places)
         classes = {self._split_and_class(folders)[1] for folders in places} - {None}
@@ -65,10 +65,14 @@ class Folder(Slice):
 
         texts = listing.with_text + (0 if self.has_class_folders else listing.with_ground_truth)
         text_is_stated = {Text.name, "label"} & set(options.pattern_names())
-        self._has_texts = not text_is_stated and (wants_text or (texts > self.image_count / 2 and not self._has_masks))
+        self.has_texts = not text_is_stated and (wants_text or (texts > self.image_count / 2 and not self.has_masks))
         labels_are_stated = is_stated or options.label_column == "none"
-        only_hold_images = self._mask_folders or (self._has_masks and len(classes) == 1)
-        self._has_labels = bool(classes) and not (labels_are_stated or self._has_texts or only_hold_images)
+        only_hold_images = self._mask_folders or (self.has_masks and len(classes) == 1)
+        self._has_labels = bool(classes) and not (labels_are_stated or self.has_texts or only_hold_images)
+        is_devkit = any("JPEGImages" in folders for folders in listing.places)
+        names_only_hold_files = is_devkit or any(holds_images(str(name)) for name in classes)
+        self.has_own_labels = self._has_labels and self.has_class_folders and not names_only_hold_files
+        self.has_other_files = bool(listing.passed_over)
         self._report(listing)
 
     def _take_stock(self) -> "_Listing":
@@ -77,15 +81,19 @@ class Folder(Slice):
             listing.add(files)
             self.image_count += len(files.images)
             self.metadata += [path for path in files.others if posixpath.basename(path) in _METADATA_NAMES]
+        return listing
+
+    def check_has_images(self) -> None:
+        """Raise UsageError if there are none."""
         if self.image_count:
-            return listing
-        if listing.first_unmatched:
-            raise no_match(self.name, self._options, listing.first_unmatched)
-        raise UsageError(f"{self.name} holds no images. {_advice_for(listing.passed_over)}")
+            return
+        if self._listing.first_unmatched:
+            raise no_match(self.name, self._options, self._listing.first_unmatched)
+        raise UsageError(f"{self.name} holds no images. {_advice_for(self._listing.passed_over)}")
 
     def _report(self, listing: "_Listing") -> None:
-        holds = {"split folders": self._splits, "class folders": self._has_labels, "texts": self._has_texts}
-        found = [name for name, is_there in {**holds, "masks": self._has_masks}.items() if is_there]
+        holds = {"split folders": self._splits, "class folders": self._has_labels, "texts": self.has_texts}
+        found = [name for name, is_there in {**holds, "masks": self.has_masks}.items() if is_there]
         self.form = f"a folder of images, with {' and '.join(found)}" if found else "a folder of images"
         for role, column in self._options.named_columns().items():
             if column != "none":
@@ -95,7 +103,7 @@ class Folder(Slice):
                 f"--pattern does not match {listing.unmatched:,} of the images in {self.name}, "
                 f"such as {listing.first_unmatched}. They are left out."
             )
-        passed_over = [path for path in listing.passed_over if not (self._has_texts and extension(path) == ".txt")]
+        passed_over = [path for path in listing.passed_over if not (self.has_texts and extension(path) == ".txt")]
         if passed_over:
             more = " and more" if len(passed_over) > 3 else ""
             self.warn(f"Passed over in {self.name}, as they are not images: {', '.join(passed_over[:3])}{more}.")
@@ -140,7 +148,7 @@ class Folder(Slice):
             return True  # So that it is reported.
 
     def _meaningful(self, folders: Folders) -> Folders:
-        return without_holders(folders) if self._has_masks else folders
+        return without_holders(folders) if self.has_masks else folders
 
     def _split_and_class(self, folders: Folders) -> tuple[str | None, str | None]:
         """The split is empty for a file outside the split folders."""
@@ -177,7 +185,7 @@ class Folder(Slice):
         for files in self._files(masks):
             split, label = self._split_and_class(self._meaningful(files.folders))
             problem = _OUTSIDE_SPLITS if split == "" else None
-            if self._has_texts:
+            if self.has_texts:
                 yield from self._rows_with_texts(files, split, problem)
                 continue
             targets = {"label": label} if self._has_labels else {}

@@ -4,12 +4,10 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-import ijson
-
 from .. import text
 from ..errors import UsageError
 from .delimited import TextTable
-from .json_stream import JsonStream, fault_text
+from .json_stream import JsonStream, json_faults
 from .tables import Line, image_names, plain_name
 from .typed_lines import as_line, column_lines, mapping_lines
 
@@ -36,17 +34,8 @@ class Json(TextTable):
     typed = True
 
     def lines(self) -> Iterator[Line]:
-        with text.open_text(self.name, self.encoding) as file:
-            try:
-                yield from self._document_lines(JsonStream(file, self.name, self.options.max_row_bytes))
-            except UnicodeError as error:
-                raise text.undecodable(self.name, error) from error
-            except RecursionError:
-                raise UsageError(f"{self.name} is nested too deep. Give each row plain cells or lists.") from None
-            except OverflowError:
-                raise UsageError(f"{self.name} has a number that is too long. Put quotes around it.") from None
-            except ijson.JSONError as error:
-                raise UsageError(f"{self.name} is not valid JSON: {fault_text(error)}. Mend it there.") from error
+        with text.open_text(self.name, self.encoding) as file, json_faults(self.name):
+            yield from self._document_lines(JsonStream(file, self.name, self.options.max_row_bytes))
 
     def _document_lines(self, document: JsonStream) -> Iterator[Line]:
         opening = document.next_event()

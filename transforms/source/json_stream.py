@@ -1,5 +1,6 @@
 """Streaming the members of a large JSON file with ijson, whatever Python's own json module would have written."""
 
+import contextlib
 import decimal
 import io
 import json
@@ -10,9 +11,12 @@ from typing import Any
 import ijson
 
 from .. import text
+from ..errors import UsageError
 
 _BLOCK_SIZE = 1 << 16
-_TOO_MANY_DIGITS = re.compile(r"(?<![0-9])[0-9]{4000}")
+_DEEPEST = 2_000  # ijson's paths take memory as the square of the depth.
+_DIGITS_AS_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
+_TOO_MANY_DIGITS = b"0" * 4000
 _TRAILING_COMMA = re.compile(r",(?=\s*[\]}])")
 # ijson refuses some lone surrogates and turns others into "?", so surrogates pass through it as a NUL and four digits.
 _ESCAPE_TO_HIDE = re.compile(r"\\u(0000|[dD][89a-fA-F][0-9a-fA-F]{2})")
@@ -75,9 +79,46 @@ class JsonStream:
             yield block
 
 
-def _strict_json(blocks: Iterator[str]) -> Iterator[bytes]:
+def items_of_lists(file: io.TextIOWrapper, keys: tuple[str, ...], path: str, limit: int) -> Iterator[tuple[str, Any]]:
+    """Yield each item of the lists under `keys` in the outermost object, after its key. Its texts need `restored`.
+
+    ijson builds these items in C, ten times as fast as `JsonStream`, but needs a parser for each list.
+    """
+    found = {key: ijson.sendable_list() for key in keys}
+    parsers = {key: ijson.items_coro(found[key], f"{key}.item", use_float=True) for key in keys}
+    current, size_without_item = None, 0
+    try:
+        for block in _strict_json(iter(lambda: file.read(_BLOCK_SIZE // 4), ""), infinity="null"):
+            for parser in parsers.values():
+                parser.send(block)
+            size_without_item += len(block)
+            active = [key for key in parsers if found[key]]
+            for key in active:
+                yield from ((key, item) for item in found[key])
+                found[key].clear()
+                size_without_item = 0
+            if size_without_item > limit + _BLOCK_SIZE:
+                raise text.too_long(path, limit)
+            if len(active) == 1:  # Lists follow one another, so any earlier one has ended and needs no parser.
+                if current not in (None, active[0]):
+                    _abandon(parsers.pop(current))
+                current = active[0]
+        for parser in parsers.values():
+            parser.close()
+    finally:
+        for parser in parsers.values():
+            _abandon(parser)
+
+
+def _abandon(parser: Any) -> None:
+    with contextlib.suppress(ijson.JSONError):
+        parser.close()
+
+
+def _strict_json(blocks: Iterator[str], infinity: str = "1e999") -> Iterator[bytes]:
     """Respell what Python writes or people type but ijson refuses: NaN, Infinity, lone surrogates and last commas."""
-    open_quote = ""
+    open_quote, depth = "", 0
+    negative_infinity = infinity if infinity == "null" else f"-{infinity}"
     for block in _cut_before_commas(blocks):
         # After this, every backslash starts an escape and every quote starts or ends a string.
         block = block.replace("\\\\", "\\u005c").replace('\\"', "\\u0022")
@@ -85,9 +126,13 @@ def _strict_json(blocks: Iterator[str]) -> Iterator[bytes]:
 
         pieces = (open_quote + block).split('"')
         outside = '"'.join(pieces[::2])
-        if _TOO_MANY_DIGITS.search(outside):
+        if _TOO_MANY_DIGITS in outside.encode().translate(_DIGITS_AS_ZEROS):
             raise OverflowError("ijson crashes on an integer that is longer than Python's limit.")
-        outside = outside.replace("NaN", "null").replace("-Infinity", " -1e999 ").replace("Infinity", " 1e999 ")
+        depth += outside.count("[") + outside.count("{") - outside.count("]") - outside.count("}")
+        if depth > _DEEPEST:
+            raise RecursionError
+        outside = outside.replace("NaN", "null")
+        outside = outside.replace("-Infinity", f" {negative_infinity} ").replace("Infinity", f" {infinity} ")
         pieces[::2] = _TRAILING_COMMA.sub(" ", outside).split('"')
         yield '"'.join(pieces).removeprefix(open_quote).encode()
         open_quote = '"' if len(pieces) % 2 == 0 else ""
@@ -113,7 +158,27 @@ def _restored(string: str) -> str:
     return _HIDDEN_ESCAPES.sub(lambda match: json.loads('"' + match[0].replace("\0", "\\u") + '"'), string)
 
 
-def fault_text(error: Exception) -> str:
+def restored(value: dict[str, Any]) -> dict[str, Any]:
+    """Return an item of `items_of_lists` with its own texts as the file has them."""
+    return {_restored(key): _restored(each) if isinstance(each, str) else each for key, each in value.items()}
+
+
+@contextlib.contextmanager
+def json_faults(path: str) -> Iterator[None]:
+    """Turn what goes wrong in reading the JSON file at `path` into an error for the user."""
+    try:
+        yield
+    except UnicodeError as error:
+        raise text.undecodable(path, error) from error
+    except RecursionError:
+        raise UsageError(f"{path} is nested too deep. Give each row plain cells or lists.") from None
+    except OverflowError:
+        raise UsageError(f"{path} has a number that is too long. Put quotes around it.") from None
+    except ijson.JSONError as error:
+        raise UsageError(f"{path} is not valid JSON: {_fault_text(error)}. Mend it there.") from error
+
+
+def _fault_text(error: Exception) -> str:
     """Return ijson's message on one line. It has a line for the cause, and then one with the text around it."""
     message = error.args[0]
     if isinstance(message, bytes):  # The excerpt was cut inside a character.

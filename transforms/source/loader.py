@@ -49,6 +49,8 @@ class RowLoader:
             for target in self.targets:
                 if target.name in files:
                     targets[target.name] = target.load(files[target.name])
+                if target.name in targets:
+                    targets[target.name] = target.numbered(targets[target.name], part.split, number)
             columns = {name: self._column(row, name, files) for name in self.columns}
         except BadRow as fault:
             place = Place(number, part, position, self.version(placed))

@@ -2,7 +2,7 @@
 
 import abc
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from ..storage import Store
@@ -37,6 +37,8 @@ class Slice(abc.ABC):
     float_labels = True
     class_names: tuple[str, ...] | None = None
     labels_are_flags = False
+    class_ids: Mapping[str, int] = {}
+    keypoint_names: tuple[str, ...] | None = None
 
     archives: tuple[Store, ...] = ()  # Those that it reads from. A worker mounts them as it unpickles the slice.
 

@@ -173,7 +173,7 @@ class _Scanner:
         target = self._targets[name]
         if not target.is_absent(cell):
             self._splits_with[name].add(split)
-            target.observe(cell, slice, self._options)
+            target.observe(cell, split, slice, self._options)
 
     def _maybe_draw(self, row: Row, number: int, split: str) -> None:
         drawn, entry = self._drawn[split], (self._random.random(), number, row)

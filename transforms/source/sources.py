@@ -5,6 +5,7 @@ import os
 import posixpath
 import re
 from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from typing import Any
 
 from .. import storage
@@ -16,17 +17,22 @@ from ..options import SourceOptions
 from ..storage.base import reading
 from .archives import Archives
 from .delimited import Delimited
+from .detection.annotated import Annotated, spooled_slices
+from .detection.box_table import BoxTables
+from .detection.choosing import Finder, the_only
+from .detection.yolo_yaml import YAML_EXTENSIONS
 from .doubts import judge
 from .folders import Folder
 from .hugging_face import HuggingFaceParquet
+from .in_python import PythonRows, listed_slices
 from .json_files import Json, JsonLines
 from .listing import visible_files
-from .objects import Objects, listed_slices
 from .rows import Slice
 from .scan import Scan, scan_slices
 from .spool import Spool
 from .tables import Table, image_names, plain_name
 
+_TABLE_EXTENSIONS = (".csv", ".tsv", ".jsonl", ".parquet")
 _ARCHIVES = (b"PK\3\4", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")
 
 
@@ -35,55 +41,154 @@ def scan_source(
     options: SourceOptions,
     *,
     wants_text: bool,
+    wants_objects: bool | None = None,
     out: str | None,
     spool: str,
     quiet: bool = False,
     may_refuse: bool = True,
 ) -> Scan:
-    """Scan a source. Nothing below `out` is read. What workers cannot read in place goes into the folder `spool`."""
+    """Scan a source. Nothing below `out` is read. What workers cannot read in place goes into the folder `spool`.
+
+    If `wants_objects` is None, annotations such as COCO's are read where the source is nothing else.
+    """
     if isinstance(source, str) and not source:
         raise UsageError("SOURCE is empty. Name a manifest, a folder or a quoted glob.")
     with reading("the source"):
         archives = Archives(options, out, spool, quiet)
-        slices = _slices(archives.open(source), archives, options, wants_text, out, spool)
+        wants_objects = options.speaks_of_objects or wants_objects
+        slices = _Chooser(archives, options, wants_text, wants_objects, out, spool).slices(archives.open(source))
         scan = archives.attach(scan_slices(slices, options))
         scan.warnings.extend(judge(scan, options, may_refuse))
     return scan
 
 
-def _slices(
-    source: Any, archives: Archives, options: SourceOptions, wants_text: bool, out: str | None, spool: str
-) -> list[Slice]:
-    if not isinstance(source, str | os.PathLike):
+@dataclass(frozen=True)
+class _Chooser:
+    """It tells what kind of source it is given."""
+
+    archives: Archives
+    options: SourceOptions
+    wants_text: bool
+    wants_objects: bool | None
+    out: str | None
+    spool: str
+
+    def slices(self, source: Any) -> list[Slice]:
+        if not isinstance(source, str | os.PathLike):
+            return self._of_python(source)
+        path = storage.absolute(source)
+        if self.options.annotations:
+            return self._of_stated_annotations(path)
+        if storage.store(path).stat(path):
+            return self._of_file(path)
+        if storage.is_folder(path):
+            return self._of_folder(path)
+        return self._of_glob(path)
+
+    def _of_python(self, source: Any) -> list[Slice]:
         if not isinstance(source, Iterable) and not hasattr(source, "schema"):
             raise UsageError(f"A source is a path, a dict, a table or an iterable of rows, not {source!r}.")
-        return list(listed_slices(Objects(source, options, wants_text), Spool(spool)))
+        rows = PythonRows(source, self.options, self.wants_text)
+        if self.wants_objects:
+            return self._of_tables([rows])
+        return list(listed_slices(rows, Spool(self.spool)))
 
-    path = storage.absolute(source)
-    store = storage.store(path)
-    if store.stat(path):
+    def _of_file(self, path: str) -> list[Slice]:
         if extension(path) in IMAGE_EXTENSIONS:
             raise UsageError(f"{path} is one image. Give its folder, a quoted glob, or a manifest.")
-        return [_manifest(path, options, wants_text)]
-    if storage.is_folder(path):
-        if shards := archives.webdataset(path, wants_text):
-            return [shards]
-        return _folder_or_its_metadata(Folder(path, None, out, options, wants_text), options)
+        if annotated := self._finder(self.options.root).in_file(path):
+            return self._of_annotated(annotated)
+        return self._of_tables([_manifest(path, self.options, self.wants_text)])
 
-    folder, pattern = split_glob(path)
-    if pattern is None:
-        raise UsageError(f"{path} does not exist. SOURCE is a manifest, a folder or a quoted glob.")
-    matches = []
-    for name in visible_files(folder, pattern, out):
-        if extension(name) in IMAGE_EXTENSIONS:
-            return [Folder(folder, pattern, out, options, wants_text)]
-        matches.append(name)
-    if not matches:
-        raise UsageError(f"No file matches {path}. Check the pattern.")
-    tables = [_manifest(storage.join(folder, name), options, wants_text) for name in matches]
-    if not (options.split or options.split_column or "split" in options.pattern_names()):
-        _name_splits_after_files(tables, matches, path)
-    return list(tables)
+    def _of_folder(self, path: str) -> list[Slice]:
+        finder, options = self._finder(self.options.root), self.options
+        if self.wants_objects:
+            found = finder.in_folder(path)
+            return self._of_annotated(the_only(found, path)) if found else self._of_tables_in(path)
+        is_stated = self.wants_objects is False or options.pattern or options.masks or options.named_columns()
+        if shards := self.archives.webdataset(path, self.wants_text):
+            found = [] if is_stated else finder.in_folder(path)
+            return self._of_annotated(the_only(found, path)) if found else [shards]
+
+        folder = Folder(path, None, self.out, options, self.wants_text)
+        found = finder.in_folder(path) if folder.has_other_files and not is_stated else []
+        has_own_texts = folder.has_texts and all(each.format != "YOLO" for each in found)
+        if found and not (folder.has_own_labels or folder.metadata or has_own_texts):
+            annotated = the_only(found, path)
+            if folder.has_masks:
+                annotated.warn(f"{path} has masks too. To store those and not the boxes, add --layout encoded.")
+            return self._of_annotated(annotated)
+        folder.check_has_images()
+        slices = _folder_or_its_metadata(folder, options)
+        for each in found:
+            slices[0].warn(
+                f"{each.example} seems to hold {each.format}'s boxes. To store those, add --layout detection."
+            )
+        return slices
+
+    def _of_glob(self, path: str) -> list[Slice]:
+        folder, pattern = split_glob(path)
+        if pattern is None:
+            raise UsageError(f"{path} does not exist. SOURCE is a manifest, a folder or a quoted glob.")
+        matches = []
+        for name in visible_files(folder, pattern, self.out):
+            if extension(name) in IMAGE_EXTENSIONS:
+                return self._of_image_glob(path, folder, pattern)
+            matches.append(name)
+        if not matches:
+            raise UsageError(f"No file matches {path}. Check the pattern.")
+        if found := self._finder(self.options.root).in_folder(folder, pattern):
+            return self._of_annotated(the_only(found, path))
+        return self._of_manifests(folder, matches, path)
+
+    def _of_image_glob(self, path: str, folder: str, pattern: re.Pattern[str]) -> list[Slice]:
+        if self.wants_objects:
+            raise UsageError(f"{path} matches images, and those have no boxes. Give their folder, or the annotations.")
+        images = Folder(folder, pattern, self.out, self.options, self.wants_text)
+        images.check_has_images()
+        return [images]
+
+    def _of_stated_annotations(self, source: str) -> list[Slice]:
+        """SOURCE then says where the images are."""
+        annotations = self.options.annotations
+        if extension(source) in YAML_EXTENSIONS:
+            return self._of_file(source)
+        if not storage.is_folder(source):
+            raise UsageError(f"With --annotations, SOURCE is the folder of the images, and {source} is no folder.")
+        root = self.options.root or source
+        if storage.store(annotations).stat(annotations):
+            if annotated := self._finder(root).in_file(annotations):
+                return self._of_annotated(annotated)
+            return self._of_tables([_manifest(annotations, replace(self.options, root=root), self.wants_text)])
+        folder, pattern = (annotations, None) if storage.is_folder(annotations) else split_glob(annotations)
+        found = self._finder(root).in_folder(folder, pattern) if pattern or folder == annotations else []
+        if not found:
+            raise UsageError(f"--annotations {annotations} has no files of COCO, VOC or YOLO. Check the path.")
+        return self._of_annotated(the_only(found, annotations))
+
+    def _of_tables_in(self, folder: str) -> list[Slice]:
+        names = [name for name in visible_files(folder, None, self.out) if extension(name) in _TABLE_EXTENSIONS]
+        if not names:
+            raise UsageError(f"{folder} has no files of COCO, VOC or YOLO, and no table. Name them with --annotations.")
+        return self._of_manifests(folder, names, folder)
+
+    def _of_manifests(self, folder: str, names: list[str], source: str) -> list[Slice]:
+        options = self.options
+        tables = [_manifest(storage.join(folder, name), options, self.wants_text) for name in names]
+        if not (options.split or options.split_column or "split" in options.pattern_names()):
+            _name_splits_after_files(tables, names, source)
+        return self._of_tables(tables)
+
+    def _of_tables(self, tables: list[Table]) -> list[Slice]:
+        return self._of_annotated(BoxTables(tables, self.options)) if self.wants_objects else list(tables)
+
+    def _of_annotated(self, annotated: Annotated) -> list[Slice]:
+        if self.wants_objects is False:
+            raise UsageError(f"{annotated.name} holds objects, which only --layout detection stores. Use that.")
+        return spooled_slices(annotated, self.spool)
+
+    def _finder(self, root: str | None) -> Finder:
+        return Finder(self.options, root, self.out)
 
 
 def _name_splits_after_files(tables: list[Table], names: list[str], glob: str) -> None:

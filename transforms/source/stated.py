@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from ..errors import UsageError
 from ..options import SourceOptions
-from ..targets import KINDS
+from ..targets import FEATURE_TARGETS
 from .pairing import Masks
 from .rows import Row, Slice
 
@@ -54,7 +54,7 @@ def _with_values(row: Row, values: dict[str, str], wants_text: bool) -> Row:
     for name, value in values.items():
         if name == "label" and wants_text and "text" not in values:
             columns["text"] = value
-        elif name in KINDS and not KINDS[name].is_column and not wants_text:
+        elif name in FEATURE_TARGETS and not wants_text:
             targets[name] = value
         elif name != "split":
             columns[name] = value

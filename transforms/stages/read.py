@@ -36,6 +36,7 @@ class ReadManifest(beam.PTransform):
         seed: int = 0,
         shuffle: bool = True,
         text: bool = False,
+        objects: bool | None = None,
         spool: str | None = None,
         job: Job | None = None,
         keep_rejected: bool = False,
@@ -43,9 +44,10 @@ class ReadManifest(beam.PTransform):
     ) -> None:
         """The source is scanned at once.
 
-        `text=True` reads a text for each image, as the fsns layout needs. Images that the source holds itself are
-        first written to the folder `spool`, which the workers must be able to see. `convert` passes its own scan as
-        `source`, and a `job`, which has the plan to follow and the finished parts to skip.
+        `text=True` reads a text for each image, as the fsns layout needs. `objects=True` reads a table's rows as
+        boxes, and `objects=False` passes over the annotations in a folder. Annotations, and images that the source
+        holds itself, are first written to the folder `spool`, which the workers must be able to see. `convert` passes
+        its own scan as `source`, and a `job`, which has the plan to follow and the finished parts to skip.
         """
         super().__init__()
         self._job, self._keep_rejected = job, keep_rejected
@@ -53,7 +55,13 @@ class ReadManifest(beam.PTransform):
         if not isinstance(source, Scan):
             # A doubtful label is only a warning here, since a user's DoFn may be about to replace it.
             source = scan_source(
-                source, SourceOptions(**options), wants_text=text, out=None, spool=self._spool, may_refuse=False
+                source,
+                SourceOptions(**options),
+                wants_text=text,
+                wants_objects=objects,
+                out=None,
+                spool=self._spool,
+                may_refuse=False,
             )
             for warning in source.warnings:
                 warn(warning)

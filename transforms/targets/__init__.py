@@ -3,9 +3,12 @@
 from .base import Target
 from .label import Label
 from .mask import Mask
+from .objects import Objects
 from .text import Text
 
-__all__ = ["KINDS", "Target"]
+__all__ = ["FEATURE_TARGETS", "KINDS", "Target"]
 
 # Records and dataset.json list targets in this order.
-KINDS: dict[str, type[Target]] = {kind.name: kind for kind in (Label, Text, Mask)}
+KINDS: dict[str, type[Target]] = {kind.name: kind for kind in (Label, Text, Mask, Objects)}
+# Those that are a feature of the records, under their own name.
+FEATURE_TARGETS = [name for name, kind in KINDS.items() if kind.is_one_feature and not kind.is_column]

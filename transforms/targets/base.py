@@ -8,7 +8,7 @@ import numpy as np
 from ..errors import BadRow
 from ..format.fields import Values
 from ..format.schema import Feature, Schema
-from ..format.tally import Form, MaskPixels
+from ..format.tally import Form, MaskPixels, Repair
 from ..image.geometry import Geometry
 from ..image.picture import Picture
 from ..options import DecodeOptions, RecordOptions, ResizeOptions, SourceOptions
@@ -22,6 +22,7 @@ class Stored(NamedTuple):
     form: Form | None = None  # Its dtype and shape, which dataset.json sums up.
     class_ids: tuple[int, ...] = ()
     mask_pixels: MaskPixels | None = None
+    repairs: tuple[Repair, ...] = ()
 
 
 class Target:
@@ -33,6 +34,7 @@ class Target:
     name: ClassVar[str]
     column_names: ClassVar[tuple[str, ...]]  # The columns that hold it, in order of preference.
     is_column: ClassVar[bool] = False  # Whether rows and samples keep it among their columns, not their targets.
+    is_one_feature: ClassVar[bool] = True  # Whether readers give it as one value, under its name.
     per_pixel: ClassVar[bool] = False  # Whether it has the height and width of its image. Readers then resize it too.
     is_file = False  # Whether a cell stands for a file.
 
@@ -55,7 +57,7 @@ class Target:
         """Whether a row with this cell has no such target."""
         return is_empty(cell)
 
-    def observe(self, cell: Any, notation: Notation, options: SourceOptions) -> None:
+    def observe(self, cell: Any, split: str, notation: Notation, options: SourceOptions) -> None:
         """Take note of one cell. The scan shows it every cell that is not absent."""
 
     def conclude(self, source: str, options: SourceOptions) -> list[str]:
@@ -71,6 +73,10 @@ class Target:
     def load(self, cell: Any) -> Any:
         """Return the value that a sample starts with. If `is_file` is set, `cell` is the file's bytes."""
         return cell
+
+    def numbered(self, value: Any, split: str, number: int) -> Any:
+        """Return the loaded value, for a kind that has a use for its row's split and number."""
+        return value
 
     @classmethod
     def decode(cls, value: Any, geometry: Geometry, options: DecodeOptions) -> Any:

@@ -3,6 +3,7 @@
 import json
 import re
 import unicodedata
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
@@ -27,6 +28,8 @@ class Notation(Protocol):
     float_labels: bool  # Whether a label such as 0.5 is a number, and not a class.
     class_names: tuple[str, ...] | None  # If the source lists its classes, its labels are ids into this.
     labels_are_flags: bool  # Whether each label is a text such as "010", with a digit for each of those classes.
+    class_ids: Mapping[str, int]  # Those that it gives to the classes of its objects.
+    keypoint_names: tuple[str, ...] | None
 
 
 @dataclass(frozen=True)

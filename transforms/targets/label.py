@@ -49,7 +49,7 @@ class Label(Target):
     def tidy(cell: Any) -> Any:
         return decoded_text(cell)
 
-    def observe(self, cell: Any, notation: Notation, options: SourceOptions) -> None:
+    def observe(self, cell: Any, split: str, notation: Notation, options: SourceOptions) -> None:
         self._decimal_comma |= notation.decimal_comma
         if notation.class_names is not self._listed:
             self._note_listed(notation)

@@ -35,7 +35,7 @@ class Text(Target):
     def is_expected_in(self, split: str) -> bool:
         return False  # The field that spells it rejects an empty one.
 
-    def observe(self, cell: Any, notation: Notation, options: SourceOptions) -> None:
+    def observe(self, cell: Any, split: str, notation: Notation, options: SourceOptions) -> None:
         text = as_text(cell)
         if "\n" not in text:  # A second line will reject the row, so it must not widen the charset.
             self.characters.update(text.replace("\r", ""))

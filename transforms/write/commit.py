@@ -11,7 +11,7 @@ from typing import Any
 from .. import storage
 from ..errors import ConversionError, ImgshardError
 from ..format.dataset_json import ShardInfo
-from ..format.names import DATASET_JSON, REJECTED_CSV, STATE_FOLDER, index_name, shard_name
+from ..format.names import DATASET_JSON, DROPPED_CSV, REJECTED_CSV, STATE_FOLDER, index_name, shard_name
 from ..format.rejections import Rejection, rejected_csv
 from ..format.side_files import side_files
 from ..format.tally import Tally
@@ -135,6 +135,8 @@ class _Draft:
         texts = side_files(dataset)
         if self.rejections:
             texts[REJECTED_CSV] = rejected_csv(self.rejections)
+        if dropped := [line for tally in self._tallies.values() for line in tally.dropped]:
+            texts[DROPPED_CSV] = rejected_csv(dropped)
         check_room(self._out, dataset.splits, texts)
 
         indexes = [index_name(name) for name in self._final_names.values()] if job.compression == "none" else []

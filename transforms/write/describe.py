@@ -9,10 +9,8 @@ from ..format.dataset_json import DatasetInfo, ShardInfo, SplitInfo
 from ..format.rejections import Rejection
 from ..format.schema import Feature, Schema
 from ..format.tally import Tally
-from ..targets import KINDS
+from ..targets import FEATURE_TARGETS
 from .job import Job
-
-_TARGETS = [name for name, kind in KINDS.items() if not kind.is_column]
 
 
 def describe(
@@ -37,6 +35,7 @@ def describe(
         source=job.recipe.source if job.recipe else None,
         files=[],
         mask_pixels={split: tallies[split].pixels_by_class() for split in shards if tallies[split].mask_pixels},
+        repairs=dict(sorted(total.repairs.items())),
     )
 
 
@@ -46,7 +45,7 @@ def _schema_as_written(schema: Schema, total: Tally) -> Schema:
     for name, feature in schema.features.items():
         if extent := total.extents.get(name):
             features[name] = Feature(extent.dtype, extent.shape, feature.array)
-        elif name not in _TARGETS:
+        elif name not in FEATURE_TARGETS:
             features[name] = feature
     return dataclasses.replace(schema, features=features)
 
@@ -62,7 +61,7 @@ def _count_classes(schema: Schema, total: Tally) -> int | None:
 
 def _describe_split(name: str, tally: Tally, shards: list[ShardInfo], schema: Schema) -> SplitInfo:
     lacks = []
-    for target in _TARGETS:
+    for target in FEATURE_TARGETS:
         if target not in schema.features:
             continue
         if target not in tally.extents:

@@ -16,7 +16,7 @@ OWNED_FILES = f"{DONE}/files.json"
 JOURNAL = f"{STATE_FOLDER}/journal.json"  # A commit that has begun.
 SPOOL = f"{STATE_FOLDER}/spool"  # Images that the source held itself, and the indexes of archives.
 
-_SIDE_FILE = re.compile(r"[\w.-]+\.(json|txt|csv)|index/[^/\\]+\.idx")
+_SIDE_FILE = re.compile(r"[\w.-]+\.(json|txt|pbtxt|csv)|index/[^/\\]+\.idx")
 _STATE_FILE = re.compile(r"\.imgshard/((done|work|work/\w+)/)?\w[^/\\]*")
 
 

@@ -126,6 +126,7 @@ class OpenPart:
 
         self.tally.records += 1
         self.tally.add_mask_pixels(record.mask_pixels)
+        self.tally.add_repairs(record.repairs, sample.place.row if sample.place else None, sample.filename)
         self._forms[record.forms] += 1
         for id in record.class_ids:
             self.tally.classes[id] += 1

@@ -8,18 +8,17 @@ from ..format import protos
 from ..format.fields import BARE, Field, Values
 from ..format.layouts import layouts_for, layouts_that
 from ..format.schema import Feature, Schema
-from ..format.tally import Form, Record
+from ..format.tally import Form, Record, Repair
 from ..image.geometry import Geometry
 from ..image.picture import Picture
 from ..options import RecordOptions
 from ..sample import Sample
-from ..targets import KINDS, Target
+from ..targets import FEATURE_TARGETS, KINDS, Target
 from ..targets.base import Stored
 from ..targets.cells import CellType
 
 # Readers give these names to other things. No column gets one, nor one of its layout's keys.
-_TAKEN = {"image", "filename", "image_shape", "img_shape", "label_text", "unpadded_label"}
-_TAKEN |= {name for name, kind in KINDS.items() if not kind.is_column}
+_TAKEN = {"image", "filename", "image_shape", "img_shape", "label_text", "unpadded_label", *FEATURE_TARGETS}
 _LONGEST_RECORD = 2**31
 
 
@@ -65,10 +64,12 @@ class Serializer:
         values: Values = {"image": picture, "filename": sample.filename}
         forms = [Form("image", picture.dtype, picture.shape)]
         class_ids: tuple[int, ...] = ()
+        repairs: tuple[Repair, ...] = ()
         mask_pixels = None
         for stored in self._stored_targets(sample, picture):
             values.update(stored.values)
             class_ids += stored.class_ids
+            repairs += stored.repairs
             mask_pixels = mask_pixels or stored.mask_pixels
             if stored.form:
                 forms.append(stored.form)
@@ -77,7 +78,7 @@ class Serializer:
         data = _encode(self._fields_for(forms), values)
         if len(data) >= _LONGEST_RECORD:
             raise BadRow("record too large", "TensorFlow reads records of up to 2 GB. Add --resize.")
-        record = Record(data, tuple(forms), class_ids, picture.changes(), mask_pixels)
+        record = Record(data, tuple(forms), class_ids, picture.changes(), mask_pixels, repairs)
         return Sample(sample.filename, sample.split, content=record, place=sample.place)
 
     def _fitted_to_layout(self, picture: Picture) -> Picture:
@@ -99,8 +100,7 @@ class Serializer:
 
     def _stored_targets(self, sample: Sample, picture: Picture) -> Iterator[Stored]:
         """Yield each of the sample's targets as the fields are to get it."""
-        if self.layout.targets is not None:
-            self._check_room_for(sample.targets)
+        self._check_room_for(sample.targets)
         for name, target in self._targets.items():
             if target.is_column:
                 value = sample.targets.get(name, sample.columns.get(name))
@@ -116,8 +116,9 @@ class Serializer:
         layout = self.layout
         for name in targets:
             if name not in self._targets:
+                leaving_out = f"--{name}-column none, or " if KINDS[name].column_names else ""
                 raise DeclarationError(
-                    f"The {layout.name} layout holds no {name}. Use --{name}-column none, or {_layouts_with(name)}."
+                    f"The {layout.name} layout holds no {name}. Use {leaving_out}{_layouts_with(name)}."
                 )
         if layout.one_target and len(targets) > 1:
             first, second, *_ = targets
@@ -147,7 +148,7 @@ class Serializer:
         """Fields depend on dtypes and ranks, and on which targets the sample has."""
         types = tuple([(name, dtype, len(shape)) for name, dtype, shape in forms])
         if types not in self._fields:
-            schema = self.schema.without(*self._targets.keys() - {form.name for form in forms})
+            schema = self.schema.without(*set(FEATURE_TARGETS) - {form.name for form in forms})
             for name, dtype, rank in types:
                 self._check_expected(name, dtype, rank)
                 schema.features[name] = Feature(dtype, (None,) * rank, schema.features[name].array)

@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 from ..fields import Field, Plain, value_field
 from ..schema import Feature, Schema
 
+OBJECTS_TARGET = "objects"  # Only a layout that names this kind of target has fields for it.
+
 
 @dataclass(frozen=True)
 class Layout:
@@ -16,9 +18,10 @@ class Layout:
     marker: tuple[tuple[str, str], ...]  # The keys, with their kinds, by which its records are recognised.
     dtypes: tuple[str, ...] | None = None  # None: pictures and arrays of every numeric type.
     formats: tuple[str, ...] = ("keep",)  # The first is the default.
-    targets: tuple[str, ...] | None = None  # The kinds of target that it holds. None: every kind.
+    targets: tuple[str, ...] | None = None  # The kinds of target that it holds. None: every kind but objects.
     one_target: bool = False  # Whether a record has room for only one of those.
     columns: bool = True  # Whether it has room for the other columns.
+    reserved_names: tuple[str, ...] = ()  # What its fields give beside the usual, and so no column may be called.
     # These three are defaults for the options of the same names. A layout with a size needs all images to have one.
     size: tuple[int, int] | None = None
     align: str = "centre"
@@ -27,7 +30,9 @@ class Layout:
 
     def holds(self, target: str) -> bool:
         """Whether it has a place for the kind of target called `target`."""
-        return self.targets is None or target in self.targets
+        if self.targets is None:
+            return target != OBJECTS_TARGET
+        return target in self.targets
 
     @property
     def spells_text(self) -> bool:
@@ -35,9 +40,9 @@ class Layout:
         return self.targets is not None and "text" in self.targets
 
     def own_keys(self, schema: Schema) -> set[str]:
-        """Return the keys that it uses for an image and its targets, whose dtypes need not be known yet."""
+        """Return the keys and names that it uses for an image and its targets, whose dtypes need not be known yet."""
         typed = {name: replace(feature, dtype=feature.dtype or "uint8") for name, feature in schema.features.items()}
-        return {key for field in self.fields(Schema(typed)) for key in field.keys}
+        return {key for field in self.fields(Schema(typed)) for key in field.keys} | set(self.reserved_names)
 
 
 def filename_and_columns(schema: Schema, filename_key: str) -> list[Field]:

@@ -17,7 +17,7 @@ from .typed_lines import arrow_lines, as_line, column_lines, mapping_lines, plai
 _ROWS_PER_SLICE = 10_000
 
 
-class Objects(Table):
+class PythonRows(Table):
     """A dict, a pyarrow table, a pandas frame, or an iterable of rows. An iterator can be read only once."""
 
     form = "rows from Python"

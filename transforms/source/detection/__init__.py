@@ -1,0 +1,1 @@
+"""Sources of objects: COCO, Pascal VOC, YOLO and tables of boxes. `choosing` tells which of them SOURCE is."""

@@ -1,0 +1,112 @@
+"""What the sources of objects share. Each is read once, into the spool, since gathering objects by image is slow."""
+
+import abc
+import marshal
+import math
+import uuid
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from ... import storage
+from ...errors import BadRow
+from ...options import SourceOptions
+from ...targets.annotation import Annotation
+from ...targets.objects import Objects
+from ..rows import Row, Slice
+from ..stated import as_stated
+
+BROKEN = "broken annotation"
+
+_ROWS_PER_SLICE = 5_000
+_BYTES_PER_SLICE = 1 << 24
+_LARGEST_NUMBER = 1e15
+
+
+class Annotated(Slice):
+    """A source with a row for each image, whose target is the image's objects."""
+
+    def __init__(self, name: str, options: SourceOptions) -> None:
+        super().__init__(name)
+        self.options = options
+        self.class_ids: dict[str, int] = {}
+        self.typed = options.object_masks  # Its cells are bytes then.
+
+    @abc.abstractmethod
+    def annotated_rows(self) -> Iterator[Row]:
+        """Yield a row for each image, and a bad one for each annotation that has no image."""
+
+    def rows(self) -> Iterator[Row]:
+        if self.options.pattern:
+            return as_stated(self.annotated_rows(), self, self.options, masks=None)
+        return self.annotated_rows()
+
+    def with_objects(self, row: Row, annotation: Annotation) -> Row:
+        """Return the row with the annotation as its target."""
+        return row._replace(targets={**row.targets, Objects.name: annotation.to_cell(self.options.object_masks)})
+
+
+def with_fault(row: Row, fault: BadRow, place: str) -> Row:
+    """Return the row as a bad one. `place` is the file that has the fault."""
+    return row._replace(problem=(fault.reason, f"{place}: {fault.detail}"))
+
+
+def numbers(cells: Any, what: str, count: int | None = None) -> list[float]:
+    """Return the finite numbers in a list of numbers or of their texts, or raise BadRow. `what` names the list."""
+    try:
+        found = [float(cell.replace(",", ".") if isinstance(cell, str) else cell) for cell in cells]
+    except (TypeError, ValueError, OverflowError):
+        found = [math.nan]
+    is_finite = sum(map(abs, found)) < _LARGEST_NUMBER
+    if not is_finite or isinstance(cells, str) or count not in (None, len(found)):
+        wanted = {None: "numbers", 1: "a number"}.get(count, f"{count} numbers")
+        raise BadRow(BROKEN, f"{what} is {str(cells)[:100]}, and must be {wanted}. Mend it.")
+    return found
+
+
+def declared_side(cell: Any) -> float:
+    """Return a declared height or width, or 0 if none is declared."""
+    if cell is None or (isinstance(cell, str) and not cell.strip()):
+        return 0
+    (side,) = numbers([cell], "the image's size", 1)
+    return max(0, side)
+
+
+def as_flag(cell: Any) -> int:
+    """Return 1 for a cell that says yes, and 0 for any other."""
+    return int(str(cell).strip().lower() in ("1", "1.0", "true", "yes"))
+
+
+class _Spooled(Slice):
+    """Some of a source's rows, in a file of the spool."""
+
+    def __init__(self, source: Annotated, path: str) -> None:
+        super().__init__(source.name)
+        self.form, self.chosen, self.warnings = source.form, source.chosen, source.warnings
+        self.typed, self.decimal_comma = source.typed, source.decimal_comma
+        self.class_ids, self.keypoint_names = source.class_ids, source.keypoint_names
+        self._path = path
+
+    def rows(self) -> Iterator[Row]:
+        return map(Row._make, marshal.loads(storage.store(self._path).read(self._path)))
+
+
+def spooled_slices(source: Annotated, spool: str) -> list[Slice]:
+    """Read `source`, and return slices that workers can read at the same time."""
+    paths = []
+    for batch in _batches(source.rows()):
+        paths.append(f"{spool}/{uuid.uuid4().hex}.rows")
+        storage.store(spool).write(paths[-1], marshal.dumps(batch))
+    return [_Spooled(source, path) for path in paths]
+
+
+def _batches(rows: Iterable[Row]) -> Iterator[list[tuple[Any, ...]]]:
+    """There is always one, so that even a source without rows has a slice to be named by."""
+    batch: list[tuple[Any, ...]] = []
+    size = 0
+    for row in rows:
+        if len(batch) == _ROWS_PER_SLICE or size > _BYTES_PER_SLICE:
+            yield batch
+            batch, size = [], 0
+        batch.append(tuple(row))
+        size += len(row.targets.get(Objects.name, "")) + (len(row.image) if isinstance(row.image, bytes) else 0)
+    yield batch

@@ -1,0 +1,143 @@
+"""Telling which kind of annotations a file, a folder or a glob holds."""
+
+import collections
+import itertools
+import posixpath
+import re
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+from ... import storage
+from ...errors import UsageError
+from ...format.splits import SPLIT_NAMES
+from ...image.signatures import extension
+from ...messages import some
+from ...options import SourceOptions
+from ..listing import visible_files
+from ..sidecars import stem
+from . import coco_files, yolo, yolo_yaml
+from .annotated import Annotated
+from .coco import Coco
+from .pairs import Files, find_images, splits_by_folder
+from .split_lists import Listed, read_split_lists
+from .voc import Voc, is_voc
+
+_FILES_TRIED = 50  # Of each kind. A folder with more JSON files has one for each image, and is not COCO.
+_IMAGE_SET = re.compile(r"(.*/)?ImageSets/(Main/)?[^/]+\.txt")
+_NO_LABELS = re.compile(r"(.*/)?(ImageSets/.*|(readme|licen[cs]e)[^/]*)", re.IGNORECASE)
+
+
+class Found(NamedTuple):
+    """Annotations of one format. `open` lists all their files, which is not needed to warn of them."""
+
+    format: str
+    example: str
+    open: Callable[[], Annotated]
+
+
+class Finder:
+    """It looks for annotations. `root` is the images' folder, if the user has named it."""
+
+    def __init__(self, options: SourceOptions, root: str | None, out: str | None) -> None:
+        self._options, self._root, self._out = options, root, out
+
+    def in_file(self, path: str) -> Annotated | None:
+        """Return the source that a file is, or None if it may be a table."""
+        folder, name = posixpath.split(path)
+        if extension(path) in yolo_yaml.YAML_EXTENSIONS:
+            return yolo_yaml.YoloByYaml(path, self._root, self._options, self._out)
+        if extension(path) in (".names", ".labels") or name == "classes.txt":
+            return self._yolo(folder, None, [])
+        if not coco_files.is_coco(path, self._options):
+            return None
+        if not coco_files.has_boxes(path, self._options):
+            raise UsageError(f"{path} is a COCO file whose annotations have no boxes. Give its instances file instead.")
+        return Coco(path, coco_files.chosen_files(folder, [name], self._options), self._root, self._options)
+
+    def in_folder(self, folder: str, glob: re.Pattern[str] | None = None) -> list[Found]:
+        """Return each format that the files below a folder have."""
+        samples: dict[str, list[str]] = collections.defaultdict(list)
+        for path in visible_files(folder, glob, self._out):
+            paths = samples[extension(path)]
+            is_sample = len(paths) <= _FILES_TRIED and (extension(path) != ".txt" or _may_be_labels(path))
+            if is_sample or coco_files.is_named_like_coco(path):
+                paths.append(path)
+        found = [self._find_coco(folder, samples), self._find_voc(folder, glob, samples)]
+        return [each for each in (*found, self._find_yolo(folder, glob, samples)) if each]
+
+    def _find_coco(self, folder: str, samples: dict[str, list[str]]) -> Found | None:
+        names = samples[".json"]
+        if len(names) > _FILES_TRIED:
+            names = [name for name in names if coco_files.is_named_like_coco(name)]
+        files = coco_files.chosen_files(folder, names, self._options)
+        if not files:
+            return None
+        return Found("COCO", files[0].path, lambda: Coco(folder, files, self._root, self._options))
+
+    def _find_voc(self, folder: str, glob: re.Pattern[str] | None, samples: dict[str, list[str]]) -> Found | None:
+        example = next(filter(is_voc, (storage.join(folder, path) for path in samples[".xml"])), None)
+        return Found("VOC", example, lambda: self._voc(folder, glob)) if example else None
+
+    def _find_yolo(self, folder: str, glob: re.Pattern[str] | None, samples: dict[str, list[str]]) -> Found | None:
+        verdicts = {path: yolo.looks_like_yolo(folder, path, self._options) for path in samples[".txt"]}
+        labels = [path for path, verdict in verdicts.items() if verdict]
+        is_mostly_labels = labels and len(labels) >= list(verdicts.values()).count(False)
+        are_all_empty = verdicts and set(verdicts.values()) == {None}
+        if not (is_mostly_labels or are_all_empty):
+            return None
+        yamls = [storage.join(folder, path) for ending in yolo_yaml.YAML_EXTENSIONS for path in samples[ending]]
+        yamls = [path for path in yamls if yolo_yaml.describes_dataset(path, self._options)]
+        if not (labels or yamls or samples[".names"]):
+            return None
+        return Found("YOLO", storage.join(folder, [*labels, *verdicts][0]), lambda: self._yolo(folder, glob, yamls))
+
+    def _voc(self, folder: str, glob: re.Pattern[str] | None) -> Voc:
+        paths = list(visible_files(folder, glob, self._out))
+        annotations = Files(folder, [path for path in paths if extension(path) == ".xml"])
+        images = find_images(folder, self._root, self._out)
+        return Voc(folder, annotations, images, self._lists(folder, paths, images), self._options)
+
+    def _yolo(self, folder: str, glob: re.Pattern[str] | None, yamls: list[str]) -> yolo.Yolo:
+        if len(yamls) > 1:
+            raise UsageError(f"{folder} has several YAML files of YOLO: {some(yamls, 3)}. Give one of them as SOURCE.")
+        document = yolo_yaml.read_yaml(yamls[0], self._options) if yamls else {}
+        if not SPLIT_NAMES.isdisjoint(document):
+            return yolo_yaml.YoloByYaml(yamls[0], self._root, self._options, self._out)
+
+        paths = list(visible_files(folder, glob, self._out))
+        if yamls:
+            names = yolo_yaml.class_names(yamls[0], document)
+        else:
+            names = yolo.names_in_files(yolo.names_files_near(folder, paths))
+        labels = Files(folder, [path for path in paths if extension(path) == ".txt"])
+        images = find_images(folder, self._root, self._out)
+        return yolo.Yolo(folder, labels, images, self._lists(folder, paths, images), names, self._options)
+
+    def _lists(self, folder: str, paths: list[str], images: Files) -> list[Listed]:
+        """Read the lists in ImageSets, or else those such as train.txt, unless folders tell the splits."""
+        lists = [path for path in paths if _IMAGE_SET.fullmatch(path)]
+        if not lists and not splits_by_folder(images.paths):
+            image_stems = {stem(posixpath.basename(path)) for path in images.paths}
+            lists = [path for path in paths if _is_named_as_list(path) and stem(path) not in image_stems]
+        return [
+            listed
+            for _, names in itertools.groupby(lists, posixpath.dirname)
+            for listed in read_split_lists(folder, list(names), self._options)
+        ]
+
+
+def _is_named_as_list(path: str) -> bool:
+    return extension(path) == ".txt" and stem(path).lower() in SPLIT_NAMES
+
+
+def _may_be_labels(path: str) -> bool:
+    return not (_NO_LABELS.fullmatch(path) or yolo.is_names_file(path) or _is_named_as_list(path))
+
+
+def the_only(found: Iterable[Found], folder: str) -> Annotated:
+    """Open the one format that was found in `folder`."""
+    first, *others = found
+    if others:
+        formats = " and ".join(f"{each.format} ({each.example})" for each in (first, *others))
+        raise UsageError(f"{folder} has annotations as {formats}. Name one's file or folder with --annotations.")
+    return first.open()

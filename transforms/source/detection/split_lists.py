@@ -1,0 +1,51 @@
+"""Text files that list the images of each split, as VOC's ImageSets and Darknet's train.txt do."""
+
+import posixpath
+import re
+from typing import NamedTuple
+
+from ... import storage, text
+from ...format.splits import DEFAULT_SPLIT, split_kind
+from ...options import SourceOptions
+from ...targets.cells import stored_name
+from ..sidecars import stem
+from .pairs import is_image
+
+_CLASS_LINE = re.compile(r".*\s(-1|0|1)")
+
+
+class Listed(NamedTuple):
+    """One line of a list."""
+
+    name: str  # The image's, without folders and extension.
+    split: str
+    list_path: str
+
+
+def list_lines(path: str, options: SourceOptions) -> list[str]:
+    """Return the paths or ids in a list, with forward slashes."""
+    lines = text.lines(path, text.find_encoding(path, options.encoding).name, options.max_row_bytes)
+    return [line.strip().replace("\\", "/") for line in lines if line.strip()]
+
+
+def read_split_lists(folder: str, names: list[str], options: SourceOptions) -> list[Listed]:
+    """Read the lists `names` in one folder. Those of single classes are left out, and trainval beside its halves."""
+    lists = {}
+    for name in names:
+        split, path = stem(posixpath.basename(name)), storage.join(folder, name)
+        lines = list_lines(path, options)
+        is_of_one_class = "_" in split and all(map(_CLASS_LINE.fullmatch, lines))
+        if lines and not is_of_one_class:
+            lists[split] = (path, lines)
+    if any(split_kind(split) for split in lists):
+        lists = {split: content for split, content in lists.items() if split_kind(split)}
+    elif len(lists) == 1:
+        lists = {DEFAULT_SPLIT: next(iter(lists.values()))}
+    if "train" in lists and any(split_kind(split) == "validation" for split in lists):
+        lists = {split: content for split, content in lists.items() if split not in ("trainval", "train_val")}
+    return [Listed(_bare_name(line), split, path) for split, (path, lines) in lists.items() for line in lines]
+
+
+def _bare_name(line: str) -> str:
+    name = posixpath.basename(line)
+    return stored_name(stem(name) if is_image(name) or name.endswith(".xml") else name)

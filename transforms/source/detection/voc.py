@@ -1,0 +1,104 @@
+"""Pascal VOC: an XML file for each image."""
+
+import posixpath
+import re
+from typing import Any
+
+from ... import storage
+from ...errors import BadRow
+from ...targets.annotation import Annotation, Drawn
+from ...targets.cells import as_name
+from ..fetch import fetch
+from ..sidecars import stem
+from .annotated import BROKEN, as_flag, declared_side, numbers
+from .file_for_each import FileForEach
+
+_ROOT_ELEMENT = re.compile(rb"<annotation[\s>/]")
+_HEAD_BYTES = 4096
+_CORNERS = ("xmin", "ymin", "xmax", "ymax")
+
+
+def is_voc(path: str) -> bool:
+    """Whether an XML file starts as VOC's do."""
+    with storage.store(path).open(path) as file:
+        return _ROOT_ELEMENT.search(file.read(_HEAD_BYTES).replace(b"\0", b"")) is not None
+
+
+class Voc(FileForEach):
+    """The devkit's folders, or files beside their images."""
+
+    form = "Pascal VOC"
+
+    def images_of(self, path: str) -> list[str]:
+        """The file's own stem comes first, since tools leave a stale <filename> when pictures are renamed."""
+        found = self.index.namesakes(path)
+        if len(found) == 1:
+            return found
+        try:
+            name = posixpath.basename(_text(self._parse(path), "filename").replace("\\", "/"))
+        except BadRow:
+            return found
+        if found:
+            return [image for image in found if posixpath.basename(image) == name] or found
+        has_its_own = storage.join(
+            self.annotations.folder, posixpath.join(posixpath.dirname(path), f"{stem(name)}.xml")
+        )
+        if not name or storage.store(has_its_own).stat(has_its_own):
+            return []
+        return self.index.namesakes(path, name) or self.index.namesakes(path, stem(name))
+
+    def is_annotation(self, path: str) -> bool:
+        return is_voc(storage.join(self.annotations.folder, path))
+
+    def without_file(self, is_listed: bool) -> None:
+        if is_listed:
+            raise BadRow("no annotation", "it is in a split's list, and has no XML file. Add one, or remove the line.")
+
+    def report(self, unlisted: list[str], without_files: list[str]) -> None:
+        super().report(unlisted, without_files)
+        if without_files:
+            self.warn(
+                f"{len(without_files):,} of the images in {self.name} have no XML file, such as {without_files[0]}. "
+                "They are left out. To store one as a picture with no objects, give it a file that lists none."
+            )
+
+    def read(self, path: str) -> Annotation:
+        root = self._parse(path)
+        return Annotation(
+            objects=[_drawn(element) for element in root.findall("object")],
+            box_format=self.options.box_format or "xyxy",
+            height=declared_side(_text(root, "size/height")),
+            width=declared_side(_text(root, "size/width")),
+        )
+
+    def _parse(self, path: str) -> Any:
+        from lxml import etree
+
+        data, _ = fetch(self.annotations.folder, path, self.options.max_row_bytes, "--max-row-bytes")
+        try:
+            document = data.decode(self.options.encoding).encode() if self.options.encoding else data
+            parser = etree.XMLParser(
+                resolve_entities=False, remove_comments=True, encoding="utf-8" if self.options.encoding else None
+            )
+            root = etree.fromstring(document.lstrip(), parser)
+        except (etree.XMLSyntaxError, UnicodeError) as error:
+            raise BadRow(BROKEN, f"it is not XML ({error}). Mend it, or name its encoding with --encoding.") from error
+        definitions = root.getroottree().docinfo.internalDTD
+        if next(root.iter(etree.Entity), None) is not None or (definitions is not None and definitions.entities()):
+            raise BadRow(BROKEN, "it has XML entities of its own, which are never expanded. Spell them out.")
+        if root.tag != "annotation":
+            raise BadRow(BROKEN, f"it starts with <{root.tag}>, and VOC's files with <annotation>. Export it as VOC.")
+        return root
+
+
+def _text(element: Any, path: str) -> str:
+    return (element.findtext(path) or "").strip()
+
+
+def _drawn(element: Any) -> Drawn:
+    """The parts of an object, such as a person's hands, are not objects."""
+    name = as_name(_text(element, "name"))
+    if not name:
+        raise BadRow(BROKEN, "an object has no <name>. Give it one.")
+    box = numbers([_text(element, f"bndbox/{corner}") for corner in _CORNERS], f"the <bndbox> of a {name!r}", 4)
+    return Drawn(box, name, difficult=as_flag(_text(element, "difficult")))

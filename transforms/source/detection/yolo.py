@@ -1,0 +1,139 @@
+"""YOLO: a text file for each image, with a line for each object."""
+
+import posixpath
+import re
+
+import numpy as np
+
+from ... import storage
+from ...errors import BadRow, UsageError
+from ...format.boxes import BoxFormat
+from ...format.classes import BACKGROUND, MOST_CLASSES, as_the_labels_need, read_classes
+from ...options import SourceOptions
+from ...targets.annotation import Annotation, Drawn
+from ..sidecars import read_sidecar
+from .annotated import BROKEN, numbers
+from .file_for_each import FileForEach
+from .pairs import Files
+from .split_lists import Listed
+
+_NAMES_FILE = re.compile(r".*\.names|classes\.txt|labels\.txt|_darknet\.labels", re.IGNORECASE)
+_OBJECT_LINE = re.compile(r"\s*\d+(\.0*)?(?=.*[.,])(\s+-?[\d.,]+([eE][-+]?\d+)?){4,}\s*")
+_LABELLED = 2  # The visibility of a keypoint that has only x and y.
+
+
+def is_names_file(path: str) -> bool:
+    """Whether a file is called as YOLO's lists of classes are."""
+    return _NAMES_FILE.fullmatch(posixpath.basename(path)) is not None
+
+
+def looks_like_yolo(folder: str, path: str, options: SourceOptions) -> bool | None:
+    """Whether a text file starts with a class and four fractions or more. An empty one does not tell."""
+    content, _ = read_sidecar(folder, path, options)
+    if not (content and content.strip()):
+        return None
+    return _OBJECT_LINE.fullmatch(content.strip().splitlines()[0]) is not None
+
+
+def names_in_files(paths: list[str]) -> list[str]:
+    """Return the classes that some names files agree on."""
+    listed = [_names(read_classes(path)) for path in paths]
+    for path, names in zip(paths, listed, strict=True):
+        if names != listed[0]:
+            raise UsageError(f"{paths[0]} and {path} list other classes. Make them alike, or convert them apart.")
+    return listed[0] if listed else []
+
+
+def _names(classes: tuple[str, ...]) -> list[str]:
+    names, _ = as_the_labels_need(classes, ())
+    return list(names or ())
+
+
+class Yolo(FileForEach):
+    """`names` are the classes by YOLO's ids. Without them --classes has that part, or else the ids are the names."""
+
+    form = "YOLO"
+    keypoint_shape: tuple[int, int] | None = None  # The points of each object, and the numbers of each point.
+
+    def __init__(
+        self, name: str, labels: Files, images: Files, lists: list[Listed], names: list[str], options: SourceOptions
+    ) -> None:
+        super().__init__(name, labels, images, lists, options)
+        self._format = options.box_format or "rel_center_xywh"
+        self._names = names
+        if not names and options.classes:
+            self._names = [each for each in _names(options.classes) if each != BACKGROUND]
+        if not self._names:
+            self.warn(f"{name} has no file of class names, so the classes are called by number. Add --classes FILE.")
+        for id, each in enumerate(self._names):
+            if self.class_ids.setdefault(each, id + 1) != id + 1:
+                raise UsageError(f"{name} has two classes called {each!r}. Rename one.")
+
+    def is_annotation(self, path: str) -> bool:
+        return bool(looks_like_yolo(self.annotations.folder, path, self.options))
+
+    def without_file(self, is_listed: bool) -> Annotation:
+        return Annotation([], self._format)
+
+    def report(self, unlisted: list[str], without_files: list[str]) -> None:
+        super().report(unlisted, without_files)
+        if without_files:
+            self.warn(
+                f"{len(without_files):,} of the images in {self.name} have no label file, such as {without_files[0]}. "
+                "As in YOLO, they are stored as pictures with no objects."
+            )
+
+    def read(self, path: str) -> Annotation:
+        content, problem = read_sidecar(self.annotations.folder, path, self.options)
+        if problem:
+            raise BadRow(*problem)
+        lines = [line.split() for line in (content or "").splitlines()]
+        return Annotation([self._drawn(words) for words in lines if words], self._format)
+
+    def _drawn(self, words: list[str]) -> Drawn:
+        id, *rest = numbers(words, "a line")
+        name = self._name(id)
+        if len(rest) == 4:
+            return Drawn(rest, name)
+        if self.keypoint_shape:
+            return Drawn(rest[:4], name, keypoints=_keypoints(rest[4:], *self.keypoint_shape))
+        if len(rest) < 6 or len(rest) % 2:
+            raise BadRow(
+                BROKEN,
+                f"a line has {len(rest)} numbers after its class. A box has 4, and a polygon 3 pairs or more. "
+                "Remove any confidence, or state keypoints with kpt_shape in a YAML file.",
+            )
+        x, y = np.reshape(rest, (-1, 2)).T
+        box = BoxFormat.named(self._format).from_corners((y.min(), x.min(), y.max(), x.max()))
+        area = abs(np.dot(x, np.roll(y, 1)) - np.dot(y, np.roll(x, 1))) / 2
+        return Drawn(list(map(float, box)), name, float(area), outline=[rest] if self.options.object_masks else None)
+
+    def _name(self, id: float) -> str:
+        if not (id.is_integer() and 0 <= id < (len(self._names) or MOST_CLASSES)):
+            raise BadRow("unknown class", f"{id:g} is no id of the {len(self._names)} classes. Mend it, or the names.")
+        if self._names:
+            return self._names[int(id)]
+        self.class_ids[str(int(id))] = int(id) + 1
+        return str(int(id))
+
+
+def _keypoints(values: list[float], count: int, numbers_each: int) -> list[float]:
+    if len(values) != count * numbers_each:
+        raise BadRow(
+            BROKEN, f"a line has {len(values)} numbers after its box, and kpt_shape is {count}x{numbers_each}."
+        )
+    points = np.reshape(values, (count, numbers_each))
+    if numbers_each == 2:
+        is_there = (points > 0).any(axis=1) & (points >= 0).all(axis=1)
+        points = np.column_stack([points, _LABELLED * is_there])
+    return points.ravel().tolist()
+
+
+def names_files_near(folder: str, paths: list[str]) -> list[str]:
+    """Return the names files among `paths`, or else those in the folder above."""
+    if found := [storage.join(folder, path) for path in paths if is_names_file(path)]:
+        return found
+    above = posixpath.dirname(folder)
+    if posixpath.basename(folder).lower() not in ("labels", "annotations"):
+        return []
+    return [f"{above}/{name}" for name in sorted(storage.store(above).names(above)) if is_names_file(name)]

@@ -1,0 +1,164 @@
+"""The YAML file in which Ultralytics and Roboflow describe a YOLO dataset."""
+
+import os
+import posixpath
+from typing import Any
+
+from ... import storage, text
+from ...errors import UsageError
+from ...format.classes import MOST_CLASSES
+from ...format.names import unused_class
+from ...format.splits import SPLIT_NAMES, split_words
+from ...image.signatures import extension
+from ...options import SourceOptions
+from ...targets.cells import as_int, as_name
+from ..listing import visible_files
+from .pairs import Files, is_image
+from .split_lists import list_lines
+from .yolo import Yolo, names_in_files
+
+YAML_EXTENSIONS = (".yaml", ".yml")
+
+
+def read_yaml(path: str, options: SourceOptions) -> dict[str, Any]:
+    """Return the file's keys. Every value stays text, so that a class called no or 007 keeps its name."""
+    import yaml
+
+    content = "".join(text.lines(path, text.find_encoding(path, options.encoding).name, options.max_row_bytes))
+    try:
+        document = yaml.load(content.expandtabs(2), yaml.BaseLoader)
+    except (yaml.YAMLError, RecursionError) as error:
+        raise UsageError(f"{path} is not valid YAML: {' '.join(str(error).split())}. Mend it there.") from error
+    return document if isinstance(document, dict) else {}
+
+
+def describes_dataset(path: str, options: SourceOptions) -> bool:
+    """Whether a YAML file names classes, as that of a model or of a run does not."""
+    return "names" in read_yaml(path, options)
+
+
+def class_names(path: str, document: dict[str, Any]) -> list[str]:
+    """Return the classes by YOLO's ids, from a list, a mapping or a names file."""
+    names = document.get("names", [])
+    if isinstance(names, str) and names:
+        return names_in_files([storage.join(posixpath.dirname(path), names)])
+    by_id = {as_int(id): name for id, name in (names.items() if isinstance(names, dict) else enumerate(names))}
+    ids = [id for id in by_id if id is not None and 0 <= id < MOST_CLASSES]
+    if len(ids) < len(by_id) or not all(isinstance(name, str) and name for name in by_id.values()):
+        raise UsageError(f"{path}: names must be a list of names, or a name for each id from 0. Mend it.")
+    return [as_name(by_id.get(id, unused_class(id + 1))) for id in range(max(ids, default=-1) + 1)]
+
+
+class YoloByYaml(Yolo):
+    """Its splits are the YAML's keys, each with folders or lists of images. `root` is the user's, if any."""
+
+    def __init__(self, path: str, root: str | None, options: SourceOptions, out: str | None) -> None:
+        document = read_yaml(path, options)
+        entries = {key: _texts(value) for key, value in document.items() if key.lower() in SPLIT_NAMES}
+        if not any(entries.values()):
+            raise UsageError(f"{path} has no key such as train or val. Give it YOLO's, or give its folder as SOURCE.")
+        folder = posixpath.dirname(path)
+        stated = [_joined(folder, start) for start in _texts(document.get("path"))]
+        self._starts = [root] if root else [*stated, folder]
+        self._options, self._out = options, out
+
+        self._splits: dict[str, list[str | None]] = {}
+        missing = []
+        for split, places in entries.items():
+            for place in places:
+                images = self._images_at(place)
+                missing += [] if images else [f"{split}: {place}"]
+                for image in images:
+                    self._splits.setdefault(image, []).append(split)
+        if not self._splits:
+            raise UsageError(f"{path} leads to no images ({missing[0]}). Name the dataset's folder with --root.")
+
+        top = next(
+            (start for start in self._starts if all(image.startswith(f"{start}/") for image in self._splits)), ""
+        )
+        top = top or _common_folder(list(self._splits))
+        labels = _label_files(top, list(self._splits), options, out)
+        self._splits = {image.removeprefix(f"{top}/"): splits for image, splits in self._splits.items()}
+        super().__init__(path, labels, Files(top, sorted(self._splits)), [], class_names(path, document), options)
+        self.form = f"YOLO, from {posixpath.basename(path)}"
+        self._read_keypoints(document)
+        self._has_lists = any(extension(place) == ".txt" for places in entries.values() for place in places)
+        for entry in missing:
+            self.warn(f"{path} leads to no images for {entry}. That is left out.")
+
+    def splits(self) -> dict[str, list[str | None]]:
+        return {image: splits[:1] if self.options.split else splits for image, splits in self._splits.items()}
+
+    def is_annotation(self, path: str) -> bool:
+        """A list may leave out images on purpose."""
+        return not self._has_lists and super().is_annotation(path)
+
+    def _images_at(self, place: str) -> list[str]:
+        """Return the full paths of the images in a folder or a list."""
+        found = _find(place, self._starts)
+        if found is None:
+            return []
+        if storage.is_folder(found):
+            return [f"{found}/{path}" for path in visible_files(found, None, self._out) if is_image(path)]
+        starts = [posixpath.dirname(found), *self._starts]
+        return [_find(line, starts) or _joined(starts[0], line) for line in list_lines(found, self._options)]
+
+    def _read_keypoints(self, document: dict[str, Any]) -> None:
+        shape = [as_int(number) or 0 for number in _texts(document.get("kpt_shape"))]
+        if not shape:
+            return
+        if len(shape) != 2 or shape[0] < 1 or shape[1] not in (2, 3):
+            raise UsageError(f"{self.name}: kpt_shape must be the number of points and 2 or 3, such as [17, 3].")
+        self.keypoint_shape = (shape[0], shape[1])
+        by_class = document.get("kpt_names")
+        lists = {tuple(_texts(names)) for names in by_class.values()} if isinstance(by_class, dict) else set()
+        self.keypoint_names = lists.pop() if len(lists) == 1 else None
+
+
+def _texts(value: Any) -> list[str]:
+    items = value if isinstance(value, list) else [value]
+    return [item.replace("\\", "/") for item in items if isinstance(item, str) and item not in ("", "null", "~")]
+
+
+def _joined(folder: str, path: str) -> str:
+    joined = storage.join(folder, path)
+    return joined.rstrip("/") if storage.is_url(joined) else os.path.normpath(joined)
+
+
+def _find(place: str, starts: list[str]) -> str | None:
+    """Find a path as it is written, or else by its ending, since it may be of another machine or one folder too high.
+
+    An ending keeps the folder that names the split, or /data/val/images could be found as the images of all splits.
+    """
+    steps = [step for step in place.split("/") if step not in ("", ".", "..")]
+    last_cut = max((number for number, step in enumerate(steps) if split_words(step)), default=len(steps) - 1)
+    endings = ["/".join(steps[cut:]) for cut in range(last_cut + 1)]
+    # Roboflow writes ../train/images for a folder beside the file, and another dataset may well lie above.
+    spellings = [*endings[:1], place, *endings[1:]] if place.startswith("../") else [place, *endings]
+    for path in (_joined(start, spelling) for spelling in spellings for start in starts):
+        if storage.store(path).stat(path) or storage.is_folder(path):
+            return path
+    return None
+
+
+def _common_folder(paths: list[str]) -> str:
+    """Return the folder above all `paths`, and above their images folder, so that it holds the labels too."""
+    shared = posixpath.commonprefix(paths).rpartition("/")[0]
+    above, mark, _ = f"{shared}/".rpartition("/images/")
+    return above if mark else shared
+
+
+def _label_files(top: str, images: list[str], options: SourceOptions, out: str | None) -> Files:
+    """YOLO keeps an image's labels at its own path with labels in the place of the last images, or else beside it."""
+    if options.annotations and storage.is_folder(options.annotations):
+        paths = visible_files(options.annotations, None, out)
+        return Files(options.annotations, [path for path in paths if extension(path) == ".txt"])
+    found = []
+    for folder in dict.fromkeys(map(posixpath.dirname, images)):
+        above, mark, below = f"{folder}/".rpartition("/images/")
+        twin = f"{above}/labels/{below}".rstrip("/")
+        holder = twin if mark and storage.is_folder(twin) else folder
+        found += [
+            f"{holder}/{name}" for name in sorted(storage.store(holder).names(holder)) if extension(name) == ".txt"
+        ]
+    return Files(top, [path.removeprefix(f"{top}/") for path in found])

@@ -1,0 +1,168 @@
+"""Objects: boxes with their classes, and any masks and keypoints."""
+
+import array
+import collections
+import dataclasses
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..errors import BadRow, UsageError
+from ..format.fields import features_of
+from ..format.layouts import detection
+from ..format.layouts.base import OBJECTS_TARGET
+from ..format.objects import PictureObjects
+from ..format.schema import Feature, Schema
+from ..format.tally import Form
+from ..image.geometry import Geometry, Size
+from ..image.picture import Picture
+from ..messages import some
+from ..options import DecodeOptions, RecordOptions, SourceOptions
+from .annotation import Annotation
+from .base import Stored, Target
+from .cells import Notation
+from .object_classes import object_classes
+from .placing import TAKEN_AS_UPRIGHT, place
+
+_ID_LIMIT = 2**24  # Model Garden holds a source id as float32.
+
+
+class Unplaced(NamedTuple):
+    """An annotation whose picture is not opened yet, with what every record of its source is to have."""
+
+    annotation: Annotation
+    keypoint_count: int
+    with_masks: bool
+
+
+class Objects(Target):
+    """A sample holds an annotation at first, and a `PictureObjects` once its picture is opened."""
+
+    name = OBJECTS_TARGET
+    column_names = ()  # A source makes the cell, from several columns or from files.
+    is_one_feature = False
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.classes: tuple[str, ...] = ()
+        self._keypoint_count = 0
+        self._keypoint_names: tuple[str, ...] | None = None
+        self._with_masks = False
+        self._splits_with_own_ids: set[str] = set()
+        self._seen = _Seen()
+
+    def observe(self, cell: Any, split: str, notation: Notation, options: SourceOptions) -> None:
+        self._seen.add(Annotation.from_cell(cell), split)
+        self._seen.stated_ids, self._keypoint_names = notation.class_ids, notation.keypoint_names
+
+    def conclude(self, source: str, options: SourceOptions) -> list[str]:
+        seen, self._seen = self._seen, _Seen()  # The workers have no use for what was seen.
+        if options.object_masks and seen.names and not seen.has_outlines:
+            raise UsageError(f"{source} has boxes, but no polygons or run lengths. Leave out --object-masks.")
+        self.is_file = self._with_masks = options.object_masks
+        self._keypoint_count = seen.most_keypoints
+        if len(self._keypoint_names or ()) != self._keypoint_count:
+            self._keypoint_names = None
+        self._splits_with_own_ids = {split for split, ids in seen.source_ids.items() if _are_usable(ids)}
+        self.classes, warnings = object_classes(seen.names, seen.stated_ids, source, options)
+        if empty := sorted(seen.source_ids.keys() - seen.splits_with_objects):
+            warnings.append(f"{source} has no objects in {some(empty)}. Those pictures are stored with empty lists.")
+        return warnings
+
+    def load(self, cell: Any) -> Unplaced:
+        return Unplaced(Annotation.from_cell(cell), self._keypoint_count, self._with_masks)
+
+    def numbered(self, value: Unplaced, split: str, number: int) -> Unplaced:
+        if split in self._splits_with_own_ids:
+            return value
+        return value._replace(annotation=value.annotation._replace(source_id=number))
+
+    @classmethod
+    def decode(cls, value: Unplaced, geometry: Geometry, options: DecodeOptions) -> PictureObjects:
+        return place(value.annotation, geometry, value.keypoint_count, value.with_masks)
+
+    @classmethod
+    def follow(cls, value: PictureObjects, geometry: Geometry) -> PictureObjects:
+        _check_frame(value, geometry.source)
+        return value.follow(geometry)
+
+    def add_to(self, schema: Schema, options: RecordOptions) -> Schema:
+        if not self.classes:
+            raise UsageError(
+                "The detection layout needs objects. Give ReadManifest a source with boxes, and objects=True."
+            )
+        optional = {}
+        if self._keypoint_count:
+            optional["keypoints"] = Feature("float32", (None, self._keypoint_count, 3))
+        if self._with_masks:
+            optional["masks"] = Feature("uint8", (None, None, None))
+        features = features_of(detection.object_fields(Schema(schema.features | optional)))
+        return dataclasses.replace(
+            schema, features=schema.features | features, classes=self.classes, keypoint_names=self._keypoint_names
+        )
+
+    def store(self, value: PictureObjects, picture: Picture, schema: Schema) -> Stored:
+        _check_frame(value, picture.geometry.canvas)
+        names = value.labels.tolist()
+        ids = tuple(_class_id(name, schema) for name in names)
+        values = value.to_values()
+        values |= {name: values[name].tolist() for name in ("area", "is_crowd", "difficult")}
+        values |= {"label": ids, "label_text": names, "source_id": value.source_id}
+        values["masks"] = (draw() for draw in value.masks or ())
+        return Stored(values, Form("label", "int64", (len(ids),)), class_ids=ids, repairs=value.repairs)
+
+
+class _Seen:
+    """What all the annotations of a source have in common."""
+
+    def __init__(self) -> None:
+        self.names: set[str] = set()
+        self.stated_ids: Mapping[str, int] = {}
+        self.source_ids: dict[str, array.array[int]] = collections.defaultdict(_new_ids)  # By split. -1 is unusable.
+        self.splits_with_objects: set[str] = set()
+        self.most_keypoints = 0
+        self.has_outlines = False
+
+    def add(self, annotation: Annotation, split: str) -> None:
+        id = annotation.source_id
+        self.source_ids[split].append(id if id is not None and 0 <= id < _ID_LIMIT else -1)
+        if annotation.objects:
+            self.splits_with_objects.add(split)
+        for drawn in annotation.objects:
+            self.names.add(drawn.name)
+            if drawn.outline:
+                self.has_outlines = True
+            if drawn.keypoints:
+                self.most_keypoints = max(self.most_keypoints, len(drawn.keypoints) // 3)
+
+
+def _new_ids() -> "array.array[int]":
+    return array.array("i")
+
+
+def _are_usable(source_ids: "array.array[int]") -> bool:
+    return min(source_ids) >= 0 and len(np.unique(source_ids)) == len(source_ids)
+
+
+def _class_id(name: str, schema: Schema) -> int:
+    if not schema.class_ids.get(name):
+        raise BadRow("unknown class", f"{name!r} is not among the classes. Add it, or mend the annotation.")
+    return schema.class_ids[name]
+
+
+def _check_frame(objects: PictureObjects, size: Size) -> None:
+    """A user's DoFn may have given the sample another picture, on which the boxes would be wrong."""
+    if objects.frame != size:
+        found = f"They lie on {objects.frame}, and the picture is {size}."
+        raise BadRow("objects of another size", f"{found} Move them with the picture, or leave sizes to ResizeImages.")
+
+
+def repair_warnings(repairs: Mapping[str, int]) -> Iterator[str]:
+    """Yield a warning for each counted repair that rests on a guess."""
+    if count := repairs.get(TAKEN_AS_UPRIGHT):
+        yield (
+            f"{count:,} of the pictures are turned upright by their EXIF orientation, and no declared size shows on "
+            "which the boxes were drawn. They are taken as drawn on the upright picture. Look with imgshard preview, "
+            "and if they are wrong, add --exif ignore."
+        )

@@ -1,0 +1,74 @@
+"""An object's outline, as polygons or run lengths. pycocotools draws it, as COCO's evaluation does."""
+
+import re
+import warnings
+from typing import Any
+
+import numpy as np
+
+from ..errors import BadRow
+from ..image.geometry import Geometry, Size
+
+# pycocotools checks neither of these, and would read past a text's end or allocate for every pixel of an edge.
+_PACKED_RUNS = re.compile(r"(?:[P-o]{0,6}[0-O])*")
+_FARTHEST_POINT = 4  # Times the picture's longer side.
+_MOST_PIXELS_IN_RUNS = 2**30
+
+
+def draw_outline(outline: Any, name: str, scale: np.ndarray, frame: Size) -> np.ndarray:
+    """Return the 0s and 1s of the object called `name`. `scale` takes its y and x to pixels of `frame`."""
+    if not outline:
+        advice = "Give every object a polygon, or leave out --object-masks."
+        raise BadRow("object without a mask", f"A {name!r} has only a box. {advice}")
+    try:
+        if isinstance(outline, dict):
+            return _from_runs(outline, frame)
+        return _from_polygons(outline, scale, frame)
+    except (ValueError, TypeError, KeyError, OverflowError) as error:
+        raise BadRow("broken mask", f"The outline of a {name!r} cannot be drawn ({error}). Mend it.") from error
+
+
+def polygons_of(outline: list[Any]) -> list[np.ndarray]:
+    """Return each polygon as its points' x and y. One of fewer than three points covers nothing, and is left out."""
+    is_one_polygon = not isinstance(outline[0], list)
+    polygons = [np.array(numbers, float).reshape(-1, 2) for numbers in ([outline] if is_one_polygon else outline)]
+    return [points for points in polygons if len(points) >= 3]
+
+
+def _from_polygons(outline: list[Any], scale: np.ndarray, frame: Size) -> np.ndarray:
+    from pycocotools import mask as coco
+
+    polygons = [points * scale[::-1] for points in polygons_of(outline)]
+    if not polygons:
+        return np.zeros(frame, np.uint8)
+    if not all(np.abs(points).max() <= _FARTHEST_POINT * max(frame) for points in polygons):
+        raise ValueError("a point lies far outside the picture")
+    return _decoded(coco.merge(coco.frPyObjects([points.ravel().tolist() for points in polygons], *frame)))
+
+
+def _from_runs(outline: dict[str, Any], frame: Size) -> np.ndarray:
+    from pycocotools import mask as coco
+
+    size, counts = Size(*map(int, outline["size"])), outline["counts"]
+    is_scaled_frame = abs(size.height * frame.width - size.width * frame.height) <= max(*size, *frame)
+    if not is_scaled_frame or min(size) < 1 or size.height * size.width > _MOST_PIXELS_IN_RUNS:
+        raise ValueError(f"it is {size}, and the picture {frame}")
+    if isinstance(counts, str):
+        if not _PACKED_RUNS.fullmatch(counts):
+            raise ValueError("its counts are not COCO's packed run lengths")
+        runs = {"size": size, "counts": counts}
+    elif min(counts) < 0 or sum(counts) != size.height * size.width:
+        raise ValueError(f"its counts do not add up to {size}")
+    else:
+        runs = coco.frPyObjects({"size": size, "counts": counts}, *size)
+    mask = _decoded(runs)
+    if mask.sum() != coco.area(runs):
+        raise ValueError(f"its counts do not add up to {size}")
+    return Geometry.fitting(size, frame).move_nearest(mask)
+
+
+def _decoded(runs: dict[str, Any]) -> np.ndarray:
+    from pycocotools import mask as coco
+
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # It predates numpy 2's copy keyword.
+        return coco.decode(runs)
