@@ -2,13 +2,14 @@
 
 from .datasets import info
 from .loading import load
-from .parsing import parse_encoded, parse_fsns, parse_raw, parse_tensor, parse_tensor_example, parser
+from .parsing import parse_detection, parse_encoded, parse_fsns, parse_raw, parse_tensor, parse_tensor_example, parser
 from .tensors import ids_to_text, reshape, resize, resize_shorter_side
 
 __all__ = [
     "ids_to_text",
     "info",
     "load",
+    "parse_detection",
     "parse_encoded",
     "parse_fsns",
     "parse_raw",

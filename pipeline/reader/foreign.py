@@ -6,14 +6,14 @@ from dataclasses import dataclass, field
 
 from ..transforms.errors import DatasetError, UsageError
 from ..transforms.format import protos
-from ..transforms.format.fields import BARE, DTYPES, Field, Plain, Tensor
+from ..transforms.format.fields import BARE, DTYPES, Field, Plain, Tensor, features_of
 from ..transforms.format.layouts import LAYOUTS, fsns
 from ..transforms.format.memory import needing_memory
+from ..transforms.format.object_fields import BOX_KEYS, OBJECT_LABELS, OBJECTS, Boxes
 from ..transforms.format.schema import Feature, Shape
 from ..transforms.messages import some
 from . import foreign_images, foreign_keys
 from .foreign_fields import Bands, Frames, Pixels, Steps
-from .foreign_keys import OBJECT_LABELS, OBJECTS
 from .hints import Hints
 from .sampling import Examples, sample_records
 from .shards import ShardFile
@@ -94,6 +94,7 @@ class _FieldFinder:
             self._guess.needs_hint = True
         self._find_mask()
         self._add_other_keys(self._find_label())
+        self._find_boxes()
         self._guess.layout = self._layout()
         if self._guess.layout == "fsns":
             self._guess.fields += fsns.measures_beside(self._guess.fields)
@@ -202,6 +203,17 @@ class _FieldFinder:
                 f"The image files under {some(map(repr, files))} stay bytes, and are not decoded or checked. "
                 "--image-key makes one of them the image."
             )
+
+    def _find_boxes(self) -> None:
+        """The four lists stay under their own keys too. If they differ in length, the records still load without."""
+        examples = self._examples
+        are_floats = all(examples.kinds.get(key) == "float" and key not in examples.step_keys for key in BOX_KEYS)
+        if not are_floats or "boxes" in features_of(self._guess.fields) or isinstance(self._image, Frames):
+            return
+        if all(len({len(row.get(key, ())) for key in BOX_KEYS}) == 1 for row in examples.rows):
+            self._guess.fields.append(Boxes())
+        else:
+            self._guess.doubts.append("The lists of box corners differ in length, so there are no boxes. Run verify.")
 
     def _column(self, name: str, key: str) -> Field:
         """Return the field that gives the values under `key` as they are."""

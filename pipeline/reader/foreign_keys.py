@@ -6,12 +6,11 @@ from collections.abc import Container
 from ..transforms.errors import UsageError
 from ..transforms.format.image_fields import ENCODED, MASK
 from ..transforms.format.layouts import fsns
+from ..transforms.format.object_fields import OBJECT_LABELS, OBJECTS
 from ..transforms.messages import some
 from .hints import Hints
 from .sampling import Examples
 
-OBJECTS = "image/object/"
-OBJECT_LABELS = f"{OBJECTS}class/label"
 # What the reader gives, and the keys that it may come from, in order of preference.
 LABEL_KEYS = ("label", "image/class/label", fsns.PADDED, "image/label", "labels", "class_id", "class", "target")
 OTHER_ROLES = {

@@ -11,14 +11,16 @@ from ..transforms import storage
 from ..transforms.checks import parse_choice, parse_dimensions, parse_int
 from ..transforms.errors import UsageError
 from ..transforms.format import framing
+from ..transforms.format.boxes import BOX_FORMATS, READERS_FORMAT, BoxFormat
 from ..transforms.format.fields import Field, Values, features_of
 from ..transforms.format.schema import Feature
 from ..transforms.lazy import tf
 from ..transforms.messages import some, warn
 from ..transforms.targets import KINDS
 from ..transforms.targets.mask import holds
-from . import tensors
+from . import objects, tensors
 from .datasets import check_sizes, open_dataset
+from .fitting import FITS, Fitting
 from .opened import Dataset
 from .parsing import decode, parse_keys
 from .shards import ShardFile
@@ -32,12 +34,15 @@ _MOST_BYTES_COUNTED = 1 << 30
 # Reading so little of one of our datasets on opening is quicker than building the guards that name a damaged shard.
 _MOST_BYTES_CHECKED, _MOST_RECORDS_CHECKED = 16 << 20, 10_000
 
+_Target = str | dict[str, str]  # The name of a feature, or several under the keys that they are given by.
+
 
 def load(
     path: Any,
     split: str | None = None,
     *,
     size: Any = None,
+    fit: str = "stretch",
     method: str = "bilinear",
     dtype: Any = None,
     shuffle: bool = False,
@@ -45,6 +50,7 @@ def load(
     batch_size: int | None = None,
     drop_remainder: bool = False,
     as_supervised: bool = False,
+    box_format: str | None = None,
     mask_fill: int = 0,
     num_shards: int = 1,
     shard_index: int = 0,
@@ -56,15 +62,22 @@ def load(
     """Return a tf.data.Dataset of dicts with `image`, `label`, `filename` and the other columns.
 
     `path` is a dataset's folder, or any TFRecord files: one, a list, a glob or a folder.
-    `size=(height, width)` stretches images by `method`, and masks by nearest neighbour. `dtype` casts images and
-    never rescales them. A batch of mixed sizes is padded, and `image_shape` has the true shapes.
-    `mask_fill` is the class index under the padding of its masks.
-    `as_supervised` gives (image, label), or (image, mask) without labels.
+    `size=(height, width)` scales images by `method`, and masks by nearest neighbour. `fit` is stretch, pad or crop,
+    and boxes and keypoints follow. `dtype` casts images and never rescales them.
+    A batch of mixed sizes is padded, and `image_shape` has the true shapes. Lists of objects are padded with -1.
+    `mask_fill` is the class index under any padding of masks.
+    `box_format` is xyxy, xywh, yxyx or center_xywh in pixels, or one of those after rel_. The default is rel_yxyx.
+    `as_supervised` gives (image, label), or (image, mask) without labels. For a detection dataset of ours, or with
+    `box_format`, it gives (image, {"boxes": ..., "labels": ...}).
     `num_shards` and `shard_index` give each of several training workers its own part.
     `shape` and `stored_dtype` describe raw pixels in another tool's records that do not state them.
     `label_key` and `image_key` name that tool's keys. An image in bands has several, as in "B4,B3,B2".
     """
     size = parse_dimensions("size", (size, size) if isinstance(size, int) else size, "HxW")
+    fit = parse_choice("fit", fit, FITS)
+    if fit != "stretch" and not size:
+        raise UsageError(f"fit={fit!r} needs a size to fit into. Add size=(height, width).")
+    box_format = parse_choice("box_format", box_format, BOX_FORMATS)
     method = parse_choice("method", method, tensors.METHODS)
     batch_size = parse_int("batch_size", batch_size, 1)
     num_shards = parse_int("num_shards", num_shards, 1)
@@ -78,15 +91,24 @@ def load(
     for doubt in dataset.doubts(*splits):
         warn(doubt)
     features = features_of(fields)
-    if (size or dtype or as_supervised) and "image" not in features:
+    if (size or dtype or as_supervised or box_format) and "image" not in features:
         raise UsageError(f"No image was found in {dataset.path}. Give image_key=, or shape= if it holds raw pixels.")
-    target = _target(features, dataset, splits) if as_supervised else None
-    if target:
-        fields = [field for field in fields if "image" in field.gives or target in field.gives]
+    if box_format and not objects.object_lists(fields):
+        raise UsageError(f"{dataset.path} has no boxes in {', '.join(splits)}. Leave out box_format.")
+    target: _Target | None = None
+    if as_supervised:
+        gives_objects = objects.object_lists(fields) and (dataset.info or box_format)
+        target = _objects_target(features) if gives_objects else _target(features, dataset, splits)
+        wanted = {"image", *tf.nest.flatten(target), *(["boxes"] if fit == "crop" else [])}
+        fields = [field for field in fields if not wanted.isdisjoint(field.gives)]
     resized = _resizable(features, dataset) if size else []
     adds_shape = bool(batch_size) and not size and "image" in features and not features["image"].fixed
-    finish = _Finish(size, method, dtype, resized, adds_shape, target)
+    box_format = box_format or READERS_FORMAT
+    if adds_shape and isinstance(target, dict) and BoxFormat.named(box_format).is_relative:
+        warn("Boxes are shares of each picture's own sides, and a batch pads the pictures. Add size=, or use pixels.")
     paddings = _paddings(fields, mask_fill)
+    lists = objects.object_lists(fields)
+    finish = _Finish(size, fit, method, dtype, resized, paddings.get("mask", 0), lists, box_format, adds_shape, target)
 
     keep_freed_memory()
     if dataset.info:
@@ -111,23 +133,44 @@ class _Finish:
     """What is done to decoded values, of one record or of a batch, before the user gets them."""
 
     size: tuple[int, int] | None
+    fit: str
     method: str
     dtype: Any
-    resized: list[str]  # The features that `size` applies to.
+    resized: list[str]  # The features that `size` applies to, beside the objects.
+    mask_fill: int
+    object_lists: list[str]
+    box_format: str
     adds_shape: bool  # Whether images will be padded, and so need their true shapes beside them.
-    target: str | None  # What is paired with the image, in place of a dict.
+    target: _Target | None  # What is paired with the image, in place of a dict.
 
     def __call__(self, values: Values) -> Any:
-        if self.size:
+        if self.size and self.is_for_one_record:
+            self._fit(values, Fitting.of(values["image"], self.size, self.fit))
+        elif self.size:
             values["image"] = tensors.resize(values["image"], self.size, self.method, self.dtype)
             for name in self.resized:
                 if name != "image" and name in values:
                     values[name] = tensors.resize(values[name], self.size, "nearest")
         elif self.dtype:
             values["image"] = tensors.cast(values["image"], self.dtype)
+        if self.object_lists:
+            objects.reformat(values, self.object_lists, self.box_format)
         if self.adds_shape:
             values.setdefault("image_shape", tf.shape(values["image"]))
-        return (values["image"], values[self.target]) if self.target else values
+        return (values["image"], tf.nest.map_structure(values.get, self.target)) if self.target else values
+
+    @property
+    def is_for_one_record(self) -> bool:
+        """Whether it depends on a picture's own size, and so cannot be done to a batch."""
+        return self.fit != "stretch" or bool(self.object_lists)
+
+    def _fit(self, values: Values, fitting: Fitting) -> None:
+        values["image"] = fitting.move_pixels(values["image"], self.method, self.dtype)
+        for name in self.resized:
+            if name != "image" and name in values:
+                values[name] = fitting.move_pixels(values[name], "nearest", fill=self.mask_fill)
+        if self.object_lists:
+            objects.follow(values, self.object_lists, fitting)
 
 
 def _examples(
@@ -137,7 +180,7 @@ def _examples(
     features = features_of(fields)
     # A batch of planes would be taken for one image.
     has_plane = any(len(features[name].shape) != 3 for name in finish.resized if name in features)
-    together = all(field.batchable for field in fields) and not has_plane
+    together = all(field.batchable for field in fields) and not has_plane and not finish.is_for_one_record
     if together and stream.record_bytes < LARGE_RECORD:
         heaviest = max(stream.record_bytes, 3 * math.prod(finish.size or [0]))
         length = max(1, min(_PARSE_RECORDS, int(_PARSE_BYTES / heaviest)))
@@ -159,6 +202,11 @@ def _target(features: dict[str, Feature], dataset: Dataset, splits: list[str]) -
     if others and not dataset.info:
         way_out = f"Name one of {some(others, 40)} with label_key=, or leave out as_supervised."
     raise UsageError(f"{dataset.path} has no labels in {', '.join(splits)}. {way_out}")
+
+
+def _objects_target(features: dict[str, Feature]) -> _Target:
+    """These are the keys that KerasHub's detectors take."""
+    return {key: name for key, name in (("boxes", "boxes"), ("labels", "label")) if name in features}
 
 
 def _resizable(features: dict[str, Feature], dataset: Dataset) -> list[str]:
@@ -218,16 +266,16 @@ def _paddings(fields: list[Field], mask_fill: int) -> Values:
     return paddings | {"mask": mask_fill}
 
 
-def _batched(examples: Any, paddings: Values, size: int, drop: bool, target: str | None) -> Any:
+def _batched(examples: Any, paddings: Values, size: int, drop: bool, target: _Target | None) -> Any:
     specs = examples.element_spec
     if all(spec.shape.is_fully_defined() for spec in tf.nest.flatten(specs)):
         return examples.batch(size, drop)
 
-    def padding(name: str | None, spec: Any) -> Any:
+    def padding(name: str, spec: Any) -> Any:
         return tf.constant(paddings[name], spec.dtype) if name in paddings else tf.zeros((), spec.dtype)
 
     if isinstance(specs, tuple):
-        return examples.padded_batch(size, None, tuple(map(padding, ("image", target), specs)), drop)
+        return examples.padded_batch(size, None, tf.nest.map_structure(padding, ("image", target), specs), drop)
     return examples.padded_batch(size, None, {name: padding(name, spec) for name, spec in specs.items()}, drop)
 
 

@@ -113,6 +113,8 @@ def _schema(
     label: Any = int,
     mask: Any = None,
     columns: Mapping[str, Any] = {},
+    keypoints: int = 0,
+    masks: bool = False,
     **settings: Any,
 ) -> Schema:
     features = {"image": Feature(tf.as_dtype(dtype).name, (None, None, channels) if rank == 3 else (None,) * rank)}
@@ -120,6 +122,10 @@ def _schema(
         features["label"] = _feature(label)
     if mask:
         features["mask"] = Feature(tf.as_dtype(mask).name, (None, None, 1))
+    if keypoints:
+        features["keypoints"] = Feature("float32", (None, keypoints, 3))
+    if masks:
+        features["masks"] = Feature("uint8", (None, None, None))
     return Schema(features | {name: _feature(kind) for name, kind in columns.items()}, **settings)
 
 
@@ -149,6 +155,14 @@ def parse_tensor_example(record: Any, **holds: Any) -> Values:
 def parse_tensor(record: Any, label: Any = None, **holds: Any) -> Values:
     """Parse a `tensor` record, with the keywords of `parse_encoded`. Name any target, which a record cannot do."""
     return _parse_as("tensor", record, label=label, **holds)
+
+
+def parse_detection(record: Any, **holds: Any) -> Values:
+    """Parse a `detection` record into `image`, `boxes` as rel_yxyx, `label` and the other lists of its objects.
+
+    It takes `channels` and `columns` as `parse_encoded` does, `keypoints=17` for so many points, and `masks=True`.
+    """
+    return _parse_as("detection", record, **holds)
 
 
 def parse_fsns(record: Any, max_length: int | None = None, **holds: Any) -> Values:
