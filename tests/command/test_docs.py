@@ -67,7 +67,7 @@ def test_the_example_target_needs_only_its_file_and_its_registration(monkeypatch
     code = copy_and_example("class Depth")
     write("copy/imgshard/transforms/targets/depth.py", code)
     kinds = Path("copy/imgshard/transforms/targets/__init__.py")
-    kinds.write_text("from .depth import Depth\n" + kinds.read_text().replace("Mask)", "Mask, Depth)"))
+    kinds.write_text("from .depth import Depth\n" + kinds.read_text().replace("Objects)", "Objects, Depth)"))
     monkeypatch.setenv("PYTHONPATH", "copy")
     depth = np.arange(12 * 16, dtype=np.float32).reshape(12, 16)
     np.save("a.npy", depth)
