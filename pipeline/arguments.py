@@ -86,7 +86,7 @@ def command_parser() -> argparse.ArgumentParser:
     preview = tool("preview", "write a page of samples and charts")
     preview.add_argument("-o", "--output", metavar="FILE", help="default: report.html")
     preview.add_argument("--similar", action="store_true", help="show near copies side by side")
-    extract = tool("extract", "write the images back as files, with a manifest")
+    extract = tool("extract", "write the images back as files, with a manifest or COCO JSON")
     extract.add_argument("folder", metavar="DIR", help="a new or empty folder")
     parser.words = [*commands.choices, "--shape", "--dtype", "--json", "--strict", "--output"]
     parser.words += ["--label-key", "--image-key", "--pixels", "--group-by", "--similar"]

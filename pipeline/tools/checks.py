@@ -21,6 +21,8 @@ from .class_names import HIDDEN_LABEL
 from .duplicates import mark
 from .fingerprints import fingerprint
 from .group_leaks import groups_in
+from .object_checks import ObjectRules, object_faults
+from .object_survey import ObjectsSeen
 from .records import RecordReader, image_files
 
 _TENSORFLOW_FORMATS = ("jpg", "png", "JPEG", "GIF", "BMP", "WEBP")
@@ -34,6 +36,7 @@ class Rules:
     ours: bool
     num_classes: int | None = None
     empty_image_key: str | None = None  # A key that should hold an image, though no sampled record has one there.
+    objects: ObjectRules | None = None
     group_by: str | None = None
     similar: bool = False
 
@@ -66,6 +69,7 @@ class Findings:
     marks: bytearray = field(default_factory=bytearray)
     fingerprints: bytearray = field(default_factory=bytearray)
     groups: collections.Counter[str] = field(default_factory=collections.Counter)
+    objects: ObjectsSeen = field(default_factory=ObjectsSeen)
 
 
 def check(task: Check) -> Findings:
@@ -96,12 +100,16 @@ def check(task: Check) -> Findings:
 
 def _check_record(record: bytes, number: int, reader: RecordReader, rules: Rules, findings: Findings) -> None:
     try:
-        values = reader.read(record)
+        stored = reader.stored(record)
+        values = reader.values(stored)
         findings.faults += (Fault(number, cause) for cause in _faults(values, rules))
     except ValueError as error:
         findings.faults.append(Fault(number, str(error)))
         return
     findings.marks += mark(values, number)
+    if rules.objects:
+        findings.faults += (Fault(number, cause) for cause in object_faults(stored, values, rules.objects))
+        findings.objects.add(stored, number, rules.objects)
     if rules.group_by:
         findings.groups.update(groups_in(values[rules.group_by]))
     if rules.similar and "image" in values:

@@ -10,11 +10,12 @@ import numpy as np
 from ..reader.opened import Dataset
 from ..transforms.format.classes import BACKGROUND
 from ..transforms.format.fields import Values
+from ..transforms.format.object_fields import OBJECT_NAMES
 from .records import as_text
 
 HIDDEN_LABEL = -1  # TFDS and Hugging Face give it to a record whose class is not published.
 
-_NAME_KEYS = ("image/class/text", "image/object/class/text")
+_NAME_KEYS = ("image/class/text", OBJECT_NAMES)
 _LONGEST_NAME = 1000
 
 
@@ -44,9 +45,11 @@ class ClassFinder:
 
     def find(self, values: Values) -> list[ClassLabel]:
         """Return the record's classes. It has none if its label is something else, such as a text line or a number."""
-        if "unpadded_label" in values or "label" not in values:
+        if "unpadded_label" in values:
             return []
-        labels = _as_list(values["label"])
+        labels = _as_list(values.get("label", []))
+        if not labels and self.records_name_them:
+            labels = _as_list(values.get(OBJECT_NAMES, []))  # The Object Detection API needs no ids beside them.
         if all(_is_name(label) for label in labels):
             return [ClassLabel(as_text(label), None) for label in labels]
         if not all(type(label) is int for label in labels):

@@ -16,8 +16,22 @@ from ..transforms.format.tally import Form, Tally, count_classes
 from .class_names import ClassFinder
 from .decoding import as_loaded
 from .pixel_statistics import Moments
+from .record_objects import has_boxes, without_object_masks
 from .records import RecordReader, image_size
 from .workers import in_parallel, parts_for
+
+
+@dataclass
+class ObjectCounts:
+    """How many objects some detection records have."""
+
+    total: int = 0
+    most: int = 0  # In one image.
+
+    def add(self, other: "ObjectCounts") -> None:
+        """Add the objects of other records to these."""
+        self.total += other.total
+        self.most = max(self.most, other.most)
 
 
 @dataclass
@@ -25,12 +39,14 @@ class Count(Tally):
     """What reading some records has shown. Its classes are `ClassLabel`s."""
 
     unfit: int = 0  # The records that do not have the fields of the others.
+    objects: ObjectCounts = field(default_factory=ObjectCounts)
     moments: Moments = field(default_factory=Moments)
 
     def add_count(self, other: "Count") -> None:
         """Add the records of another count to this one."""
         self.add(other)
         self.unfit += other.unfit
+        self.objects.add(other.objects)
         self.moments.add(other.moments)
 
 
@@ -47,7 +63,7 @@ class _Task(NamedTuple):
 
 def count_split(dataset: Dataset, split: str, pixels: bool) -> Count:
     """Count the records of `split`. Only with `pixels` are their images decoded."""
-    fields, classes = dataset.fields(split), ClassFinder.of(dataset, split)
+    fields, classes = without_object_masks(dataset.fields(split)), ClassFinder.of(dataset, split)
     shards = dataset.splits[split]
     tasks: list[_Task] = []
     for shard in shards:
@@ -63,6 +79,7 @@ def _count_part(task: _Task) -> Count:
     count, sizes = Count(), collections.Counter[Any]()
     reader = RecordReader(task.fields)
     features = features_of(task.fields)
+    counts_objects = has_boxes(task.fields)
     for number, record in enumerate(framing.records(task.shard.path, task.shard.compression)):
         if number % task.parts != task.part:
             continue
@@ -73,6 +90,8 @@ def _count_part(task: _Task) -> Count:
             count.unfit += 1
             continue
         count.classes.update(task.classes.find(values))
+        if counts_objects:
+            count.objects.add(ObjectCounts(total=len(values["boxes"]), most=len(values["boxes"])))
         mask = values.get("mask")
         count.add_mask_pixels(count_classes(mask) if isinstance(mask, np.ndarray) else None)
         sizes[image_size(values.get("image"))] += 1

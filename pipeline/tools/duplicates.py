@@ -10,7 +10,7 @@ from ..console import counted
 from ..reader.opened import Dataset
 from ..transforms.format.fields import Values
 from ..transforms.messages import printable
-from .places import Place, RecordTable, name_records
+from .places import Place, RecordTable, equal_rows, name_records
 from .records import image_files
 
 # What is kept of each record, to find duplicates: 24 bytes.
@@ -47,7 +47,7 @@ def duplicate_warnings(dataset: Dataset, marks: RecordTable) -> Iterator[str]:
     """Yield a warning, with a few examples, for each kind of duplicate that the `marks` of all records show."""
     counts = collections.Counter[str]()
     examples: dict[str, list[list[Place]]] = collections.defaultdict(list)
-    groups = _equal_images(marks.rows)
+    groups = equal_rows(marks.rows["image"])
     for group, places in zip(groups, marks.places(groups), strict=True):
         labels = set(marks.rows["label"][group]) - {b""}
         for kind in _kinds(places, labels):
@@ -65,15 +65,6 @@ def duplicate_warnings(dataset: Dataset, marks: RecordTable) -> Iterator[str]:
         if count > _EXAMPLES:
             lines.append("and more")
         yield "\n  ".join(lines)
-
-
-def _equal_images(marks: np.ndarray) -> list[np.ndarray]:
-    """Return the numbers of the marks of each image that is stored more than once."""
-    order = np.argsort(marks["image"], kind="stable")
-    images = marks["image"][order]
-    equals_next = np.concatenate([[False], images[1:] == images[:-1], [False]])
-    runs = np.flatnonzero(np.diff(equals_next)).reshape(-1, 2)
-    return [order[first : last + 1] for first, last in runs]
 
 
 def _kinds(places: list[Place], labels: set[bytes]) -> list[str]:

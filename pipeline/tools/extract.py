@@ -1,4 +1,4 @@
-"""`extract`: records back to image files and a manifest."""
+"""`extract`: records back to image files and a manifest, or COCO files."""
 
 import contextlib
 import os
@@ -15,9 +15,11 @@ from ..transforms.errors import BadRow, ConversionError, DatasetError, UsageErro
 from ..transforms.format.fields import features_of
 from ..transforms.format.layouts import fsns
 from ..transforms.format.memory import needing_memory
-from ..transforms.messages import printable, warn
-from .manifest_writer import MANIFEST, ManifestWriter
+from ..transforms.messages import printable, some, warn
+from .coco_writer import CocoWriter
+from .manifest_writer import ManifestWriter
 from .output_folder import OutputFolder
+from .record_objects import is_detection
 from .records import as_text, read_all, require_images
 
 
@@ -28,14 +30,15 @@ class Extraction(ShownInline):
     folder: str
     records: int
     command: str  # What converts the files back into the same images and labels.
+    listings: list[str]  # The manifest or the COCO files, from `folder`.
 
     def to_json(self) -> dict[str, Any]:
         """Return what `--json` prints."""
         return asdict(self)
 
     def __str__(self) -> str:
-        done = f"Wrote {counted(self.records, 'image')} and {MANIFEST} to {self.folder}. To convert them again:"
-        return f"{printable(done)}\n  {printable(self.command)}"
+        done = f"Wrote {counted(self.records, 'image')} to {self.folder}, with {some(self.listings)}."
+        return f"{printable(done)} To convert them again:\n  {printable(self.command)}"
 
 
 def extract(
@@ -69,16 +72,28 @@ def extract(
 
 
 def _write(dataset: Dataset, folder: OutputFolder) -> Extraction:
-    with contextlib.closing(ManifestWriter(folder, dataset)) as writer:
+    with contextlib.ExitStack() as open_writers:
+        writers = [open_writers.enter_context(contextlib.closing(kind(folder, dataset))) for kind in _writers(dataset)]
         for split, shards in dataset.splits.items():
             fields = fsns.without_measures(dataset.fields(split))
-            image = features_of(fields)["image"]
+            image, below = features_of(fields)["image"], writers[0].image_folder(split)
             for values in read_all(shards, fields):
                 try:
-                    path = folder.save_image(as_text(values.get("filename", "")), values["image"], image)
+                    path = folder.save_image(below, as_text(values.get("filename", "")), values["image"], image)
                 except BadRow as error:
                     raise DatasetError(
                         f"{dataset.path} has a record whose frames do not decode to one size. imgshard verify names it."
                     ) from error
-                writer.add(values, split, path)
-    return Extraction(folder.path, folder.records, shlex.join(["imgshard", "convert", *writer.arguments()]))
+                for writer in writers:
+                    writer.add(values, split, path)
+    command = shlex.join(["imgshard", "convert", *writers[0].arguments()])
+    return Extraction(folder.path, folder.records, command, [name for writer in writers for name in writer.names])
+
+
+def _writers(dataset: Dataset) -> list[type[CocoWriter] | type[ManifestWriter]]:
+    """Return what lists the records. The first decides where the images go, and how to convert them again."""
+    if not any(is_detection(dataset, split) for split in dataset.splits):
+        return [ManifestWriter]
+    if dataset.info:
+        return [CocoWriter]
+    return [CocoWriter, ManifestWriter]  # Another tool's objects may have lists that COCO has no place for.

@@ -15,6 +15,7 @@ from ..transforms.messages import printable, some
 from .class_names import distinct_names
 from .counting import Count, count_split
 from .pixel_statistics import Moments, OtherChannels, PixelStatistics
+from .record_objects import splits_with_boxes
 from .records import require_images
 from .snippet import snippet
 
@@ -32,6 +33,8 @@ class SplitReport:
     sizes: dict[str, dict[str, float]]
     mask_pixels: dict[str, int] = field(default_factory=dict)  # By class. It is empty if they were not counted.
     pixels: PixelStatistics | None = None  # It is None unless it was asked for.
+    objects: int | None = None  # These two are None unless the records have boxes.
+    most_objects: int | None = None  # In one image.
 
     def summary(self) -> str:
         """Say how large the split is."""
@@ -54,6 +57,8 @@ class Inspection(ShownInline):
     snippet: str = field(repr=False)
     notes: list[str] = field(default_factory=list)  # What is not decoded, or may have been read wrongly.
     pixels: PixelStatistics | None = None  # Of all splits together.
+    objects: int | None = None
+    most_objects: int | None = None
 
     @property
     def class_counts(self) -> collections.Counter[str]:
@@ -75,6 +80,7 @@ class Inspection(ShownInline):
             ("Height", self._range("height")),
             ("Width", self._range("width")),
             *_section("Channels", self._channel_lines()),
+            *_section("Objects", self._object_lines()),
             *_section("Classes", self._class_lines()),
             *_section("Pixels", self._mask_lines()),
             ("Rejected", ranked(self.rejected)),
@@ -88,11 +94,19 @@ class Inspection(ShownInline):
         counts = self.class_counts
         if not counts:
             return []
+        noun, listed = ("object", 100) if self.layout == "detection" else ("label", 8)
         least, most = min(counts.values()), max(counts.values())
-        spread = counted(most, "label")
+        spread = counted(most, noun)
         if least < most:
             spread = f"{least:,} to {spread}"
-        return [f"{len(counts):,} in use, with {spread} each", ranked(counts)]
+        return [f"{len(counts):,} in use, with {spread} each", ranked(counts, listed)]
+
+    def _object_lines(self) -> list[str]:
+        return [
+            f"{name}: {split.objects:,}, with at most {split.most_objects:,} in one image"
+            for name, split in self.splits.items()
+            if split.objects is not None
+        ]
 
     def _channel_lines(self) -> list[str]:
         """List each channel's mean and standard deviation, for each split and for all together."""
@@ -140,7 +154,7 @@ def inspect(
     image_key: str | None = None,
     pixels: bool = False,
 ) -> Inspection:
-    """Describe a dataset. A whole one of ours is described from its dataset.json alone. Other files are read through.
+    """Describe a dataset. A whole one of ours is described from its dataset.json alone, unless it has objects.
 
     With `pixels`, every image is decoded, for the mean and the standard deviation of each channel.
 
@@ -161,8 +175,10 @@ def describe(dataset: Dataset, pixels: bool = False) -> Inspection:
     info = dataset.info
     if pixels:
         require_images(dataset)
+    with_boxes = splits_with_boxes(dataset)  # dataset.json does not say how many objects one image has.
+    if pixels or with_boxes:
         check_sizes(dataset.shards)
-    to_read = [name for name in dataset.splits if pixels or not _is_listed_whole(dataset, name)]
+    to_read = [name for name in dataset.splits if pixels or name in with_boxes or not _is_listed_whole(dataset, name)]
     counts = {name: count_split(dataset, name, pixels) for name in to_read}
     splits = _split_reports(dataset, counts)
     if not info:
@@ -185,9 +201,18 @@ def describe(dataset: Dataset, pixels: bool = False) -> Inspection:
         snippet=snippet(fields, dataset.splits[main]),
         notes=list(dict.fromkeys(notes)),
     )
+    _add_object_counts(report, {name: counts[name] for name in with_boxes})
     if pixels:
         _add_pixel_statistics(report, counts)
     return report
+
+
+def _add_object_counts(report: Inspection, counts: dict[str, Count]) -> None:
+    for name, count in counts.items():
+        report.splits[name].objects, report.splits[name].most_objects = count.objects.total, count.objects.most
+    if counts:
+        report.objects = sum(count.objects.total for count in counts.values())
+        report.most_objects = max(count.objects.most for count in counts.values())
 
 
 def _add_pixel_statistics(report: Inspection, counts: dict[str, Count]) -> None:

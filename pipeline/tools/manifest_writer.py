@@ -13,6 +13,7 @@ from ..transforms.format.layouts import LAYOUTS, fsns
 from ..transforms.format.schema import Feature
 from .class_names import HIDDEN_LABEL, names_for_a_source
 from .output_folder import CHARSET, OutputFolder
+from .record_objects import splits_with_boxes
 from .records import as_json, as_text, image_size
 
 MANIFEST = "manifest.jsonl"
@@ -21,17 +22,24 @@ MANIFEST = "manifest.jsonl"
 class ManifestWriter:
     """It lists one record after another, and notes what converting them again will take."""
 
-    name = MANIFEST
+    names = (MANIFEST,)
 
     def __init__(self, folder: OutputFolder, dataset: Dataset) -> None:
         self._folder, self._dataset = folder, dataset
         self._classes = names_for_a_source(dataset.classes or [])
+        self._splits_with_boxes = splits_with_boxes(dataset)
         self._text_lines = _TextLines()
         self._file = folder.open_text(MANIFEST)
+
+    def image_folder(self, split: str) -> str:
+        """Return where a split's images go, which is at the top for all."""
+        return ""
 
     def add(self, values: Values, split: str, path: str) -> None:
         """List a record whose image has been saved at `path`. Its arrays are saved beside that."""
         columns = {name: value for name, value in values.items() if name not in ("image", "filename")}
+        if split in self._splits_with_boxes:
+            del columns["boxes"]  # Their four lists are columns already.
         if _is_text_line(values):  # The text is the target, and the ids only spell it.
             self._text_lines.add(values)
             columns.pop("unpadded_label")

@@ -37,6 +37,7 @@ class OutputFolder:
         make_folders(path)
         self.path = path
         self.records = 0
+        self._below = ""  # The folder of the record in hand, with its slash.
         self.has_arrays = False  # Whether some image is saved as .npy, since no PNG could hold it.
 
     def open_text(self, name: str) -> TextIO:
@@ -54,9 +55,10 @@ class OutputFolder:
         """Save the names by id, and return the arguments that give them to `convert`."""
         return ["--classes", self.save_text(CLASSES, "".join(f"{id}:{name}\n" for id, name in enumerate(names)))]
 
-    def save_image(self, name: str, image: Any, feature: Feature) -> str:
-        """Start on the next record by saving its image. Raises BadRow for frames that make no array."""
+    def save_image(self, below: str, name: str, image: Any, feature: Feature) -> str:
+        """Start on the next record by saving its image in the folder `below`. Raises BadRow for unlike frames."""
         self.records += 1
+        self._below = f"{below}/" if below else ""
         if isinstance(image, ImageFile):
             return self._save(name, image.data)
         array = as_loaded(image, feature)
@@ -78,14 +80,15 @@ class OutputFolder:
 
     def save_array(self, image_path: str, column: str, array: np.ndarray) -> str:
         """Save an array beside its record's image: a mask as a PNG if it fits one, and anything else as .npy."""
-        name = f"{image_path}.{column.replace('/', '_')}"
+        name = f"{image_path.removeprefix(self._below)}.{column.replace('/', '_')}"
         if column == "mask" and _fits_png(np.atleast_3d(array)):
             return self._save(name, png.encode(np.atleast_3d(array)))
         return self._save(name, _npy(array))
 
     def _save(self, name: str, data: bytes) -> str:
         """Save `data` under the first free path that is like `name`, and return that path."""
-        for path in self._paths_like(name, _EXTENSIONS.get(data[:2], (".bin",))):
+        for alike in self._paths_like(name, _EXTENSIONS.get(data[:2], (".bin",))):
+            path = self._below + alike
             if path.split("/")[0] in (CLASSES, CHARSET):  # Those are written last.
                 continue
             try:

@@ -10,22 +10,13 @@ import numpy as np
 
 from ..console import counted, size_text
 from ..transforms.messages import printable
+from .cards import Card
 from .inspect import Inspection
 
 _MOST_CLASS_BARS = 20
 _MOST_SIZE_BARS = 8
 _MOST_REASONS = 30
 _LONGEST_TEXT = 300
-
-
-class Card(NamedTuple):
-    """A card shows one sampled record. Its picture is a data URL, or None if the image does not decode."""
-
-    picture: str | None
-    caption: str
-    filename: str
-    details: str
-    wide: bool
 
 
 class CopyGroup(NamedTuple):
@@ -55,11 +46,12 @@ class Chart(NamedTuple):
 def page(
     report: Inspection,
     groups: dict[str, list[Card]],
+    empty_cards: list[Card],
     sizes: list[tuple[int, ...]],
     rejected: dict[str, list[list[str]]],
     copies: NearCopies | None,
 ) -> str:
-    """Return the HTML for a dataset, given its cards by class or split and its rejected rows by reason."""
+    """Return the HTML, given the cards by class or split, those with no objects, and the rejected rows by reason."""
     split_counts = {name: split.records for name, split in report.splits.items()}
     reasons = sorted(report.rejected.items(), key=lambda pair: -pair[1])
     return _template().render(
@@ -72,6 +64,7 @@ def page(
         group_counts=report.class_counts or split_counts,
         reasons=reasons[:_MOST_REASONS],
         rejected=rejected,
+        empty_cards=empty_cards,
         copies=copies,
     )
 
@@ -104,6 +97,9 @@ def _figures(report: Inspection) -> dict[str, str]:
             figures[f"in {name}"] = f"{split.records:,}"
     if report.class_counts:
         figures["classes"] = f"{len(report.class_counts):,}"
+    if report.objects is not None:
+        figures["objects"] = f"{report.objects:,}"
+        figures["at most in an image"] = f"{report.most_objects:,}"
     if report.rejected:
         figures["rejected"] = f"{sum(report.rejected.values()):,}"
     figures["on disk"] = size_text(sum(split.bytes for split in report.splits.values()))

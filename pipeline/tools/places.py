@@ -21,6 +21,9 @@ class Place(NamedTuple):
     shard: ShardFile
     record: int
 
+    def __str__(self) -> str:
+        return f"{self.shard.name}, record {self.record}"
+
 
 @dataclass(frozen=True)
 class NamedRecord:
@@ -65,6 +68,15 @@ class RecordTable:
             numbers = records[group].tolist()
             places = [Place(split, shard, number) for (split, shard), number in zip(owners, numbers, strict=True)]
             yield sorted(places, key=lambda place: (first_seen[place.split, place.shard], place.record))
+
+
+def equal_rows(column: np.ndarray) -> list[np.ndarray]:
+    """Return the row numbers of each value that a column has more than once."""
+    order = np.argsort(column, kind="stable")
+    values = column[order]
+    equals_next = np.concatenate([[False], values[1:] == values[:-1], [False]])
+    runs = np.flatnonzero(np.diff(equals_next)).reshape(-1, 2)
+    return [order[first : last + 1] for first, last in runs]
 
 
 def read_places(dataset: Dataset, places: Iterable[Place]) -> Iterator[tuple[Place, Values]]:

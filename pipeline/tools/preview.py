@@ -5,10 +5,8 @@ import csv
 import io
 import itertools
 import math
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass
 from typing import Any
-
-import numpy as np
 
 from ..console import counted, size_text
 from ..notebook import ShownInline, page_html
@@ -16,21 +14,24 @@ from ..reader.datasets import open_dataset
 from ..reader.opened import Dataset
 from ..transforms import storage
 from ..transforms.errors import UsageError
-from ..transforms.format.fields import Values
+from ..transforms.format import framing
+from ..transforms.format.fields import features_of
 from ..transforms.format.memory import needing_memory
 from ..transforms.format.names import REJECTED_CSV
 from ..transforms.messages import printable, warn
-from .class_names import ClassFinder
-from .inspect import describe
-from .page import Card, CopyGroup, NearCopies, page
+from .cards import Card, CardMaker
+from .class_names import ClassLabel
+from .inspect import Inspection, describe
+from .page import CopyGroup, NearCopies, page
 from .places import read_places
-from .records import as_text, image_files, image_size, read_all
+from .record_objects import without_object_masks
+from .records import RecordReader, image_size
 from .similar import crosses_splits, ends_of
-from .thumbnails import thumbnail
 from .verify import find_similar
 
 # These bound the page's size and the time that it takes, whatever the dataset's.
-_MOST_GROUPS, _MOST_CARDS, _MOST_PER_GROUP = 40, 240, 16
+_MOST_GROUPS, _MOST_PER_GROUP, _MOST_IN_ONLY_GROUP = 40, 16, 60
+_MOST_CARDS, _MOST_LARGE_CARDS, _MOST_EMPTY_CARDS = 240, 160, 4
 _MOST_RECORDS, _MOST_BYTES, _MOST_SHARDS = 20_000, 1 << 29, 8
 _MOST_COPY_GROUPS, _MOST_PER_COPY_GROUP = 100, 4
 _ROWS_PER_REASON = 10
@@ -55,13 +56,33 @@ class Preview(ShownInline):
         return page_html(str(self), self.output, self.bytes)
 
 
-@dataclass
 class _Gallery:
     """The cards so far, by class or else by split, and the sizes of all the records that were looked at."""
 
-    groups: dict[str, list[Card]]
-    per_group: int
-    sizes: list[tuple[int, ...]] = field(default_factory=list)
+    def __init__(self, report: Inspection) -> None:
+        self.class_counts = report.class_counts
+        names = [name for name, _ in self.class_counts.most_common(_MOST_GROUPS)] or list(report.splits)[:_MOST_GROUPS]
+        self.groups: dict[str, list[Card]] = {name: [] for name in names}
+        self.empty_cards: list[Card] = []  # Of detection records that have no objects.
+        self.sizes: list[tuple[int, ...]] = []
+        self._by_objects = report.layout == "detection" and bool(self.class_counts)
+        most_cards = _MOST_LARGE_CARDS if self._by_objects else _MOST_CARDS
+        self._per_group = _MOST_IN_ONLY_GROUP
+        if len(names) > 1:
+            self._per_group = min(_MOST_PER_GROUP, most_cards // len(names))
+
+    def names_of(self, labels: list[ClassLabel]) -> list[str]:
+        """Return what the page calls each of a record's classes."""
+        return [label.full_name if label.full_name in self.class_counts else label.name for label in labels]
+
+    def group_with_room(self, names: list[str], split: str) -> list[Card] | None:
+        """Return the cards that a record of these classes is to join, if any. Its rarest class comes first."""
+        if self._by_objects and not names:
+            return self.empty_cards if len(self.empty_cards) < _MOST_EMPTY_CARDS else None
+        for name in sorted(names, key=self.class_counts.__getitem__) or [split]:
+            if name in self.groups and len(self.groups[name]) < self._per_group:
+                return self.groups[name]
+        return None
 
 
 def preview(
@@ -89,37 +110,43 @@ def preview(
     report = describe(dataset)
     for note in report.notes:
         warn(note)
-    names = [name for name, _ in report.class_counts.most_common(_MOST_GROUPS)] or list(dataset.splits)[:_MOST_GROUPS]
-    per_group = min(_MOST_PER_GROUP, _MOST_CARDS // len(names)) if len(names) > 1 else _MOST_CARDS // 4
-    gallery = _Gallery({name: [] for name in names}, per_group)
+    gallery = _Gallery(report)
     with needing_memory(dataset.path):
         for split in dataset.splits:
-            _collect(dataset, split, gallery, report.class_counts)
+            _collect(dataset, split, gallery)
         copies = _near_copies(dataset) if similar else None
     groups = {name: cards for name, cards in gallery.groups.items() if cards}
-    data = page(report, groups, gallery.sizes, _rejected(dataset), copies).encode(errors="backslashreplace")
+    data = page(report, groups, gallery.empty_cards, gallery.sizes, _rejected(dataset), copies).encode(
+        errors="backslashreplace"
+    )
     storage.store(output).write(output, data)
-    return Preview(output, sum(map(len, groups.values())), len(data))
+    return Preview(output, sum(map(len, groups.values())) + len(gallery.empty_cards), len(data))
 
 
-def _collect(dataset: Dataset, split: str, gallery: _Gallery, class_counts: dict[str, int]) -> None:
+def _collect(dataset: Dataset, split: str, gallery: _Gallery) -> None:
     """Add cards from the start of shards all over the split, in case it is sorted."""
     shards = dataset.splits[split][:: math.ceil(len(dataset.splits[split]) / _MOST_SHARDS)]
     share = len(shards) * len(dataset.splits)
-    classes = ClassFinder.of(dataset, split)
+    fields = dataset.fields(split)
+    if "image" not in features_of(fields):
+        return
+    quick_reader, whole_reader = RecordReader(without_object_masks(fields)), RecordReader(fields)
+    maker = CardMaker(dataset, split)
     for shard in shards:
         room = _MOST_BYTES // share
-        for values in itertools.islice(read_all([shard], dataset.fields(split)), max(1, _MOST_RECORDS // share)):
-            if "image" not in values or room < 0:
-                break
-            room -= _stored_bytes(values["image"])
-            if size := image_size(values["image"]):
-                gallery.sizes.append(size)
-            labels = classes.find(values) if class_counts else []
-            names = [label.full_name if label.full_name in class_counts else label.name for label in labels]
-            for name in names or [split]:
-                if name in gallery.groups and len(gallery.groups[name]) < gallery.per_group:
-                    gallery.groups[name].append(_card(values, names, split, size))
+        records = itertools.islice(framing.records(shard.path, shard.compression), max(1, _MOST_RECORDS // share))
+        with needing_memory(shard.path):
+            for number, record in enumerate(records):
+                values = quick_reader.read_or_refuse(record, shard, number)
+                if size := image_size(values["image"]):
+                    gallery.sizes.append(size)
+                labels = maker.classes.find(values) if gallery.class_counts else []
+                names = gallery.names_of(labels)
+                group = gallery.group_with_room(names, split)
+                if group is not None:
+                    group.append(maker.card(whole_reader.read_or_refuse(record, shard, number), labels, names))
+                room -= len(record)
+                if room < 0:
                     break
 
 
@@ -127,45 +154,17 @@ def _near_copies(dataset: Dataset) -> NearCopies:
     """Find the near copies in all the records, and make cards for the first groups."""
     groups = find_similar(dataset)
     shown = [ends_of(group, _MOST_PER_COPY_GROUP) for group in groups[:_MOST_COPY_GROUPS]]
-    finders = {split: ClassFinder.of(dataset, split) for split in dataset.splits}
+    makers = {split: CardMaker(dataset, split) for split in dataset.splits}
     cards = {}
     for place, values in read_places(dataset, itertools.chain.from_iterable(shown)):
-        names = [label.name for label in finders[place.split].find(values)]
-        cards[place] = _card(values, names, place.split, image_size(values["image"]))
+        labels = makers[place.split].classes.find(values)
+        cards[place] = makers[place.split].card(values, labels, [label.name for label in labels])
 
     sections = []
     for group, places in zip(groups, shown, strict=False):
         splits = ", ".join(dict.fromkeys(place.split for place in group))
         sections.append(CopyGroup(splits, len(group), [cards[place] for place in places]))
     return NearCopies(sections, len(groups), sum(map(crosses_splits, groups)))
-
-
-def _stored_bytes(image: Any) -> int:
-    if isinstance(image, np.ndarray):
-        return image.nbytes
-    return sum(len(file.data) for file in image_files(image))
-
-
-def _card(values: Values, names: list[str], split: str, size: tuple[int, ...] | None) -> Card:
-    is_line = "unpadded_label" in values
-    caption = ", ".join(dict.fromkeys(names))
-    if is_line:
-        caption = as_text(values.get("text", ""))
-    elif not names and "label" in values:
-        caption = _label_text(values["label"])
-    details = [split, "×".join(map(str, size or ()))]
-    picture = thumbnail(values, (400, 120) if is_line else (176, 176))
-    return Card(picture, caption, as_text(values.get("filename", "")), ", ".join(filter(None, details)), is_line)
-
-
-def _label_text(label: Any) -> str:
-    """Spell out a label that is no class."""
-    if isinstance(label, bytes):
-        return counted(len(label), "byte")
-    try:
-        return np.array2string(np.asarray(label), precision=4, threshold=8)
-    except ValueError:  # Its steps differ in length.
-        return str(label)
 
 
 def _rejected(dataset: Dataset) -> dict[str, list[list[str]]]:

@@ -12,7 +12,7 @@ from ..reader.opened import Dataset
 from ..reader.shards import ShardFile
 from ..transforms.errors import DatasetError, UsageError
 from ..transforms.format import framing, protos
-from ..transforms.format.fields import BARE, Field, Key, Values, features_of
+from ..transforms.format.fields import BARE, Field, Key, Stored, Values, features_of
 from ..transforms.format.image_fields import ImageFile
 from ..transforms.format.memory import needing_memory
 
@@ -29,16 +29,29 @@ class RecordReader:
 
     def read(self, record: bytes) -> Values:
         """Return the values of `record`. Raises ValueError if TensorFlow could not parse it."""
-        if not self._fields:
-            return {}
-        if BARE in self._keys:
-            return self._fields[0].read({BARE: [record]})
+        return self.values(self.stored(record))
+
+    def stored(self, record: bytes) -> Stored:
+        """Return the lists of `record` by key. Raises ValueError if they are not as the fields expect."""
+        if not self._fields or BARE in self._keys:
+            return {BARE: [record]}
         example = protos.parse_example(record)
         self.other_keys |= example.keys() - self._keys.keys()
         stored = {key: held.values for key, held in example.items() if not isinstance(held, protos.StepList)}
         for key, spec in self._keys.items():
             stored[key] = _checked_values(key, spec, example.get(key))
+        return stored
+
+    def values(self, stored: Stored) -> Values:
+        """Return what the fields make of a record's lists. Raises ValueError if those contradict each other."""
         return {name: value for field in self._fields for name, value in field.read(stored).items()}
+
+    def read_or_refuse(self, record: bytes, shard: ShardFile, number: int) -> Values:
+        """Do as `read` does, but raise a DatasetError that names the record."""
+        try:
+            return self.read(record)
+        except ValueError as error:
+            raise DatasetError(f"{shard.path}, record {number}: {error}. Run imgshard verify for more.") from error
 
 
 def _checked_values(key: str, spec: Key, held: protos.ValueList | None) -> list[Any]:
@@ -63,11 +76,7 @@ def read_all(shards: Iterable[ShardFile], fields: list[Field]) -> Iterator[Value
     for shard in shards:
         with needing_memory(shard.path):
             for number, record in enumerate(framing.records(shard.path, shard.compression)):
-                try:
-                    yield reader.read(record)
-                except ValueError as error:
-                    fault = f"{shard.path}, record {number}: {error}"
-                    raise DatasetError(f"{fault}. Run imgshard verify for more.") from error
+                yield reader.read_or_refuse(record, shard, number)
 
 
 def require_images(dataset: Dataset) -> None:

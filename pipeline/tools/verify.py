@@ -15,13 +15,17 @@ from ..transforms.errors import UsageError
 from ..transforms.format.framing import NAME_ANOTHER_FILE
 from ..transforms.format.memory import needing_memory
 from ..transforms.format.names import DATASET_JSON, TFDS_INFO
+from ..transforms.format.object_fields import BOX_KEYS
 from ..transforms.messages import printable, some
 from .checks import Check, Findings, Rules, check
 from .duplicates import MARK, duplicate_warnings
 from .fingerprints import FINGERPRINT
 from .folder_checks import WRITE_AGAIN, folder_faults
 from .group_leaks import GroupCounts, check_group_column
+from .object_checks import ObjectRules
+from .object_survey import ObjectSurvey
 from .places import NamedRecord, Place, RecordTable, name_records
+from .record_objects import has_boxes
 from .similar import similar_places, similar_warnings
 from .workers import in_parallel, parts_for
 
@@ -36,7 +40,7 @@ class Verdict(ShownInline):
     records: int
     shards: int
     faults: list[str]
-    warnings: list[str]  # Duplicates and leaks.
+    warnings: list[str]  # Duplicates, leaks, and what only some detectors mind.
     ok: bool
     notes: list[str] = field(default_factory=list)  # What was not looked into, or may have been read wrongly.
     # With `group_by`: for each group that is in more than one split, its records in each.
@@ -69,7 +73,7 @@ def verify(
     group_by: str | None = None,
     similar: bool = False,
 ) -> Verdict:
-    """Check framing, checksums, counts, images, labels and side files. With `strict`, warnings fail it too.
+    """Check framing, checksums, counts, images, labels, boxes and side files. With `strict`, warnings fail it too.
 
     It warns of identical images, with `similar` of near copies, and of each value of the column `group_by` that is in
     more than one split.
@@ -97,7 +101,7 @@ def find_similar(dataset: Dataset) -> list[list[Place]]:
 
 
 class _Comparison:
-    """It keeps a little of every record, to find what records have in common: images, looks and groups."""
+    """It keeps a little of every record, to find what records have in common: images, looks, groups and ids."""
 
     def __init__(self, dataset: Dataset, group_by: str | None, similar: bool) -> None:
         self._dataset = dataset
@@ -105,6 +109,7 @@ class _Comparison:
         self._marks = RecordTable(MARK)
         self.fingerprints = RecordTable(FINGERPRINT)
         self._groups = GroupCounts(group_by or "")
+        self._objects = ObjectSurvey(ours=bool(dataset.info))
 
     def added_to(self, rules: Rules) -> Rules:
         """Return `rules` with the request for what is to be compared."""
@@ -115,10 +120,14 @@ class _Comparison:
         self._marks.add(split, shard, findings.marks)
         self.fingerprints.add(split, shard, findings.fingerprints)
         self._groups.add(split, findings.groups)
+        self._objects.add(split, shard, findings.objects)
 
     def report(self, verdict: Verdict) -> None:
         """Compare the records, and add what is found to `verdict`."""
         verdict.warnings += duplicate_warnings(self._dataset, self._marks)
+        verdict.faults += self._objects.faults()
+        verdict.warnings += self._objects.warnings()
+        verdict.notes += self._objects.notes()
         if self._group_by:
             verdict.leaked_groups = self._groups.leaks()
             verdict.warnings += self._groups.warnings()
@@ -167,12 +176,19 @@ def _checks(shard: ShardFile, rules: Rules, all_shards: int) -> list[Check]:
 
 def _rules(dataset: Dataset, split: str) -> Rules:
     if dataset.info:
-        return Rules(dataset.fields(split), ours=True, num_classes=dataset.info.num_classes)
+        fields, info = dataset.fields(split), dataset.info
+        objects = ObjectRules.of(fields, info.schema) if has_boxes(fields) else None
+        return Rules(fields, ours=True, num_classes=info.num_classes, objects=objects)
     if not dataset.has_sound_record(split):  # The framing will show why.
         return Rules([], ours=False)
     guess = dataset.guess(split)
+    # Beside an image's label, some of the boxes' four lists may be kept for their own sake.
+    has_objects = guess.layout == "detection" or guess.keys >= set(BOX_KEYS)
+    objects = ObjectRules.of(guess.fields, schema=None) if has_objects else None
     num_classes = len(dataset.classes) if dataset.classes else None
-    return Rules(guess.fields, ours=False, num_classes=num_classes, empty_image_key=guess.empty_image_key)
+    return Rules(
+        guess.fields, ours=False, num_classes=num_classes, empty_image_key=guess.empty_image_key, objects=objects
+    )
 
 
 def _add_notes(dataset: Dataset, verdict: Verdict) -> None:
