@@ -112,6 +112,16 @@ def _size(name: str, value: Any) -> tuple[int, int | None]:
     return parse_dimensions(name, value)
 
 
+def _shape(name: str, value: Any) -> str:
+    """The reader checks the sides, when it opens the records."""
+    return "x".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
+
+
+def _dtype_name(name: str, value: Any) -> str:
+    """Take a name, or a type of numpy's or of TensorFlow's."""
+    return str(getattr(value, "name", getattr(value, "__name__", value)))
+
+
 def _background() -> Any:
     """Two stages take this one option."""
     return option("white", "COLOUR", "what lies under transparency and padding", parse_colour)
@@ -149,6 +159,10 @@ class SourceOptions(OptionGroup):
         one_of(*BOX_FORMATS),
     )
     object_masks: bool = switch(False, "store a mask for each object, from its polygons or run lengths")
+    label_key: str | None = option(None, "KEY", "where another tool's records have the label")
+    image_key: str | None = option(None, "KEY", "where they have the image, or its bands: B4,B3,B2", _column_name)
+    shape: Any = option(None, "HxWxC", "of their raw pixels, if they do not state it", _shape)
+    stored_dtype: Any = option(None, "TYPE", "of their raw pixels, if those are not uint8", _dtype_name)
     root: Any = option(
         None, "DIR", "the folder, zip or tar that relative paths start from (default: the manifest's folder)", _folder
     )
