@@ -75,6 +75,16 @@ def test_a_killed_run_resumes_to_the_same_bytes():
     assert unfinished > 8
 
 
+def test_a_killed_run_of_boxes_resumes_to_the_same_bytes_and_reports():
+    manifest(48)
+    rows = [f"{i % 48}.png,{i % 7},2,{i % 5 + 6},9,class {i % 3}" for i in range(100)]  # Some have no area.
+    source = write("in/manifest.csv", "\n".join(["path,xmin,ymin,xmax,ymax,label", *rows]))
+    for out in killed_runs(["--shards=3", "--workers=2", "--layout=detection"])[::2]:
+        convert(source, out, shards=3, layout="detection")
+        assert checksums(out) == checksums("out0"), out
+    assert "dropped_boxes.csv" in checksums("out0")
+
+
 def test_a_killed_overwrite_leaves_the_old_dataset_the_new_one_or_an_unfinished_one():
     source = manifest(48)
     convert(source, "old", shards=3, resize=4)

@@ -28,6 +28,20 @@ def test_a_golden_dataset_opens_whole(version, layout):
     assert (info.layout, names, imgshard.verify(path, strict=True).ok) == (layout, LABELS, True)
 
 
+def test_the_golden_detection_dataset_opens_whole():
+    """Its first picture has a cat, with one keypoint and a mask that fills its box, and its second has nothing."""
+    path = GOLDEN / "v1/detection"
+    first, second = loaded(path, box_format="xyxy")
+    np.testing.assert_array_equal([first["image"], second["image"]], IMAGES)
+    np.testing.assert_allclose(first["boxes"], [[3, 1, 6, 3]])
+    np.testing.assert_allclose(first["keypoints"], [[[3, 2, 2]]])
+    assert first["masks"].tolist() == [[[0] * 6, [0, 0, 0, 1, 1, 1], [0, 0, 0, 1, 1, 1], [0] * 6]]
+    assert (first["source_id"], first["label"].tolist(), first["area"].tolist()) == (7, [1], [6])
+    assert second["boxes"].shape == (0, 4)
+    assert imgshard.info(path).classes == ["background", *LABELS]
+    assert imgshard.verify(path, strict=True).ok
+
+
 def test_a_later_format_asks_for_an_upgrade():
     shutil.copytree(GOLDEN / "v1/raw", "out")
     write(

@@ -61,6 +61,14 @@ def test_the_cluster_writes_what_a_local_run_does_and_both_task_managers_work(fl
     assert shuffled < 500 * 1000  # Rows. The images are 55 MB, and still 2 MB once resized.
 
 
+def test_the_cluster_writes_the_same_objects_and_masks(flink, data):
+    source = data / "detection/coco"
+    done = run("convert", source, "out", "--resize=64", "--object-masks", "--quiet", *flink.options)
+    assert done.returncode == 0, done.stderr
+    convert(source, "local", resize=64, object_masks=True)
+    assert checksums() == checksums("local")
+
+
 def test_a_killed_task_manager_loses_and_doubles_nothing(flink):
     lines = manifest(4, ending="jpg", height=600, width=800).read_text().splitlines()
     Path("in/many.csv").write_text("\n".join([lines[0], *lines[1:] * 150]))

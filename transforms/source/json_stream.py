@@ -79,7 +79,7 @@ class JsonStream:
             yield block
 
 
-def items_of_lists(file: io.TextIOWrapper, keys: tuple[str, ...], path: str, limit: int) -> Iterator[tuple[str, Any]]:
+def items_of_lists(blocks: Iterator[str], keys: tuple[str, ...], path: str, limit: int) -> Iterator[tuple[str, Any]]:
     """Yield each item of the lists under `keys` in the outermost object, after its key. Its texts need `restored`.
 
     ijson builds these items in C, ten times as fast as `JsonStream`, but needs a parser for each list.
@@ -88,7 +88,7 @@ def items_of_lists(file: io.TextIOWrapper, keys: tuple[str, ...], path: str, lim
     parsers = {key: ijson.items_coro(found[key], f"{key}.item", use_float=True) for key in keys}
     current, size_without_item = None, 0
     try:
-        for block in _strict_json(iter(lambda: file.read(_BLOCK_SIZE // 4), ""), infinity="null"):
+        for block in _strict_json(blocks, infinity="null"):
             for parser in parsers.values():
                 parser.send(block)
             size_without_item += len(block)

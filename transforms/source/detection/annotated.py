@@ -53,7 +53,7 @@ def with_fault(row: Row, fault: BadRow, place: str) -> Row:
 def numbers(cells: Any, what: str, count: int | None = None) -> list[float]:
     """Return the finite numbers in a list of numbers or of their texts, or raise BadRow. `what` names the list."""
     try:
-        found = [float(cell.replace(",", ".") if isinstance(cell, str) else cell) for cell in cells]
+        found = [float(cell.replace(",", ".") if type(cell) is str else cell) for cell in cells]
     except (TypeError, ValueError, OverflowError):
         found = [math.nan]
     is_finite = sum(map(abs, found)) < _LARGEST_NUMBER

@@ -48,11 +48,12 @@ class Finder:
             return yolo_yaml.YoloByYaml(path, self._root, self._options, self._out)
         if extension(path) in (".names", ".labels") or name == "classes.txt":
             return self._yolo(folder, None, [])
-        if not coco_files.is_coco(path, self._options):
+        kind = coco_files.kind_of_file(path, self._options)
+        if kind == "not COCO":
             return None
-        if not coco_files.has_boxes(path, self._options):
+        if kind == "no objects":
             raise UsageError(f"{path} is a COCO file whose annotations have no boxes. Give its instances file instead.")
-        return Coco(path, coco_files.chosen_files(folder, [name], self._options), self._root, self._options)
+        return Coco(path, [coco_files.CocoFile.named(folder, name)], self._root, self._options)
 
     def in_folder(self, folder: str, glob: re.Pattern[str] | None = None) -> list[Found]:
         """Return each format that the files below a folder have."""

@@ -19,7 +19,6 @@ from .coco_files import CocoFile, folder_with_most, image_folders, read_items
 from .groups import Groups, temporary_groups
 
 _OWN_KEYS = {"id", "file_name", "height", "width", "license", "coco_url", "flickr_url", "date_captured"}
-_KEYS_READ = ("bbox", "category_id", "area", "iscrowd", "difficult", "keypoints")
 _NAMES_TRIED = 20
 
 
@@ -39,7 +38,7 @@ class Coco(Annotated):
             if encoding.sample:
                 self.warn(encoding.warning(file.path, "If that is wrong, name its encoding with --encoding."))
             with temporary_groups(file.path) as groups:
-                categories, first_names = self._gather(file.path, groups)
+                categories, first_names = self._gather(file.path, encoding.name, groups)
                 classes = self._classes(categories, file.path)
                 root, has_bare_names = self._find_images(file, first_names)
                 for group in groups:
@@ -47,19 +46,19 @@ class Coco(Annotated):
         if len(self._keypoint_lists) == 1:
             (self.keypoint_names,) = self._keypoint_lists
 
-    def _gather(self, path: str, groups: Groups) -> tuple[list[dict[str, Any]], list[str]]:
+    def _gather(self, path: str, encoding: str, groups: Groups) -> tuple[list[dict[str, Any]], list[str]]:
         """Put each image in a group with its objects. Return the categories, and the names of the first images."""
         categories: list[dict[str, Any]] = []
         first_names: list[str] = []
-        keys = (*_KEYS_READ, "segmentation") if self.options.object_masks else _KEYS_READ
-        for kind, item in read_items(path, self.options):
+        for kind, item in read_items(path, encoding, self.options):
             if not isinstance(item, dict):
                 raise UsageError(f"{path} lists {str(item)[:60]} among its {kind}. Give each its keys, as COCO does.")
             if kind == "annotations":
-                wanted = {key: item[key] for key in keys if key in item}
-                groups.add(as_word(item.get("image_id")), (kind, wanted | {"image_id": item.get("image_id")}))
+                if not self.options.object_masks:
+                    item.pop("segmentation", None)
+                groups.add(_id_text(item.get("image_id")), (kind, item))
             elif kind == "images":
-                groups.add(as_word(item.get("id")), (kind, restored(item)))
+                groups.add(_id_text(item.get("id")), (kind, restored(item)))
                 if len(first_names) < _NAMES_TRIED and (name := _path_of(restored(item))):
                     first_names.append(name)
             else:
@@ -71,7 +70,7 @@ class Coco(Annotated):
         classes: dict[str, str] = {}
         # The id 0 comes last, since exports give it to a heading that may have the name of a class.
         for category in sorted(categories, key=lambda category: as_int(category.get("id")) == 0):
-            id = as_word(category.get("id"))
+            id = _id_text(category.get("id"))
             name = as_name(category.get("name")) or id
             if classes.get(id, name) != name:
                 raise UsageError(f"{path} gives the id {id} to {classes[id]!r} and to {name!r}. Renumber one.")
@@ -113,14 +112,16 @@ class Coco(Annotated):
         images = [item for kind, item in group if kind == "images"]
         objects = [item for kind, item in group if kind == "annotations"]
         if not images:
-            detail = f"{file.path} has objects for the image id {objects[0]['image_id']!r}, and no such image. Add it."
+            detail = (
+                f"{file.path} has objects for the image id {objects[0].get('image_id')!r}, and no such image. Add it."
+            )
             yield Row("", None, split=file.split, problem=(MISSING_FILE, detail))
         for image in images:
             row = self._row(image, file, root, has_bare_names)
             try:
                 if row.image is None:
                     raise BadRow("no path", f"the image {image.get('id')!r} has no file_name. Give it one.")
-                if len(set(map(_path_of, images))) > 1:
+                if len(images) > 1 and len(set(map(_path_of, images))) > 1:
                     raise BadRow(BROKEN, f"several images have the id {image.get('id')!r}. Give each its own.")
                 yield self.with_objects(row, self._annotation(image, objects, classes))
             except BadRow as fault:
@@ -142,6 +143,11 @@ class Coco(Annotated):
         )
 
 
+def _id_text(id: Any) -> str:
+    """An id may be 7 in one list, and "7" or 7.0 in another."""
+    return str(id) if type(id) is int else as_word(id)
+
+
 def _path_of(image: dict[str, Any]) -> str:
     """LVIS gives only a web address, which ends in COCO's folder and name."""
     path = as_word(image.get("file_name")) or "/".join(as_word(image.get("coco_url")).split("/")[-2:])
@@ -149,13 +155,15 @@ def _path_of(image: dict[str, Any]) -> str:
 
 
 def _drawn(item: dict[str, Any], classes: dict[str, str]) -> Drawn:
-    category = as_word(item.get("category_id"))
+    category = _id_text(item.get("category_id"))
     if category not in classes:
         raise BadRow("unknown class", f"the category_id {category or None} is not among its categories. Add it there.")
     keypoints = numbers(item["keypoints"], "a list of keypoints") if item.get("keypoints") else None
     if keypoints and len(keypoints) % 3:
         raise BadRow(BROKEN, f"an object has {len(keypoints)} numbers as keypoints. Give each x, y and visibility.")
-    (area,) = numbers([item.get("area") or 0], "an area", 1)
+    area = item.get("area") or 0
+    if type(area) is not float:
+        (area,) = numbers([area], "an area", 1)
     return Drawn(
         box=numbers(item.get("bbox"), "a bbox", 4),
         name=classes[category],

@@ -3,8 +3,8 @@
 import contextlib
 import posixpath
 import re
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from collections.abc import Generator
+from typing import Any, Literal, NamedTuple
 
 from ... import storage, text
 from ...errors import UsageError
@@ -16,6 +16,8 @@ from ..sidecars import stem
 
 _LISTS = ("images", "annotations", "categories")
 _HEAD_BYTES = 1 << 16
+_BLOCK_SIZE = 1 << 15
+_POLYGONS = re.compile(r'"segmentation":\s*\[(?:\s*\[[^]]*+\]\s*,?)++\s*\]')
 _HAS_COCO_LIST = re.compile(rb'\s*\{.*?"(images|annotations|categories|licenses)"\s*:\s*\[', re.DOTALL)
 _INSTANCES = re.compile(r"instances_.*\.json", re.IGNORECASE)
 _KIND = re.compile(r"(instances|person_keypoints|image_info)_")
@@ -28,11 +30,21 @@ class CocoFile(NamedTuple):
     path: str
     split: str | None
 
+    @classmethod
+    def named(cls, folder: str, name: str) -> "CocoFile":
+        """Take the split from the path `name`, or else from a `folder` that is called nothing more."""
+        above = posixpath.basename(folder)
+        split = split_named_in(name) or (above if above.lower() in SPLIT_NAMES else None)
+        return cls(storage.join(folder, name), split)
 
-def read_items(path: str, options: SourceOptions) -> Iterator[tuple[str, Any]]:
+
+def read_items(path: str, encoding: str, options: SourceOptions) -> Generator[tuple[str, Any], None, None]:
     """Yield each image, annotation and category of a file, after the name of its list."""
-    with text.open_text(path, text.find_encoding(path, options.encoding).name) as file, json_faults(path):
-        yield from items_of_lists(file, _LISTS, path, options.max_row_bytes)
+    with text.open_text(path, encoding) as file, json_faults(path):
+        blocks = iter(lambda: file.read(_BLOCK_SIZE), "")
+        if not options.object_masks:  # Polygons are most of the file, and to parse them takes most of the time.
+            blocks = (_POLYGONS.sub('"segmentation":[]', block) for block in blocks)
+        yield from items_of_lists(blocks, _LISTS, path, options.max_row_bytes)
 
 
 def is_named_like_coco(path: str) -> bool:
@@ -40,18 +52,18 @@ def is_named_like_coco(path: str) -> bool:
     return bool(_INSTANCES.fullmatch(posixpath.basename(path))) or path.endswith(".coco.json")
 
 
-def is_coco(path: str, options: SourceOptions) -> bool:
-    """Whether a file has COCO's form. A manifest may have one of its lists, but not two."""
+def kind_of_file(path: str, options: SourceOptions) -> Literal["objects", "no objects", "not COCO"]:
+    """Tell COCO's files of objects from those of captions. A manifest may have one of its lists, but not two."""
     firsts = _first_items(path, options)
-    if "images" not in firsts:
-        return "name" in firsts.get("categories", ()) or "bbox" in firsts.get("annotations", ())
-    return "id" in firsts["images"] and ("categories" in firsts or "image_id" in firsts.get("annotations", ()))
-
-
-def has_boxes(path: str, options: SourceOptions) -> bool:
-    """Whether a COCO file is about objects, and not about captions or the like. One with no annotations may be."""
-    first = _first_items(path, options).get("annotations")
-    return first is None or "bbox" in first or "segmentation" in first
+    image, annotation = firsts.get("images"), firsts.get("annotations")
+    has_categories = "name" in firsts.get("categories", ())
+    if image is None:
+        is_coco = has_categories
+    else:
+        is_coco = "id" in image and (has_categories or "image_id" in (annotation or ()))
+    if not is_coco:
+        return "not COCO"
+    return "objects" if annotation is None or "bbox" in annotation else "no objects"
 
 
 def _first_items(path: str, options: SourceOptions) -> dict[str, dict[str, Any]]:
@@ -61,7 +73,8 @@ def _first_items(path: str, options: SourceOptions) -> dict[str, dict[str, Any]]
     firsts: dict[str, dict[str, Any]] = {}
     if not _HAS_COCO_LIST.match(head):
         return firsts
-    with contextlib.closing(read_items(path, options)) as items:  # type: ignore[type-var]
+    encoding = text.find_encoding(path, options.encoding).name
+    with contextlib.closing(read_items(path, encoding, options)) as items:
         for name, item in items:
             firsts.setdefault(name, item if isinstance(item, dict) else {})
             if "images" in firsts and "annotations" in firsts:
@@ -74,8 +87,8 @@ def chosen_files(folder: str, names: list[str], options: SourceOptions) -> list[
     chosen = [name for name in names if is_named_like_coco(name)]
     if not any(_INSTANCES.fullmatch(posixpath.basename(name)) for name in chosen):
         paths = {name: storage.join(folder, name) for name in names if name not in chosen}
-        chosen += [name for name, path in paths.items() if is_coco(path, options) and has_boxes(path, options)]
-    files = [CocoFile(storage.join(folder, name), _split_of(folder, name)) for name in sorted(chosen)]
+        chosen += [name for name, path in paths.items() if kind_of_file(path, options) == "objects"]
+    files = [CocoFile.named(folder, name) for name in sorted(chosen)]
 
     kinds = {split_kind(file.split or DEFAULT_SPLIT) for file in files}
     unnamed = [file.path for file in files if file.split is None]
@@ -85,11 +98,6 @@ def chosen_files(folder: str, names: list[str], options: SourceOptions) -> list[
             "Rename that, or choose the files with a quoted glob."
         )
     return files
-
-
-def _split_of(folder: str, name: str) -> str | None:
-    above = posixpath.basename(folder)
-    return split_named_in(name) or (above if above.lower() in SPLIT_NAMES else None)
 
 
 def image_folders(file: CocoFile, root: str | None) -> list[str]:
