@@ -127,6 +127,11 @@ def _background() -> Any:
     return option("white", "COLOUR", "what lies under transparency and padding", parse_colour)
 
 
+def _seed() -> Any:
+    """Two groups have this one option."""
+    return option(0, "N", "of the shuffle, of --limit, and of --stratify, --group-by and --folds", whole_number(0))
+
+
 @dataclass(frozen=True, kw_only=True)
 class SourceOptions(OptionGroup):
     """What a user can say about a source. `ReadManifest` takes these."""
@@ -170,10 +175,15 @@ class SourceOptions(OptionGroup):
     label_type: str = option("auto", "TYPE", "auto, name, int or float", one_of("auto", "name", "int", "float"))
     label_separator: str | None = option(None, "TEXT", "what parts several labels in one cell")
     classes: Any = option(
-        None, "FILE", "a name, id:name or id name a line, or a label map (default: the names, sorted)"
+        None, "FILE", "a name, id:name or id name a line, a label map, or a dataset (default: the names, sorted)"
     )
     label_offset: int = option(0, "N", "the first name's id; lower ids are named background", whole_number(0, 10**6))
     split: Any = option(None, "SHARES", "such as train=0.8,validation=0.2, from a hash of each filename", _shares)
+    folds: int | None = option(None, "K", "make K even splits, fold0 and on, in place of --split", whole_number(2, 100))
+    stratify: bool = switch(False, "give each class its share of each split")
+    group_by: str | None = option(None, "COLUMN", "keep the rows that share its value in one split", _column_name)
+    limit: int | None = option(None, "N", "convert a seeded sample of N rows, for a trial", whole_number(1))
+    seed: int = _seed()
     # A 200-megapixel photo is 600 MB even uncompressed.
     max_file_bytes: Any = option("1GB", "SIZE", "the limit for one image's file", parse_amount)
     # Run-length masks in a CSV reach about 1 MB.
@@ -184,6 +194,19 @@ class SourceOptions(OptionGroup):
             self.store("classes", read_classes(self.classes))
         if self.classes and self.label_type == "float":
             raise UsageError("--classes names classes, and --label-type float has none. Give only one of them.")
+        if self.folds:
+            shares = {f"fold{number}": 1 / self.folds for number in range(self.folds)}
+            if self.split not in (None, shares):
+                raise UsageError("--split and --folds each make the splits. Give only one of them.")
+            self.store("split", shares)
+        if self.balances_splits and not self.split:
+            given = "--stratify" if self.stratify else "--group-by"
+            raise UsageError(f"{given} says how rows are shared out. Add --split train=0.8,validation=0.2, or --folds.")
+
+    @property
+    def balances_splits(self) -> bool:
+        """Whether a row's split depends on the other rows, and not on its filename's hash."""
+        return bool(self.stratify or self.group_by or self.folds)
 
     @property
     def speaks_of_objects(self) -> bool:
@@ -316,7 +339,7 @@ class ShardOptions(OptionGroup):
 
     shards: int | None = option(None, "N", "at most N for each split", whole_number(1))
     shard_size: Any = option(None, "SIZE", "a target (default: 128MB)", parse_amount)
-    seed: int = option(0, "N", "of the shuffle", whole_number(0))
+    seed: int = _seed()
     shuffle: bool = switch(True, "keep the source's order")
     compression: str = option("none", "NAME", "none or gzip", _compression)
 

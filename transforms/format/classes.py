@@ -9,9 +9,10 @@ from typing import Any
 
 from .. import storage
 from ..errors import UsageError
+from ..storage.base import reading
 from ..text import read_lines
 from .label_map import parse_label_map
-from .names import unused_class
+from .names import DATASET_JSON, unused_class
 
 BACKGROUND = "background"
 MOST_CLASSES = 10**6
@@ -30,10 +31,12 @@ class SpacedLines(tuple[str, ...]):
 
 
 def read_classes(classes: Any) -> tuple[str, ...]:
-    """Return the names by id, from a list, a label map, or a file with a name, `id:name` or `id name` on each line."""
+    """Return the names by id, from a list, a dataset, a label map, or lines of a name, `id:name` or `id name`."""
     if isinstance(classes, SpacedLines):
         return classes
     if isinstance(classes, str | os.PathLike):
+        if names_in_dataset := _of_dataset(storage.absolute(classes)):
+            return names_in_dataset
         place = os.fspath(classes)
         lines = _tidied(read_lines(storage.absolute(classes), "--classes"))
         names = _in_label_map(lines, place) if _is_label_map(lines) else names_by_id(lines, place)
@@ -45,6 +48,22 @@ def read_classes(classes: Any) -> tuple[str, ...]:
         raise UsageError(f"{place} lists no classes. Put one name on each line.")
     _refuse_repeats([name for name in names if name != BACKGROUND], place)
     return tuple(names)
+
+
+def _of_dataset(path: str) -> tuple[str, ...] | None:
+    """Return the classes of the dataset that `path` is, or whose dataset.json it is. Return None for any other path."""
+    from .dataset_json import find_info  # It imports numpy, which --help does not wait for.
+
+    folder = path.removesuffix(f"/{DATASET_JSON}")
+    with reading(path):
+        if storage.reader(folder).stat(folder):
+            return None
+        info = find_info(folder, storage.reader(folder))
+    if info is None and os.path.isdir(path):
+        raise UsageError(f"--classes {path} has no {DATASET_JSON}. Name a finished dataset, or a file of names.")
+    if info and not info.schema.classes:
+        raise UsageError(f"--classes {path} is a dataset without class names. Name another, or a file of names.")
+    return info.schema.classes if info else None
 
 
 def _is_label_map(lines: list[str]) -> bool:

@@ -4,6 +4,7 @@ import array
 import collections
 import hashlib
 import heapq
+import itertools
 import random
 import shlex
 from collections.abc import Iterator
@@ -20,12 +21,15 @@ from ..options import SourceOptions
 from ..sample import Part, Sample
 from ..targets import KINDS, Target
 from ..targets.cells import CellType, is_run_of_numbers
+from ..targets.label import Label
 from ..targets.text import Text
 from .columns import SeenColumn
 from .fetch import MISSING_FILE, fault_of
 from .folder_names import Folders
+from .identity import Earlier, named
 from .loader import PlacedRow, RowLoader
 from .rows import PIXELS_ADVICE, Row, Slice, fingerprint
+from .selection import LEFT_OUT, UNDECIDED, Selection, select
 
 _FIRST_ROWS = 20  # If none of these has its file, the paths are wrong.
 _TRIAL_ROWS = 64  # For each split.
@@ -41,15 +45,30 @@ class NumberedSlice(NamedTuple):
     slice: Slice
     rows_before: dict[str | None, int]  # In each split.
     shares: dict[str, float] | None  # Those of --split.
+    first: int  # The number of its first row.
+    choices: bytes = b""  # One for each row, if a selection has made them.
     digest: str = ""  # Of its rows as the scan saw them.
 
     def rows(self) -> Iterator[tuple[int, str | None, Row]]:
-        """Yield each row with its number and its split. A bad row may have no split."""
-        first = sum(self.rows_before.values()) + 1
-        for number, row in enumerate(self.slice.rows(), first):
-            if not row.filename and row.image is not None:
-                row = row._replace(filename=str(number))
-            if self.shares:
+        """Yield each row that is to be converted, with its number and its split. A bad row may have no split."""
+        if LEFT_OUT not in self.choices:
+            return self.every_row()
+        return (entry for entry in self.every_row() if not self.leaves_out(entry[0]))
+
+    def leaves_out(self, number: int) -> bool:
+        """Whether the row with this number is outside the sample of --limit."""
+        index = number - self.first
+        return index < len(self.choices) and self.choices[index] == LEFT_OUT
+
+    def every_row(self) -> Iterator[tuple[int, str | None, Row]]:
+        """Do as `rows` does, with the rows that are left out too."""
+        split_names = list(self.shares or ())
+        choices = itertools.chain(self.choices, itertools.repeat(UNDECIDED))
+        for number, row, choice in zip(itertools.count(self.first), self.slice.rows(), choices):
+            row = named(row, number)
+            if choice < UNDECIDED:
+                yield number, split_names[choice], row
+            elif self.shares:
                 yield number, hashed_split(row.filename, self.shares), row
             elif row.split or row.problem:
                 yield number, row.split or None, row
@@ -101,12 +120,17 @@ class Scan:
                 yield self.loader.load(PlacedRow(row, number, Part(name, 0, 0, 0), 0))
 
 
-def scan_slices(slices: list[Slice], options: SourceOptions) -> Scan:
+def scan_slices(slices: list[Slice], options: SourceOptions, earlier: Earlier | None = None) -> Scan:
     """Read every row once. Raises UsageError for a source that cannot be converted."""
     scanner = _Scanner(slices[0].name if slices else "The source", options)
-    for slice in slices:
-        scanner.read(slice)
-    return scanner.finish()
+    selection = Selection([b""] * len(slices), [])
+    if slices and (options.limit or options.balances_splits):
+        selection = select(slices, options, earlier)
+    for slice, choices in zip(slices, selection.choices, strict=True):
+        scanner.read(slice, choices)
+    scan = scanner.finish()
+    scan.warnings.extend(selection.warnings)
+    return scan
 
 
 class _Scanner:
@@ -125,11 +149,17 @@ class _Scanner:
         self._name_hashes = array.array("q")
         self._drawn: dict[str, list[tuple[float, int, Row]]] = {}  # For each split, a heap by random key.
         self._random = random.Random(0)
+        self._rows_left_out = 0
+        self._digest_of_left_out = hashlib.sha256()
 
-    def read(self, slice: Slice) -> None:
-        numbered = NumberedSlice(slice, dict(self._counts), self._options.split)
+    def read(self, slice: Slice, choices: bytes) -> None:
+        first = self._counts.total() + self._rows_left_out + 1
+        numbered = NumberedSlice(slice, dict(self._counts), self._options.split, first, choices)
         digest = hashlib.sha256()
-        for number, split, row in numbered.rows():
+        for number, split, row in numbered.every_row():
+            if choices and numbered.leaves_out(number):
+                self._observe_left_out(row, split, slice)
+                continue
             digest.update(fingerprint(row, slice.typed))
             if split is not None and split not in self._counts:
                 self._start_split(split, f"{slice.name}, row {number}")
@@ -142,6 +172,17 @@ class _Scanner:
                 self._observe_cells(row, split, slice)
                 self._maybe_draw(row, number, split)
         self._slices.append(numbered._replace(digest=digest.hexdigest()))
+
+    def _observe_left_out(self, row: Row, split: str | None, slice: Slice) -> None:
+        """A sample has the classes and the characters of the whole source, so that a trial has the real ids."""
+        self._rows_left_out += 1
+        self._digest_of_left_out.update(fingerprint(row, slice.typed))
+        if row.problem or split is None:
+            return
+        for name, cell in row.targets.items():
+            self._observe_target(name, cell, split, slice)
+        if Text.name in row.columns:
+            self._observe_target(Text.name, row.columns[Text.name], split, slice)
 
     def _start_split(self, split: str, place: str) -> None:
         check_split_name(split, place)
@@ -202,6 +243,7 @@ class _Scanner:
         for name, target in targets.items():
             target.splits_without = self._splits_without(name, set(splits))
             warnings += target.conclude(self._source, self._options)
+        self._check_stratified(targets.get(Label.name))
         columns = {name: self._column_type(name) for name in self._columns}
         warnings += self._column_warnings()
 
@@ -211,7 +253,7 @@ class _Scanner:
             splits=splits,
             sound_rows={name: sound_rows[name] for name in splits},
             problems=problems,
-            digest=hashlib.sha256("".join(numbered.digest for numbered in self._slices).encode()).hexdigest(),
+            digest=self._digest(),
             targets=targets,
             loader=RowLoader(apart_from_columns, columns, self._options.max_file_bytes),
             trial_rows={split: _in_drawn_order(drawn) for split, drawn in self._drawn.items()},
@@ -221,6 +263,19 @@ class _Scanner:
             folders={tuple(step for step in folder.split("/") if step not in ("", ".")) for folder in self._folders},
             few_values={name: seen.few_values for name, seen in self._columns.items() if seen.few_values},
         )
+
+    def _digest(self) -> str:
+        digests = [numbered.digest for numbered in self._slices]
+        if self._rows_left_out:
+            digests.append(self._digest_of_left_out.hexdigest())
+        return hashlib.sha256("".join(digests).encode()).hexdigest()
+
+    def _check_stratified(self, label: Target | None) -> None:
+        if self._options.stratify and isinstance(label, Label) and label.type and label.type.kind == "float":
+            raise UsageError(
+                f"{self._source} has numbers with fractions as its labels, and --stratify needs classes. "
+                "Leave it out, or add --label-type name."
+            )
 
     def _splits_without(self, target: str, splits: set[str]) -> frozenset[str]:
         if self._options.split:  # Each is a random draw from one whole, so what is missing is missing from its rows.
@@ -249,7 +304,8 @@ class _Scanner:
     def _split_warnings(self) -> Iterator[str]:
         shares = self._options.split or {}
         if shares and self._rows_with_split:
-            yield f"{self._source} has splits of its own. --split replaces them."
+            option = "--folds" if self._options.folds else "--split"
+            yield f"{self._source} has splits of its own. {option} replaces them."
         elif 0 < self._rows_with_split < self._sound_rows:
             yield (
                 f"{self._sound_rows - self._rows_with_split:,} of the rows name no split, though others do. "

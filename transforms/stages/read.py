@@ -56,7 +56,7 @@ class ReadManifest(beam.PTransform):
             # A doubtful label is only a warning here, since a user's DoFn may be about to replace it.
             source = scan_source(
                 source,
-                SourceOptions(**options),
+                SourceOptions(seed=seed, **options),
                 wants_text=text,
                 wants_objects=objects,
                 out=None,
