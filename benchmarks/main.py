@@ -4,7 +4,7 @@ import argparse
 import importlib
 import os
 
-NAMES = ["writing", "memory", "scale", "latency", "layouts", "archives", "reading"]
+NAMES = ["writing", "memory", "scale", "latency", "layouts", "archives", "reading", "loaders"]
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="benchmarks/run.sh")
@@ -16,6 +16,7 @@ if __name__ == "__main__":
         parser.error(f"there is no benchmark {min(unknown)}")
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     os.environ.update(TF_CPP_MIN_LOG_LEVEL="3", NO_ALBUMENTATIONS_UPDATE="1", WANDB_MODE="disabled")
+    os.environ.update(LITDATA_DISABLE_VERSION_CHECK="1")
     for name in settings.names or NAMES:
         print(f"\n## {name}\n", flush=True)
         importlib.import_module(name).main(settings)

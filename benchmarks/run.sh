@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# benchmarks/run.sh [writing] [memory] [scale] [latency] [layouts] [archives] [reading] [--runs N] [--only TEXT]
+# benchmarks/run.sh [writing] [memory] [scale] [latency] [layouts] [archives] [reading] [loaders] [--runs N] [--only TEXT]
 # Sets up what it needs and prints Markdown tables. With no name it runs them all. Needs ../shared/data.
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
@@ -11,5 +11,10 @@ if [ ! -e .venv-peers/ready ]; then
   .venv/bin/uv pip install --quiet --python .venv-peers --compile-bytecode \
     img2dataset pillow tensorflow tensorflow-io tfrecord
   touch .venv-peers/ready
+fi
+if [ $# -eq 0 ] || [[ " $* " == *" loaders "* || $1 == -* ]]; then
+  scripts/pytorch.sh loaders
+  echo tensorflow | .venv/bin/uv pip install --quiet --python .venv-loaders/bin/python --compile-bytecode --excludes - \
+    --editable . grain litdata nvidia-dali-cuda120 webdataset
 fi
 exec .venv-test/bin/python benchmarks/main.py "$@"

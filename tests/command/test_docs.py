@@ -41,7 +41,8 @@ def test_every_block_runs(page, monkeypatch):
     write("manifest.csv", "path,label\n" + "".join(f"{p},{p.parent.name}\n" for p in Path("photos").glob("*/*")))
     scope = {"__name__": "__main__"}
     for language, code in blocks(page, "bash", "python"):
-        if language == "python":
+        # test_without_tensorflow.py runs the blocks for PyTorch and Grain, where those are installed.
+        if language == "python" and not code.startswith(("import torch\n", "import grain\n")):
             exec(code, scope)
         for words in commands(code) if language == "bash" else ():
             assert (words[0], cli.main(words[1:])) == ("imgshard", 0)

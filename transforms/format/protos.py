@@ -6,7 +6,7 @@ of entries here and a map there. The bytes are the same, but a list keeps its or
 
 import functools
 import math
-from collections.abc import Container, Iterable
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,6 +25,8 @@ _MESSAGES = {
     "StepsEntry": ["string key 1", "Steps value 2"],
     "FeatureLists": ["repeated StepsEntry feature_list 1"],
     "Example": ["Features features 1", "FeatureLists feature_lists 2"],  # With both, it is a SequenceExample.
+    "KeyedFeatures": ["repeated FeatureEntry feature 1"],  # A map, which is quicker where only some keys are wanted.
+    "KeyedExample": ["KeyedFeatures features 1"],
     "Dimension": ["int64 size 1"],
     "Shape": ["repeated Dimension dim 2"],
     "Tensor": ["int32 dtype 1", "Shape shape 2", "bytes content 4"],
@@ -61,13 +63,18 @@ def _message_classes() -> dict[str, Any]:
         for line in lines:
             *repeated, kind, field_name, number = line.split()
             label = Field.LABEL_REPEATED if repeated else Field.LABEL_OPTIONAL
-            type = {"type_name": kind} if kind in _MESSAGES else {"type": f"TYPE_{kind.upper()}"}
+            type = {"type": f"TYPE_{kind.upper()}"} if kind.islower() else {"type_name": kind}
             fields.add(name=field_name, number=int(number), label=label, **type)
+    messages = {each.name: each for each in file.message_type}
+    messages["KeyedFeatures"].nested_type.add(
+        name="FeatureEntry", field=messages["Entry"].field, options={"map_entry": True}
+    )
     return message_factory.GetMessages([file], pool=descriptor_pool.DescriptorPool())
 
 
 _CLASSES = _message_classes()
 _Example, _Features, _Tensor = (_CLASSES[f"imgshard.{name}"] for name in ("Example", "Features", "Tensor"))
+_KeyedExample = _CLASSES["imgshard.KeyedExample"]
 STEPS_PREFIX = "feature_lists/"  # For a feature list whose key the context has too.
 _LARGE_MESSAGE = 1 << 22
 _ROOM_TO_PARSE = 3  # Times a message's size: protobuf copies it into blocks that double.
@@ -130,26 +137,21 @@ def _parse(message_class: Any, data: bytes, what: str) -> Any:
     try:
         return message_class.FromString(data)
     except message.DecodeError as error:
-        if is_large and message_class is _Example:
+        if is_large and message_class is not _Tensor:
             check_room_for(_MOST_ROOM_TO_PARSE * len(data))
         raise ValueError(f"it is not {what}") from error
 
 
-def parse_example(record: bytes, wanted: Container[str] | None = None) -> Example:
-    """Return what an Example or a SequenceExample holds, by key. Raises ValueError if `record` is neither.
-
-    Keys that are not `wanted` may be left out, which is quicker.
-    """
+def parse_example(record: bytes) -> Example:
+    """Return what an Example or a SequenceExample holds, by key. Raises ValueError if `record` is neither."""
     example = _parse(_Example, record, "an Example")
     has_lists = example.HasField("feature_lists")
     if record and not has_lists and not example.HasField("features"):
         raise ValueError("it is not an Example")
     features = {}
     for entry in example.features.feature:
-        key = entry.key
-        if wanted is None or key in wanted or has_lists:
-            for field, holder in entry.value.ListFields():
-                features[key] = ValueList(field.name, holder.value[:])
+        for field, holder in entry.value.ListFields():
+            features[entry.key] = ValueList(field.name, list(holder.value))
     if has_lists:
         for entry in example.feature_lists.feature_list:
             # The two parts may use the same key.
@@ -157,6 +159,12 @@ def parse_example(record: bytes, wanted: Container[str] | None = None) -> Exampl
             if steps := _step_list(entry.key, entry.value.step):
                 features[key] = steps
     return features
+
+
+def parse_keys(record: bytes, kinds: dict[str, str]) -> dict[str, list[Any]]:
+    """Return the values under only some keys of an Example. A key that is missing, or of another kind, has none."""
+    features = _parse(_KeyedExample, record, "an Example").features.feature
+    return {key: getattr(features[key], kind).value[:] for key, kind in kinds.items()}
 
 
 def _step_list(key: str, steps: Any) -> StepList | None:

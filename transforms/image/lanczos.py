@@ -41,6 +41,7 @@ _FILTERS = {
 }
 METHODS = tuple(name for name, filter in _FILTERS.items() if cykooz or filter.pillow)
 
+_MOST_PIXELS_KEPT = 1 << 19
 _of_this_thread = threading.local()
 
 
@@ -98,13 +99,25 @@ def _scale_with_cykooz(pixels: np.ndarray, size: Size, crop: _Crop | None, alpha
         scaled = np.empty((*size, 4), np.uint8)
         _resizer().resize_pil(_as_pillow_image(np.ascontiguousarray(pixels)), _as_pillow_image(scaled), options)
         return scaled
-    type_name = _PIXEL_TYPES[pixels.dtype]
-    if channels > 1:
-        type_name += f"x{channels}"
-    pixel_type = cykooz.PixelType[type_name]
-    result = cykooz.ImageData(size.width, size.height, pixel_type)
+    pixel_type = _pixel_type(pixels.dtype, channels)
+    result = _room_for(size, pixel_type)
     _resizer().resize(cykooz.ImageData(width, height, pixel_type, pixels.tobytes()), result, options)
     return np.frombuffer(result.get_buffer(), pixels.dtype).reshape(*size, channels)
+
+
+@functools.cache
+def _pixel_type(dtype: np.dtype, channels: int) -> Any:
+    return cykooz.PixelType[_PIXEL_TYPES[dtype] + (f"x{channels}" if channels > 1 else "")]
+
+
+def _room_for(size: Size, pixel_type: Any) -> Any:
+    """Return an image to scale into. Each thread keeps its last small one, as a loader asks for one size throughout."""
+    if getattr(_of_this_thread, "form", None) == (size, pixel_type):
+        return _of_this_thread.room
+    room = cykooz.ImageData(size.width, size.height, pixel_type)
+    if size.height * size.width <= _MOST_PIXELS_KEPT:
+        _of_this_thread.form, _of_this_thread.room = (size, pixel_type), room
+    return room
 
 
 @functools.lru_cache(maxsize=16)

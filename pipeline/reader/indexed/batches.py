@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import Executor, Future
 from typing import Any, NamedTuple
 
@@ -121,19 +121,25 @@ class Batches:
     def _samples(
         self, numbers: list[int], records: Iterator[bytes], draws: list[list[float]], outs: Sequence[np.ndarray | None]
     ) -> list[Any]:
-        samples = []
-        for number, record, its_draws, out in zip(numbers, records, draws, outs, strict=True):
-            try:
-                values = self._maker.values(record, its_draws, out)
-            except ValueError as error:
-                raise self._records.fault(number, error) from error
-            if out is not None:
-                del values["image"]
-            samples.append(self._maker.transformed(values))
-        return samples
+        """Make the samples of one task. Each step is done for all in a row, which keeps its code in the caches."""
+        parsed = self._for_each(self._maker.parse, numbers, list(records), draws)
+        decoded = self._for_each(self._maker.decode, numbers, parsed, outs)
+        return list(map(self._maker.transformed, decoded))
+
+    def _for_each(self, step: Callable[..., Any], numbers: list[int], *arguments: Sequence[Any]) -> list[Any]:
+        """Do a step for each of the records `numbers`, and name the one at which it fails."""
+        results: list[Any] = []
+        try:
+            results.extend(map(step, *arguments))
+        except ValueError as error:
+            raise self._records.fault(numbers[len(results)], error) from error
+        return results
 
     def _finish(self, underway: _Underway) -> Any:
         samples = [sample for task in underway.tasks for sample in task.result()]
+        if underway.images is not None:
+            for sample in samples:
+                del sample["image"]
         batch = collate(samples, self._maker.paddings)
         if underway.images is not None:
             batch = {"image": underway.images, **batch}

@@ -332,7 +332,7 @@ class IndexedDataset:
 
     def _sample(self, number: int, record: bytes) -> Any:
         try:
-            values = self._maker.values(record)
+            values = self._maker.decode(self._maker.parse(record))
         except ValueError as error:
             raise self._records.fault(number, error) from error
         return self._maker.paired(self._maker.transformed(values))

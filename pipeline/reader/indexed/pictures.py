@@ -30,9 +30,6 @@ def fit_image(
     image: Any, feature: Feature, options: FitOptions, draws: Sequence[float], out: np.ndarray | None
 ) -> Fitted:
     """Decode and fit what a field has read. The pixels are put into `out` if that is given."""
-    is_colour_file = isinstance(image, ImageFile) and feature.dtype == "uint8" and feature.shape[-1] == 3
-    if is_colour_file and options.method != "nearest" and (fitted := _fit_jpeg(image.data, options, draws, out)):
-        return fitted
     pixels = as_numpy("image", image, feature)
     if not pixels.size:
         raise ValueError(f"its image has the shape {pixels.shape}, and so no pixels to resize")
@@ -45,34 +42,52 @@ def fit_image(
     return Fitted(_kept(pixels, out), geometry)
 
 
-def _fit_jpeg(data: bytes, options: FitOptions, draws: Sequence[float], out: np.ndarray | None) -> Fitted | None:
-    """Fit an ordinary JPEG the quick way, and return None for any other file.
+class PlannedJpeg(NamedTuple):
+    """An ordinary colour JPEG whose geometry is known from its header, which allows a quicker way than `fit_image`.
 
     A large one is decoded at a reduced scale. One that is to be flipped is decoded as BGR, since reversing all the
     bytes of a row is many times as fast as reversing its pixels.
     """
-    if not data.startswith(jpeg.MAGIC):
-        return None
-    try:
-        height, width, colour_space, _ = simplejpeg.decode_jpeg_header(data)
+
+    data: bytes
+    geometry: Geometry
+    method: str
+    spare_scale: int
+
+    @classmethod
+    def of(cls, image: Any, feature: Feature, options: FitOptions, draws: Sequence[float]) -> "PlannedJpeg | None":
+        """Plan the work on what a field has read. Return None for any other image."""
+        is_jpeg = isinstance(image, ImageFile) and image.data.startswith(jpeg.MAGIC)
+        if not is_jpeg or feature.dtype != "uint8" or feature.shape[-1] != 3 or options.method == "nearest":
+            return None
+        try:
+            height, width, colour_space, _ = simplejpeg.decode_jpeg_header(image.data)
+        except (ValueError, KeyError):
+            return None
         if colour_space in ("CMYK", "YCCK"):
             return None
         geometry = options.geometry(Size(height, width), draws)
-        colours = "BGR" if geometry.flip else "RGB"
-        spare_scale = lanczos.spare_scale(geometry)
-        if spare_scale < 2:
-            pixels, shrunk = simplejpeg.decode_jpeg(data, colours), 1
-        else:
-            origin = jpeg.open_jpeg(data, TENSORFLOW_LIMIT)
-            if not isinstance(origin, jpeg.Jpeg) or origin.shape[2] != 3:
-                return None
-            pixels, shrunk = origin.load(spare_scale, colours)
-    except (ValueError, KeyError, BadRow):
-        return None
-    pixels = geometry.pad(lanczos.scale(pixels, geometry, shrunk, method=options.method), 0)
-    if geometry.flip:
-        return Fitted(_with_rows_reversed(pixels, out), geometry)
-    return Fitted(_kept(pixels, out), geometry)
+        return cls(image.data, geometry, options.method, lanczos.spare_scale(geometry))
+
+    def fit(self, out: np.ndarray | None) -> Fitted | None:
+        """Do as `fit_image` does. Return None if the strict decoder objects, so that a milder one may judge."""
+        geometry = self.geometry
+        try:
+            pixels, shrunk = self._decode("BGR" if geometry.flip else "RGB")
+        except (ValueError, BadRow):
+            return None
+        pixels = geometry.pad(lanczos.scale(pixels, geometry, shrunk, method=self.method), 0)
+        if geometry.flip:
+            return Fitted(_with_rows_reversed(pixels, out), geometry)
+        return Fitted(_kept(pixels, out), geometry)
+
+    def _decode(self, colours: str) -> tuple[np.ndarray, int]:
+        """Return the pixels, and how many times smaller than the picture they are."""
+        if self.spare_scale >= 2:
+            origin = jpeg.open_jpeg(self.data, TENSORFLOW_LIMIT)  # It knows which files may be scaled.
+            if isinstance(origin, jpeg.Jpeg) and origin.shape[2] == 3:
+                return origin.load(self.spare_scale, colours)
+        return simplejpeg.decode_jpeg(self.data, colours), 1
 
 
 def _kept(pixels: np.ndarray, out: np.ndarray | None) -> np.ndarray:

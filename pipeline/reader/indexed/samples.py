@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from ...transforms.format.fields import BARE, Field, RawArray, Stored, Values, f
 from ...transforms.image.geometry import Size
 from ..contents import Contents
 from ..fit_options import FitOptions
-from .pictures import METHODS, fit_image
+from .pictures import METHODS, PlannedJpeg, fit_image
 from .values import as_numpy, as_users_own, cast
 
 
@@ -42,6 +42,11 @@ class FieldReader:
         for field in self._fields:
             if isinstance(field, RawArray):  # It reads its shape, even where that is known.
                 self._keys |= field.keys
+        self._kinds = {key: spec.kind for key, spec in self._keys.items()}
+        # A record that has these numbers of values needs no closer look.
+        self._usual_counts = []
+        if not any(spec.in_steps or None in spec.shape for spec in self._keys.values()):
+            self._usual_counts = [spec.shape[0] if spec.shape else 1 for spec in self._keys.values()]
 
     def read(self, record: bytes) -> Values:
         """Return what the fields give, with image files undecoded. Raises ValueError if `record` does not suit them."""
@@ -52,8 +57,20 @@ class FieldReader:
         return values
 
     def _stored(self, record: bytes) -> Stored:
-        example = protos.parse_example(record, self._keys)
+        if self._usual_counts:
+            stored = protos.parse_keys(record, self._kinds)
+            if list(map(len, stored.values())) == self._usual_counts:
+                return stored
+        example = protos.parse_example(record)
         return {key: _checked_values(key, spec, example.get(key)) for key, spec in self._keys.items()}
+
+
+class Parsed(NamedTuple):
+    """A record whose image is still to be decoded."""
+
+    values: Values
+    draws: Sequence[float]  # Its random numbers.
+    jpeg: PlannedJpeg | None
 
 
 class SampleMaker:
@@ -84,7 +101,7 @@ class SampleMaker:
         self.adds_shape = not self.fit.size and "image" in self.features and not self.features["image"].fixed
 
     def empty_images(self, count: int) -> np.ndarray | None:
-        """Return an array for `values` to put `count` images into, if their shape and type are known beforehand."""
+        """Return an array for `decode` to put `count` images into, if their shape and type are known beforehand."""
         if not self.fit.size or self.transform:
             return None
         image = self.features["image"]
@@ -93,24 +110,38 @@ class SampleMaker:
             return None
         return np.empty((count, *self.fit.size, *filter(None, channels)), image.dtype)
 
-    def values(self, record: bytes, draws: Sequence[float] = (), out: np.ndarray | None = None) -> Values:
-        """Return all that `record` holds, with its image in `out` if that is given. Raises ValueError if it cannot."""
+    def parse(self, record: bytes, draws: Sequence[float] = ()) -> Parsed:
+        """Do all that comes before the work on pixels. Raises ValueError if `record` does not suit the fields."""
         values = self._reader.read(record)
         for name, value in values.items():
-            if name not in self._moved:
-                values[name] = as_users_own(as_numpy(name, value, self.features[name], self.paddings.get(name)))
+            if name != "image":
+                values[name] = self._as_numpy(name, value)
+        if not self._moved:
+            return Parsed(values, draws, None)
+        return Parsed(values, draws, PlannedJpeg.of(values["image"], self.features["image"], self.fit, draws))
+
+    def decode(self, parsed: Parsed, out: np.ndarray | None = None) -> Values:
+        """Return all that a record holds, with its image in `out` if that is given. Raises ValueError if it cannot."""
+        values = parsed.values
         if self._moved:
-            self._move(values, draws, out)
+            self._move(parsed, out)
+        elif "image" in values:
+            values["image"] = self._as_numpy("image", values["image"])
         if self._dtype is not None:
             values["image"] = cast(values["image"], np.dtype(self._dtype))
         return values
 
-    def _move(self, values: Values, draws: Sequence[float], out: np.ndarray | None) -> None:
+    def _as_numpy(self, name: str, value: Any) -> Any:
+        return as_users_own(as_numpy(name, value, self.features[name], self.paddings.get(name)))
+
+    def _move(self, parsed: Parsed, out: np.ndarray | None) -> None:
         """Fit the image, and have its targets follow."""
-        values["image"], geometry = fit_image(values["image"], self.features["image"], self.fit, draws, out)
+        values, draws, jpeg = parsed
+        fitted = jpeg and jpeg.fit(out)
+        values["image"], geometry = fitted or fit_image(values["image"], self.features["image"], self.fit, draws, out)
         for name in self._moved[1:]:
             if name in values:
-                plane = as_numpy(name, values[name], self.features[name])
+                plane = values[name]
                 if self.fit.size:
                     plane = geometry.for_source(Size.of(plane.shape)).move_nearest(plane, self.paddings.get(name, 0))
                 elif geometry.flip:

@@ -1,0 +1,158 @@
+"""The manual's install without TensorFlow, and PyTorch and Grain reading from it."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from helpers import ROOT, convert, encoded, manifest, need, write
+
+PAGE = ROOT / "docs/pytorch.md"
+PYTORCH = ROOT / ".venv-torch"  # .ci/run makes it.
+UV = Path(sys.executable).with_name("uv")
+
+
+def call(*command, **settings):
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, timeout=600, **settings)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+@pytest.fixture(scope="module")
+def environment(tmp_path_factory):
+    """One that the manual's command has installed into. It has Grain, and sees the PyTorch of .venv-torch if any."""
+    folder = tmp_path_factory.mktemp("without-tensorflow")
+    for name in ("pipeline", "transforms"):
+        shutil.copytree(ROOT / name, folder / name)
+    for name in ("pyproject.toml", "README.md", "LICENSE"):
+        shutil.copy(ROOT / name, folder)
+    venv = folder / "venv"
+    if (PYTORCH / "ready").exists():
+        call(UV, "venv", "--python", PYTORCH / "bin/python", venv)
+        (site,) = venv.glob("lib/*/site-packages")
+        write(site / "pytorch.pth", str(PYTORCH / site.relative_to(venv)))
+    else:
+        call(UV, "venv", "--python", sys.executable, venv)
+    variables = os.environ | {
+        "VIRTUAL_ENV": str(venv),
+        "PATH": f"{UV.parent}:{os.environ['PATH']}",
+        "UV_CONSTRAINT": str(ROOT / "requirements.lock"),
+    }
+    (command,) = re.findall(r"^```sh\n(.*--excludes.*)\n", PAGE.read_text(), re.MULTILINE)
+    call("sh", "-c", command, cwd=folder, env=variables)
+    call(UV, "pip", "install", "grain", env=variables)
+    return venv
+
+
+@pytest.fixture
+def run_script(environment):
+    def run(code):
+        ending = "\nimport sys\nassert not {'tensorflow', 'apache_beam'} & set(sys.modules)\n"
+        # Bytecode is kept from one script to the next, which saves seconds on each import of PyTorch.
+        variables = {name: value for name, value in os.environ.items() if not name.startswith("PYTHON")}
+        return call(environment / "bin/python", write("script.py", code + ending), env=variables)
+
+    return run
+
+
+@pytest.fixture
+def pytorch():
+    need((PYTORCH / "ready").exists(), "a CPU-only PyTorch, which scripts/pytorch.sh installs")
+
+
+def test_it_converts_and_reads_and_load_says_what_to_do(environment, run_script):
+    assert not list(environment.glob("lib/*/site-packages/tensorflow"))
+    assert "12 records" in call(environment / "bin/imgshard", "convert", manifest(), "out")
+    output = run_script("""
+import imgshard
+print(len(imgshard.open("out")), imgshard.verify("out").ok)
+try:
+    imgshard.load("out")
+except ImportError as error:
+    print(error)
+""")
+    assert re.fullmatch(r"12 True\n.*pip install tensorflow, or use imgshard\.open.*\n", output)
+
+
+def test_grain_reads_it_in_two_processes(run_script):
+    convert(manifest(12), shards=3)
+    output = run_script("""
+import grain, imgshard
+from absl import flags
+
+if __name__ == "__main__":
+    flags.FLAGS.mark_as_parsed()
+    data = imgshard.open("out", size=8)
+    sampler = grain.samplers.IndexSampler(len(data), shuffle=True, num_epochs=1, seed=0)
+    in_threes = [grain.transforms.Batch(3)]
+    batches = list(grain.DataLoader(data_source=data, sampler=sampler, operations=in_threes, worker_count=2))
+    numbers = sorted(int(name.split(b".")[0]) for batch in batches for name in batch["filename"])
+    print(batches[0]["image"].shape, numbers)
+""")
+    assert output == f"(3, 8, 8, 3) {list(range(12))}\n"
+
+
+def test_a_data_loader_with_two_workers_reads_it_after_fork_and_spawn(pytorch, run_script):
+    convert(manifest(12), layout="raw", shards=3)
+    output = run_script("""
+import warnings, imgshard, torch
+
+warnings.filterwarnings("error", "The given NumPy array is not writable")
+if __name__ == "__main__":
+    data = imgshard.open("out")
+    data[0]
+    for start in ("fork", "spawn"):
+        batches = list(torch.utils.data.DataLoader(data, 4, shuffle=True, num_workers=2, multiprocessing_context=start))
+        numbers = sorted(int(name.split(b".")[0]) for batch in batches for name in batch["filename"])
+        print(batches[0]["image"].shape, batches[0]["label"].dtype, numbers)
+""")
+    assert output == f"torch.Size([4, 12, 16, 3]) torch.int64 {list(range(12))}\n" * 2
+
+
+def test_a_pytorch_model_learns_from_batches(pytorch, run_script):
+    chance, source = np.random.default_rng(0), {}
+    for i in range(128):
+        image = chance.integers(0, 120, (*chance.integers(10, 20, 2), 3), np.uint8)
+        image[..., i % 3] += 60
+        source[write(f"in/{i}.png", encoded(image))] = "rgb"[i % 3]
+    convert(source, split="train=0.75,test=0.25")
+    output = run_script("""
+import imgshard, torch
+
+torch.manual_seed(0)
+model = torch.nn.Sequential(torch.nn.Conv2d(3, 3, 3), torch.nn.AdaptiveAvgPool2d(1), torch.nn.Flatten())
+train, test = (imgshard.open("out", split, size=8, as_supervised=True) for split in ("train", "test"))
+
+def scores(images):
+    return model(torch.from_numpy(images).permute(0, 3, 1, 2) / 255)
+
+def accuracy():
+    images, labels = next(test.batches(len(test)))
+    return (scores(images).argmax(1).numpy() == labels).mean()
+
+print(accuracy())
+for epoch in range(10):
+    for images, labels in train.batches(16, fit="random-crop", flip=True, shuffle=True, epoch=epoch):
+        model.zero_grad()
+        torch.nn.functional.cross_entropy(scores(images), torch.from_numpy(labels)).backward()
+        for weights in model.parameters():
+            weights.data -= 0.3 * weights.grad
+print(accuracy())
+""")
+    before, after = map(float, output.split())
+    assert before < 0.7
+    assert after > 0.95
+
+
+@pytest.mark.parametrize("page", [ROOT / "README.md", PAGE], ids=lambda page: page.name)
+def test_the_manuals_blocks_for_pytorch_and_grain_run(page, pytorch, run_script):
+    convert(manifest(40), split="train=0.8,validation=0.2")
+    blocks = re.findall(r"^```python\n(import (?:torch|grain)\n.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+    assert blocks
+    for code in blocks:
+        run_script(code)
