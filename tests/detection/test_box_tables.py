@@ -87,6 +87,15 @@ def test_an_empty_row_is_an_image_without_objects_and_a_bad_one_rejects_its_imag
     assert rejections() == {"c.png": "broken annotation"}
 
 
+def test_a_comma_that_may_part_thousands_is_no_decimal_point():
+    write("boxes.csv", 'path,label,x1,y1,x2,y2\na.png,cat,1,1,"1,040",9\nb.png,cat,1,1,"10,5",9')
+    convert("boxes.csv", layout="detection")
+    assert objects() == {"b.png": [("cat", [1, 1, 10.5, 9])]}
+    write("boxes.csv", "path;label;x1;y1;x2;y2\na.png;cat;1;1;10,125;9\n./a.png;dog;1;1;2;2")
+    convert("boxes.csv", "german", layout="detection")
+    assert objects("german") == {"a.png": [("cat", [1, 1, 10.125, 9]), ("dog", [1, 1, 2, 2])]}
+
+
 def test_columns_of_the_image_stay_and_those_of_a_box_go(capsys):
     source = table(
         "path,label,xmin,ymin,xmax,ymax,site,score,difficult", "{path},{name},{x0},{y0},{x1},{y1},7,{w},{id}"

@@ -79,6 +79,16 @@ def test_ids_are_kept_where_they_can_be(categories, used, expected):
     assert Path("out/label_map.pbtxt").read_text().count("id:") == 2
 
 
+def test_a_file_without_a_split_word_never_joins_train_beside_other_splits():
+    for name in ("instances_train", "instances_val", "instances_holdout"):
+        coco(f"in/{name}.json", {f"{name}.png": [(1, BOX)]})
+    assert convert("in").splits == {"holdout": 1, "train": 1, "val": 1}
+    for name in ("train", "val", "all"):
+        coco(f"other/{name}.json", {f"{name}.png": [(1, BOX)]})
+    with pytest.raises(imgshard.UsageError, match=r"named for splits, and .*all\.json"):
+        convert("other", "refused")
+
+
 def test_files_that_disagree_on_ids_are_matched_by_name(capsys):
     coco("in/train.json", {"a.png": [(1, BOX), (2, BOX)]}, ("cat", "dog"))
     coco("in/val.json", {"b.png": [(1, BOX), (2, BOX)]}, ("dog", "Cat"))

@@ -7,6 +7,7 @@ _RELATIVE = "rel_"
 
 BOX_FORMATS = (*_ORDERS, *(_RELATIVE + order for order in _ORDERS))
 READERS_FORMAT = "rel_yxyx"  # What readers give, unless they are asked for another.
+LARGEST_SHARE = 1.5  # Boxes whose numbers all stay below this cannot be meant as pixels.
 
 Four = tuple[Any, ...]
 

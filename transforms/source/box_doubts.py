@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..errors import BadRow, UsageError
-from ..format.boxes import BOX_FORMATS, BoxFormat
+from ..format.boxes import BOX_FORMATS, LARGEST_SHARE, BoxFormat
 from ..image.decode import open_picture
 from ..image.origin import TENSORFLOW_LIMIT
 from ..options import SourceOptions
@@ -17,7 +17,6 @@ from .rows import Row
 from .scan import Scan
 
 _MARGIN = 0.02  # Of a side. A box that reaches no farther out is only drawn loosely.
-_LARGEST_SHARE = 1.5  # Boxes that all lie within so few pixels are shares of the sides.
 _DOUBTFUL = 0.2  # Of the boxes.
 
 
@@ -95,6 +94,6 @@ def _faults(tried: list[_Tried], box_format: str | None) -> _Faults:
     corners = np.concatenate(shares)
     inverted = (corners[:, 0] > corners[:, 1]).any(axis=1)
     outside = ((corners < -_MARGIN) | (corners > 1 + _MARGIN)).any(axis=(1, 2)) & ~inverted
-    are_all_tiny = np.abs(np.concatenate(pixels)).max() <= _LARGEST_SHARE
+    are_all_tiny = np.abs(np.concatenate(pixels)).max() <= LARGEST_SHARE
     tiny = ~inverted & ~outside & are_all_tiny
     return _Faults(len(corners), *(int(np.count_nonzero(each)) for each in (inverted, outside, tiny)))

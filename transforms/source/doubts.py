@@ -392,7 +392,7 @@ def _rows_hold_boxes(found: _Evidence) -> Iterator[str]:
     if Objects.name in found.scan.targets:
         return
     columns = found.scan.loader.columns
-    names, _ = named_box(list(columns)) or ((), None)
+    names, _ = named_box(list(columns)) or ((), "")
     numbers = [name for name, type in columns.items() if type.kind in ("int", "float")]
     has_unnamed_box = not found.scan.slices[0].slice.has_header and len(numbers) in (3, 4, 5, 6)
     if names or has_unnamed_box:

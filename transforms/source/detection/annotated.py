@@ -3,6 +3,7 @@
 import abc
 import marshal
 import math
+import re
 import uuid
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -11,6 +12,7 @@ from ... import storage
 from ...errors import BadRow
 from ...options import SourceOptions
 from ...targets.annotation import Annotation
+from ...targets.cells import as_name
 from ...targets.objects import Objects
 from ..rows import Row, Slice
 from ..stated import as_stated
@@ -20,6 +22,7 @@ BROKEN = "broken annotation"
 _ROWS_PER_SLICE = 5_000
 _BYTES_PER_SLICE = 1 << 24
 _LARGEST_NUMBER = 1e15
+_THOUSANDS = re.compile(r"\s*-?[1-9][0-9]{0,2},[0-9]{3}\s*")
 
 
 class Annotated(Slice):
@@ -53,7 +56,7 @@ def with_fault(row: Row, fault: BadRow, place: str) -> Row:
 def numbers(cells: Any, what: str, count: int | None = None) -> list[float]:
     """Return the finite numbers in a list of numbers or of their texts, or raise BadRow. `what` names the list."""
     try:
-        found = [float(cell.replace(",", ".") if type(cell) is str else cell) for cell in cells]
+        found = [float(_with_point(cell) if type(cell) is str else cell) for cell in cells]
     except (TypeError, ValueError, OverflowError):
         found = [math.nan]
     is_finite = sum(map(abs, found)) < _LARGEST_NUMBER
@@ -61,6 +64,16 @@ def numbers(cells: Any, what: str, count: int | None = None) -> list[float]:
         wanted = {None: "numbers", 1: "a number"}.get(count, f"{count} numbers")
         raise BadRow(BROKEN, f"{what} is {str(cells)[:100]}, and must be {wanted}. Mend it.")
     return found
+
+
+def _with_point(text: str) -> str:
+    """A comma is a decimal point, unless it may as well part thousands."""
+    return text if _THOUSANDS.fullmatch(text) else text.replace(",", ".")
+
+
+def class_name(cell: Any) -> str:
+    """Return the name of a class, on one line, as the files that list classes need it."""
+    return " ".join(as_name(cell).splitlines())
 
 
 def declared_side(cell: Any) -> float:

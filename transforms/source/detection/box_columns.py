@@ -29,7 +29,7 @@ class BoxColumns(NamedTuple):
     """The columns that describe an object. One that the table lacks is None."""
 
     box: Names  # Four with a number each, or one with a whole box or a list of boxes.
-    order: str | None  # What their names say, if anything.
+    order: str  # What their names say. It is empty if they say nothing.
     height: str | None
     width: str | None
     name: str | None  # A column that is named like a class, for a table that has no label column.
@@ -46,7 +46,7 @@ def _plain(name: str) -> str:
     return re.sub(r"[-./]", "", plain_name(name))
 
 
-def named_box(names: Sequence[str]) -> tuple[Names, str | None] | None:
+def named_box(names: Sequence[str]) -> tuple[Names, str] | None:
     """Return the columns whose names say that they hold a box, with its order. None if there are none."""
     # A name such as bbox_width wins over width, which is then the image's.
     by_name = {_BOX_PREFIX.sub("", _plain(name)): name for name in sorted(names, key=lambda name: len(_plain(name)))}
@@ -55,14 +55,15 @@ def named_box(names: Sequence[str]) -> tuple[Names, str | None] | None:
         if None not in found:
             return tuple(filter(None, found)), order
     if whole := _first_named(names, _WHOLE_BOX_NAMES):
-        return (whole,), None
+        # torchvision has made boxes mean xyxy. A bbox is COCO's xywh about as often as not.
+        return (whole,), "xyxy" if _plain(whole) == "boxes" else ""
     return None
 
 
 def find_columns(table: str, cells: dict[str, object], has_label: bool, box_format: str | None) -> BoxColumns:
     """Choose among the `cells` of one row. A box whose columns have no telling names needs a stated `box_format`."""
     names = list(cells)
-    box, order = named_box(names) or ((), None)
+    box, order = named_box(names) or ((), "")
     if box_format and BoxFormat.named(box_format).order == "yxyx":
         box = tuple(name for name in names if name in box)  # Names that put x first cannot be trusted then.
     others = [name for name in names if name not in box]

@@ -14,7 +14,7 @@ from ...targets.cells import as_int, as_name, as_word, file_and_name
 from ..fetch import MISSING_FILE
 from ..json_stream import restored
 from ..rows import Row
-from .annotated import BROKEN, Annotated, as_flag, declared_side, numbers, with_fault
+from .annotated import BROKEN, Annotated, as_flag, class_name, declared_side, numbers, with_fault
 from .coco_files import CocoFile, folder_with_most, image_folders, read_items
 from .groups import Groups, temporary_groups
 
@@ -71,7 +71,7 @@ class Coco(Annotated):
         # The id 0 comes last, since exports give it to a heading that may have the name of a class.
         for category in sorted(categories, key=lambda category: as_int(category.get("id")) == 0):
             id = _id_text(category.get("id"))
-            name = as_name(category.get("name")) or id
+            name = class_name(category.get("name")) or id
             if classes.get(id, name) != name:
                 raise UsageError(f"{path} gives the id {id} to {classes[id]!r} and to {name!r}. Renumber one.")
             if id not in classes and name in classes.values():

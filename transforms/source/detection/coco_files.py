@@ -90,14 +90,21 @@ def chosen_files(folder: str, names: list[str], options: SourceOptions) -> list[
         chosen += [name for name, path in paths.items() if kind_of_file(path, options) == "objects"]
     files = [CocoFile.named(folder, name) for name in sorted(chosen)]
 
-    kinds = {split_kind(file.split or DEFAULT_SPLIT) for file in files}
-    unnamed = [file.path for file in files if file.split is None]
-    if unnamed and kinds != {"train"} and not options.split:
+    has_held_out_split = any(split_kind(file.split or DEFAULT_SPLIT) != "train" for file in files)
+    if options.split or not has_held_out_split:
+        return files
+    return [file if file.split else _with_own_split(file, folder) for file in files]
+
+
+def _with_own_split(file: CocoFile, folder: str) -> CocoFile:
+    """Beside other splits, instances_minival.json is one too. Any other name may be that of all splits together."""
+    name = posixpath.basename(file.path)
+    if not _INSTANCES.fullmatch(name):
         raise UsageError(
-            f"{folder} has COCO files that are named for splits, and {unnamed[0]}. "
+            f"{folder} has COCO files that are named for splits, and {file.path}. "
             "Rename that, or choose the files with a quoted glob."
         )
-    return files
+    return file._replace(split=_KIND.sub("", stem(name)))
 
 
 def image_folders(file: CocoFile, root: str | None) -> list[str]:

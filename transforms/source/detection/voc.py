@@ -7,10 +7,9 @@ from typing import Any
 from ... import storage
 from ...errors import BadRow
 from ...targets.annotation import Annotation, Drawn
-from ...targets.cells import as_name
 from ..fetch import fetch
 from ..sidecars import stem
-from .annotated import BROKEN, as_flag, declared_side, numbers
+from .annotated import BROKEN, as_flag, class_name, declared_side, numbers
 from .file_for_each import FileForEach
 
 _ROOT_ELEMENT = re.compile(rb"<annotation[\s>/]")
@@ -97,7 +96,7 @@ def _text(element: Any, path: str) -> str:
 
 def _drawn(element: Any) -> Drawn:
     """The parts of an object, such as a person's hands, are not objects."""
-    name = as_name(_text(element, "name"))
+    name = class_name(_text(element, "name"))
     if not name:
         raise BadRow(BROKEN, "an object has no <name>. Give it one.")
     box = numbers([_text(element, f"bndbox/{corner}") for corner in _CORNERS], f"the <bndbox> of a {name!r}", 4)
