@@ -55,7 +55,7 @@ def test_files_beside_their_images_are_paired_by_their_own_stem_first(capsys):
     assert convert("in").splits == {"train": 3, "valid": 1}
     assert objects() == {"train/a.jpg": [CAT], "train/b.jpg": [DOG], "train/new.jpg": [CAT], "valid/a.jpg": []}
     assert rejections() == {"train/gone.xml": "missing file"}
-    assert "no XML file, such as train/unlabelled.jpg" in capsys.readouterr().err
+    assert "no annotation file, such as train/unlabelled.jpg" in capsys.readouterr().err
 
 
 def test_parts_are_no_objects_and_difficult_is_kept():
@@ -104,6 +104,14 @@ def test_class_folders_keep_their_labels_until_boxes_are_asked_for(capsys):
     assert "add --layout detection" in capsys.readouterr().err
     convert("in", "boxes", layout="detection")
     assert objects("boxes") == {"cat/a.jpg": [CAT], "dog/a.jpg": [DOG]}
+
+
+def test_class_folders_convert_whatever_is_wrong_with_the_files_beside_them():
+    make(
+        "cat/a.jpg dog/a.jpg", {"a.json": '{"images": [{"id', "cat/a.txt": YOLO_CAT, "a.yaml": "names: [", "a.xml": "<"}
+    )
+    convert("in")
+    assert labels() == {"cat/a.jpg": [0], "dog/a.jpg": [1]}
 
 
 def test_annotations_elsewhere_are_paired_by_their_folders():

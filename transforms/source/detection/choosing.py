@@ -18,6 +18,7 @@ from ..sidecars import stem
 from . import coco_files, yolo, yolo_yaml
 from .annotated import Annotated
 from .coco import Coco
+from .file_for_each import Holdings
 from .pairs import Files, find_images, splits_by_folder
 from .split_lists import Listed, read_split_lists
 from .voc import Voc, is_voc
@@ -28,7 +29,7 @@ _NO_LABELS = re.compile(r"(.*/)?(ImageSets/.*|(readme|licen[cs]e)[^/]*)", re.IGN
 
 
 class Found(NamedTuple):
-    """Annotations of one format. `open` lists all their files, which is not needed to warn of them."""
+    """Annotations of one format. Only `open` reads them all, and may find fault with them."""
 
     format: str
     example: str
@@ -45,7 +46,7 @@ class Finder:
         """Return the source that a file is, or None if it may be a table."""
         folder, name = posixpath.split(path)
         if extension(path) in yolo_yaml.YAML_EXTENSIONS:
-            return yolo_yaml.YoloByYaml(path, self._root, self._options, self._out)
+            return yolo_yaml.described_by(path, self._root, self._options, self._out)
         if extension(path) in (".names", ".labels") or name == "classes.txt":
             return self._yolo(folder, None, [])
         kind = coco_files.kind_of_file(path, self._options)
@@ -70,10 +71,10 @@ class Finder:
         names = samples[".json"]
         if len(names) > _FILES_TRIED:
             names = [name for name in names if coco_files.is_named_like_coco(name)]
-        files = coco_files.chosen_files(folder, names, self._options)
-        if not files:
+        chosen = coco_files.chosen_names(folder, names, self._options)
+        if not chosen:
             return None
-        return Found("COCO", files[0].path, lambda: Coco(folder, files, self._root, self._options))
+        return Found("COCO", storage.join(folder, chosen[0]), lambda: self._coco(folder, chosen))
 
     def _find_voc(self, folder: str, glob: re.Pattern[str] | None, samples: dict[str, list[str]]) -> Found | None:
         example = next(filter(is_voc, (storage.join(folder, path) for path in samples[".xml"])), None)
@@ -92,27 +93,31 @@ class Finder:
             return None
         return Found("YOLO", storage.join(folder, [*labels, *verdicts][0]), lambda: self._yolo(folder, glob, yamls))
 
+    def _coco(self, folder: str, names: list[str]) -> Coco:
+        return Coco(folder, coco_files.with_splits(folder, names, self._options), self._root, self._options)
+
     def _voc(self, folder: str, glob: re.Pattern[str] | None) -> Voc:
         paths = list(visible_files(folder, glob, self._out))
-        annotations = Files(folder, [path for path in paths if extension(path) == ".xml"])
-        images = find_images(folder, self._root, self._out)
-        return Voc(folder, annotations, images, self._lists(folder, paths, images), self._options)
+        return Voc(folder, self._holdings(folder, paths, ".xml"), self._options)
 
     def _yolo(self, folder: str, glob: re.Pattern[str] | None, yamls: list[str]) -> yolo.Yolo:
         if len(yamls) > 1:
             raise UsageError(f"{folder} has several YAML files of YOLO: {some(yamls, 3)}. Give one of them as SOURCE.")
         document = yolo_yaml.read_yaml(yamls[0], self._options) if yamls else {}
         if not SPLIT_NAMES.isdisjoint(document):
-            return yolo_yaml.YoloByYaml(yamls[0], self._root, self._options, self._out)
+            return yolo_yaml.described_by(yamls[0], self._root, self._options, self._out)
 
         paths = list(visible_files(folder, glob, self._out))
         if yamls:
             names = yolo_yaml.class_names(yamls[0], document)
         else:
             names = yolo.names_in_files(yolo.names_files_near(folder, paths))
-        labels = Files(folder, [path for path in paths if extension(path) == ".txt"])
+        return yolo.Yolo(folder, self._holdings(folder, paths, ".txt"), names, self._options)
+
+    def _holdings(self, folder: str, paths: list[str], ending: str) -> Holdings:
+        annotations = Files(folder, [path for path in paths if extension(path) == ending])
         images = find_images(folder, self._root, self._out)
-        return yolo.Yolo(folder, labels, images, self._lists(folder, paths, images), names, self._options)
+        return Holdings(annotations, images, self._lists(folder, paths, images))
 
     def _lists(self, folder: str, paths: list[str], images: Files) -> list[Listed]:
         """Read the lists in ImageSets, or else those such as train.txt, unless folders tell the splits."""

@@ -82,14 +82,25 @@ def _first_items(path: str, options: SourceOptions) -> dict[str, dict[str, Any]]
     return firsts
 
 
-def chosen_files(folder: str, names: list[str], options: SourceOptions) -> list[CocoFile]:
-    """Return those of the JSON files `names` that hold objects, with their splits. Instances beat other kinds."""
-    chosen = [name for name in names if is_named_like_coco(name)]
-    if not any(_INSTANCES.fullmatch(posixpath.basename(name)) for name in chosen):
-        paths = {name: storage.join(folder, name) for name in names if name not in chosen}
-        chosen += [name for name, path in paths.items() if kind_of_file(path, options) == "objects"]
-    files = [CocoFile.named(folder, name) for name in sorted(chosen)]
+def chosen_names(folder: str, names: list[str], options: SourceOptions) -> list[str]:
+    """Return those of the JSON files `names` that hold objects. Instances come before all other kinds."""
+    if any(_INSTANCES.fullmatch(posixpath.basename(name)) for name in names):
+        return list(filter(is_named_like_coco, names))
+    return [
+        name for name in names if is_named_like_coco(name) or _may_hold_objects(storage.join(folder, name), options)
+    ]
 
+
+def _may_hold_objects(path: str, options: SourceOptions) -> bool:
+    try:
+        return kind_of_file(path, options) == "objects"
+    except UsageError:  # It starts as COCO's files do. Its fault is reported if it is read.
+        return True
+
+
+def with_splits(folder: str, names: list[str], options: SourceOptions) -> list[CocoFile]:
+    """Return the files `names`, each with its split."""
+    files = [CocoFile.named(folder, name) for name in names]
     has_held_out_split = any(split_kind(file.split or DEFAULT_SPLIT) != "train" for file in files)
     if options.split or not has_held_out_split:
         return files

@@ -4,6 +4,7 @@ import abc
 import collections
 import posixpath
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 
 from ... import storage
 from ...errors import BadRow, UsageError
@@ -17,19 +18,32 @@ from .annotated import Annotated, with_fault
 from .pairs import Files, ImageIndex, check_only_annotation, check_only_image, splits_by_folder
 from .split_lists import Listed
 
+Splits = dict[str, list[str | None]]  # Those of each image. None leaves it to the scan.
+
+
+@dataclass
+class Holdings:
+    """The files of a source. Splits come from `stated_splits`, or the `lists`, or else the images' folders."""
+
+    annotations: Files
+    images: Files
+    lists: list[Listed] = field(default_factory=list)
+    stated_splits: Splits = field(default_factory=dict)
+
 
 class FileForEach(Annotated):
-    """A format has only to read one file, and to say what an image without one means.
+    """A format has only to read one file, and to say what an image without one means."""
 
-    Splits come from the lines of `lists`, or else from the images' folders.
-    """
+    outcome_without_file: str  # What a warning says of such images.
 
-    def __init__(
-        self, name: str, annotations: Files, images: Files, lists: list[Listed], options: SourceOptions
-    ) -> None:
+    def __init__(self, name: str, holdings: Holdings, options: SourceOptions) -> None:
         super().__init__(name, options)
-        self.annotations, self.images, self._lists = annotations, images, lists
-        self.index = ImageIndex(images.paths)
+        self.annotations, self.images = holdings.annotations, holdings.images
+        self._lists, self._stated_splits = holdings.lists, holdings.stated_splits
+        self.index = ImageIndex(self.images.paths)
+        self._images_by_file: dict[str, list[str]] = {}
+        self._files_by_image: dict[str, list[str]] = collections.defaultdict(list)
+        self._files_by_stem: dict[str, list[str]] = collections.defaultdict(list)
 
     @abc.abstractmethod
     def read(self, path: str) -> Annotation:
@@ -39,71 +53,84 @@ class FileForEach(Annotated):
     def without_file(self, is_listed: bool) -> Annotation | None:
         """Return the annotation of an image that has no file, or None to leave the image out, or raise BadRow."""
 
+    @abc.abstractmethod
+    def is_annotation(self, path: str) -> bool:
+        """Whether a file that belongs to no image is an annotation at all."""
+
     def images_of(self, path: str) -> list[str]:
         """Return the images that one of the annotations' files may belong to."""
         return self.index.namesakes(path)
 
-    def is_annotation(self, path: str) -> bool:
-        """Whether a file that belongs to no image is an annotation at all."""
-        return True
-
-    def splits(self) -> dict[str, list[str | None]]:
-        """Return the splits of each image. One that is in no list has none, unless --split makes new splits."""
-        if not self._lists:
-            by_folder = splits_by_folder(self.images.paths)
-            return {image: [by_folder.get(image)] for image in self.images.paths}
-        found: dict[str, list[str | None]] = {image: [] for image in self.images.paths}
-        for listed in self._lists:
-            for image in self._listed_images(listed):
-                if listed.split not in found[image]:
-                    found[image].append(listed.split)
-        if self.options.split:
-            return {image: splits[:1] or [None] for image, splits in found.items()}
-        return found
-
-    def _listed_images(self, listed: Listed) -> list[str]:
-        """A list speaks of the images below the folder that holds its ImageSets."""
-        below, _, _ = listed.list_path.removeprefix(f"{self.annotations.folder}/").rpartition("ImageSets/")
-        if images := self.index.namesakes(below, listed.name):
-            return images
-        return [image for path in self._by_stem.get(listed.name, ()) for image in self._images_by_file[path]]
-
     def annotated_rows(self) -> Iterator[Row]:
-        self._images_by_file = {path: self.images_of(path) for path in self.annotations.paths}
-        self._by_stem: dict[str, list[str]] = collections.defaultdict(list)
-        files_by_image: dict[str, list[str]] = collections.defaultdict(list)
-        for path, images in self._images_by_file.items():
-            self._by_stem[stored_name(stem(posixpath.basename(path)))].append(path)
-            for image in images:
-                files_by_image[image].append(path)
-        if not files_by_image:
+        self._pair()
+        splits = self._splits()
+        for image in self.images.paths:
+            for split in splits[image]:
+                yield from self._row(image, split)
+        yield from self._rows_without_images()
+
+        unlisted = [image for image in self.images.paths if not splits[image]]
+        self._warn_of(unlisted, "are in no split's list", "They are left out. To use every image, add --split.")
+        without_files = [image for image in self.images.paths if splits[image] and not self._files_by_image[image]]
+        self._warn_of(without_files, "have no annotation file", self.outcome_without_file)
+
+    def _pair(self) -> None:
+        for path in self.annotations.paths:
+            self._images_by_file[path] = self.images_of(path)
+            self._files_by_stem[stored_name(stem(posixpath.basename(path)))].append(path)
+            for image in self._images_by_file[path]:
+                self._files_by_image[image].append(path)
+        if not self._files_by_image:
             raise UsageError(
                 f"No image in {self.images.folder} is named as a file in {self.annotations.folder} is. "
                 "Name the images' folder with --root, or the annotations' with --annotations."
             )
 
-        splits = self.splits()
-        for image in self.images.paths:
-            for split in splits[image]:
-                yield from self._row(image, split, files_by_image.get(image, []))
-        yield from self._rows_without_images()
-        self.report(
-            unlisted=[image for image in self.images.paths if not splits[image]],
-            without_files=[image for image in self.images.paths if splits[image] and image not in files_by_image],
-        )
+    def _splits(self) -> Splits:
+        """An image that is in no list has no split. Where --split makes new splits, every image is used once."""
+        if self._stated_splits:
+            splits = self._stated_splits
+        elif self._lists:
+            splits = self._listed_splits()
+        else:
+            by_folder = splits_by_folder(self.images.paths)
+            splits = {image: [by_folder.get(image)] for image in self.images.paths}
+        if self.options.split:
+            return {image: own[:1] or [None] for image, own in splits.items()}
+        return splits
 
-    def _row(self, image: str, split: str | None, files: list[str]) -> Iterator[Row]:
-        row = Row(stored_name(image), image, {}, split, {}, self.images.folder)
+    def _listed_splits(self) -> Splits:
+        splits: Splits = {image: [] for image in self.images.paths}
+        for listed in self._lists:
+            for image in self._listed_images(listed):
+                if listed.split not in splits[image]:
+                    splits[image].append(listed.split)
+        return splits
+
+    def _listed_images(self, listed: Listed) -> list[str]:
+        """A list speaks of the images below the folder that holds its ImageSets. It may name their annotations."""
+        below, _, _ = listed.list_path.removeprefix(f"{self.annotations.folder}/").rpartition("ImageSets/")
+        if images := self.index.namesakes(below, listed.name):
+            return images
+        return [image for path in self._files_by_stem.get(listed.name, ()) for image in self._images_by_file[path]]
+
+    def _row(self, image: str, split: str | None) -> Iterator[Row]:
+        """Yield the image's row, unless it is left out."""
+        row, files = Row(stored_name(image), image, {}, split, {}, self.images.folder), self._files_by_image[image]
         try:
-            check_only_annotation(files)
-            if files:
-                check_only_image(self._images_by_file[files[0]])
-            annotation = self.read(files[0]) if files else self.without_file(is_listed=bool(self._lists and split))
+            annotation = self._annotation(files, is_listed=bool(self._lists and split))
         except BadRow as fault:
             yield with_fault(row, fault, storage.join(self.annotations.folder, files[0]) if files else image)
             return
         if annotation is not None:
             yield self.with_objects(row, annotation)
+
+    def _annotation(self, files: list[str], is_listed: bool) -> Annotation | None:
+        if not files:
+            return self.without_file(is_listed)
+        check_only_annotation(files)
+        check_only_image(self._images_by_file[files[0]])
+        return self.read(files[0])
 
     def _rows_without_images(self) -> Iterator[Row]:
         for path, images in self._images_by_file.items():
@@ -111,14 +138,10 @@ class FileForEach(Annotated):
                 detail = f"No image in {self.images.folder} has its name. Add the image, or remove the annotation."
                 yield Row(stored_name(path), None, problem=(MISSING_FILE, detail))
         for listed in self._lists:
-            if listed.name not in self._by_stem and not self._listed_images(listed):
+            if listed.name not in self._files_by_stem and not self._listed_images(listed):
                 detail = f"{listed.list_path} lists it, and no image has that name. Add the image, or remove the line."
                 yield Row(listed.name, None, split=listed.split, problem=(MISSING_FILE, detail))
 
-    def report(self, unlisted: list[str], without_files: list[str]) -> None:
-        """Warn of the images that are in no list, and of those that have no file."""
-        if unlisted:
-            self.warn(
-                f"{len(unlisted):,} of the images in {self.name} are in no split's list, such as {unlisted[0]}. "
-                "They are left out. To use every image, add --split."
-            )
+    def _warn_of(self, images: list[str], predicate: str, outcome: str) -> None:
+        if images:
+            self.warn(f"{len(images):,} of the images in {self.name} {predicate}, such as {images[0]}. {outcome}")

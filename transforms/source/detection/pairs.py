@@ -2,7 +2,7 @@
 
 import collections
 import posixpath
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from ... import storage
@@ -23,19 +23,21 @@ class Files(NamedTuple):
 
 def find_images(annotations_folder: str, root: str | None, out: str | None) -> Files:
     """List the images in `root`, or else in the annotations' folder, or else in one such as images beside it."""
-    if root:
-        folders = [root]
-    else:
-        above = posixpath.dirname(annotations_folder)
-        beside = sorted(filter(holds_images, storage.store(above).names(above)))
-        folders = [annotations_folder, *(f"{above}/{name}" for name in beside)]
-    for folder in folders:
+    for folder in [root] if root else _at_and_beside(annotations_folder):
         paths = _of_the_dataset([path for path in visible_files(folder, None, out) if is_image(path)])
         if paths and all(path.startswith("JPEGImages/") for path in paths):
             return Files(f"{folder}/JPEGImages", [path.removeprefix("JPEGImages/") for path in paths])
         if paths:
             return Files(folder, paths)
-    raise UsageError(f"{folders[0]} holds no images for the annotations. Name their folder with --root.")
+    raise UsageError(
+        f"{root or annotations_folder} holds no images for the annotations. Name their folder with --root."
+    )
+
+
+def _at_and_beside(folder: str) -> Iterator[str]:
+    yield folder
+    above = posixpath.dirname(folder)
+    yield from (f"{above}/{name}" for name in sorted(storage.store(above).names(above)) if holds_images(name))
 
 
 def is_image(path: str) -> bool:

@@ -27,6 +27,7 @@ class Voc(FileForEach):
     """The devkit's folders, or files beside their images."""
 
     form = "Pascal VOC"
+    outcome_without_file = "They are left out. To store one as a picture with no objects, give it a file with none."
 
     def images_of(self, path: str) -> list[str]:
         """The file's own stem comes first, since tools leave a stale <filename> when pictures are renamed."""
@@ -52,14 +53,6 @@ class Voc(FileForEach):
     def without_file(self, is_listed: bool) -> None:
         if is_listed:
             raise BadRow("no annotation", "it is in a split's list, and has no XML file. Add one, or remove the line.")
-
-    def report(self, unlisted: list[str], without_files: list[str]) -> None:
-        super().report(unlisted, without_files)
-        if without_files:
-            self.warn(
-                f"{len(without_files):,} of the images in {self.name} have no XML file, such as {without_files[0]}. "
-                "They are left out. To store one as a picture with no objects, give it a file that lists none."
-            )
 
     def read(self, path: str) -> Annotation:
         root = self._parse(path)

@@ -13,9 +13,7 @@ from ...options import SourceOptions
 from ...targets.annotation import Annotation, Drawn
 from ..sidecars import read_sidecar
 from .annotated import BROKEN, numbers
-from .file_for_each import FileForEach
-from .pairs import Files
-from .split_lists import Listed
+from .file_for_each import FileForEach, Holdings
 
 _NAMES_FILE = re.compile(r".*\.names|classes\.txt|labels\.txt|_darknet\.labels", re.IGNORECASE)
 _OBJECT_LINE = re.compile(r"\s*\d+(\.0*)?(?=.*[.,])(\s+-?[\d.,]+([eE][-+]?\d+)?){4,}\s*")
@@ -53,12 +51,11 @@ class Yolo(FileForEach):
     """`names` are the classes by YOLO's ids. Without them --classes has that part, or else the ids are the names."""
 
     form = "YOLO"
+    outcome_without_file = "As in YOLO, they are stored as pictures with no objects."
     keypoint_shape: tuple[int, int] | None = None  # The points of each object, and the numbers of each point.
 
-    def __init__(
-        self, name: str, labels: Files, images: Files, lists: list[Listed], names: list[str], options: SourceOptions
-    ) -> None:
-        super().__init__(name, labels, images, lists, options)
+    def __init__(self, name: str, holdings: Holdings, names: list[str], options: SourceOptions) -> None:
+        super().__init__(name, holdings, options)
         self._format = options.box_format or "rel_center_xywh"
         self._names = names
         if not names and options.classes:
@@ -74,14 +71,6 @@ class Yolo(FileForEach):
 
     def without_file(self, is_listed: bool) -> Annotation:
         return Annotation([], self._format)
-
-    def report(self, unlisted: list[str], without_files: list[str]) -> None:
-        super().report(unlisted, without_files)
-        if without_files:
-            self.warn(
-                f"{len(without_files):,} of the images in {self.name} have no label file, such as {without_files[0]}. "
-                "As in YOLO, they are stored as pictures with no objects."
-            )
 
     def read(self, path: str) -> Annotation:
         content, problem = read_sidecar(self.annotations.folder, path, self.options)

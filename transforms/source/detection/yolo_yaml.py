@@ -2,7 +2,7 @@
 
 import os
 import posixpath
-from typing import Any
+from typing import Any, NamedTuple
 
 from ... import storage, text
 from ...errors import UsageError
@@ -13,7 +13,8 @@ from ...image.signatures import extension
 from ...options import SourceOptions
 from ...targets.cells import as_int, as_name
 from ..listing import visible_files
-from .pairs import Files, is_image
+from .file_for_each import Holdings, Splits
+from .pairs import Files, ImageIndex, is_image
 from .split_lists import list_lines
 from .yolo import Yolo, names_in_files
 
@@ -34,7 +35,10 @@ def read_yaml(path: str, options: SourceOptions) -> dict[str, Any]:
 
 def describes_dataset(path: str, options: SourceOptions) -> bool:
     """Whether a YAML file names classes, as that of a model or of a run does not."""
-    return "names" in read_yaml(path, options)
+    try:
+        return "names" in read_yaml(path, options)
+    except UsageError:  # It is then opened, and its fault is reported, if it was meant to.
+        return b"names:" in storage.store(path).read(path)
 
 
 def class_names(path: str, document: dict[str, Any]) -> list[str]:
@@ -49,70 +53,75 @@ def class_names(path: str, document: dict[str, Any]) -> list[str]:
     return [as_name(by_id.get(id, unused_class(id + 1))) for id in range(max(ids, default=-1) + 1)]
 
 
-class YoloByYaml(Yolo):
-    """Its splits are the YAML's keys, each with folders or lists of images. `root` is the user's, if any."""
+def described_by(path: str, root: str | None, options: SourceOptions, out: str | None) -> Yolo:
+    """Return the source whose splits are the file's keys, each with folders or lists of images."""
+    document = read_yaml(path, options)
+    entries = [_Entry(key, place) for key in document if key.lower() in SPLIT_NAMES for place in _texts(document[key])]
+    if not entries:
+        raise UsageError(f"{path} has no key such as train or val. Give it YOLO's, or give its folder as SOURCE.")
+    folder = posixpath.dirname(path)
+    starts = [root] if root else [*(_joined(folder, start) for start in _texts(document.get("path"))), folder]
+    images = {entry: _images_at(entry.place, starts, options, out) for entry in entries}
+    missing = [f"{entry.split}: {entry.place}" for entry in entries if not images[entry]]
+    if len(missing) == len(entries):
+        raise UsageError(f"{path} leads to no images ({missing[0]}). Name the dataset's folder with --root.")
 
-    def __init__(self, path: str, root: str | None, options: SourceOptions, out: str | None) -> None:
-        document = read_yaml(path, options)
-        entries = {key: _texts(value) for key, value in document.items() if key.lower() in SPLIT_NAMES}
-        if not any(entries.values()):
-            raise UsageError(f"{path} has no key such as train or val. Give it YOLO's, or give its folder as SOURCE.")
-        folder = posixpath.dirname(path)
-        stated = [_joined(folder, start) for start in _texts(document.get("path"))]
-        self._starts = [root] if root else [*stated, folder]
-        self._options, self._out = options, out
+    source = Yolo(path, _holdings(images, starts, options, out), class_names(path, document), options)
+    source.form = f"YOLO, from {posixpath.basename(path)}"
+    source.keypoint_shape, source.keypoint_names = _keypoint_shape(path, document), _keypoint_names(document)
+    for entry in missing:
+        source.warn(f"{path} leads to no images for {entry}. That is left out.")
+    return source
 
-        self._splits: dict[str, list[str | None]] = {}
-        missing = []
-        for split, places in entries.items():
-            for place in places:
-                images = self._images_at(place)
-                missing += [] if images else [f"{split}: {place}"]
-                for image in images:
-                    self._splits.setdefault(image, []).append(split)
-        if not self._splits:
-            raise UsageError(f"{path} leads to no images ({missing[0]}). Name the dataset's folder with --root.")
 
-        top = next(
-            (start for start in self._starts if all(image.startswith(f"{start}/") for image in self._splits)), ""
-        )
-        top = top or _common_folder(list(self._splits))
-        labels = _label_files(top, list(self._splits), options, out)
-        self._splits = {image.removeprefix(f"{top}/"): splits for image, splits in self._splits.items()}
-        super().__init__(path, labels, Files(top, sorted(self._splits)), [], class_names(path, document), options)
-        self.form = f"YOLO, from {posixpath.basename(path)}"
-        self._read_keypoints(document)
-        self._has_lists = any(extension(place) == ".txt" for places in entries.values() for place in places)
-        for entry in missing:
-            self.warn(f"{path} leads to no images for {entry}. That is left out.")
+class _Entry(NamedTuple):
+    """A folder or a list of images, under the key of its split."""
 
-    def splits(self) -> dict[str, list[str | None]]:
-        return {image: splits[:1] if self.options.split else splits for image, splits in self._splits.items()}
+    split: str
+    place: str
 
-    def is_annotation(self, path: str) -> bool:
-        """A list may leave out images on purpose."""
-        return not self._has_lists and super().is_annotation(path)
 
-    def _images_at(self, place: str) -> list[str]:
-        """Return the full paths of the images in a folder or a list."""
-        found = _find(place, self._starts)
-        if found is None:
-            return []
-        if storage.is_folder(found):
-            return [f"{found}/{path}" for path in visible_files(found, None, self._out) if is_image(path)]
-        starts = [posixpath.dirname(found), *self._starts]
-        return [_find(line, starts) or _joined(starts[0], line) for line in list_lines(found, self._options)]
+def _images_at(place: str, starts: list[str], options: SourceOptions, out: str | None) -> list[str]:
+    """Return the full paths of the images in a folder or a list."""
+    found = _find(place, starts)
+    if found is None:
+        return []
+    if storage.is_folder(found):
+        return [f"{found}/{path}" for path in visible_files(found, None, out) if is_image(path)]
+    starts = [posixpath.dirname(found), *starts]
+    return [_find(line, starts) or _joined(starts[0], line) for line in list_lines(found, options)]
 
-    def _read_keypoints(self, document: dict[str, Any]) -> None:
-        shape = [as_int(number) or 0 for number in _texts(document.get("kpt_shape"))]
-        if not shape:
-            return
-        if len(shape) != 2 or shape[0] < 1 or shape[1] not in (2, 3):
-            raise UsageError(f"{self.name}: kpt_shape must be the number of points and 2 or 3, such as [17, 3].")
-        self.keypoint_shape = (shape[0], shape[1])
-        by_class = document.get("kpt_names")
-        lists = {tuple(_texts(names)) for names in by_class.values()} if isinstance(by_class, dict) else set()
-        self.keypoint_names = lists.pop() if len(lists) == 1 else None
+
+def _holdings(images: dict[_Entry, list[str]], starts: list[str], options: SourceOptions, out: str | None) -> Holdings:
+    paths = sorted({path for listed in images.values() for path in listed})
+    holding_all = [start for start in starts if all(path.startswith(f"{start}/") for path in paths)]
+    top = holding_all[0] if holding_all else _common_folder(paths)
+    splits: Splits = {path.removeprefix(f"{top}/"): [] for path in paths}
+    for entry, listed in images.items():
+        for path in listed:
+            splits[path.removeprefix(f"{top}/")].append(entry.split)
+
+    labels = _label_files(top, paths, options, out)
+    if any(extension(entry.place) == ".txt" for entry in images):  # A list may leave out images on purpose.
+        index = ImageIndex(splits)
+        labels = Files(labels.folder, [path for path in labels.paths if index.namesakes(path)])
+    return Holdings(labels, Files(top, list(splits)), stated_splits=splits)
+
+
+def _keypoint_shape(path: str, document: dict[str, Any]) -> tuple[int, int] | None:
+    shape = [as_int(number) or 0 for number in _texts(document.get("kpt_shape"))]
+    if not shape:
+        return None
+    if len(shape) != 2 or shape[0] < 1 or shape[1] not in (2, 3):
+        raise UsageError(f"{path}: kpt_shape must be the number of points and 2 or 3, such as [17, 3].")
+    return shape[0], shape[1]
+
+
+def _keypoint_names(document: dict[str, Any]) -> tuple[str, ...] | None:
+    """Return the names of the points, if all classes have the same."""
+    by_class = document.get("kpt_names")
+    lists = {tuple(_texts(names)) for names in by_class.values()} if isinstance(by_class, dict) else set()
+    return lists.pop() if len(lists) == 1 else None
 
 
 def _texts(value: Any) -> list[str]:
