@@ -12,8 +12,6 @@ from ..transforms.targets import KINDS
 from ..transforms.targets.mask import holds
 from .opened import Dataset
 
-VALID = "valid"  # What marks the real samples of batches that are padded to be even.
-
 
 @dataclass(frozen=True)
 class Contents:
@@ -23,6 +21,7 @@ class Contents:
     splits: list[str]
     fields: list[Field]
     is_ours: bool
+    keypoint_names: tuple[str, ...] | None
 
     @classmethod
     def of(cls, dataset: Dataset, splits: list[str]) -> "Contents":
@@ -30,7 +29,8 @@ class Contents:
         fields = dataset.decodable_fields(*splits)
         for doubt in dataset.doubts(*splits):
             warn(doubt)
-        return cls(dataset.path, splits, fields, dataset.info is not None)
+        keypoint_names = dataset.info.schema.keypoint_names if dataset.info else None
+        return cls(dataset.path, splits, fields, dataset.info is not None, keypoint_names)
 
     @property
     def features(self) -> dict[str, Feature]:
@@ -44,7 +44,6 @@ class Contents:
 
     def target(self) -> str:
         """Return the feature that `as_supervised` pairs with the image."""
-        self.check_has_image()
         for name in ("label", "mask"):
             if name in self.features:
                 return name
@@ -56,7 +55,6 @@ class Contents:
 
     def per_pixel_names(self, argument: str) -> list[str]:
         """Return the image's name, and those of the targets that have its frame. `argument` is what moves them."""
-        self.check_has_image()
         features = self.features
         per_pixel = ["image", *(name for name, kind in KINDS.items() if kind.per_pixel)]
         names = [name for name in per_pixel if name in features and features[name].shape]
@@ -82,12 +80,3 @@ class Contents:
                 "Choose another index, or convert with a wider --mask-dtype."
             )
         return paddings | {"mask": mask_fill}
-
-
-def with_valid(batch: Any, valid: Any) -> Any:
-    """Return `batch` with the marks of its real samples: under a key of a dict, or at the end of a tuple."""
-    if isinstance(batch, dict):
-        return {f"column/{VALID}" if name == VALID else name: value for name, value in batch.items()} | {VALID: valid}
-    if isinstance(batch, tuple):
-        return (*batch, valid)
-    return batch, valid

@@ -38,7 +38,7 @@ class FitOptions:
         sides = parse_dimensions("size", (size, size) if isinstance(size, numbers.Integral) else size, "HxW")
         fit = parse_choice("fit", fit, FITS) or "stretch"
         if fit != "stretch" and not sides:
-            raise UsageError(f"fit={fit!r} says how pictures get to a size, and none is given. Add size=.")
+            raise UsageError(f"fit={fit!r} needs a size to fit into. Add size=(height, width).")
         if crop_fraction is None:
             crop_fraction = 1.0
         if not isinstance(crop_fraction, numbers.Real) or not 0 < float(crop_fraction) <= 1:
@@ -54,8 +54,13 @@ class FitOptions:
         return bool(self.size or self.flip)
 
     @property
+    def crops(self) -> bool:
+        """Whether some of a picture may be left out."""
+        return self.fit in ("crop", "random-crop")
+
+    @property
     def is_random(self) -> bool:
-        """Whether `geometry` needs random numbers."""
+        """Whether each sample needs random numbers."""
         return self.flip or self.fit == "random-crop"
 
     def geometry(self, source: Size, draws: Sequence[float] = ()) -> Geometry:

@@ -3,39 +3,33 @@
 from typing import Any
 
 from ..transforms.format.boxes import READERS_FORMAT, BoxFormat
-from ..transforms.format.fields import Field, Values
-from ..transforms.format.object_fields import BOX_KEYS, OBJECTS, Boxes
-from ..transforms.format.objects import OBJECT_LISTS
+from ..transforms.format.fields import Values
+from ..transforms.format.object_fields import BOX_KEYS
+from ..transforms.format.objects import mirrored_order
 from ..transforms.lazy import tf
 from .fitting import Fitting
-
-_FOREIGN_AREA = f"{OBJECTS}area"
-
-
-def object_lists(fields: list[Field]) -> list[str]:
-    """Return the names of all that `fields` give for each object. There are none unless they give boxes."""
-    if not any(isinstance(field, Boxes) for field in fields):
-        return []
-    holding_objects = [field for field in fields if any(key.startswith(OBJECTS) for key in field.needs)]
-    return [name for field in holding_objects for name in field.gives if name in OBJECT_LISTS or OBJECTS in name]
+from .request import FOREIGN_AREA, FOREIGN_POINT_KEYS, Request
 
 
-def follow(values: Values, lists: list[str], fitting: Fitting) -> None:
-    """Move the objects among one record's `values`. `lists` are their names, as `object_lists` returns them."""
-    moved = tf.reshape(fitting.move_points(tf.reshape(values["boxes"], (-1, 2, 2))), (-1, 4))
-    values["boxes"] = tf.clip_by_value(moved, 0, 1) if fitting.fit == "crop" else moved
+def follow(values: Values, request: Request, fitting: Fitting) -> None:
+    """Move the objects among one record's `values`, and drop those that a crop leaves out from every list."""
+    lists, crops = request.object_lists, request.fit.crops
+    corners = tf.reshape(fitting.move_points(tf.reshape(values["boxes"], (-1, 2, 2))), (-1, 4))
+    moved = fitting.if_flipped(corners, lambda: tf.gather(corners, [0, 3, 2, 1], axis=1))
+    values["boxes"] = tf.clip_by_value(moved, 0, 1) if crops else moved
     area_scale = fitting.area_scale
-    if fitting.fit == "crop":
+    if crops:
         area_scale *= tf.math.divide_no_nan(_areas(values["boxes"]), _areas(moved))
     if "area" in lists:
         values["area"] *= area_scale
     if "keypoints" in lists:
-        values["keypoints"] = _moved_keypoints(values["keypoints"], fitting)
+        values["keypoints"] = _moved_keypoints(values["keypoints"], fitting, request.contents.keypoint_names)
     if "masks" in lists:
         values["masks"] = _moved_masks(values["masks"], fitting)
-    if fitting.fit != "stretch":
-        _update_foreign_keys(values, lists, area_scale)
-    if fitting.fit == "crop":
+    _update_foreign_corners(values, request, fitting)
+    if request.fit.fit != "stretch":
+        _scale_foreign_areas(values, lists, area_scale)
+    if crops:
         top, left, bottom, right = tf.unstack(values["boxes"], axis=-1)
         for name in lists:
             values[name] = _kept(values[name], (top < bottom) & (left < right))
@@ -46,27 +40,36 @@ def _areas(boxes: Any) -> Any:
     return (bottom - top) * (right - left)
 
 
-def _moved_keypoints(keypoints: Any, fitting: Fitting) -> Any:
+def _moved_keypoints(keypoints: Any, fitting: Fitting, names: tuple[str, ...] | None) -> Any:
     points, visibility = fitting.move_points(keypoints[..., :2]), keypoints[..., 2:]
     is_there = tf.reduce_all((points >= 0) & (points <= 1), axis=-1, keepdims=True) & (visibility > 0)
-    return tf.where(is_there, tf.concat([points, visibility], axis=-1), 0)
+    moved = tf.where(is_there, tf.concat([points, visibility], axis=-1), 0)
+    if not names:
+        return moved
+    return fitting.if_flipped(moved, lambda: tf.gather(moved, mirrored_order(names), axis=1))
 
 
 def _moved_masks(masks: Any, fitting: Fitting) -> Any:
     """They are moved as the channels of one picture, with a spare one, since TensorFlow cannot resize none."""
     channels = tf.transpose(tf.pad(masks, [[0, 1], [0, 0], [0, 0]]), (1, 2, 0))
-    return tf.transpose(fitting.move_pixels(channels, "nearest"), (2, 0, 1))[:-1]
+    return tf.transpose(fitting.move_pixels(channels), (2, 0, 1))[:-1]
 
 
-def _update_foreign_keys(values: Values, lists: list[str], area_scale: Any) -> None:
-    """Another tool's records give their boxes under the stored keys too."""
+def _update_foreign_corners(values: Values, request: Request, fitting: Fitting) -> None:
+    """Another tool's records give their boxes under the stored keys too, and their keypoints only there."""
     for key, side in zip(BOX_KEYS, tf.unstack(values["boxes"], axis=-1), strict=True):
-        if key in lists:
+        if key in request.object_lists:
             values[key] = side
-    if _FOREIGN_AREA in lists and values[_FOREIGN_AREA].dtype == tf.float32:
-        areas = values[_FOREIGN_AREA]
+    if request.has_foreign_points and (request.fit.flip or request.fit.fit != "stretch"):
+        points = fitting.move_points(tf.stack([values[key] for key in FOREIGN_POINT_KEYS], axis=-1))
+        values.update(zip(FOREIGN_POINT_KEYS, tf.unstack(points, axis=-1), strict=True))
+
+
+def _scale_foreign_areas(values: Values, lists: list[str], area_scale: Any) -> None:
+    if FOREIGN_AREA in lists and values[FOREIGN_AREA].dtype == tf.float32:
+        areas = values[FOREIGN_AREA]
         has_one_each = tf.size(areas) == tf.shape(values["boxes"])[0]
-        values[_FOREIGN_AREA] = tf.cond(has_one_each, lambda: areas * area_scale, lambda: areas)
+        values[FOREIGN_AREA] = tf.cond(has_one_each, lambda: areas * area_scale, lambda: areas)
 
 
 def _kept(items: Any, are_kept: Any) -> Any:

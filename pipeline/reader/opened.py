@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import posixpath
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from ..transforms import storage
@@ -49,8 +50,12 @@ class Dataset:
         stated = (pair for guess in guesses for pair in guess.class_names.items())
         return listed if all(by_id.get(id) == name for id, name in stated) else None
 
-    def choose(self, split: str | None) -> list[str]:
-        """Return the splits to read, when the user has asked for `split`."""
+    def choose(self, split: str | Sequence[str] | None) -> list[str]:
+        """Return the splits to read, when the user has asked for `split`, which may be a list."""
+        if isinstance(split, list | tuple):
+            if not split:
+                raise UsageError(f"The list of splits is empty. Name some of: {', '.join(self.splits)}.")
+            return list(dict.fromkeys(name for item in split for name in self.choose(item)))
         if split is None and (len(self.splits) == 1 or not self.whole):
             return list(self.splits)
         if split not in self.splits:

@@ -13,6 +13,7 @@ from ..transforms import storage
 from ..transforms.format import framing
 from ..transforms.lazy import tf
 from .shards import ShardFile
+from .shares import Share
 
 LARGE_RECORD = 1 << 15  # From here on, copying costs more than calls do, and a read buffer is one more copy.
 
@@ -27,28 +28,23 @@ _UNREADABLE = "is damaged or cannot be read. Run imgshard verify to see every fa
 
 @dataclass(frozen=True)
 class RecordStream:
-    """The records of one of `workers` training workers. They share out whole files if that is fair, else records."""
+    """The records of one training worker."""
 
-    all_shards: list[ShardFile]
-    workers: int
-    worker: int
+    share: Share
     shuffle: bool
     seed: int | None
     record_bytes: float  # The mean size of a record in memory.
     is_checked: bool  # Whether the shards were read through on opening, and so need no guard.
 
-    @property
-    def count(self) -> int | None:
-        """The number of records, if it is known."""
-        counts = [shard.records for shard in self._shards]
-        if None in counts:
-            return None
-        total = sum(filter(None, counts))
-        return total if self._by_file else len(range(self.worker, total, self.workers))
-
     def records(self) -> Any:
         """Return the records one by one."""
         return self._records(guarded=self._needs_guard)
+
+    def seeded_records(self) -> Any:
+        """Return each record with two random integers, which differ from worker to worker and from epoch to epoch."""
+        seed = None if self.seed is None else (self.seed * self.share.workers + self.share.worker) % 2**31
+        integers = tf.data.Dataset.random(seed, rerandomize_each_iteration=True)
+        return tf.data.Dataset.zip(self.records(), integers.batch(2, drop_remainder=True))
 
     def batches(self, length: int, drop_remainder: bool = False) -> Any:
         """Return the records in batches."""
@@ -65,12 +61,8 @@ class RecordStream:
         return batches
 
     @property
-    def _by_file(self) -> bool:
-        return len(self.all_shards) % self.workers == 0
-
-    @property
     def _shards(self) -> list[ShardFile]:
-        return self.all_shards[self.worker :: self.workers] if self._by_file else self.all_shards
+        return [piece.shard for piece in self.share.pieces]
 
     @property
     def _is_local(self) -> bool:
@@ -81,21 +73,48 @@ class RecordStream:
         return self._is_local and not self.is_checked  # A bucket is read by our own code, which names the shard.
 
     def _records(self, guarded: bool) -> Any:
-        shards = self._shards
+        shards, share = self._shards, self.share
         open_shard = self._guarded_shard if guarded else self._shard
         numbers = tf.data.Dataset.range(len(shards))
-        if self.shuffle and self._by_file:
-            records = numbers.shuffle(len(shards), self.seed).interleave(open_shard, min(len(shards), _OPEN_SHARDS))
-        elif self._is_local and not guarded and len({shard.compression for shard in shards}) == 1:
-            records = self._files([shard.path for shard in shards], _TF_COMPRESSION[shards[0].compression])
-        else:
-            records = numbers.flat_map(open_shard)
-        if not self._by_file:
-            records = records.shard(self.workers, self.worker)
         if self.shuffle:
+            shuffled = numbers.shuffle(len(shards), self.seed)
+            records = shuffled.interleave(self._pieces(open_shard), min(len(shards), _OPEN_SHARDS))
             buffer = min(_SHUFFLE_RECORDS, int(_SHUFFLE_BYTES / max(1, self.record_bytes)))
             records = records.shuffle(max(2, buffer), self.seed)
-        return records
+        elif share.is_levelled:
+            records = numbers.flat_map(self._pieces(open_shard))
+        else:
+            if self._is_local and not guarded and len({shard.compression for shard in shards}) == 1:
+                records = self._files([shard.path for shard in shards], _TF_COMPRESSION[shards[0].compression])
+            else:
+                records = numbers.flat_map(open_shard)
+            if share.step > 1:
+                records = records.shard(share.workers, share.worker)
+        return self._levelled(records) if share.is_levelled else records
+
+    def _pieces(self, open_shard: Any) -> Any:
+        """Return the function from a shard's number to this worker's records in it."""
+        pieces, step = self.share.pieces, self.share.step
+        if step == 1 and not self.share.is_levelled:
+            return open_shard
+        starts = tf.constant([piece.start for piece in pieces], tf.int64)
+        stops = tf.constant([-1 if piece.stop is None else piece.stop for piece in pieces], tf.int64)
+
+        def open_piece(number: Any) -> Any:
+            if step > 1:
+                return open_shard(number).shard(step, starts[number])
+            return open_shard(number).take(stops[number]).skip(starts[number])
+
+        return _plain_function(open_piece)
+
+    def _levelled(self, records: Any) -> Any:
+        """Drop the excess, or pad the end with copies of the dataset's first record."""
+        count, real_count = self.share.count or 0, self.share.real_count or 0
+        if count <= real_count:
+            return records.take(count)
+        shard = next(shard for shard in self.share.all_shards if shard.records)
+        first_record = next(framing.records(shard.path, shard.compression))
+        return records.concatenate(tf.data.Dataset.from_tensors(first_record).repeat(count - real_count))
 
     def _files(self, paths: Any, compression: Any) -> Any:
         is_large = all(_has_large_records(shard) for shard in self._shards)

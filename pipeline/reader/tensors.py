@@ -18,16 +18,23 @@ def reshape(data: Any, shape: Any, dtype: Any = "uint8", channels: int | None = 
     return tf.ensure_shape(image, (None, None, channels)) if channels else image
 
 
-def resize(image: Any, size: Sequence[Any] | int, method: str = "bilinear", dtype: Any = None) -> Any:
+def resize(
+    image: Any, size: Sequence[Any] | int, method: str = "bilinear", dtype: Any = None, antialias: bool = False
+) -> Any:
     """Stretch an image or a batch to (height, width). It keeps its dtype unless `dtype` is given, and its range."""
     image = tf.convert_to_tensor(image)
     size = (size, size) if isinstance(size, int) else size
     if image.shape.rank == 2:
-        return resize(image[..., None], size, method, dtype)[..., 0]
+        return resize(image[..., None], size, method, dtype, antialias)[..., 0]
     dtype = tf.as_dtype(dtype or image.dtype)
     if parse_choice("method", method, METHODS) == "nearest":
         return cast(_nearest(image, size), dtype)
-    resized = tf.image.resize(tf.cast(image, tf.float32) if image.dtype.name in SIGNED_TWINS else image, size, method)
+    stays_in_range = method == "bilinear" and image.dtype == dtype == tf.uint8
+    if image.dtype.name in SIGNED_TWINS:
+        image = tf.cast(image, tf.float32)
+    resized = tf.image.resize(image, size, method, antialias=antialias)
+    if stays_in_range:
+        return tf.cast(tf.round(resized), dtype)
     return tf.saturate_cast(tf.round(resized), dtype) if dtype.is_integer else tf.cast(resized, dtype)
 
 

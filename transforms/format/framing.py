@@ -14,7 +14,6 @@ import numpy as np
 
 from .. import storage
 from ..errors import DatasetError
-from ..storage.base import RangeReader
 from . import file_kinds
 from .memory import available_memory, needing_memory
 
@@ -25,6 +24,8 @@ _BLOCK = 1 << 20
 _FIRST_SEARCH_BLOCK = 1 << 12
 _LARGEST_SINGLE_READ = 16 * _BLOCK
 _COPIES_OF_A_RECORD = 3  # Its bytes, its parsed message, and the values that are taken from that.
+# What is read to find the next header. In a bucket a request costs as much as many bytes do.
+_HOP_BYTES, _HOP_BYTES_IN_BUCKET = 1 << 13, 1 << 22
 _CUT_SHORT = "the file ends inside the record"
 _BAD_CRC = "it fails the CRC check"
 
@@ -245,11 +246,13 @@ def _bad_start(stream: _Stream, header: bytes) -> Damage:
     return Damage("is not a TFRecord file: it does not start like one, and holds no record", is_other_kind=True)
 
 
-def find_records(read_range: RangeReader, size: int, path: str, block_bytes: int) -> np.ndarray:
+def find_records(path: str, size: int) -> np.ndarray:
     """Return where each record of a plain file starts, and then its `size`, by hopping from header to header.
 
-    It reads `block_bytes` at a time, and raises DatasetError at a header that is damaged.
+    Raises DatasetError at a header that is damaged.
     """
+    read_range = storage.reader(path).open_ranges(path)
+    block_bytes = _HOP_BYTES_IN_BUCKET if storage.is_url(path) else _HOP_BYTES
     bounds = array.array("q", [0])
     block, block_start = b"", 0
     while (start := bounds[-1]) < size:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...machine import keep_freed_memory
-from ..contents import with_valid
+from ..request import with_valid
 from .epochs import Epoch, Schedule, Step
 from .records import Records
 from .samples import SampleMaker
@@ -108,7 +108,7 @@ class Batches:
         self, step: Step, epoch: Epoch, places: range | np.ndarray, decoders: Executor, fetchers: Executor | None
     ) -> _Underway:
         numbers = take(self._order.numbers, take(places, step.positions)).tolist()
-        draws = epoch.draws(step.positions) if self._maker.fit.is_random else [[]] * len(numbers)
+        draws = epoch.draws(step.positions) if self._maker.request.fit.is_random else [[]] * len(numbers)
         images = self._maker.empty_images(len(numbers))
         outs = [None] * len(numbers) if images is None else list(images)
         tasks = []
@@ -140,10 +140,10 @@ class Batches:
         if underway.images is not None:
             for sample in samples:
                 del sample["image"]
-        batch = collate(samples, self._maker.paddings)
+        batch = collate(samples, self._maker.request.paddings)
         if underway.images is not None:
             batch = {"image": underway.images, **batch}
-        elif self._maker.adds_shape and isinstance(batch, dict) and "image" in batch:
+        elif self._maker.request.has_mixed_sizes and isinstance(batch, dict) and "image" in batch:
             batch.setdefault("image_shape", np.array([np.shape(sample["image"]) for sample in samples], np.int32))
         batch = self._maker.paired(batch)
         return with_valid(batch, underway.valid) if self._marks_valid else batch

@@ -38,6 +38,7 @@ def open(
     antialias: bool = True,
     dtype: Any = None,
     as_supervised: bool = False,
+    box_format: str | None = None,
     mask_fill: int = 0,
     transform: Callable[[Any], Any] | None = None,
     shape: Any = None,
@@ -61,12 +62,13 @@ def open(
         antialias=antialias,
         dtype=dtype,
         as_supervised=as_supervised,
+        box_format=box_format,
         mask_fill=mask_fill,
         transform=transform,
     )
     origin = _Origin(absolute_paths(path), shape, stored_dtype, dtype, label_key, image_key)
     dataset = origin.open()
-    splits = _choose(dataset, split)
+    splits = dataset.choose(split)
     shards = [shard for name in splits for shard in dataset.splits[name]]
     check_not_compressed(shards, is_ours=dataset.info is not None)
     check_sizes(shards)
@@ -74,14 +76,6 @@ def open(
     SampleMaker(contents, options)  # A wrong argument is refused before the records are counted.
     records = Records(shards, contents.is_ours)
     return IndexedDataset(origin, contents, options, records, range(len(records)))
-
-
-def _choose(dataset: Dataset, split: str | Sequence[str] | None) -> list[str]:
-    if split is None or isinstance(split, str):
-        return dataset.choose(split)
-    if not split:
-        raise UsageError(f"The list of splits is empty. Name some of: {', '.join(dataset.splits)}.")
-    return list(dict.fromkeys(name for item in split for name in dataset.choose(item)))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -186,7 +180,7 @@ class IndexedDataset:
                 f"The columns are: {some(names, 40) or 'none'}.{suggestion(str(name), names)}"
             )
         feature = self.features[name]
-        padding = self._maker.paddings.get(name)
+        padding = self._maker.request.paddings.get(name)
         reader = FieldReader([field for field in self._contents.fields if name in field.gives])
         if feature.fixed:
             shape: Any = (len(self), *feature.shape)
@@ -219,6 +213,7 @@ class IndexedDataset:
         balance: bool = False,
         drop_remainder: bool = False,
         as_supervised: bool | None = None,
+        box_format: str | None = None,
         mask_fill: int | None = None,
         num_shards: int | None = None,
         shard_index: int = 0,
@@ -269,10 +264,12 @@ class IndexedDataset:
             antialias=antialias,
             dtype=dtype,
             as_supervised=as_supervised,
+            box_format=box_format,
             mask_fill=mask_fill,
             transform=transform,
         )
         maker = SampleMaker(data._contents, options)
+        maker.request.warn_of_surprises(is_batched=True)
         order = Order(self._numbers, shuffle, data._class_members if balance else None)
         marks_valid = num_shards is not None and not drop_remainder
         return Batches(self._records, maker, order, schedule, first_epoch, threads, marks_valid)

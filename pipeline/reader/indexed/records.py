@@ -26,8 +26,6 @@ from .threads import started_early, thread_pool
 
 _MOST_OPEN_FILES = 32
 _RUN_BYTES = 1 << 20  # Records that follow one another are read together, up to this much.
-# What is read to find the next header. In a bucket a request costs as much as many bytes do.
-_HOP_BYTES, _HOP_BYTES_IN_BUCKET = 1 << 13, 1 << 22
 
 
 class _Run(NamedTuple):
@@ -179,8 +177,7 @@ def _bounds_of(shard: ShardFile, is_ours: bool) -> np.ndarray:
     bounds = _listed_bounds(shard) if is_ours else None
     if bounds is not None:
         return bounds
-    block_bytes = _HOP_BYTES_IN_BUCKET if storage.is_url(shard.path) else _HOP_BYTES
-    bounds = framing.find_records(_open_ranges(shard.path), shard.size, shard.path, block_bytes)
+    bounds = framing.find_records(shard.path, shard.size)
     if shard.records not in (None, len(bounds) - 1):
         fault = f"{shard.path} has {len(bounds) - 1:,} records, but is listed with {shard.records:,}."
         if is_ours:

@@ -9,10 +9,12 @@ import numpy as np
 from ...tools.records import _checked_values
 from ...transforms.errors import UsageError
 from ...transforms.format import protos
-from ...transforms.format.fields import BARE, Field, RawArray, Stored, Values, features_of, needed_keys
+from ...transforms.format.fields import BARE, Field, RawArray, Stored, Values, needed_keys
 from ...transforms.image.geometry import Size
 from ..contents import Contents
 from ..fit_options import FitOptions
+from ..request import Request
+from . import objects
 from .pictures import METHODS, PlannedJpeg, fit_image
 from .values import as_numpy, as_users_own, cast
 
@@ -29,6 +31,7 @@ class SampleOptions:
     antialias: bool = True
     dtype: Any = None
     as_supervised: bool = False
+    box_format: str | None = None
     mask_fill: int = 0
     transform: Callable[[Any], Any] | None = None
 
@@ -77,38 +80,34 @@ class SampleMaker:
     """It holds no state, so threads may share it."""
 
     def __init__(self, contents: Contents, options: SampleOptions) -> None:
-        self.fit = FitOptions.of(
-            options.size, options.fit, options.crop_fraction, options.flip, options.method, METHODS
-        )
+        fit = FitOptions.of(options.size, options.fit, options.crop_fraction, options.flip, options.method, METHODS)
         if not options.antialias:
             raise UsageError('open and batches always antialias. Leave out antialias=, or give method="nearest".')
         if options.transform is not None and not callable(options.transform):
             raise UsageError(f"transform must be a function that takes one sample, not {options.transform!r}.")
-        self.transform = options.transform
-        self.paddings = contents.paddings(options.mask_fill)
+        self._transform = options.transform
         self._dtype = _parse_dtype(options.dtype)
-        if self._dtype is not None:
-            contents.check_has_image()
-        self._moved = contents.per_pixel_names("size" if self.fit.size else "flip") if self.fit.moves_pixels else []
-        self._target = contents.target() if options.as_supervised else None
-
-        fields = contents.fields
-        if self._target and not self.transform:
-            fields = [field for field in fields if "image" in field.gives or self._target in field.gives]
-        self._reader = FieldReader(fields)
-        self.features = features_of(fields)
-        # Images that a batch may pad need their true shapes beside them.
-        self.adds_shape = not self.fit.size and "image" in self.features and not self.features["image"].fixed
+        self.request = Request.of(
+            contents,
+            fit,
+            casts=self._dtype is not None,
+            as_supervised=options.as_supervised,
+            box_format=options.box_format,
+            mask_fill=options.mask_fill,
+            needs_all_fields=options.transform is not None,
+        )
+        self._reader = FieldReader(self.request.fields)
 
     def empty_images(self, count: int) -> np.ndarray | None:
         """Return an array for `decode` to put `count` images into, if their shape and type are known beforehand."""
-        if not self.fit.size or self.transform:
+        size = self.request.fit.size
+        if not size or self._transform:
             return None
-        image = self.features["image"]
+        image = self.request.features["image"]
         channels = image.shape[2:]
-        if None in channels or self._dtype not in (None, np.dtype(image.dtype).name):
+        if None in channels or self._dtype not in (None, image.dtype):
             return None
-        return np.empty((count, *self.fit.size, *filter(None, channels)), image.dtype)
+        return np.empty((count, *size, *filter(None, channels)), image.dtype)
 
     def parse(self, record: bytes, draws: Sequence[float] = ()) -> Parsed:
         """Do all that comes before the work on pixels. Raises ValueError if `record` does not suit the fields."""
@@ -116,52 +115,57 @@ class SampleMaker:
         for name, value in values.items():
             if name != "image":
                 values[name] = self._as_numpy(name, value)
-        if not self._moved:
+        fit = self.request.fit
+        if not fit.moves_pixels:
             return Parsed(values, draws, None)
-        return Parsed(values, draws, PlannedJpeg.of(values["image"], self.features["image"], self.fit, draws))
+        return Parsed(values, draws, PlannedJpeg.of(values["image"], self.request.features["image"], fit, draws))
 
     def decode(self, parsed: Parsed, out: np.ndarray | None = None) -> Values:
         """Return all that a record holds, with its image in `out` if that is given. Raises ValueError if it cannot."""
-        values = parsed.values
-        if self._moved:
+        values, request = parsed.values, self.request
+        if request.fit.moves_pixels:
             self._move(parsed, out)
         elif "image" in values:
             values["image"] = self._as_numpy("image", values["image"])
+        if request.object_lists:
+            objects.reformat(values, request)
         if self._dtype is not None:
             values["image"] = cast(values["image"], np.dtype(self._dtype))
         return values
 
     def _as_numpy(self, name: str, value: Any) -> Any:
-        return as_users_own(as_numpy(name, value, self.features[name], self.paddings.get(name)))
+        return as_users_own(as_numpy(name, value, self.request.features[name], self.request.paddings.get(name)))
 
     def _move(self, parsed: Parsed, out: np.ndarray | None) -> None:
         """Fit the image, and have its targets follow."""
         values, draws, jpeg = parsed
+        request = self.request
         fitted = jpeg and jpeg.fit(out)
-        values["image"], geometry = fitted or fit_image(values["image"], self.features["image"], self.fit, draws, out)
-        for name in self._moved[1:]:
-            if name in values:
-                plane = values[name]
-                if self.fit.size:
-                    plane = geometry.for_source(Size.of(plane.shape)).move_nearest(plane, self.paddings.get(name, 0))
-                elif geometry.flip:
-                    plane = plane[:, ::-1]
-                values[name] = as_users_own(plane)
+        if not fitted:
+            fitted = fit_image(values["image"], request.features["image"], request.fit, draws, out)
+        values["image"], geometry = fitted
+        for name in request.planes:
+            plane = values[name]
+            if request.fit.size:
+                plane = geometry.for_source(Size.of(plane.shape)).move_nearest(plane, request.paddings.get(name, 0))
+            elif geometry.flip:
+                plane = plane[:, ::-1]
+            values[name] = as_users_own(plane)
+        if request.object_lists:
+            objects.follow(values, request, geometry)
 
     def transformed(self, values: Values) -> Any:
         """Return what the user's `transform` makes of a sample, if there is one."""
-        if not self.transform:
+        if not self._transform:
             return values
-        sample = self.transform(values)
+        sample = self._transform(values)
         if sample is None:
             raise UsageError("The transform returned None. Have it return the sample.")
         return sample
 
-    def paired(self, values: Any) -> Any:
-        """Return a sample or a batch as `as_supervised` asks for it."""
-        if self._target and isinstance(values, dict):
-            return values["image"], values[self._target]
-        return values
+    def paired(self, sample: Any) -> Any:
+        """Return a sample or a batch as `as_supervised` asks for it, unless a transform has given it another form."""
+        return self.request.paired(sample) if isinstance(sample, dict) else sample
 
 
 def _parse_dtype(dtype: Any) -> str | None:
