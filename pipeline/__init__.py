@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from .reader.datasets import info
     from .reader.indexed.dataset import open as open
     from .reader.loading import load
+    from .record_source import Records
     from .runners.local import local_pipeline
     from .summary import Summary
     from .tools.extract import extract
@@ -26,6 +27,7 @@ __all__ = [
     "ConversionError",
     "DatasetError",
     "ImgshardError",
+    "Records",
     "Sample",
     "Summary",
     "TooManyRejected",
@@ -50,6 +52,7 @@ __getattr__ = exports(
         ".reader.datasets": ["info"],
         ".reader.indexed.dataset": ["open"],
         ".reader.loading": ["load"],
+        ".record_source": ["Records"],
         ".runners.local": ["local_pipeline"],
         ".summary": ["Summary"],
         ".tools.extract": ["extract"],

@@ -54,14 +54,16 @@ def command_parser() -> argparse.ArgumentParser:
 
     convert = commands.add_parser(
         "convert",
-        help="convert a manifest or a folder of images",
-        usage="imgshard convert SOURCE OUT [options] [any Beam pipeline option]",
+        help="convert a manifest, a folder of images, or TFRecords",
+        usage="imgshard convert SOURCE [SOURCE ...] OUT [options] [any Beam pipeline option]",
         epilog="Exit codes: 1 the job failed, 2 a wrong call or an unusable source, 3 too many rows rejected.",
     )
     convert.add_argument(
         "source",
         metavar="SOURCE",
-        help="a manifest, a folder, a zip or a tar, or a quoted glob of such files or images",
+        nargs="+",
+        help="a manifest, a folder, a zip or a tar, or a quoted glob of such files or images; "
+        "or datasets and TFRecords, of which several are merged",
     )
     convert.add_argument("out", metavar="OUT", help="the dataset's folder: local, gs:// or s3://")
     _add_options(convert)

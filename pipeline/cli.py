@@ -13,8 +13,9 @@ import imgshard
 from .arguments import command_parser
 from .machine import tune_memory
 from .streams import guard_standard_streams
-from .transforms.errors import ImgshardError, TooManyRejected
-from .transforms.messages import say
+from .transforms import storage
+from .transforms.errors import ImgshardError, TooManyRejected, UsageError
+from .transforms.messages import say, some
 
 # A shell gives these codes to a command that the signal ended.
 _INTERRUPTED = 128 + signal.SIGINT
@@ -77,10 +78,27 @@ def _parse(arguments: list[str]) -> dict[str, Any]:
     return vars(parser.parse_args(ours, argparse.Namespace(beam_options=beams)))
 
 
+def _one_source(paths: list[str], out: str) -> Any:
+    """Return what `convert` takes for the words ahead of OUT. Only records can be several."""
+    if len(paths) == 1:
+        return paths[0]
+
+    from .record_source import Records, as_records
+
+    if any(map(storage.is_url, paths)) or as_records(paths, storage.absolute(out)):
+        return Records(*paths)
+    raise UsageError(
+        f"Unrecognized arguments: {some([*paths[2:], out])}. Only datasets and TFRecords can be several sources, "
+        f"and {paths[0]} is neither. Put a glob, or a path with spaces, in quotes."
+    )
+
+
 def _carry_out(options: dict[str, Any]) -> int:
     """Call the function that has the command's name, and print its result."""
     command = options.pop("command")
     as_json = options.pop("json", False)
+    if command == "convert":
+        options["source"] = _one_source(options["source"], options["out"])
 
     def show(result: Any) -> None:
         if as_json:

@@ -7,6 +7,7 @@ from typing import Any
 from . import runners
 from .machine import usable_cores
 from .progress import Progress
+from .record_source import as_records, with_defaults
 from .summary import Summary, forecast, outcome
 from .transforms import storage
 from .transforms.errors import ConversionError, TooManyRejected, UsageError
@@ -16,7 +17,7 @@ from .transforms.format.schema import Schema
 from .transforms.image.colour import loss_warnings
 from .transforms.messages import some, warn
 from .transforms.option_groups import takes_options
-from .transforms.options import GROUPS
+from .transforms.options import GROUPS, SourceOptions
 from .transforms.settings import Settings
 from .transforms.source.scan import Scan
 from .transforms.source.sources import scan_source
@@ -36,19 +37,24 @@ def convert(source: Any, out: Any, **options: Any) -> Summary:
     """Convert the images of `source` into a dataset in the folder `out`.
 
     `source` is a manifest, a folder, an archive or a glob; or a `{path: label}` dict, a pyarrow table, a pandas frame
-    or an iterable of rows, in which numpy arrays may stand for paths. The options are those of `imgshard convert`, and
-    Beam's own, as keywords: `layout="raw"`, `resize=256`, `shuffle=False`, `runner="FlinkRunner"`.
+    or an iterable of rows, in which numpy arrays may stand for paths; or a dataset or any TFRecords, or a list of those
+    to merge. The options are those of `imgshard convert`, and Beam's own, as keywords: `layout="raw"`, `resize=256`,
+    `shuffle=False`, `runner="FlinkRunner"`.
 
     Raises UsageError for a wrong call, ConversionError if the job fails, and TooManyRejected if the dataset is
     written but more rows were rejected than `max_rejected` allows.
     """
     start = time.monotonic()
-    settings = Settings.of(options)
     if not out:
         raise UsageError("OUT is empty. Name a folder for the dataset.")
     folder = OutFolder(storage.absolute(out))
-    runner = runners.choose(settings)
+    runner = runners.choose(Settings.for_running(options))  # Its options may say how a bucket is reached.
     runner.check_paths(source, folder.root)
+    if records := as_records(source, folder.root):
+        runner.check_paths(*records.paths)
+        source = records.open(SourceOptions.picked_from(options), options.get("layout"), folder.root)
+        options = with_defaults(options, source)
+    settings = Settings.of(options)
     try:
         if settings.running.dry_run or runner.only_builds:
             return _rehearse(source, folder, settings, runner)

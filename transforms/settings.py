@@ -65,6 +65,12 @@ class Settings:
             raise UsageError(f"--annotations, --box-format and --object-masks are for --layout {_DETECTION}. Use that.")
         return settings
 
+    @classmethod
+    def for_running(cls, keywords: dict[str, Any]) -> "Settings":
+        """Take only the keywords that choose and set up a runner. The others may depend on what the source is."""
+        running = {declared.name for declared in RunOptions.declarations()}
+        return cls.of({name: value for name, value in keywords.items() if name in running or name not in DECLARATIONS})
+
     @property
     def wants_objects(self) -> bool | None:
         """Whether the dataset is to hold objects, or None if no option says so and the source is to decide."""

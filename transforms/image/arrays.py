@@ -8,6 +8,7 @@ import numpy as np
 from ..errors import BadRow
 
 MAGIC = b"\x93NUMPY"
+PICTURE_MAGIC = b"\x93PIXELS"  # Ahead of a .npy file's bytes, it says that they are a picture and not just numbers.
 
 
 def open_array(data: bytes) -> np.ndarray:

@@ -3,7 +3,7 @@
 from ..errors import BadRow
 from . import arrays, deep, jpeg, pillow, png, tiff
 from .geometry import Geometry, Size
-from .origin import TENSORFLOW_LIMIT, Origin
+from .origin import TENSORFLOW_LIMIT, Origin, check_size, from_pixels
 from .picture import Picture
 
 
@@ -26,6 +26,10 @@ def _open_origin(data: bytes, max_pixels: int) -> Origin:
         if array.ndim == 0 or array.size == 0:
             raise BadRow("empty array", f"Its shape is {array.shape}. Replace or remove it.")
         return Origin(array.shape, array.dtype.name, "npy", is_array=True, pixels=array)
+    if data.startswith(arrays.PICTURE_MAGIC):
+        pixels = arrays.open_array(data.removeprefix(arrays.PICTURE_MAGIC))
+        check_size(*Size.of(pixels.shape), max_pixels)
+        return from_pixels(pixels, "")
     if not data:
         raise BadRow("empty file", "It has no bytes. Replace or remove it.")
     return deep.open_deep(data, max_pixels) or pillow.open_image(data, max_pixels)

@@ -2,6 +2,7 @@
 
 import math
 import re
+from dataclasses import replace
 from typing import Any
 
 from ..targets.cells import CellType, Notation, as_float, as_int, as_text, is_array, is_empty
@@ -10,6 +11,7 @@ _LEAD_OF_WORDS = 100  # With this many more words than numbers a column is plain
 _FEW_VALUES = 12
 _LONGEST_VALUE = 100
 _GROUPED_NUMBER = re.compile(r"\s*-?[1-9][0-9]{0,2}([,.' \u00a0\u202f][0-9]{3})+([.,][0-9]+)?\s*")
+_ESCAPE = re.compile("[\udc80-\udcff]")
 _FLOAT32_EXACT = 2**24
 # How R, numpy and spreadsheets write a gap among numbers. In a column of words, each is a word.
 _NOT_FINITE = dict.fromkeys(("na", "n/a", "#n/a", "nan", "null", "none"), math.nan)
@@ -113,7 +115,10 @@ def typed_cell(cell: Any, type: CellType) -> Any:
     """Return a cell as a value of its column's type."""
     if type.many:
         items = cell if isinstance(cell, list) else []  # Anything else is a gap, such as NaN.
-        return [typed_cell(item, CellType(type.kind)) for item in items]
+        item_type = replace(type, many=False)
+        return [typed_cell(item, item_type) for item in items]
+    if type.is_escaped and isinstance(cell, str) and _ESCAPE.search(cell):
+        return cell.encode(errors="surrogateescape")
     if type.kind == "text":
         return cell if isinstance(cell, bytes) else as_text(cell)
     if type.kind == "int":

@@ -14,7 +14,7 @@ from ..errors import BadRow, ConversionError
 from ..image.signatures import IMAGE_EXTENSIONS, extension
 from ..storage.base import MemberError
 from ..targets.cells import Blob
-from .rows import digested
+from .rows import content_digest, digested
 from .spool import read_blob
 
 Result = TypeVar("Result")
@@ -43,7 +43,20 @@ def fetch(root: str, cell: Any, limit: int, flag: str = "--max-file-bytes") -> t
         return cell, digested(cell)
     blob = Blob(*cell)
     _check_length(blob.length, limit, flag)
-    return read_blob(blob), blob.digest
+    data = read_blob(blob) if blob.is_spooled else _read_in_place(blob)
+    return data, blob.digest
+
+
+def _read_in_place(blob: Blob) -> bytes:
+    """Read a range of one of the source's files, and see that it still holds what the scan saw."""
+
+    def read_range() -> bytes:
+        return storage.reader(blob.path).open_ranges(blob.path)(blob.offset, blob.length)
+
+    data = blob.head + with_retries(read_range, blob.path)
+    if content_digest(data) != blob.digest:
+        raise ConversionError(f"{blob.path} changed during the run. Run it again with --overwrite.")
+    return data
 
 
 def file_version(root: str, cell: Any) -> str:

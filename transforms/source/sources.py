@@ -1,5 +1,6 @@
 """From whatever the user names as SOURCE to the slices that read it. A new kind of source is chosen here."""
 
+import abc
 import json
 import os
 import posixpath
@@ -9,6 +10,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from .. import storage
+from ..checks import flag
 from ..errors import UsageError
 from ..format.splits import DEFAULT_SPLIT, split_kind, split_named_in
 from ..globs import split_glob
@@ -33,7 +35,16 @@ from .spool import Spool
 from .tables import Table, image_names, plain_name
 
 _TABLE_EXTENSIONS = (".csv", ".tsv", ".jsonl", ".parquet")
+_OPTIONS_OF_RECORDS = ("label_key", "image_key", "shape", "stored_dtype")
 _ARCHIVES = (b"PK\3\4", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")
+
+
+class SelfScanning(abc.ABC):
+    """A source that says itself what its rows hold, so that nothing is guessed. Records are one."""
+
+    @abc.abstractmethod
+    def scan(self, options: SourceOptions, *, wants_text: bool, wants_objects: bool | None) -> Scan:
+        """Read every row once. Raises UsageError for a source that cannot be converted."""
 
 
 def scan_source(
@@ -53,6 +64,12 @@ def scan_source(
     """
     if isinstance(source, str) and not source:
         raise UsageError("SOURCE is empty. Name a manifest, a folder or a quoted glob.")
+    if isinstance(source, SelfScanning):
+        with reading("the source"):
+            return source.scan(options, wants_text=wants_text, wants_objects=wants_objects)
+    for name in _OPTIONS_OF_RECORDS:
+        if getattr(options, name):
+            raise UsageError(f"{flag(name)} describes TFRecords, and SOURCE holds none. Leave it out.")
     with reading("the source"):
         archives = Archives(options, out, spool, quiet)
         wants_objects = options.speaks_of_objects or wants_objects

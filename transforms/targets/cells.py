@@ -38,6 +38,7 @@ class CellType:
 
     kind: str  # int, float, text, bytes or array
     many: bool = False  # Whether each cell is a list.
+    is_escaped: bool = False  # Whether surrogates in its texts stand for bytes that are not UTF-8.
 
     def feature(self) -> Feature:
         """Return how such cells are stored. The dtype of arrays is not known until they are read."""
@@ -62,13 +63,15 @@ def is_array(cell: Any) -> bool:
 
 
 class Blob(NamedTuple):
-    """Where the bytes of a cell have been spooled to. A row holds it as a plain tuple, which packs quickly."""
+    """Where the bytes of a cell lie: in the spool, or in a shard. A row holds a plain tuple, which packs quickly."""
 
     digest: str
     is_array: bool
     path: str
     offset: int
     length: int
+    is_spooled: bool = True  # Otherwise the file is the user's, and may change or vanish.
+    head: bytes = b""  # What goes in front of those bytes, such as the header that makes them a .npy file.
 
 
 def is_run_of_numbers(cell: Any) -> bool:

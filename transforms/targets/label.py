@@ -19,6 +19,9 @@ from .label_scan import SeenLabels, chosen_kind, label_items, lookalikes, number
 _THOUSANDS = re.compile(r"\s*-?[1-9][0-9]{0,2},[0-9]{3}\s*")
 _DIGITS = re.compile(r"\s*\+?[0-9]{1,18}\s*")
 
+# The cell of a row that is known to have none of the labels. An empty list is a row whose labels are missing.
+NO_LABELS: list[Any] = [[]]
+
 
 class Label(Target):
     """A sample holds the source's own value. A class name becomes an id only when the record is made."""
@@ -102,6 +105,8 @@ class Label(Target):
             names = [name for name, digit in zip(self._listed or (), cell, strict=True) if digit == "1"]
             return names if self.type.many else names[0]
 
+        if cell == NO_LABELS:
+            return []
         items = label_items(cell, self._separator)
         if not items:
             raise self.missing()

@@ -49,7 +49,7 @@ class Objects(Target):
         self._keypoint_count = 0
         self._keypoint_names: tuple[str, ...] | None = None
         self._with_masks = False
-        self._splits_with_own_ids: set[str] = set()
+        self.splits_with_own_ids: set[str] = set()
         self._seen = _Seen()
 
     def observe(self, cell: Any, split: str, notation: Notation, options: SourceOptions) -> None:
@@ -64,7 +64,7 @@ class Objects(Target):
         self._keypoint_count = seen.most_keypoints
         if len(self._keypoint_names or ()) != self._keypoint_count:
             self._keypoint_names = None
-        self._splits_with_own_ids = {split for split, ids in seen.source_ids.items() if _are_usable(ids)}
+        self.splits_with_own_ids = {split for split, ids in seen.source_ids.items() if _are_usable(ids)}
         self.classes, warnings = object_classes(seen.names, seen.stated_ids, source, options)
         if empty := sorted(seen.source_ids.keys() - seen.splits_with_objects):
             warnings.append(f"{source} has no objects in {some(empty)}. Those pictures are stored with empty lists.")
@@ -74,7 +74,7 @@ class Objects(Target):
         return Unplaced(Annotation.from_cell(cell), self._keypoint_count, self._with_masks)
 
     def numbered(self, value: Unplaced, split: str, number: int) -> Unplaced:
-        if split in self._splits_with_own_ids:
+        if split in self.splits_with_own_ids:
             return value
         return value._replace(annotation=value.annotation._replace(source_id=number))
 

@@ -1,5 +1,6 @@
 """An object's outline, as polygons or run lengths. pycocotools draws it, as COCO's evaluation does."""
 
+import base64
 import re
 import warnings
 from typing import Any
@@ -7,12 +8,14 @@ from typing import Any
 import numpy as np
 
 from ..errors import BadRow
+from ..format.image_fields import read_mask
 from ..image.geometry import Geometry, Size
 
 # pycocotools checks neither of these, and would read past a text's end or allocate for every pixel of an edge.
 _PACKED_RUNS = re.compile(r"(?:[P-o]{0,6}[0-O])*")
 _FARTHEST_POINT = 4  # Times the picture's longer side.
 _MOST_PIXELS_IN_RUNS = 2**30
+_PNG = "png"
 
 
 def draw_outline(outline: Any, name: str, scale: np.ndarray, frame: Size) -> np.ndarray:
@@ -21,11 +24,18 @@ def draw_outline(outline: Any, name: str, scale: np.ndarray, frame: Size) -> np.
         advice = "Give every object a polygon, or leave out --object-masks."
         raise BadRow("object without a mask", f"A {name!r} has only a box. {advice}")
     try:
+        if isinstance(outline, dict) and _PNG in outline:
+            return _from_png(base64.b64decode(outline[_PNG]), frame)
         if isinstance(outline, dict):
             return _from_runs(outline, frame)
         return _from_polygons(outline, scale, frame)
     except (ValueError, TypeError, KeyError, OverflowError) as error:
         raise BadRow("broken mask", f"The outline of a {name!r} cannot be drawn ({error}). Mend it.") from error
+
+
+def png_outline(png: bytes) -> dict[str, str]:
+    """Return the outline of an object whose mask is drawn already, as records hold it."""
+    return {_PNG: base64.b64encode(png).decode()}
 
 
 def polygons_of(outline: list[Any]) -> list[np.ndarray]:
@@ -65,6 +75,13 @@ def _from_runs(outline: dict[str, Any], frame: Size) -> np.ndarray:
     if mask.sum() != coco.area(runs):
         raise ValueError(f"its counts do not add up to {size}")
     return Geometry.fitting(size, frame).move_nearest(mask)
+
+
+def _from_png(png: bytes, frame: Size) -> np.ndarray:
+    mask = read_mask(png)[..., 0]
+    if mask.shape != frame:
+        raise ValueError(f"it is {Size.of(mask.shape)}, and the picture {frame}")
+    return (mask != 0).astype(np.uint8)
 
 
 def _decoded(runs: dict[str, Any]) -> np.ndarray:

@@ -12,6 +12,7 @@ from .base import Layout, filename_and_columns
 
 PADDED, UNPADDED, ORIGINAL_WIDTH = "image/class", "image/unpadded_class", "image/orig_width"
 CONFIG, CHARSET = "fsns_config.json", "charset.txt"
+UNPADDED_WIDTH = "image/unpadded_width"  # The kind of target that a picture brings if it is padded already.
 LENGTH = 37  # Of the padded texts in FSNS itself, and so the default.
 
 _SIZES = dict.fromkeys((WIDTH, ORIGINAL_WIDTH, HEIGHT), Key("int64"))
@@ -19,7 +20,8 @@ _SIZES = dict.fromkeys((WIDTH, ORIGINAL_WIDTH, HEIGHT), Key("int64"))
 
 def _sizes(values: Values) -> Stored:
     picture = values["image"]
-    return {WIDTH: [picture.shape[1]], ORIGINAL_WIDTH: [picture.geometry.scaled.width], HEIGHT: [picture.shape[0]]}
+    unpadded_width = values.get(UNPADDED_WIDTH, picture.geometry.scaled.width)
+    return {WIDTH: [picture.shape[1]], ORIGINAL_WIDTH: [unpadded_width], HEIGHT: [picture.shape[0]]}
 
 
 class _Png(EncodedImage):
@@ -153,7 +155,7 @@ LAYOUT = Layout(
     ((ENCODED, "bytes"), (UNPADDED, "int64")),
     dtypes=("uint8",),
     formats=("png", "raw"),
-    targets=("text",),
+    targets=("text", UNPADDED_WIDTH),
     size=(150, 600),
     align="left",
     max_length=LENGTH,

@@ -1,0 +1,181 @@
+"""All the sources together: whether they go with one another, and the scan of their records."""
+
+import dataclasses
+from collections.abc import Callable, Iterator
+
+from ..reader.opened import Dataset
+from ..reader.split_names import NO_SPLIT
+from ..transforms.errors import UsageError
+from ..transforms.format.boxes import BoxFormat
+from ..transforms.format.layouts import LAYOUTS
+from ..transforms.format.object_fields import OBJECT_MASKS, OBJECTS
+from ..transforms.format.splits import DEFAULT_SPLIT
+from ..transforms.messages import some
+from ..transforms.options import SourceOptions
+from ..transforms.source.box_doubts import check_box_format
+from ..transforms.source.rows import Slice
+from ..transforms.source.scan import Scan, scan_slices
+from ..transforms.source.sources import SelfScanning
+from ..transforms.targets.cells import CellType
+from ..transforms.targets.objects import Objects
+from .contents import Contents
+from .labels import merge_labels
+from .slices import Pictures, RowMaker, ShardSlice
+from .source import Source
+
+
+class Merge(SelfScanning):
+    """Opened sources. One alone is a merge too. `layout` is the one that is asked for, or else the first source's."""
+
+    def __init__(self, datasets: list[Dataset], options: SourceOptions, layout: str | None) -> None:
+        self.sources = [Source.of(dataset, options, layout == "detection") for dataset in datasets]
+        self.layout = LAYOUTS[layout or _own_layout(self.sources[0])]
+        self._contents = [contents for source in self.sources for contents in source.splits.values()]
+
+    def pictures(self, source: Source) -> Pictures:
+        """Return what tells the pictures of `source` from arrays."""
+        options = (source.dataset.info and source.dataset.info.options) or {}
+        are_required = self.layout.dtypes is not None
+        return Pictures(are_required, options.get("channels") == 4, options.get("dtype") == "float32")
+
+    def scan(self, options: SourceOptions, *, wants_text: bool, wants_objects: bool | None) -> Scan:
+        self._check_objects(wants_objects)
+        self._check_alike("masks", "--mask-column none", lambda contents: bool(contents.mask), options)
+        sources = self.sources
+        if not wants_text:
+            self._check_alike("labels", "--label-column none", lambda contents: bool(contents.label), options)
+            sources, options = merge_labels(sources, options)
+        with_masks = [OBJECT_MASKS in each.keys for each in self._contents if each.has_objects]
+        if with_masks and all(with_masks):
+            options = dataclasses.replace(options, object_masks=True)
+
+        columns, dropped = self._merged_columns()
+        slices = [each for source in sources for each in self._slices(source, columns, dropped, options, wants_text)]
+        scan = scan_slices(slices, options)
+        types = {name: columns.get(name, guessed) for name, guessed in scan.loader.columns.items()}
+        scan.warnings.extend(dict.fromkeys(self._warnings(scan, options, dropped)))
+        return dataclasses.replace(scan, loader=dataclasses.replace(scan.loader, columns=types))
+
+    def _check_objects(self, wants_objects: bool | None) -> None:
+        having = [source for source in self.sources if any(each.has_objects for each in source.splits.values())]
+        lacking = [source for source in self.sources if source not in having]
+        way_out = "To keep only the pictures, add --layout encoded --label-column none."
+        if having and wants_objects is False:
+            raise UsageError(f"{having[0].path} holds objects, which only --layout detection stores. {way_out}")
+        if lacking and having:
+            raise UsageError(f"{having[0].path} holds objects, and {lacking[0].path} none. {way_out}")
+        if lacking and wants_objects:
+            raise UsageError(f"{lacking[0].path} holds no objects, which --layout detection needs. Use another layout.")
+        shapes = {_keypoints(source): source for source in self.sources if _keypoints(source)}
+        if len(shapes) > 1:
+            one, other, *_ = shapes.values()
+            raise UsageError(f"The objects of {one.path} and of {other.path} have other keypoints. Convert them apart.")
+
+    def _check_alike(self, what: str, way_out: str, has: Callable[[Contents], bool], options: SourceOptions) -> None:
+        """Refuse to fill one split with records of which only some have a target, as the others would be rejected."""
+        first_with: dict[tuple[str, bool], str] = {}
+        for source in self.sources:
+            for split, contents in source.splits.items():
+                home = "" if options.split else _split_name(split)
+                first_with.setdefault((home, has(contents)), f"the split {split} of {source.path}")
+                if (home, True) in first_with and (home, False) in first_with:
+                    raise UsageError(
+                        f"There are {what} in {first_with[home, True]}, and none in {first_with[home, False]}, so "
+                        f"they cannot share a split. Name only some shards, as in 'DATASET/train-*', or add {way_out}."
+                    )
+
+    def _merged_columns(self) -> tuple[dict[str, CellType], set[str]]:
+        """Return the types that the sources agree on, and the columns that cannot be kept. The scan types the rest."""
+        agreed, dropped = {}, set()
+        for name in dict.fromkeys(name for contents in self._contents for name in contents.columns):
+            types = {contents.columns[name] for contents in self._contents if name in contents.columns}
+            has_gaps = any(name not in contents.columns for contents in self._contents)
+            kinds = {type.kind for type in types}
+            if kinds == {"text", "bytes"} and not any(type.many for type in types):
+                agreed[name] = CellType("bytes")
+            elif ("array" in kinds and has_gaps) or (kinds & {"array", "bytes"} and len(types) > 1):
+                dropped.add(name)
+            elif len(types) == 1 and not (has_gaps and types == {CellType("int")}):
+                agreed[name] = types.pop()
+        return agreed, dropped
+
+    def _slices(
+        self, source: Source, columns: dict[str, CellType], dropped: set[str], options: SourceOptions, wants_text: bool
+    ) -> Iterator[Slice]:
+        all_splits = {_split_name(split) for each in self.sources for split in each.dataset.splits}
+        names_splits = all_splits != {DEFAULT_SPLIT} and options.split_column != "none"
+        for name, shards in source.dataset.splits.items():
+            split = _split_name(name) if names_splits else None
+            maker = None
+            if contents := source.splits.get(name):
+                own = {name: columns.get(name, type) for name, type in contents.columns.items() if name not in dropped}
+                maker = RowMaker(
+                    contents=contents,
+                    split=split,
+                    classes=source.classes,
+                    pictures=self.pictures(source),
+                    columns=own,
+                    has_label_lists=any(each.label_type and each.label_type.many for each in self._contents),
+                    wants_text=wants_text,
+                    with_widths=wants_text and any(each.is_spelt for each in self._contents),
+                    with_object_masks=options.object_masks,
+                    boxes_in_pixels=bool(options.box_format and not BoxFormat.named(options.box_format).is_relative),
+                )
+            for shard in shards:
+                slice = ShardSlice(shard, split, maker, source.path, self._form())
+                slice.keypoint_names = next(filter(None, map(_keypoint_names, self.sources)), None)
+                yield slice
+
+    def _form(self) -> str:
+        first = self.sources[0]
+        if len(self.sources) > 1:
+            return f"{len(self.sources)} sets of records, to be merged"
+        return f"a dataset in the {first.layout} layout" if first.dataset.info else "another tool's TFRecords"
+
+    def _warnings(self, scan: Scan, options: SourceOptions, dropped: set[str]) -> Iterator[str]:
+        for source in self.sources:
+            yield from source.warnings
+        if left_out := sorted(dropped.union(*(contents.left_out for contents in self._contents))):
+            yield f"These are not stored, as no one column can hold them for every record: {some(left_out)}."
+        if lists := [name for name in scan.loader.columns if name.startswith((OBJECTS, "objects/"))]:
+            yield f"{some(lists, 3)} become plain columns, which do not follow a crop, padding or a dropped box."
+        if len({contents.label_type.many for contents in self._contents if contents.label_type}) > 1:
+            yield "Some of the sources have lists of labels, so each single label becomes a list too."
+        objects = scan.targets.get(Objects.name)
+        if isinstance(objects, Objects):
+            yield from self._object_warnings(scan, objects, options)
+
+    def _object_warnings(self, scan: Scan, objects: Objects, options: SourceOptions) -> Iterator[str]:
+        if not all(source.dataset.info for source in self.sources):
+            yield from check_box_format(scan, options)
+        if not options.object_masks and any(OBJECT_MASKS in contents.keys for contents in self._contents):
+            yield "Only some of the records have a mask for each object, so no masks are stored."
+        if renumbered := [split for split in scan.splits if split not in objects.splits_with_own_ids]:
+            yield f"The source ids in {some(renumbered)} are not all different numbers below 2^24. They are renumbered."
+        first = self.sources[0]
+        if first.classes and not options.classes and objects.classes[: len(first.classes)] != first.classes:
+            yield f"The class ids of {first.path} are shifted, since detectors take 0 for the background."
+
+
+def _own_layout(source: Source) -> str:
+    """Return the source's layout, or the nearest of ours."""
+    contents = source.first
+    if source.layout in LAYOUTS and (source.layout != "detection" or contents.has_objects):
+        return source.layout
+    return "encoded" if contents.holds_files else "tensor-example"
+
+
+def _split_name(split: str) -> str:
+    return DEFAULT_SPLIT if split == NO_SPLIT else split
+
+
+def _keypoint_names(source: Source) -> tuple[str, ...] | None:
+    return source.dataset.info.schema.keypoint_names if source.dataset.info else None
+
+
+def _keypoints(source: Source) -> tuple[object, ...] | None:
+    """Return what must be equal for two of our datasets to mean the same by their keypoints."""
+    info = source.dataset.info
+    if not info or "keypoints" not in info.features or not source.first.has_objects:
+        return None
+    return info.features["keypoints"].shape, _keypoint_names(source)

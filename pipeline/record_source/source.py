@@ -1,0 +1,172 @@
+"""One dataset among the sources: what its splits hold, and what its ids stand for."""
+
+import collections
+import contextlib
+import dataclasses
+import posixpath
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ..reader.opened import Dataset
+from ..tools.records import as_text
+from ..transforms import storage
+from ..transforms.errors import DatasetError, UsageError
+from ..transforms.format.charset import Charset
+from ..transforms.format.classes import BACKGROUND, MOST_CLASSES, read_classes
+from ..transforms.format.fields import Stored
+from ..transforms.format.layouts import fsns
+from ..transforms.format.names import LABEL_MAP, unused_class
+from ..transforms.format.object_fields import OBJECT_NAMES
+from ..transforms.options import SourceOptions
+from ..transforms.targets.cells import as_name
+from .contents import LABEL_NAMES, Contents, contents_of, sound_records
+
+
+@dataclass
+class Source:
+    """Our own dataset.json says what the ids stand for. Another tool's records are read once to find that out."""
+
+    dataset: Dataset
+    splits: dict[str, Contents]  # Those that have a sound record.
+    classes: tuple[str, ...] | None = None  # By id, if the labels are ids of named classes.
+    used: list[str] = field(default_factory=list)  # The classes that records have: names, or else the digits of ids.
+    are_named_in_records: bool = False  # Whether a label is a name itself, or each object has its name with it.
+    warnings: list[str] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, dataset: Dataset, options: SourceOptions, wants_objects: bool) -> "Source":
+        """Look into `dataset`. Raises DatasetError if none of its records is sound."""
+        readable = [split for split in dataset.splits if dataset.info or dataset.has_sound_record(split)]
+        for split in readable or dataset.splits:
+            dataset.decodable_fields(split)
+        source = cls(dataset, {split: contents_of(dataset, split, options, wants_objects) for split in readable})
+        source.warnings += [doubt for split in readable for doubt in dataset.doubts(split)]
+        if dataset.info and source.first.label in ("label", None):
+            source.classes = dataset.info.schema.classes
+            source.used = [name for split in readable for name in dataset.info.splits[split].class_counts]
+        else:
+            source._find_classes()
+        return source
+
+    @property
+    def path(self) -> str:
+        return self.dataset.path
+
+    @property
+    def first(self) -> Contents:
+        return next(iter(self.splits.values()))
+
+    @property
+    def layout(self) -> str:
+        """The layout that the reader takes its records for, which may be none of ours."""
+        return self.dataset.layout(next(iter(self.splits)))
+
+    def label_kind(self, contents: Contents) -> str | None:
+        """Return what the labels of one of its splits are: name, int, float or array."""
+        if contents.has_objects:
+            return "name" if self.classes or self.are_named_in_records else "int"
+        if not contents.label_type:
+            return None
+        return "name" if self.classes or contents.label_type.kind == "text" else contents.label_type.kind
+
+    def _find_classes(self) -> None:
+        names_of_ids: dict[int, set[str]] = collections.defaultdict(set)
+        names: set[str] = set()
+        for split, contents in self.splits.items():
+            if not contents.has_objects and self.label_kind(contents) not in ("name", "int"):
+                continue
+            for stored, values in sound_records(self.dataset.splits[split], contents.fields):
+                labels = values[contents.label] if contents.label else stored.get(contents.label_key or "", [])
+                labels = labels if isinstance(labels, list) else np.ravel(np.asarray(labels, object)).tolist()
+                ids = [label for label in labels if isinstance(label, int)]
+                stated = self._stated_names(stored, split)
+                names.update(stated, (name_of(label) for label in labels if isinstance(label, bytes)))
+                for place, id in enumerate(ids):
+                    names_of_ids[id].update(stated[place : place + 1] if len(stated) == len(ids) else ())
+        self._settle_classes(names_of_ids, names - {""})
+
+    def _stated_names(self, stored: Stored, split: str) -> list[str]:
+        contents = self.splits[split]
+        if self.dataset.info or not contents.label_key or not self.dataset.guess(split).has_usual_label:
+            return []
+        return [name_of(name) for name in stored.get(OBJECT_NAMES if contents.has_objects else LABEL_NAMES, ())]
+
+    def _settle_classes(self, names_of_ids: dict[int, set[str]], names: set[str]) -> None:
+        ids = sorted(names_of_ids)
+        stated = {id: found - {"", str(id)} for id, found in names_of_ids.items()}
+        by_id = {id: min(found) for id, found in stated.items() if found}
+        doubled = [id for id in ids if len(stated[id]) > 1]
+        if doubled:
+            both = " and ".join(map(repr, sorted(stated[doubled[0]])[:2]))
+            outcome = "The names decide" if self.first.has_objects else "The ids are kept, without names"
+            self.warnings.append(f"{self.path} calls the class {doubled[0]} both {both}. {outcome}.")
+        if not ids or (doubled and self.first.has_objects):
+            self.used, self.are_named_in_records = sorted(names), bool(names)
+            return
+
+        self.used = [str(id) for id in ids]
+        if doubled or ids[0] < -1 or ids[-1] > MOST_CLASSES:
+            return
+        listed = self._listed_classes()
+        if len(listed) > ids[-1]:
+            by_id = dict(enumerate(listed)) | by_id
+        elif listed and not by_id:
+            self.warnings.append(
+                f"The list beside {self.path} has {len(listed):,} classes, and the records have the id {ids[-1]}. "
+                "The ids are kept, without names. To name them, add --classes."
+            )
+        by_id.pop(-1, None)
+        if by_id:
+            self.classes = _by_id({id: str(id) for id in ids if id >= 0} | by_id)
+            self.used = [self.classes[id] for id in ids if id >= 0]
+
+    def _listed_classes(self) -> list[str]:
+        """Return the classes in a file beside the shards."""
+        if self.dataset.info or not self.first.label_key:
+            return []
+        label_map = f"{posixpath.dirname(self.dataset.shards[0].path)}/{LABEL_MAP}"
+        if self.first.has_objects and storage.reader(label_map).stat(label_map):
+            with contextlib.suppress(UsageError, DatasetError):
+                return list(read_classes(label_map))
+        return self.dataset.classes or []
+
+    def with_classes(self, classes: tuple[str, ...] | None) -> "Source":
+        """Return the source with its ids standing for `classes`, or for nothing but themselves."""
+        return dataclasses.replace(self, classes=classes)
+
+    def charset(self) -> tuple[Charset, int] | None:
+        """Return the ids that spell its texts, and the length that they are padded to."""
+        if self.dataset.info:
+            schema = self.dataset.info.schema
+            return (schema.charset, schema.max_length) if schema.charset and schema.max_length else None
+        ids: dict[str, int] = {}
+        null_id, length = None, 0
+        for split, contents in self.splits.items():
+            for stored, values in sound_records(self.dataset.splits[split] * contents.is_spelt, contents.fields):
+                text, unpadded, padded = as_text(values["text"]), stored[fsns.UNPADDED], stored.get(fsns.PADDED, [])
+                if len(text) == len(unpadded):
+                    ids = dict(zip(text, unpadded, strict=True)) | ids
+                if len(padded) > len(unpadded):
+                    null_id = padded[-1]
+                length = max(length, len(padded), len(unpadded))
+        if not ids:
+            return None
+        entries = tuple(sorted((id, character) for character, id in ids.items()))
+        return Charset(entries, max(ids.values()) + 1 if null_id is None else null_id), length
+
+
+def name_of(label: object) -> str:
+    """Return a record's value as the name of a class."""
+    return as_name(as_text(label))
+
+
+def _by_id(names: dict[int, str]) -> tuple[str, ...]:
+    """Name every id up to the highest. Two that share a name, as ImageNet's cranes do, stay two classes."""
+    classes: dict[int, str] = {}
+    seen: set[str] = set()
+    for id, name in sorted(names.items()):
+        classes[id] = f"{name} ({id})" if name in seen and name != BACKGROUND else name
+        seen.add(name)
+    lowest = min(classes)
+    return tuple(classes.get(id, BACKGROUND if id < lowest else unused_class(id)) for id in range(max(classes) + 1))
