@@ -10,6 +10,6 @@ from .unpadded_width import UnpaddedWidth
 __all__ = ["FEATURE_TARGETS", "KINDS", "Target"]
 
 # Records and dataset.json list targets in this order.
-KINDS: dict[str, type[Target]] = {kind.name: kind for kind in (Label, Text, Mask, Objects, UnpaddedWidth)}
+KINDS: dict[str, type[Target]] = {kind.name: kind for kind in (Label, Text, UnpaddedWidth, Mask, Objects)}
 # Those that are a feature of the records, under their own name.
 FEATURE_TARGETS = [name for name, kind in KINDS.items() if kind.is_one_feature and not kind.is_column]
