@@ -33,8 +33,8 @@ def resize(
     if image.dtype.name in SIGNED_TWINS:
         image = tf.cast(image, tf.float32)
     resized = tf.image.resize(image, size, method, antialias=antialias)
-    if stays_in_range:
-        return tf.cast(tf.round(resized), dtype)
+    if stays_in_range:  # This gives the same pixels as the line below, more quickly.
+        return tf.cast(tf.math.rint(resized), dtype)
     return tf.saturate_cast(tf.round(resized), dtype) if dtype.is_integer else tf.cast(resized, dtype)
 
 

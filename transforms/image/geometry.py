@@ -133,6 +133,13 @@ class Geometry(NamedTuple):
         return top, left
 
     @property
+    def source_slices(self) -> tuple[slice, slice]:
+        """The rows and columns of a window that is cut out at whole pixels, in the frame before it is turned."""
+        top, left = map(int, self.source_corner)
+        height, width = Size(*map(int, self.window)).turned(self.turn)
+        return slice(top, top + height), slice(left, left + width)
+
+    @property
     def picture_corner(self) -> tuple[int, int]:
         """The top and left of the scaled picture, on the canvas before any flip."""
         top = (self.canvas.height - self.scaled.height) // 2

@@ -70,14 +70,18 @@ def scale(
     """
     crop = None
     if geometry.corner and shrunk == 1:
-        left, top, width, height = map(int, _crop(geometry, shrunk, *pixels.shape[:2]))
-        pixels = pixels[top : top + height, left : left + width]
+        pixels = pixels[geometry.source_slices]
     elif shrunk > 1 or geometry.window != geometry.upright:
         crop = _crop(geometry, shrunk, *pixels.shape[:2])
     size = geometry.scaled.turned(geometry.turn)
     if crop is None and pixels.shape[:2] == size:
         return pixels
     return _resample(pixels, size, crop, alpha, method)
+
+
+def stretch(pixels: np.ndarray, size: Size, method: str) -> np.ndarray:
+    """Scale all of `pixels` to `size`."""
+    return _resample(pixels, size, None, False, method)
 
 
 def _resample(pixels: np.ndarray, size: Size, crop: _Crop | None, alpha: bool, method: str) -> np.ndarray:

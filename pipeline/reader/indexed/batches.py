@@ -123,8 +123,9 @@ class Batches:
     ) -> list[Any]:
         """Make the samples of one task. Each step is done for all in a row, which keeps its code in the caches."""
         parsed = self._for_each(self._maker.parse, numbers, list(records), draws)
-        decoded = self._for_each(self._maker.decode, numbers, parsed, outs)
-        return list(map(self._maker.transformed, decoded))
+        geometries = self._for_each(self._maker.decode, numbers, parsed, outs)
+        finished = self._for_each(self._maker.finish, numbers, parsed, geometries)
+        return list(map(self._maker.transformed, finished))
 
     def _for_each(self, step: Callable[..., Any], numbers: list[int], *arguments: Sequence[Any]) -> list[Any]:
         """Do a step for each of the records `numbers`, and name the one at which it fails."""

@@ -329,7 +329,8 @@ class IndexedDataset:
 
     def _sample(self, number: int, record: bytes) -> Any:
         try:
-            values = self._maker.decode(self._maker.parse(record))
+            parsed = self._maker.parse(record)
+            values = self._maker.finish(parsed, self._maker.decode(parsed))
         except ValueError as error:
             raise self._records.fault(number, error) from error
         return self._maker.paired(self._maker.transformed(values))

@@ -53,6 +53,7 @@ class PlannedJpeg(NamedTuple):
     geometry: Geometry
     method: str
     spare_scale: int
+    window: tuple[slice, slice] | None  # If cutting that out, and stretching it, is all that there is to do.
 
     @classmethod
     def of(cls, image: Any, feature: Feature, options: FitOptions, draws: Sequence[float]) -> "PlannedJpeg | None":
@@ -67,21 +68,27 @@ class PlannedJpeg(NamedTuple):
         if colour_space in ("CMYK", "YCCK"):
             return None
         geometry = options.geometry(Size(height, width), draws)
-        return cls(image.data, geometry, options.method, lanczos.spare_scale(geometry))
+        spare_scale = lanczos.spare_scale(geometry)
+        window = geometry.source_slices if geometry.corner and spare_scale < 2 else None
+        return cls(image.data, geometry, options.method, spare_scale, window)
 
-    def fit(self, out: np.ndarray | None) -> Fitted | None:
-        """Do as `fit_image` does. Return None if the strict decoder objects, so that a milder one may judge."""
+    def fit(self, out: np.ndarray | None) -> np.ndarray | None:
+        """Return the pixels that `fit_image` would, or None if the strict decoder objects, for a milder to judge."""
         geometry = self.geometry
+        colours = "BGR" if geometry.flip else "RGB"
         try:
-            pixels, shrunk = self._decode("BGR" if geometry.flip else "RGB")
+            if self.window:
+                pixels = simplejpeg.decode_jpeg(self.data, colours)[self.window]
+                if geometry.window != geometry.scaled:
+                    pixels = lanczos.stretch(pixels, geometry.scaled, self.method)
+            else:
+                pixels, shrunk = self._decode_shrunken(colours)
+                pixels = geometry.pad(lanczos.scale(pixels, geometry, shrunk, method=self.method), 0)
         except (ValueError, BadRow):
             return None
-        pixels = geometry.pad(lanczos.scale(pixels, geometry, shrunk, method=self.method), 0)
-        if geometry.flip:
-            return Fitted(_with_rows_reversed(pixels, out), geometry)
-        return Fitted(_kept(pixels, out), geometry)
+        return _with_rows_reversed(pixels, out) if geometry.flip else _kept(pixels, out)
 
-    def _decode(self, colours: str) -> tuple[np.ndarray, int]:
+    def _decode_shrunken(self, colours: str) -> tuple[np.ndarray, int]:
         """Return the pixels, and how many times smaller than the picture they are."""
         if self.spare_scale >= 2:
             origin = jpeg.open_jpeg(self.data, TENSORFLOW_LIMIT)  # It knows which files may be scaled.

@@ -10,7 +10,7 @@ from ...tools.records import _checked_values
 from ...transforms.errors import UsageError
 from ...transforms.format import protos
 from ...transforms.format.fields import BARE, Field, RawArray, Stored, Values, needed_keys
-from ...transforms.image.geometry import Size
+from ...transforms.image.geometry import Geometry, Size
 from ..contents import Contents
 from ..fit_options import FitOptions
 from ..request import Request
@@ -77,7 +77,7 @@ class Parsed(NamedTuple):
 
 
 class SampleMaker:
-    """It holds no state, so threads may share it."""
+    """A sample takes three steps: `parse`, `decode` and `finish`. It holds no state, so threads may share it."""
 
     def __init__(self, contents: Contents, options: SampleOptions) -> None:
         fit = FitOptions.of(options.size, options.fit, options.crop_fraction, options.flip, options.method, METHODS)
@@ -120,13 +120,28 @@ class SampleMaker:
             return Parsed(values, draws, None)
         return Parsed(values, draws, PlannedJpeg.of(values["image"], self.request.features["image"], fit, draws))
 
-    def decode(self, parsed: Parsed, out: np.ndarray | None = None) -> Values:
-        """Return all that a record holds, with its image in `out` if that is given. Raises ValueError if it cannot."""
-        values, request = parsed.values, self.request
+    def decode(self, parsed: Parsed, out: np.ndarray | None = None) -> Geometry | None:
+        """Turn the image into pixels, in `out` if that is given, and return what was done to it, if anything.
+
+        Raises ValueError if it does not decode.
+        """
+        values, draws, jpeg = parsed
+        if jpeg and (pixels := jpeg.fit(out)) is not None:
+            values["image"] = pixels
+            return jpeg.geometry
+        request = self.request
         if request.fit.moves_pixels:
-            self._move(parsed, out)
-        elif "image" in values:
+            values["image"], geometry = fit_image(values["image"], request.features["image"], request.fit, draws, out)
+            return geometry
+        if "image" in values:
             values["image"] = self._as_numpy("image", values["image"])
+        return None
+
+    def finish(self, parsed: Parsed, geometry: Geometry | None) -> Values:
+        """Have the targets follow the decoded image, and return all the values. Raises ValueError if they cannot."""
+        values, request = parsed.values, self.request
+        if geometry:
+            self._follow(values, geometry)
         if request.object_lists:
             objects.reformat(values, request)
         if self._dtype is not None:
@@ -136,14 +151,8 @@ class SampleMaker:
     def _as_numpy(self, name: str, value: Any) -> Any:
         return as_users_own(as_numpy(name, value, self.request.features[name], self.request.paddings.get(name)))
 
-    def _move(self, parsed: Parsed, out: np.ndarray | None) -> None:
-        """Fit the image, and have its targets follow."""
-        values, draws, jpeg = parsed
+    def _follow(self, values: Values, geometry: Geometry) -> None:
         request = self.request
-        fitted = jpeg and jpeg.fit(out)
-        if not fitted:
-            fitted = fit_image(values["image"], request.features["image"], request.fit, draws, out)
-        values["image"], geometry = fitted
         for name in request.planes:
             plane = values[name]
             if request.fit.size:
