@@ -1,4 +1,4 @@
-"""Reading records back with TensorFlow. Nothing here imports Beam."""
+"""Reading records back, with TensorFlow or as numpy arrays. Nothing here imports Beam."""
 
 from .datasets import info
 from .loading import load

@@ -27,8 +27,8 @@ class Hints:
             image_key = ",".join(map(str, image_key))
         return cls(
             shape=_parse_shape(shape),
-            dtype=_parse_dtype(dtype),
-            cast=_parse_dtype(cast),
+            dtype=parse_dtype(dtype),
+            cast=parse_dtype(cast),
             label_key=_parse_key("label_key", label_key),
             image_key=_parse_key("image_key", image_key),
         )
@@ -40,7 +40,8 @@ def _parse_shape(shape: Any) -> tuple[int, ...] | None:
     return parse_dimensions("shape", shape, "HxW" if is_plane else "HxWxC")
 
 
-def _parse_dtype(dtype: Any) -> str | None:
+def parse_dtype(dtype: Any) -> str | None:
+    """Return numpy's name for a type that is given as text, or as numpy's or TensorFlow's own. None stays None."""
     if dtype is None:
         return None
     try:

@@ -4,6 +4,7 @@ import collections
 import functools
 import itertools
 import threading
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -207,3 +208,20 @@ def test_batches_takes_what_open_was_given_unless_it_is_restated():
     data = imgshard.open("out", size=8, fit="crop", crop_fraction=0.5, dtype="float32")
     np.testing.assert_array_equal(next(data.batches(4))["image"], [sample["image"] for sample in data], strict=True)
     assert next(data.batches(4, size=6, fit="random-crop"))["image"].shape == (4, 6, 6, 3)
+
+
+def test_the_threads_never_touch_the_warning_filters_which_all_threads_share(monkeypatch):
+    exif = Image.Exif()
+    exif[0x0112] = 1
+    palette = Image.fromarray(pixels(channels=1)[..., 0] // 64).convert("P")
+    palette.save("palette.png")
+    masks = [Path("palette.png").read_bytes(), encoded(pixels(channels=1)), encoded(pixels(channels=1) > 99)]
+    write_records(
+        "theirs.tfrecord", [{"image": encoded(pixels(0, 90, 90), "JPEG", exif=exif), "mask": m} for m in masks]
+    )
+    data = imgshard.open("theirs.tfrecord")
+    entered = []
+    with monkeypatch.context() as patch:
+        patch.setattr("warnings.catch_warnings", lambda **settings: entered.append(settings))
+        assert next(data.batches(3, size=8))["mask"].shape == (3, 8, 8, 1)
+    assert entered == []

@@ -109,6 +109,13 @@ def test_another_tools_pngs_equal_load(data, kinds):
         np.testing.assert_array_equal(sample["image"], example["image"], strict=True, err_msg=str(sample["name"]))
 
 
+def test_another_tools_masks_of_every_depth_equal_load(data):
+    files = [path for path in sorted((data / "awkward/pngsuite").glob("*[03][gp]*.png")) if path.name[0] != "x"]
+    write_records("theirs.tfrecord", [{"image": encoded(pixels()), "mask": path.read_bytes()} for path in files])
+    for sample, example in zip(imgshard.open("theirs.tfrecord"), loaded("theirs.tfrecord"), strict=True):
+        assert_same(sample, example)
+
+
 def cmyk():
     file = io.BytesIO()
     Image.frombytes("CMYK", (16, 12), pixels(channels=4).tobytes()).save(file, "JPEG")

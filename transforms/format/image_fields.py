@@ -40,9 +40,11 @@ class ImageFile(NamedTuple):
 
 def read_mask(file: bytes) -> np.ndarray:
     """Return the class indices in an image file. Raises ValueError if it holds none."""
-    from ..image.masks import open_mask
+    from ..image.masks import open_mask, png_indices
 
     try:
+        if (indices := png_indices(file, TENSORFLOW_LIMIT)) is not None:
+            return indices
         mask = open_mask(file, TENSORFLOW_LIMIT)
     except BadRow as fault:
         raise ValueError(f"its mask does not decode ({fault.reason})") from fault

@@ -1,6 +1,5 @@
 """The index files of DALI and the tfrecord package."""
 
-import warnings
 from typing import IO
 
 import numpy as np
@@ -31,11 +30,9 @@ class IndexWriter:
 
 def read_index(index: bytes, records: int, size: int) -> np.ndarray | None:
     """Return where each record starts, and then `size`. Return None unless it lists this many `records`, end to end."""
-    try:
-        with warnings.catch_warnings(action="ignore"):  # At a stray character, numpy before 2.3 warns and stops.
-            numbers = np.fromstring(index, np.int64, sep=" ")
-    except ValueError:
+    if index.translate(None, b"0123456789 \r\n"):
         return None
+    numbers = np.fromstring(index, np.int64, sep=" ")
     if len(numbers) != 2 * records:
         return None
     bounds, lengths = np.append(numbers[::2], size), numbers[1::2]

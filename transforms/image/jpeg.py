@@ -202,6 +202,14 @@ def open_jpeg(data: bytes, max_pixels: int) -> Origin:
     return origin
 
 
+def open_to_shrink(data: bytes) -> Jpeg | None:
+    """Open a colour JPEG without its metadata. Return None unless it can be decoded at a reduced scale."""
+    header = _read_header(data)
+    if header.frame in _LOSSLESS or header.bits != 8 or header.shape[2] != 3 or header.patches:
+        return None
+    return Jpeg(header.shape, "uint8", "jpg", data=data, header=header)
+
+
 def _open_strictly(data: bytes, header: _Header, max_pixels: int) -> Origin:
     icc = b"".join(piece[2:] for piece in sorted(header.icc_pieces))  # Each starts with its number and their count.
     strict = Jpeg(header.shape, "uint8", "jpg", icc=icc, data=data, header=header)

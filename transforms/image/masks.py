@@ -1,18 +1,22 @@
 """A mask's file to the values or colours that it holds, exactly as they are stored."""
 
+import io
 from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
+from PIL.PngImagePlugin import PngImageFile
 
 from ..errors import BadRow
-from . import arrays, orientation, pillow
+from . import arrays, orientation, pillow, png
 from .decode import open_picture
+from .origin import decoder_fault
 
 BLACK_AND_WHITE = np.array([[0, 0, 0], [255, 255, 255]], np.uint8)
 
 _INDEX_MODES = ("1", "L", "P", "PA", "I", "I;16", "I;16B", "I;16L")
-_PNG_BIT_DEPTH = 24  # Its offset in the file.
+_PNG_BIT_DEPTH, _PNG_COLOUR_TYPE = 24, 25  # Their offsets in the file.
+_GREY, _PALETTE = b"\0", b"\3"  # Two of the colour types.
 
 
 class MaskFile(NamedTuple):
@@ -61,6 +65,23 @@ def open_mask(data: bytes, max_pixels: int) -> MaskFile:
     if pixels.dtype.kind == "f":
         raise BadRow("mask of floats", "Save class indices as an 8-bit or 16-bit image, or as a .npy array.")
     return MaskFile(_grey_if_it_is(_without_alpha(pixels)), None, origin.orientation, origin.lossy)
+
+
+def png_indices(data: bytes, max_pixels: int) -> np.ndarray | None:
+    """Return the pixels that `open_mask` would for a grey or palette PNG, and None for any other file.
+
+    Threads may call this. `open_mask` changes the warning filters and Pillow's limit, which all threads share.
+    """
+    if not data.startswith(png.MAGIC) or data[_PNG_COLOUR_TYPE : _PNG_COLOUR_TYPE + 1] not in (_GREY, _PALETTE):
+        return None
+    origin = png.open_png(data, max_pixels)
+    if data.startswith(_GREY, _PNG_COLOUR_TYPE) and data[_PNG_BIT_DEPTH] >= 8:
+        return origin.load()[0][..., :1]
+    try:
+        with PngImageFile(io.BytesIO(origin.portable or data)) as image:
+            return _indices(image, data, 1)
+    except (OSError, SyntaxError, ValueError) as error:
+        raise decoder_fault(error) from error
 
 
 def runs(plane: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -12,7 +12,6 @@ from ...transforms.format.image_fields import ImageFile
 from ...transforms.format.schema import Feature
 from ...transforms.image import jpeg, lanczos
 from ...transforms.image.geometry import Geometry, Size
-from ...transforms.image.origin import TENSORFLOW_LIMIT
 from ..fit_options import FitOptions
 from .values import as_numpy
 
@@ -90,10 +89,8 @@ class PlannedJpeg(NamedTuple):
 
     def _decode_shrunken(self, colours: str) -> tuple[np.ndarray, int]:
         """Return the pixels, and how many times smaller than the picture they are."""
-        if self.spare_scale >= 2:
-            origin = jpeg.open_jpeg(self.data, TENSORFLOW_LIMIT)  # It knows which files may be scaled.
-            if isinstance(origin, jpeg.Jpeg) and origin.shape[2] == 3:
-                return origin.load(self.spare_scale, colours)
+        if self.spare_scale >= 2 and (origin := jpeg.open_to_shrink(self.data)):
+            return origin.load(self.spare_scale, colours)
         return simplejpeg.decode_jpeg(self.data, colours), 1
 
 

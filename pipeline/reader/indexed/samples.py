@@ -13,6 +13,7 @@ from ...transforms.format.fields import BARE, Field, RawArray, Stored, Values, n
 from ...transforms.image.geometry import Geometry, Size
 from ..contents import Contents
 from ..fit_options import FitOptions
+from ..hints import parse_dtype
 from ..request import Request
 from . import objects
 from .pictures import METHODS, PlannedJpeg, fit_image
@@ -86,7 +87,7 @@ class SampleMaker:
         if options.transform is not None and not callable(options.transform):
             raise UsageError(f"transform must be a function that takes one sample, not {options.transform!r}.")
         self._transform = options.transform
-        self._dtype = _parse_dtype(options.dtype)
+        self._dtype = parse_dtype(options.dtype)
         self.request = Request.of(
             contents,
             fit,
@@ -175,12 +176,3 @@ class SampleMaker:
     def paired(self, sample: Any) -> Any:
         """Return a sample or a batch as `as_supervised` asks for it, unless a transform has given it another form."""
         return self.request.paired(sample) if isinstance(sample, dict) else sample
-
-
-def _parse_dtype(dtype: Any) -> str | None:
-    if dtype is None:
-        return None
-    try:
-        return np.dtype(getattr(dtype, "name", dtype)).name
-    except TypeError:
-        raise UsageError(f"dtype must be a numpy type such as uint8 or float32, not {dtype!r}.") from None
