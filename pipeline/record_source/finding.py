@@ -11,6 +11,7 @@ from ..reader.shards import recognise
 from ..transforms import storage
 from ..transforms.errors import UsageError
 from ..transforms.format import names
+from ..transforms.format.dataset_json import find_info
 from ..transforms.format.framing import sniff
 from ..transforms.globs import split_glob
 from ..transforms.image.signatures import IMAGE_EXTENSIONS, extension
@@ -36,21 +37,29 @@ def holds_records(path: str, out: str | None) -> bool:
             return False
         if storage.store(path).stat(path):
             return _is_shard(path)
-        if _is_dataset(path) and not _is_same(path, out):  # A folder of images may be its own OUT.
-            return True
-        return _has_shards_and_no_images(_files_of(path, out))
+        if _is_dataset(path):
+            return not _was_made_of_its_own_images(path, out)
+        is_unfinished = os.path.isdir(f"{path}/{names.STATE_FOLDER}") and not _is_same(path, out)
+        return _has_shards_and_no_images(_files_of(path, out), is_unfinished)
     except OSError:
         return False  # Whatever reads it next will say why it cannot.
 
 
-def _has_shards_and_no_images(files: Iterator[str]) -> bool:
+def _was_made_of_its_own_images(folder: str, out: str | None) -> bool:
+    """A folder of images may have been its own OUT. A dataset may also just have a stray picture beside its shards."""
+    images = sum(extension(file) in IMAGE_EXTENSIONS for file in _files_of(folder, out))
+    info = find_info(folder, storage.store(folder)) if images else None
+    return info is not None and 2 * images > info.records
+
+
+def _has_shards_and_no_images(files: Iterator[str], is_unfinished: bool) -> bool:
     candidates = []
     for file in files:
         if extension(file) in IMAGE_EXTENSIONS:
             return False
         if extension(file) not in (".idx", *_OTHER_ENDINGS):
             candidates.append(file)
-    return any(map(_is_shard, candidates[:_FILES_OPENED]))
+    return is_unfinished or any(map(_is_shard, candidates[:_FILES_OPENED]))
 
 
 def _is_shard(path: str) -> bool:
@@ -109,10 +118,10 @@ def _sources(paths: list[str], out: str | None) -> Iterator[list[str]]:
 
 
 def _folder_of_file(path: str) -> str | None:
-    """A dataset's folder of indexes counts as one of its files."""
+    """A dataset's folders of indexes and of state count as its files."""
     folder = posixpath.dirname(path)
-    is_index = posixpath.basename(path) == names.INDEX_FOLDER and _is_dataset(folder)
-    return folder if is_index or storage.store(path).stat(path) else None
+    is_inner = posixpath.basename(path) in (names.INDEX_FOLDER, names.STATE_FOLDER) and _is_dataset(folder)
+    return folder if is_inner or storage.store(path).stat(path) else None
 
 
 def _among_files(files: list[str], folder: str) -> list[str]:

@@ -104,26 +104,26 @@ class Merge(SelfScanning):
     ) -> Iterator[Slice]:
         all_splits = {_split_name(split) for each in self.sources for split in each.dataset.splits}
         names_splits = all_splits != {DEFAULT_SPLIT} and options.split_column != "none"
-        for name, shards in source.dataset.splits.items():
-            split = _split_name(name) if names_splits else None
-            maker = None
-            if contents := source.splits.get(name):
-                own = {name: columns.get(name, type) for name, type in contents.columns.items() if name not in dropped}
-                maker = RowMaker(
-                    contents=contents,
-                    split=split,
-                    classes=source.classes,
-                    pictures=self.pictures(source),
-                    columns=own,
-                    has_label_lists=any(each.label_type and each.label_type.many for each in self._contents),
-                    wants_text=wants_text,
-                    with_widths=wants_text and any(each.is_spelt for each in self._contents),
-                    with_object_masks=options.object_masks,
-                    boxes_in_pixels=bool(options.box_format and not BoxFormat.named(options.box_format).is_relative),
-                )
+        form = self._form()
+        keypoint_names = next(filter(None, map(_keypoint_names, self.sources)), None)
+        for split, shards in source.dataset.splits.items():
+            contents = source.splits.get(split, source.first)  # The reader may have found no sound record in it.
+            kept = {name: columns.get(name, type) for name, type in contents.columns.items() if name not in dropped}
+            maker = RowMaker(
+                contents=contents,
+                split=_split_name(split) if names_splits else None,
+                classes=source.classes,
+                pictures=self.pictures(source),
+                columns=kept,
+                has_label_lists=any(each.label_type and each.label_type.many for each in self._contents),
+                wants_text=wants_text,
+                with_widths=wants_text and any(each.is_spelt for each in self._contents),
+                with_object_masks=options.object_masks,
+                boxes_in_pixels=bool(options.box_format and not BoxFormat.named(options.box_format).is_relative),
+            )
             for shard in shards:
-                slice = ShardSlice(shard, split, maker, source.path, self._form())
-                slice.keypoint_names = next(filter(None, map(_keypoint_names, self.sources)), None)
+                slice = ShardSlice(shard, maker, source.path, form)
+                slice.keypoint_names = keypoint_names
                 yield slice
 
     def _form(self) -> str:

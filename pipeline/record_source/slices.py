@@ -150,14 +150,14 @@ def _unpadded_share(stored: Stored, values: Values) -> float:
 
 
 class ShardSlice(Slice):
-    """Without a `maker`, the shard is known to have no sound record."""
+    """It reads its shard from start to end, and goes on after damage."""
 
     typed = True
 
-    def __init__(self, shard: ShardFile, split: str | None, maker: RowMaker | None, source: str, form: str) -> None:
-        super().__init__(source, bool(maker and maker.wants_text))
+    def __init__(self, shard: ShardFile, maker: RowMaker, source: str, form: str) -> None:
+        super().__init__(source, maker.wants_text)
         self.form = form
-        self._shard, self._split, self._maker = shard, split, maker
+        self._shard, self._maker = shard, maker
 
     def rows(self) -> Iterator[Row]:
         shard = self._shard
@@ -182,7 +182,7 @@ class ShardSlice(Slice):
 
     def _rows_in_file(self) -> Iterator[Row]:
         shard, maker = self._shard, self._maker
-        reader = RecordReader(maker.contents.fields if maker else [])
+        reader = RecordReader(maker.contents.fields)
         offset = _HEADER_BYTES if shard.compression == "none" else None
         for number, record in enumerate(framing.frames(shard.path, shard.compression)):
             if isinstance(record, framing.Damage):
@@ -192,11 +192,10 @@ class ShardSlice(Slice):
             yield self._row(reader, RecordCells(record, shard.path, offset), number)
             if offset is not None:
                 offset += len(record) + FRAMING
-        if maker and (unseen := reader.other_keys - maker.contents.keys):
+        if unseen := reader.other_keys - maker.contents.keys:
             self.warn(f"Only some records of {self.name} have the keys {some(sorted(unseen))}. Those are not stored.")
 
     def _row(self, reader: RecordReader, cells: RecordCells, number: int) -> Row:
-        assert self._maker
         try:
             stored = reader.stored(cells.record)
             return self._maker.row(stored, reader.values(stored), cells)
@@ -208,4 +207,4 @@ class ShardSlice(Slice):
     def _rejected(self, number: int, reason: str, detail: str) -> Row:
         place = f"{self._shard.name}, record {number}"
         problem = (reason, f"{self._shard.path}, record {number}: {detail}")
-        return Row(place, None, split=self._split, problem=problem)
+        return Row(place, None, split=self._maker.split, problem=problem)

@@ -39,11 +39,11 @@ class Source:
         """Look into `dataset`. Raises DatasetError if none of its records is sound."""
         readable = [split for split in dataset.splits if dataset.info or dataset.has_sound_record(split)]
         for split in readable or dataset.splits:
-            dataset.decodable_fields(split)
+            _check_decodable(dataset, split)
         source = cls(dataset, {split: contents_of(dataset, split, options, wants_objects) for split in readable})
         source.warnings += [doubt for split in readable for doubt in dataset.doubts(split)]
         if dataset.info and source.first.label in ("label", None):
-            source.classes = dataset.info.schema.classes
+            source.classes = _by_id(dict(enumerate(dataset.info.classes))) if dataset.info.classes else None
             source.used = [name for split in readable for name in dataset.info.splits[split].class_counts]
         else:
             source._find_classes()
@@ -156,6 +156,14 @@ class Source:
         return Charset(entries, max(ids.values()) + 1 if null_id is None else null_id), length
 
 
+def _check_decodable(dataset: Dataset, split: str) -> None:
+    """Raise what the reader would. Its --dtype is the type that is stored, and that of `convert` the one wanted."""
+    try:
+        dataset.decodable_fields(split)
+    except UsageError as refusal:
+        raise type(refusal)(str(refusal).replace("--dtype", "--stored-dtype")) from None
+
+
 def name_of(label: object) -> str:
     """Return a record's value as the name of a class."""
     return as_name(as_text(label))
@@ -166,6 +174,7 @@ def _by_id(names: dict[int, str]) -> tuple[str, ...]:
     classes: dict[int, str] = {}
     seen: set[str] = set()
     for id, name in sorted(names.items()):
+        name = name or str(id)
         classes[id] = f"{name} ({id})" if name in seen and name != BACKGROUND else name
         seen.add(name)
     lowest = min(classes)

@@ -12,6 +12,7 @@ from typing import Any
 from .. import storage
 from ..checks import flag
 from ..errors import UsageError
+from ..format.names import DATASET_JSON
 from ..format.splits import DEFAULT_SPLIT, split_kind, split_named_in
 from ..globs import split_glob
 from ..image.signatures import IMAGE_EXTENSIONS, extension
@@ -94,6 +95,8 @@ class _Chooser:
         if not isinstance(source, str | os.PathLike):
             return self._of_python(source)
         path = storage.absolute(source)
+        if self.out is None:
+            _refuse_records(path)
         if self.options.annotations:
             return self._of_stated_annotations(path)
         if storage.store(path).stat(path):
@@ -206,6 +209,16 @@ class _Chooser:
 
     def _finder(self, root: str | None) -> Finder:
         return Finder(self.options, root, self.out)
+
+
+def _refuse_records(path: str) -> None:
+    """`convert` opens records itself. A user's own pipeline must ask for that, as it takes the reader."""
+    if ".tfrec" in posixpath.basename(path) or storage.store(path).stat(f"{path}/{DATASET_JSON}"):
+        has_images = storage.is_folder(path) and any(
+            extension(name) in IMAGE_EXTENSIONS for name in visible_files(path)
+        )
+        if not has_images:
+            raise UsageError(f"{path} holds TFRecords. Give ReadManifest imgshard.Records({path!r}) as its source.")
 
 
 def _name_splits_after_files(tables: list[Table], names: list[str], glob: str) -> None:
