@@ -28,8 +28,8 @@ from .objects import OBJECT_KEYS
 LABEL_NAMES = "image/class/text"
 _NONE = "none"
 _RECORDS_LOOKED_AT = 16
-# These describe the image or the label, and are worked out again where the layout has them.
-_DERIVED_KEYS = {FORMAT, HEIGHT, WIDTH, CHANNELS, MASK_FORMAT, LABEL_NAMES, "image/colorspace", "image/key/sha256"}
+# These describe the image or its mask, and are worked out again where the layout has them.
+_DERIVED_KEYS = {FORMAT, HEIGHT, WIDTH, CHANNELS, MASK_FORMAT, "image/colorspace", "image/key/sha256"}
 _SIDE_KEYS = (foreign_keys.HEIGHT_KEY, foreign_keys.WIDTH_KEY, foreign_keys.CHANNELS_KEY, foreign_keys.SHAPE_KEY)
 _KINDS = {"i": "int", "u": "int", "b": "int", "f": "float"}
 
@@ -96,6 +96,8 @@ def contents_of(dataset: Dataset, split: str, options: SourceOptions, wants_obje
         contents.mask = None if options.mask_column == _NONE else features["mask"]
     if not dataset.info:
         taken |= _DERIVED_KEYS
+        if contents.label and dataset.guess(split).has_usual_label:
+            taken.add(LABEL_NAMES)
 
     others = [each for each in fields if not taken.issuperset(each.needs) and not isinstance(each, Boxes)]
     roles = {"image", contents.label, "mask" if contents.mask else None}

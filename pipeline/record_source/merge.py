@@ -8,17 +8,14 @@ from ..reader.split_names import NO_SPLIT
 from ..transforms.errors import UsageError
 from ..transforms.format.boxes import BoxFormat
 from ..transforms.format.layouts import LAYOUTS
-from ..transforms.format.object_fields import OBJECT_MASKS, OBJECTS
 from ..transforms.format.splits import DEFAULT_SPLIT
-from ..transforms.messages import some
 from ..transforms.options import SourceOptions
-from ..transforms.source.box_doubts import check_box_format
 from ..transforms.source.rows import Slice
 from ..transforms.source.scan import Scan, scan_slices
 from ..transforms.source.sources import SelfScanning
 from ..transforms.targets.cells import CellType
-from ..transforms.targets.objects import Objects
 from .contents import Contents
+from .doubts import merge_warnings
 from .labels import merge_labels
 from .slices import Pictures, RowMaker, ShardSlice
 from .source import Source
@@ -45,15 +42,14 @@ class Merge(SelfScanning):
         if not wants_text:
             self._check_alike("labels", "--label-column none", lambda contents: bool(contents.label), options)
             sources, options = merge_labels(sources, options)
-        with_masks = [OBJECT_MASKS in each.keys for each in self._contents if each.has_objects]
-        if with_masks and all(with_masks):
+        if all(source.has_object_masks for source in sources):
             options = dataclasses.replace(options, object_masks=True)
 
         columns, dropped = self._merged_columns()
         slices = [each for source in sources for each in self._slices(source, columns, dropped, options, wants_text)]
         scan = scan_slices(slices, options)
         types = {name: columns.get(name, guessed) for name, guessed in scan.loader.columns.items()}
-        scan.warnings.extend(dict.fromkeys(self._warnings(scan, options, dropped)))
+        scan.warnings.extend(dict.fromkeys(merge_warnings(self.sources, scan, options, dropped)))
         return dataclasses.replace(scan, loader=dataclasses.replace(scan.loader, columns=types))
 
     def _check_objects(self, wants_objects: bool | None) -> None:
@@ -131,30 +127,6 @@ class Merge(SelfScanning):
         if len(self.sources) > 1:
             return f"{len(self.sources)} sets of records, to be merged"
         return f"a dataset in the {first.layout} layout" if first.dataset.info else "another tool's TFRecords"
-
-    def _warnings(self, scan: Scan, options: SourceOptions, dropped: set[str]) -> Iterator[str]:
-        for source in self.sources:
-            yield from source.warnings
-        if left_out := sorted(dropped.union(*(contents.left_out for contents in self._contents))):
-            yield f"These are not stored, as no one column can hold them for every record: {some(left_out)}."
-        if lists := [name for name in scan.loader.columns if name.startswith((OBJECTS, "objects/"))]:
-            yield f"{some(lists, 3)} become plain columns, which do not follow a crop, padding or a dropped box."
-        if len({contents.label_type.many for contents in self._contents if contents.label_type}) > 1:
-            yield "Some of the sources have lists of labels, so each single label becomes a list too."
-        objects = scan.targets.get(Objects.name)
-        if isinstance(objects, Objects):
-            yield from self._object_warnings(scan, objects, options)
-
-    def _object_warnings(self, scan: Scan, objects: Objects, options: SourceOptions) -> Iterator[str]:
-        if not all(source.dataset.info for source in self.sources):
-            yield from check_box_format(scan, options)
-        if not options.object_masks and any(OBJECT_MASKS in contents.keys for contents in self._contents):
-            yield "Only some of the records have a mask for each object, so no masks are stored."
-        if renumbered := [split for split in scan.splits if split not in objects.splits_with_own_ids]:
-            yield f"The source ids in {some(renumbered)} are not all different numbers below 2^24. They are renumbered."
-        first = self.sources[0]
-        if first.classes and not options.classes and objects.classes[: len(first.classes)] != first.classes:
-            yield f"The class ids of {first.path} are shifted, since detectors take 0 for the background."
 
 
 def _own_layout(source: Source) -> str:

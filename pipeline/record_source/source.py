@@ -17,7 +17,7 @@ from ..transforms.format.classes import BACKGROUND, MOST_CLASSES, read_classes
 from ..transforms.format.fields import Stored
 from ..transforms.format.layouts import fsns
 from ..transforms.format.names import LABEL_MAP, unused_class
-from ..transforms.format.object_fields import OBJECT_NAMES
+from ..transforms.format.object_fields import OBJECT_MASKS, OBJECT_NAMES
 from ..transforms.options import SourceOptions
 from ..transforms.targets.cells import as_name
 from .contents import LABEL_NAMES, Contents, contents_of, sound_records
@@ -32,6 +32,7 @@ class Source:
     classes: tuple[str, ...] | None = None  # By id, if the labels are ids of named classes.
     used: list[str] = field(default_factory=list)  # The classes that records have: names, or else the digits of ids.
     are_named_in_records: bool = False  # Whether a label is a name itself, or each object has its name with it.
+    has_object_masks: bool = False
     warnings: list[str] = field(default_factory=list)
 
     @classmethod
@@ -44,6 +45,7 @@ class Source:
         source.warnings += [doubt for split in readable for doubt in dataset.doubts(split)]
         if dataset.info and source.first.label in ("label", None):
             source.classes = _by_id(dict(enumerate(dataset.info.classes))) if dataset.info.classes else None
+            source.has_object_masks = source.first.has_objects and OBJECT_MASKS in source.first.keys
             source.used = [name for split in readable for name in dataset.info.splits[split].class_counts]
         else:
             source._find_classes()
@@ -80,6 +82,7 @@ class Source:
                 labels = values[contents.label] if contents.label else stored.get(contents.label_key or "", [])
                 labels = labels if isinstance(labels, list) else np.ravel(np.asarray(labels, object)).tolist()
                 ids = [label for label in labels if isinstance(label, int)]
+                self.has_object_masks |= contents.has_objects and bool(stored.get(OBJECT_MASKS))
                 stated = self._stated_names(stored, split)
                 names.update(stated, (name_of(label) for label in labels if isinstance(label, bytes)))
                 for place, id in enumerate(ids):

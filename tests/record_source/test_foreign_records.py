@@ -53,6 +53,16 @@ def test_raw_pixels_need_their_shape_and_a_label_its_key():
         convert(manifest(), "other", label_key="digit")
 
 
+def test_a_label_or_a_split_that_is_overlooked_is_named_with_its_option(capsys):
+    pairs = enumerate([b"train", b"test"])
+    write_records("a.tfrecord", [{"image": encoded(pixels()), "digit": i, "part": split} for i, split in pairs])
+    convert("a.tfrecord", dry_run=True)
+    warnings = capsys.readouterr().err
+    assert "--label-key" in warnings
+    assert "--split-column part" in warnings
+    assert convert("a.tfrecord", label_key="digit", split_column="part").splits == {"test": 1, "train": 1}
+
+
 def test_a_list_beside_the_shards_names_the_classes_and_minus_one_is_no_label():
     write_records("set/set-train.tfrecord-00000-of-00001", [{"image": encoded(pixels()), "label": 1}])
     write_records("set/set-test.tfrecord-00000-of-00001", [{"image": encoded(pixels()), "label": -1}])

@@ -37,6 +37,7 @@ from .tables import Table, image_names, plain_name
 
 _TABLE_EXTENSIONS = (".csv", ".tsv", ".jsonl", ".parquet")
 _OPTIONS_OF_RECORDS = ("label_key", "image_key", "shape", "stored_dtype")
+_SHARD_ENDING = re.compile(r"\.tfrecords?(\.gz)?$")
 _ARCHIVES = (b"PK\3\4", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")
 
 
@@ -213,12 +214,13 @@ class _Chooser:
 
 def _refuse_records(path: str) -> None:
     """`convert` opens records itself. A user's own pipeline must ask for that, as it takes the reader."""
-    if ".tfrec" in posixpath.basename(path) or storage.store(path).stat(f"{path}/{DATASET_JSON}"):
-        has_images = storage.is_folder(path) and any(
-            extension(name) in IMAGE_EXTENSIONS for name in visible_files(path)
-        )
-        if not has_images:
-            raise UsageError(f"{path} holds TFRecords. Give ReadManifest imgshard.Records({path!r}) as its source.")
+    holds_records = _SHARD_ENDING.search(path) is not None
+    if storage.store(path).stat(f"{path}/{DATASET_JSON}"):
+        names = list(visible_files(path))
+        has_images = any(extension(name) in IMAGE_EXTENSIONS for name in names)
+        holds_records = any(map(_SHARD_ENDING.search, names)) and not has_images
+    if holds_records:
+        raise UsageError(f"{path} holds TFRecords. Give ReadManifest imgshard.Records({path!r}) as its source.")
 
 
 def _name_splits_after_files(tables: list[Table], names: list[str], glob: str) -> None:

@@ -1,0 +1,57 @@
+"""What the user may not have meant, or may not expect, in a scan of records."""
+
+import shlex
+from collections.abc import Iterator
+
+from ..transforms.format.object_fields import OBJECTS, SOURCE_ID
+from ..transforms.format.splits import DEFAULT_SPLIT, split_kind
+from ..transforms.messages import some
+from ..transforms.options import SourceOptions
+from ..transforms.source.box_doubts import check_box_format
+from ..transforms.source.scan import Scan
+from ..transforms.targets.objects import Objects
+from .source import Source
+
+
+def merge_warnings(sources: list[Source], scan: Scan, options: SourceOptions, dropped: set[str]) -> Iterator[str]:
+    """Yield each warning. `dropped` are the columns that are not kept. Raises UsageError if most boxes are faulty."""
+    all_contents = [contents for source in sources for contents in source.splits.values()]
+    for source in sources:
+        yield from source.warnings
+    if left_out := sorted(dropped.union(*(contents.left_out for contents in all_contents))):
+        yield f"These are not stored, as no one column can hold them for every record: {some(left_out)}."
+    if len({contents.label_type.many for contents in all_contents if contents.label_type}) > 1:
+        yield "Some of the sources have lists of labels, so each single label becomes a list too."
+    if foreign := [source for source in sources if not source.dataset.info]:
+        yield from _about_other_tools(foreign[0], scan, options)
+    objects = scan.targets.get(Objects.name)
+    if isinstance(objects, Objects):
+        yield from _about_objects(sources, objects, scan, options)
+
+
+def _about_other_tools(source: Source, scan: Scan, options: SourceOptions) -> Iterator[str]:
+    yield from check_box_format(scan, options)
+    columns = list(scan.loader.columns)
+    if lists := [name for name in columns if name.startswith((OBJECTS, "objects/"))]:
+        yield f"{some(lists, 3)} become plain columns, which do not follow a crop, padding or a dropped box."
+    if columns and not (scan.targets or options.label_column):
+        yield f"{source.path} has no label. If one of {some(columns, 20)} is, name it with --label-key."
+    if scan.names_splits or options.split or options.split_column:
+        return
+    for name, values in scan.few_values.items():
+        if len({split_kind(value) for value in values} - {None}) > 1:
+            yield (
+                f"{source.path}: {name!r} seems to name splits, but all records join {DEFAULT_SPLIT}. "
+                f"To keep to it, add --split-column {shlex.quote(name)}."
+            )
+
+
+def _about_objects(sources: list[Source], objects: Objects, scan: Scan, options: SourceOptions) -> Iterator[str]:
+    if not options.object_masks and any(source.has_object_masks for source in sources):
+        yield "Only some of the sources have a mask for each object, so no masks are stored."
+    renumbered = [split for split in scan.splits if split not in objects.splits_with_own_ids]
+    if renumbered and any(SOURCE_ID in source.first.keys for source in sources):
+        yield f"The source ids in {some(renumbered)} are not all different numbers below 2^24. They are renumbered."
+    first = sources[0]
+    if first.classes and objects.classes[1 : len(first.classes) + 1] == first.classes:
+        yield f"The class ids of {first.path} are raised by one, since detectors take 0 for the background."
