@@ -44,6 +44,9 @@ def table(header, line):
         ("path,label,bbox", '{path},{name},"[{x0}, {y0}, {w}, {h}]"', {"box_format": "xywh"}),
         ("path,label,a,b,c,d", "{path},{name},{y0},{x0},{y1},{x1}", {"box_format": "yxyx"}),
         ("", "{path},{x0},{y0},{x1},{y1},{name}", {}),
+        ("", "{path},{x0},{y0},{x1},{y1},{name},80,40", {}),
+        ("path,stage,image_type,object_name,x1,y1,x2,y2", "{path},a,b,{name},{x0},{y0},{x1},{y1}", {}),
+        ("path,label,x1,y1,x2,y2,x3,y3,x4,y4", "{path},{name},{x0},{y0},{x1},{y0},{x1},{y1},{x0},{y1}", {}),
         ("", "{path},80,40,{name},{x0},{y0},{x1},{y1}", {}),
         ("", "{path} {x0} {y0} {w} {h} {name}", {"box_format": "xywh"}),
         ("", "{path};{x0};{y0};{x1};{y1};{id}", {"classes": ["cat", "dog"]}),
@@ -96,6 +99,24 @@ def test_a_comma_that_may_part_thousands_is_no_decimal_point():
     assert objects("german") == {"a.png": [("cat", [1, 1, 10.125, 9]), ("dog", [1, 1, 2, 2])]}
 
 
+def test_shares_stay_shares_beside_a_stray_number_and_an_area_in_pixels():
+    write("boxes.csv", "path,label,x1,y1,x2,y2,area\n" + "a.png,cat,.1,.25,.5,.75,400\n" * 4 + "b.png,cat,.5,0,1.6,1,")
+    convert("boxes.csv", layout="detection")
+    assert objects()["b.png"] == [("cat", [40, 0, 80, 40])]
+    assert by_name()["a.png"]["image/object/area"] == [400] * 4
+
+
+def test_a_box_that_fills_its_declared_size_fills_the_picture():
+    convert(write("boxes.csv", "path,label,width,height,x1,y1,x2,y2\na.png,cat,40,20,0,0,40,20"), layout="detection")
+    assert objects() == {"a.png": [("cat", [0, 0, 80, 40])]}
+
+
+def test_ids_that_may_count_from_zero_or_from_one_are_doubted(capsys):
+    convert([{"path": "a.png", "boxes": [[1, 2, 3, 4]], "labels": [1]}], layout="detection", classes=["cat", "dog"])
+    assert class_ids() == {"dog": 2}
+    assert "If they count from 1" in capsys.readouterr().err
+
+
 def test_columns_of_the_image_stay_and_those_of_a_box_go(capsys):
     source = table(
         "path,label,xmin,ymin,xmax,ymax,site,score,difficult", "{path},{name},{x0},{y0},{x1},{y1},7,{w},{id}"
@@ -130,7 +151,7 @@ def lists(name):
     [
         lambda boxes, names: {"boxes": boxes, "labels": names},
         lambda boxes, names: {"boxes": np.array(boxes, np.float32).reshape(-1, 4), "labels": np.array(names, str)},
-        lambda boxes, names: {"objects": {"bbox": boxes, "category": names}},
+        lambda boxes, names: {"label": "street", "objects": {"bbox": boxes, "category": names}},
         lambda boxes, names: {
             "objects": [{"bbox": box, "label": name} for box, name in zip(boxes, names, strict=True)]
         },

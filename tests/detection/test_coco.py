@@ -80,7 +80,7 @@ def test_ids_are_kept_where_they_can_be(categories, used, expected):
 
 
 def test_a_file_without_a_split_word_never_joins_train_beside_other_splits():
-    for name in ("instances_train", "instances_val", "instances_holdout"):
+    for name in ("train", "instances_val", "instances_holdout"):
         coco(f"in/{name}.json", {f"{name}.png": [(1, BOX)]})
     assert convert("in").splits == {"holdout": 1, "train": 1, "val": 1}
     for name in ("train", "val", "all"):

@@ -150,6 +150,35 @@ def test_darknet_has_a_names_file_and_lists():
     assert class_ids() == {"dog": 2}
 
 
+def test_lists_tell_namesakes_apart_by_their_folders():
+    texts = {"Annotations/cam1/a.xml": voc([CAT]), "Annotations/cam2/a.xml": voc([DOG])}
+    lists = {"ImageSets/Main/train.txt": "cam1/a 1 1 1", "ImageSets/Main/val.txt": "cam2/a"}
+    make("JPEGImages/cam1/a.jpg JPEGImages/cam2/a.jpg", texts | lists)
+    convert("in")
+    assert objects(split="train") == {"cam1/a.jpg": [CAT]}
+    assert objects(split="val") == {"cam2/a.jpg": [DOG]}
+
+
+@pytest.mark.parametrize(("images", "files"), [("{}/data", "{}/xmls"), ("{}_images", "{}_labels")])
+def test_a_file_stays_in_its_split_whatever_its_folder_is_called(images, files):
+    texts = {f"{files.format('train')}/{name}.xml": voc([CAT]) for name in "ab"}
+    texts[f"{files.format('test')}/a.xml"] = voc([DOG])
+    make(f"{images.format('train')}/a.jpg {images.format('test')}/a.jpg {images.format('test')}/b.jpg", texts)
+    convert("in")
+    assert list(objects(split="train").values()) == [[CAT]]
+    assert list(objects(split="test").values()) == [[DOG]]
+    assert list(rejections().values()) == ["missing file"]
+
+
+def test_label_studios_export_has_its_names_as_they_are_and_no_stray_picture(capsys):
+    texts = {f"labels/{number}.txt": "" for number in range(60)} | {"labels/a.txt": YOLO_DOG}
+    texts |= {"classes.txt": "1 euro\n2 euros\n", "notes.json": '{"categories": [{"id": 0, "name": "1 euro"}]}'}
+    make("images/a.jpg docs/images/logo.png", texts)
+    convert("in")
+    assert objects() == {"images/a.jpg": [("2 euros", BOX)]}
+    assert "such as docs/images/logo.png" in capsys.readouterr().err
+
+
 def test_labels_without_names_are_called_by_number_or_by_classes(capsys):
     make("images/a.jpg", {"labels/a.txt": YOLO_DOG})
     convert("in")
@@ -180,6 +209,8 @@ def test_a_polygon_gives_its_box_its_area_and_its_mask():
 def test_a_pose_is_not_taken_for_a_polygon():
     yaml = "train: images\nkpt_shape: [2, 3]\nnames:\n  0: cat"
     make("images/a.jpg", {"labels/a.txt": "0 0.3 0.5 0.4 0.5 0.25 0.5 1 0 0 0", "data.yaml": yaml})
+    convert("in/images", "apart", annotations="in/labels")
+    assert objects("apart") == {"a.jpg": [CAT]}
     convert("in/data.yaml")
     assert objects() == {"images/a.jpg": [CAT]}
     np.testing.assert_allclose(loaded(box_format="xyxy")[0]["keypoints"], [[[20, 20, 1], [0, 0, 0]]])
@@ -198,6 +229,12 @@ def test_labels_in_pixels_are_refused():
         convert("in")
     convert("in", box_format="center_xywh")
     assert objects() == {"a.jpg": [CAT]}
+
+
+def test_a_source_with_no_usable_row_names_the_first_fault():
+    make("a.jpg", {"a.xml": voc([("", BOX)])})
+    with pytest.raises(imgshard.UsageError, match=r"a\.xml: an object has no <name>"):
+        convert("in")
 
 
 def test_images_without_annotations_are_refused():

@@ -94,6 +94,6 @@ def _faults(tried: list[_Tried], box_format: str | None) -> _Faults:
     corners = np.concatenate(shares)
     inverted = (corners[:, 0] > corners[:, 1]).any(axis=1)
     outside = ((corners < -_MARGIN) | (corners > 1 + _MARGIN)).any(axis=(1, 2)) & ~inverted
-    are_all_tiny = np.abs(np.concatenate(pixels)).max() <= LARGEST_SHARE
-    tiny = ~inverted & ~outside & are_all_tiny
+    reach = np.abs(np.concatenate(pixels)).max(axis=(1, 2))
+    tiny = (reach > 0) & (reach <= LARGEST_SHARE) & ~inverted & ~outside
     return _Faults(len(corners), *(int(np.count_nonzero(each)) for each in (inverted, outside, tiny)))

@@ -106,7 +106,13 @@ class Folder(Slice):
         passed_over = [path for path in listing.passed_over if not (self.has_texts and extension(path) == ".txt")]
         if passed_over:
             more = " and more" if len(passed_over) > 3 else ""
-            self.warn(f"Passed over in {self.name}, as they are not images: {', '.join(passed_over[:3])}{more}.")
+            has_table = any(extension(path) == ".csv" for path in passed_over)
+            advice = (
+                " To read a table, give it as SOURCE, with --layout detection if it has boxes." if has_table else ""
+            )
+            self.warn(
+                f"Passed over in {self.name}, as they are not images: {', '.join(passed_over[:3])}{more}.{advice}"
+            )
         if self.metadata:
             table = storage.join(self.name, self.metadata[0])
             self.warn(f"The classes are the folders' names. To use {self.metadata[0]} instead, give {table} as SOURCE.")

@@ -6,7 +6,7 @@ import functools
 import numpy as np
 
 from ..errors import BadRow
-from ..format.boxes import BoxFormat
+from ..format.boxes import LARGEST_SHARE, BoxFormat
 from ..format.objects import PictureObjects, box_areas
 from ..format.tally import Repair
 from ..image.geometry import Geometry, Size
@@ -31,7 +31,8 @@ def place(annotation: Annotation, turning: Geometry, keypoint_count: int, with_m
         raise BadRow(
             "annotation of another size",
             f"It was drawn on {annotation.height:g}x{annotation.width:g} (height x width), and the picture is "
-            f"{turning.upright}. Mend the size in the annotation, or use the picture that was labelled.",
+            f"{turning.upright}. Mend the size in the annotation, or use the picture that was labelled. "
+            "If its sides are only swapped, leave out any --exif ignore.",
         )
     objects = _on_frame(annotation, turning.upright if fits_upright else turning.source, keypoint_count, with_masks)
     if not fits_upright:
@@ -58,7 +59,9 @@ def _on_frame(annotation: Annotation, frame: Size, keypoint_count: int, with_mas
     drawn = annotation.objects
     corners = annotation.corners().reshape(-1, 2, 2) * scale
     boxes = np.sort(corners, axis=1).reshape(-1, 4)
-    stated_areas = np.array([each.area for each in drawn], float) * np.prod(scale)
+    stated_areas = np.array([each.area for each in drawn], float)
+    are_shares = is_relative & (stated_areas <= LARGEST_SHARE)  # A table of shares may still have areas in pixels.
+    stated_areas *= np.prod(frame) / np.where(are_shares, 1, np.prod(_declared_on(annotation, frame)))
     objects = PictureObjects(
         frame=frame,
         boxes=boxes,

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from ... import storage
-from ...errors import BadRow
+from ...errors import BadRow, UsageError
 from ...options import SourceOptions
 from ...targets.annotation import Annotation
 from ...targets.cells import as_name
@@ -106,20 +106,28 @@ class _Spooled(Slice):
 def spooled_slices(source: Annotated, spool: str) -> list[Slice]:
     """Read `source`, and return slices that workers can read at the same time."""
     paths = []
+    first_problem, has_sound_row = None, False
     for batch in _batches(source.rows()):
+        first_problem = first_problem or next((row for row in batch if row.problem), None)
+        has_sound_row = has_sound_row or any(not row.problem for row in batch)
         paths.append(f"{spool}/{uuid.uuid4().hex}.rows")
-        storage.store(spool).write(paths[-1], marshal.dumps(batch))
+        storage.store(spool).write(paths[-1], marshal.dumps(list(map(tuple, batch))))
+    if first_problem and first_problem.problem and not has_sound_row:
+        reason, detail = first_problem.problem
+        raise UsageError(
+            f"No row of {source.name} can be used. The first is {first_problem.filename} ({reason}): {detail}"
+        )
     return [_Spooled(source, path) for path in paths]
 
 
-def _batches(rows: Iterable[Row]) -> Iterator[list[tuple[Any, ...]]]:
+def _batches(rows: Iterable[Row]) -> Iterator[list[Row]]:
     """There is always one, so that even a source without rows has a slice to be named by."""
-    batch: list[tuple[Any, ...]] = []
+    batch: list[Row] = []
     size = 0
     for row in rows:
         if len(batch) == _ROWS_PER_SLICE or size > _BYTES_PER_SLICE:
             yield batch
             batch, size = [], 0
-        batch.append(tuple(row))
+        batch.append(row)
         size += len(row.targets.get(Objects.name, "")) + (len(row.image) if isinstance(row.image, bytes) else 0)
     yield batch

@@ -22,15 +22,12 @@ class RowObjects(NamedTuple):
     is_whole_image: bool = False  # Whether it has lists, so that no other row adds to them.
 
 
-def flattened(columns: dict[str, Any]) -> dict[str, Any]:
-    """Spread out a column `objects`. It has lists by name, as Hugging Face's datasets do, or a mapping for each."""
-    objects = columns.get("objects")
-    if isinstance(objects, list) and all(isinstance(each, dict) for each in objects):
-        names = dict.fromkeys(name for each in objects for name in each)
-        objects = {name: [each.get(name) for each in objects] for name in names} or {"boxes": []}
-    if not isinstance(objects, dict):
-        return columns
-    return {name: cell for name, cell in columns.items() if name != "objects"} | objects
+def lists_of_objects(cell: Any) -> dict[str, Any] | None:
+    """Read a cell that has lists by name, as Hugging Face's datasets do, or a mapping for each object."""
+    if isinstance(cell, list) and all(isinstance(each, dict) for each in cell):
+        names = dict.fromkeys(name for each in cell for name in each) or ("boxes", "labels")
+        return {name: [each.get(name) for each in cell] for name in names}
+    return cell if isinstance(cell, dict) else None
 
 
 def row_objects(cells: dict[str, Any], label: Any, columns: BoxColumns, decimal_comma: bool) -> RowObjects:
@@ -38,15 +35,14 @@ def row_objects(cells: dict[str, Any], label: Any, columns: BoxColumns, decimal_
 
     def cell(name: str | None) -> Any:
         found = _unpacked(cells[name]) if name else None
-        return found.replace(",", ".") if decimal_comma and len(columns.box) == 4 and isinstance(found, str) else found
+        return found.replace(",", ".") if decimal_comma and len(columns.box) > 1 and isinstance(found, str) else found
 
     boxes, is_list = _boxes([cell(name) for name in columns.box])
     properties = [_unpacked(label), cell(columns.area), cell(columns.is_crowd), cell(columns.difficult)]
     drawn = [_drawn(*each) for each in zip(boxes, *(_for_each(value, boxes) for value in properties), strict=True)]
 
     size = (declared_side(cell(columns.height)), declared_side(cell(columns.width)))
-    is_size_of_box = any((bottom - top, right - left) == size for left, top, right, bottom in boxes)
-    return RowObjects(drawn, (0, 0) if is_size_of_box else size, is_list)
+    return RowObjects(drawn, size, is_list)
 
 
 def _drawn(box: list[float], name: Any, area: Any, is_crowd: Any, difficult: Any) -> Drawn:
@@ -69,10 +65,14 @@ def _unpacked(cell: Any) -> Any:
 
 
 def _boxes(cells: list[Any]) -> tuple[list[list[float]], bool]:
-    """Return the boxes in one cell or in four, and whether they were a list."""
+    """Return the boxes in one cell or in several, and whether they were a list."""
     first = cells[0]
     if all(map(is_empty, cells)):
         return [], isinstance(first, list)
+    if len(cells) == 8:
+        corners = numbers(cells, "a turned box", 8)
+        x, y = corners[::2], corners[1::2]
+        return [[min(x), min(y), max(x), max(y)]], False
     if len(cells) == 4:
         is_list = all(isinstance(cell, list) for cell in cells) and len(set(map(len, cells))) == 1
         boxes: list[Any] = list(zip(*cells, strict=True)) if is_list else [cells]

@@ -13,6 +13,7 @@ from ..tables import Names, plain_name
 _SIZES = ("w|width", "h|height")
 _NAMED_ORDERS = (
     ("xyxy", ("xmin|minx", "ymin|miny", "xmax|maxx", "ymax|maxy")),
+    ("xyxy", ("x1", "y1", "x2", "y2", "x3", "y3", "x4", "y4")),  # The corners of a turned box.
     ("xyxy", ("x1", "y1", "x2", "y2")),
     ("xyxy", ("x0", "y0", "x1", "y1")),
     ("xyxy", ("left|xtl", "top|ytl", "right|xbr", "bottom|ybr")),
@@ -22,13 +23,16 @@ _NAMED_ORDERS = (
 _BOX_PREFIX = re.compile(r"\A(b?box|bb|bndbox|roi)(?=.)")
 _WHOLE_BOX_NAMES = ("boxes", "bboxes", "box", "bbox")
 _HEIGHT_NAMES, _WIDTH_NAMES = ("imageheight", "imgheight", "height"), ("imagewidth", "imgwidth", "width")
-_CLASS_LIKE = re.compile(r"class|label|categ|type|species|tag|\Aname\Z|\Acls|\Aobject\Z")
+# The words in the name of a column of classes, from the surest.
+_CLASS_WORDS = ("class classes cls label labels category categories species", "name names object", "type tag")
+_IMAGE_WORDS = {"image", "img", "file", "filename"}
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+")
 
 
 class BoxColumns(NamedTuple):
     """The columns that describe an object. One that the table lacks is None."""
 
-    box: Names  # Four with a number each, or one with a whole box or a list of boxes.
+    box: Names  # Four or eight with a number each, or one with a whole box or a list of boxes.
     order: str  # What their names say. It is empty if they say nothing.
     height: str | None
     width: str | None
@@ -70,23 +74,31 @@ def find_columns(table: str, cells: dict[str, object], has_label: bool, box_form
     height, width = _first_named(others, _HEIGHT_NAMES), _first_named(others, _WIDTH_NAMES)
     if not box and box_format:
         box = tuple(name for name in others if name not in (height, width) and as_float(cells[name]) is not None)
-    if len(box) not in (1, 4):
+    if len(box) not in (1, 4, 8) or (len(box) == 8 and not order):
         raise UsageError(
             f"{table} has no columns for a box, among {', '.join(names) or 'none but the image and the label'}. "
             "Call them xmin, ymin, xmax and ymax with --columns, or state the order of four numbers with --box-format."
         )
-    class_like = [name for name in others if _CLASS_LIKE.search(_plain(name))]
-    class_like.sort(key=lambda name: as_int(cells[name]) is not None)  # A name says more than an id.
     return BoxColumns(
         box=box,
         order=order,
         height=height,
         width=width,
-        name=None if has_label else next(iter(class_like), None),
+        name=None if has_label else class_column({name: cells[name] for name in others}),
         area=_first_named(others, ("area",)),
         is_crowd=_first_named(others, ("iscrowd",)),
         difficult=_first_named(others, ("difficult",)),
     )
+
+
+def class_column(cells: dict[str, object]) -> str | None:
+    """Return the column that is most surely named for the objects' classes. A name says more than an id."""
+    words = {name: {word.lower() for word in _WORD.findall(name)} for name in cells}
+    for class_words in map(str.split, _CLASS_WORDS):
+        found = [name for name in cells if words[name] & set(class_words) and not words[name] & _IMAGE_WORDS]
+        if found:
+            return min(found, key=lambda name: as_int(cells[name]) is not None)
+    return None
 
 
 def _first_named(names: Sequence[str], wanted: Names) -> str | None:
@@ -94,9 +106,9 @@ def _first_named(names: Sequence[str], wanted: Names) -> str | None:
 
 
 def names_without_header(table: str, guessed: Names, rows: list[Sequence[str]]) -> tuple[Names, bool]:
-    """Name the columns of a table that has no header, from its first `rows`. Also say whether the label is a guess.
+    """Name the columns of a table that has no header, from its first `rows`. Also say whether that is a guess.
 
-    The box is the run of four numbers. Two more numbers ahead of it are the width and height, and one more the class.
+    The box is the run of four numbers. Two more numbers are the width and height, and one more is the class.
     """
     names = [name if name in ("path", "split", "") else f"column_{place + 1}" for place, name in enumerate(guessed)]
     columns = {place: [row[place].strip() for row in rows if row[place].strip()] for place in range(len(names))}
@@ -113,14 +125,19 @@ def names_without_header(table: str, guessed: Names, rows: list[Sequence[str]]) 
             f"{table} has no header, and its columns are not plainly a path, a box and a class. "
             "Name them, as in --columns path,xmin,ymin,xmax,ymax,label."
         )
-    named = zip(reversed(numeric), ("ymax", "xmax", "ymin", "xmin", "height", "width"), strict=False)
+    if len(numeric) == 6:
+        parted_at = [cut for cut in (2, 4) if numeric[cut] - numeric[cut - 1] > 1]
+        is_guess = is_guess or not parted_at
+        if parted_at != [4]:
+            numeric = [*numeric[2:], *numeric[:2]]
+    named = zip(numeric, ("xmin", "ymin", "xmax", "ymax", "width", "height"), strict=False)
     for place, name in (*named, *zip(label, ["label"], strict=False)):
         names[place] = name
     return tuple(names), is_guess
 
 
 def _mostly_numbers(cells: list[str]) -> bool:
-    return sum(as_float(cell) is not None for cell in cells) > 0.9 * len(cells)
+    return sum(as_float(cell) is not None for cell in cells) > len(cells) / 2
 
 
 def _unlike_ids(cells: list[str]) -> tuple[bool, int]:

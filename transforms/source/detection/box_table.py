@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from ...errors import BadRow, UsageError
 from ...format.boxes import LARGEST_SHARE
-from ...format.classes import MOST_CLASSES, as_the_labels_need
+from ...format.classes import BACKGROUND, MOST_CLASSES, as_the_labels_need
 from ...messages import some
 from ...options import SourceOptions
 from ...targets.annotation import Annotation, Drawn
@@ -16,8 +16,8 @@ from ..delimited import Delimited
 from ..rows import Row, digested
 from ..tables import Table
 from .annotated import BROKEN, Annotated, with_fault
-from .box_cells import RowObjects, flattened, row_objects
-from .box_columns import BoxColumns, find_columns, names_without_header
+from .box_cells import RowObjects, lists_of_objects, row_objects
+from .box_columns import BoxColumns, class_column, find_columns, names_without_header
 from .groups import Groups, temporary_groups
 
 _ONLY_CLASS = "object"
@@ -41,6 +41,35 @@ class _Line(NamedTuple):
         return cls(Row._make(row), RowObjects(list(map(Drawn._make, drawn)), size), box_format)
 
 
+class _Seen:
+    """What all the rows have in common."""
+
+    def __init__(self) -> None:
+        self.classes: set[str] = set()
+        self._boxes = 0
+        self._boxes_of_shares = 0
+        self._boxes_of_declared_size = 0  # Those that do not simply fill their picture.
+
+    def add(self, objects: RowObjects) -> None:
+        for drawn in objects.drawn:
+            left, top, right, bottom = drawn.box
+            self._boxes += 1
+            self._boxes_of_shares += 0 < max(drawn.box) <= LARGEST_SHARE
+            self._boxes_of_declared_size += (bottom - top, right - left) == objects.size != (bottom, right)
+            if len(self.classes) <= MOST_CLASSES:
+                self.classes.add(drawn.name)
+
+    @property
+    def has_shares(self) -> bool:
+        """Whether the numbers are shares of the sides, and not pixels."""
+        return self._boxes_of_shares > self._boxes / 2
+
+    @property
+    def has_sizes_of_boxes(self) -> bool:
+        """Whether the columns width and height are those of the box, and not of the picture."""
+        return self._boxes_of_declared_size >= self._boxes / 2
+
+
 class BoxTables(Annotated):
     """Any tables whose rows hold boxes. The rows of one image need not follow one another."""
 
@@ -48,8 +77,7 @@ class BoxTables(Annotated):
         super().__init__(tables[0].name, options)
         self._tables = tables
         self.typed, self.decimal_comma = tables[0].typed, tables[0].decimal_comma
-        self._classes: set[str] = set()
-        self._largest_number = 0.0
+        self._seen = _Seen()
 
     def rows(self) -> Iterator[Row]:
         return self.annotated_rows()  # The tables apply --pattern themselves.
@@ -58,7 +86,7 @@ class BoxTables(Annotated):
         with temporary_groups(self.name) as groups:
             for table in self._tables:
                 for number, line in enumerate(self._lines(table)):
-                    self._take_note(line.objects.drawn)
+                    self._seen.add(line.objects)
                     groups.add(f"{table.name} {_image_key(line) or number}", line.plain())
             names = self._names_of_ids()
             varying = self._columns_of_objects(groups)
@@ -73,7 +101,7 @@ class BoxTables(Annotated):
             if row.problem:
                 yield _Line(row, RowObjects([]))
                 continue
-            row = row._replace(columns=flattened(row.columns))
+            row = self._with_objects_spread(row)
             keys = tuple(row.columns)
             if keys not in columns_by_keys:
                 columns_by_keys[keys] = self._choose_columns(table, row)
@@ -86,6 +114,21 @@ class BoxTables(Annotated):
             )
         for warning in table.warnings:
             self.warn(warning)
+
+    def _with_objects_spread(self, row: Row) -> Row:
+        """If a column `objects` has classes, then a label beside it is the image's, and only a column."""
+        of_objects = lists_of_objects(row.columns.get("objects"))
+        if of_objects is None:
+            return row
+        columns = {name: cell for name, cell in row.columns.items() if name != "objects"} | of_objects
+        name = class_column(of_objects)
+        if name is None or self.options.label_column:
+            return row._replace(columns=columns)
+        self.chosen["label"] = name
+        labels = columns.pop(name)
+        if "label" in row.targets:
+            columns["label"] = row.targets["label"]
+        return row._replace(targets={**row.targets, "label": labels}, columns=columns)
 
     def _name_columns(self, table: Delimited) -> None:
         rows = [cells for names, cells in itertools.islice(table.lines(), _ROWS_LOOKED_AT) if names]
@@ -100,7 +143,7 @@ class BoxTables(Annotated):
             )
 
     def _choose_columns(self, table: Table, row: Row) -> BoxColumns:
-        has_label = "label" in table.chosen or self.options.label_column == "none"
+        has_label = "label" in table.chosen or "label" in row.targets or self.options.label_column == "none"
         columns = find_columns(table.name, row.columns, has_label, self.options.box_format)
         if not (self.options.box_format or columns.order):
             raise UsageError(
@@ -125,23 +168,22 @@ class BoxTables(Annotated):
         others = {name: cell for name, cell in row.columns.items() if name not in taken}
         return _Line(row._replace(targets=targets, columns=others), objects, self.options.box_format or columns.order)
 
-    def _take_note(self, drawn: list[Drawn]) -> None:
-        for each in drawn:
-            self._largest_number = max(self._largest_number, *each.box)
-            if len(self._classes) <= MOST_CLASSES:
-                self._classes.add(each.name)
-
     def _names_of_ids(self) -> dict[str, str]:
         """Labels that are all integers are ids: into --classes, or else kept as COCO's are. Return the name of each."""
-        ids = {name: id for name in self._classes if (id := as_int(name)) is not None and 0 <= id <= MOST_CLASSES}
-        listed, _ = as_the_labels_need(self.options.classes, self._classes)
+        ids = {name: id for name in self._seen.classes if (id := as_int(name)) is not None and 0 <= id <= MOST_CLASSES}
+        listed, _ = as_the_labels_need(self.options.classes, self._seen.classes)
         are_names = self.options.label_type == "name" or not ids.keys().isdisjoint(listed or ())
-        if are_names or len(ids) < len(self._classes):
+        if are_names or len(ids) < len(self._seen.classes):
             return {}
         if not listed:
             self.class_ids = {str(id): id for id in ids.values()}
             return {name: str(id) for name, id in ids.items()}
         counts_from_one = 0 not in ids.values() and len(listed) in ids.values()
+        if 0 not in ids.values() and not counts_from_one and listed[0] != BACKGROUND:
+            self.warn(
+                f"The labels of {self.name} are taken as places in --classes that count from 0, so {listed[0]!r} is "
+                "unused. If they count from 1, start that list with a line background."
+            )
         by_id = dict(enumerate(listed, 1 if counts_from_one else 0))
         return {name: by_id[id] for name, id in ids.items() if id in by_id}
 
@@ -165,12 +207,12 @@ class BoxTables(Annotated):
             return first._replace(problem=problem)
         if len({line.row.split for line in lines}) > 1:
             return first._replace(problem=("image in two splits", f"{self.name}: put all its boxes in one split."))
-        sizes = {line.objects.size for line in lines} - {(0, 0)}
+        sizes = set() if self._seen.has_sizes_of_boxes else {line.objects.size for line in lines} - {(0, 0)}
         if len(sizes) > 1:
             return first._replace(problem=(BROKEN, f"{self.name}: its rows declare different sizes. Make them alike."))
 
         box_format = lines[0].box_format
-        if not self.options.box_format and 0 < self._largest_number <= LARGEST_SHARE:
+        if not self.options.box_format and self._seen.has_shares:
             box_format = f"rel_{box_format}"
         self.form = f"a table of boxes, as {box_format}"
         drawn = [each._replace(name=names.get(each.name, each.name)) for line in lines for each in line.objects.drawn]

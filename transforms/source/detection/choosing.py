@@ -13,7 +13,8 @@ from ...format.splits import SPLIT_NAMES
 from ...image.signatures import extension
 from ...messages import some
 from ...options import SourceOptions
-from ..listing import visible_files
+from ..folder_names import holds_masks
+from ..listing import is_clutter, visible_files
 from ..sidecars import stem
 from . import coco_files, yolo, yolo_yaml
 from .annotated import Annotated
@@ -48,7 +49,9 @@ class Finder:
         if extension(path) in yolo_yaml.YAML_EXTENSIONS:
             return yolo_yaml.described_by(path, self._root, self._options, self._out)
         if extension(path) in (".names", ".labels") or name == "classes.txt":
-            return self._yolo(folder, None, [])
+            return self._yolo(folder, None)
+        if extension(path) == ".xml":
+            raise UsageError(f"{path} is one XML file. Give the folder of VOC's files, or export it as COCO or VOC.")
         kind = coco_files.kind_of_file(path, self._options)
         if kind == "not COCO":
             return None
@@ -61,7 +64,7 @@ class Finder:
         samples: dict[str, list[str]] = collections.defaultdict(list)
         for path in visible_files(folder, glob, self._out):
             paths = samples[extension(path)]
-            is_sample = len(paths) <= _FILES_TRIED and (extension(path) != ".txt" or _may_be_labels(path))
+            is_sample = len(paths) <= _FILES_TRIED and (extension(path) != ".txt" or _may_hold_labels(folder, path))
             if is_sample or coco_files.is_named_like_coco(path):
                 paths.append(path)
         found = [self._find_coco(folder, samples), self._find_voc(folder, glob, samples)]
@@ -83,15 +86,9 @@ class Finder:
     def _find_yolo(self, folder: str, glob: re.Pattern[str] | None, samples: dict[str, list[str]]) -> Found | None:
         verdicts = {path: yolo.looks_like_yolo(folder, path, self._options) for path in samples[".txt"]}
         labels = [path for path, verdict in verdicts.items() if verdict]
-        is_mostly_labels = labels and len(labels) >= list(verdicts.values()).count(False)
-        are_all_empty = verdicts and set(verdicts.values()) == {None}
-        if not (is_mostly_labels or are_all_empty):
+        if not labels or len(labels) < list(verdicts.values()).count(False):
             return None
-        yamls = [storage.join(folder, path) for ending in yolo_yaml.YAML_EXTENSIONS for path in samples[ending]]
-        yamls = [path for path in yamls if yolo_yaml.describes_dataset(path, self._options)]
-        if not (labels or yamls or samples[".names"]):
-            return None
-        return Found("YOLO", storage.join(folder, [*labels, *verdicts][0]), lambda: self._yolo(folder, glob, yamls))
+        return Found("YOLO", storage.join(folder, labels[0]), lambda: self._yolo(folder, glob))
 
     def _coco(self, folder: str, names: list[str]) -> Coco:
         return Coco(folder, coco_files.with_splits(folder, names, self._options), self._root, self._options)
@@ -100,19 +97,26 @@ class Finder:
         paths = list(visible_files(folder, glob, self._out))
         return Voc(folder, self._holdings(folder, paths, ".xml"), self._options)
 
-    def _yolo(self, folder: str, glob: re.Pattern[str] | None, yamls: list[str]) -> yolo.Yolo:
+    def _yolo(self, folder: str, glob: re.Pattern[str] | None) -> yolo.Yolo:
+        """A YAML file in the folder says all. One in the folder above only says what the labels mean."""
+        paths = list(visible_files(folder, glob, self._out))
+        own = [storage.join(folder, path) for path in paths]
+        above = _files_above(folder) if holds_masks(posixpath.basename(folder)) else []
+        yamls = self._yamls_among(own) or self._yamls_among(above)
         if len(yamls) > 1:
-            raise UsageError(f"{folder} has several YAML files of YOLO: {some(yamls, 3)}. Give one of them as SOURCE.")
-        document = yolo_yaml.read_yaml(yamls[0], self._options) if yamls else {}
-        if not SPLIT_NAMES.isdisjoint(document):
+            raise UsageError(f"There are several YAML files of YOLO: {some(yamls, 3)}. Give one of them as SOURCE.")
+        if yamls and yamls[0] in own and not SPLIT_NAMES.isdisjoint(yolo_yaml.read_yaml(yamls[0], self._options)):
             return yolo_yaml.described_by(yamls[0], self._root, self._options, self._out)
 
-        paths = list(visible_files(folder, glob, self._out))
+        holdings = self._holdings(folder, paths, ".txt")
         if yamls:
-            names = yolo_yaml.class_names(yamls[0], document)
-        else:
-            names = yolo.names_in_files(yolo.names_files_near(folder, paths))
-        return yolo.Yolo(folder, self._holdings(folder, paths, ".txt"), names, self._options)
+            return yolo_yaml.with_classes_of(yamls[0], holdings, self._options)
+        names_files = list(filter(yolo.is_names_file, own)) or list(filter(yolo.is_names_file, above))
+        return yolo.Yolo(folder, holdings, yolo.names_in_files(names_files, self._options), self._options)
+
+    def _yamls_among(self, paths: list[str]) -> list[str]:
+        yamls = [path for path in paths if extension(path) in yolo_yaml.YAML_EXTENSIONS]
+        return [path for path in yamls if yolo_yaml.describes_dataset(path, self._options)]
 
     def _holdings(self, folder: str, paths: list[str], ending: str) -> Holdings:
         annotations = Files(folder, [path for path in paths if extension(path) == ending])
@@ -136,8 +140,17 @@ def _is_named_as_list(path: str) -> bool:
     return extension(path) == ".txt" and stem(path).lower() in SPLIT_NAMES
 
 
-def _may_be_labels(path: str) -> bool:
-    return not (_NO_LABELS.fullmatch(path) or yolo.is_names_file(path) or _is_named_as_list(path))
+def _may_hold_labels(folder: str, name: str) -> bool:
+    if _NO_LABELS.fullmatch(name) or yolo.is_names_file(name) or _is_named_as_list(name):
+        return False
+    path = storage.join(folder, name)
+    found = storage.store(path).stat(path)
+    return found is not None and found.size > 0  # An empty file tells nothing.
+
+
+def _files_above(folder: str) -> list[str]:
+    above = posixpath.dirname(folder)
+    return [f"{above}/{name}" for name in sorted(storage.store(above).names(above)) if not is_clutter(name)]
 
 
 def the_only(found: Iterable[Found], folder: str) -> Annotated:

@@ -19,7 +19,9 @@ _HEAD_BYTES = 1 << 16
 _BLOCK_SIZE = 1 << 15
 _POLYGONS = re.compile(r'"segmentation":\s*\[(?:\s*\[[^]]*+\]\s*,?)++\s*\]')
 _HAS_COCO_LIST = re.compile(rb'\s*\{.*?"(images|annotations|categories|licenses)"\s*:\s*\[', re.DOTALL)
+_HAS_COCO_KEY = re.compile(rb'"(file_name|category_id|licenses)"')
 _INSTANCES = re.compile(r"instances_.*\.json", re.IGNORECASE)
+_OTHER_KINDS = re.compile(r"(person_keypoints|captions|panoptic|stuff|image_info)_")
 _KIND = re.compile(r"(instances|person_keypoints|image_info)_")
 _IMAGE_FOLDERS = ("images", "JPEGImages", "imgs", "img", "data")
 
@@ -57,21 +59,15 @@ def kind_of_file(path: str, options: SourceOptions) -> Literal["objects", "no ob
     firsts = _first_items(path, options)
     image, annotation = firsts.get("images"), firsts.get("annotations")
     has_categories = "name" in firsts.get("categories", ())
-    if image is None:
-        is_coco = has_categories
-    else:
-        is_coco = "id" in image and (has_categories or "image_id" in (annotation or ()))
-    if not is_coco:
+    if image is None or "id" not in image or not (has_categories or "image_id" in (annotation or ())):
         return "not COCO"
     return "objects" if annotation is None or "bbox" in annotation else "no objects"
 
 
 def _first_items(path: str, options: SourceOptions) -> dict[str, dict[str, Any]]:
     """Return the first item of each list, as far as the first image and the first annotation."""
-    with storage.store(path).open(path) as file:
-        head = file.read(_HEAD_BYTES).translate(None, b"\0\xef\xbb\xbf\xff\xfe")
     firsts: dict[str, dict[str, Any]] = {}
-    if not _HAS_COCO_LIST.match(head):
+    if not _HAS_COCO_LIST.match(_head(path)):
         return firsts
     encoding = text.find_encoding(path, options.encoding).name
     with contextlib.closing(read_items(path, encoding, options)) as items:
@@ -85,7 +81,7 @@ def _first_items(path: str, options: SourceOptions) -> dict[str, dict[str, Any]]
 def chosen_names(folder: str, names: list[str], options: SourceOptions) -> list[str]:
     """Return those of the JSON files `names` that hold objects. Instances come before all other kinds."""
     if any(_INSTANCES.fullmatch(posixpath.basename(name)) for name in names):
-        return list(filter(is_named_like_coco, names))
+        names = [name for name in names if not _OTHER_KINDS.match(posixpath.basename(name))]
     return [
         name for name in names if is_named_like_coco(name) or _may_hold_objects(storage.join(folder, name), options)
     ]
@@ -94,8 +90,14 @@ def chosen_names(folder: str, names: list[str], options: SourceOptions) -> list[
 def _may_hold_objects(path: str, options: SourceOptions) -> bool:
     try:
         return kind_of_file(path, options) == "objects"
-    except UsageError:  # It starts as COCO's files do. Its fault is reported if it is read.
-        return True
+    except UsageError:  # If it starts as COCO's files do, its fault is reported when it is read.
+        return _HAS_COCO_KEY.search(_head(path)) is not None
+
+
+def _head(path: str) -> bytes:
+    """Return a file's start, without what UTF-16 or a byte order mark adds to it."""
+    with storage.store(path).open(path) as file:
+        return file.read(_HEAD_BYTES).translate(None, b"\0\xef\xbb\xbf\xff\xfe")
 
 
 def with_splits(folder: str, names: list[str], options: SourceOptions) -> list[CocoFile]:

@@ -15,7 +15,15 @@ from ..fetch import MISSING_FILE
 from ..rows import Row
 from ..sidecars import stem
 from .annotated import Annotated, with_fault
-from .pairs import Files, ImageIndex, check_only_annotation, check_only_image, splits_by_folder
+from .pairs import (
+    Files,
+    ImageIndex,
+    check_only_annotation,
+    check_only_image,
+    named_split_kind,
+    place_of,
+    splits_by_folder,
+)
 from .split_lists import Listed
 
 Splits = dict[str, list[str | None]]  # Those of each image. None leaves it to the scan.
@@ -63,15 +71,16 @@ class FileForEach(Annotated):
 
     def annotated_rows(self) -> Iterator[Row]:
         self._pair()
-        splits = self._splits()
-        for image in self.images.paths:
+        images = self.images.paths if self._stated_splits or self._lists else self._without_strays()
+        splits = self._splits(images)
+        for image in images:
             for split in splits[image]:
                 yield from self._row(image, split)
         yield from self._rows_without_images()
 
-        unlisted = [image for image in self.images.paths if not splits[image]]
+        unlisted = [image for image in images if not splits[image]]
         self._warn_of(unlisted, "are in no split's list", "They are left out. To use every image, add --split.")
-        without_files = [image for image in self.images.paths if splits[image] and not self._files_by_image[image]]
+        without_files = [image for image in images if splits[image] and not self._files_by_image[image]]
         self._warn_of(without_files, "have no annotation file", self.outcome_without_file)
 
     def _pair(self) -> None:
@@ -86,15 +95,26 @@ class FileForEach(Annotated):
                 "Name the images' folder with --root, or the annotations' with --annotations."
             )
 
-    def _splits(self) -> Splits:
+    def _without_strays(self) -> list[str]:
+        """Return the images, but for plots and the like: those in a folder with no annotation that is no split's."""
+        folders = {posixpath.dirname(image) for image in self._files_by_image}
+        kept: list[str] = []
+        strays: list[str] = []
+        for image in self.images.paths:
+            is_of_dataset = posixpath.dirname(image) in folders or named_split_kind(place_of(image))
+            (kept if is_of_dataset else strays).append(image)
+        self._warn_of(strays, "lie in folders that have no annotation", "They are left out.")
+        return kept
+
+    def _splits(self, images: list[str]) -> Splits:
         """An image that is in no list has no split. Where --split makes new splits, every image is used once."""
         if self._stated_splits:
             splits = self._stated_splits
         elif self._lists:
             splits = self._listed_splits()
         else:
-            by_folder = splits_by_folder(self.images.paths)
-            splits = {image: [by_folder.get(image)] for image in self.images.paths}
+            by_folder = splits_by_folder(images)
+            splits = {image: [by_folder.get(image)] for image in images}
         if self.options.split:
             return {image: own[:1] or [None] for image, own in splits.items()}
         return splits
@@ -108,11 +128,19 @@ class FileForEach(Annotated):
         return splits
 
     def _listed_images(self, listed: Listed) -> list[str]:
-        """A list speaks of the images below the folder that holds its ImageSets. It may name their annotations."""
-        below, _, _ = listed.list_path.removeprefix(f"{self.annotations.folder}/").rpartition("ImageSets/")
-        if images := self.index.namesakes(below, listed.name):
+        """A line is the name of an image, or else that of its annotation."""
+        if images := self.index.namesakes(self._path_of(listed), posixpath.basename(listed.path)):
             return images
-        return [image for path in self._files_by_stem.get(listed.name, ()) for image in self._images_by_file[path]]
+        return [image for path in self._listed_files(listed) for image in self._images_by_file[path]]
+
+    def _listed_files(self, listed: Listed) -> list[str]:
+        namesakes = self._files_by_stem.get(posixpath.basename(listed.path), ())
+        return [path for path in namesakes if place_of(path) == place_of(self._path_of(listed))]
+
+    def _path_of(self, listed: Listed) -> str:
+        """A list speaks of what lies below the folder that holds its ImageSets."""
+        below, _, _ = listed.list_path.removeprefix(f"{self.annotations.folder}/").rpartition("ImageSets/")
+        return below + listed.path
 
     def _row(self, image: str, split: str | None) -> Iterator[Row]:
         """Yield the image's row, unless it is left out."""
@@ -138,9 +166,9 @@ class FileForEach(Annotated):
                 detail = f"No image in {self.images.folder} has its name. Add the image, or remove the annotation."
                 yield Row(stored_name(path), None, problem=(MISSING_FILE, detail))
         for listed in self._lists:
-            if listed.name not in self._files_by_stem and not self._listed_images(listed):
+            if not (self._listed_files(listed) or self._listed_images(listed)):
                 detail = f"{listed.list_path} lists it, and no image has that name. Add the image, or remove the line."
-                yield Row(listed.name, None, split=listed.split, problem=(MISSING_FILE, detail))
+                yield Row(listed.path, None, split=listed.split, problem=(MISSING_FILE, detail))
 
     def _warn_of(self, images: list[str], predicate: str, outcome: str) -> None:
         if images:

@@ -7,11 +7,14 @@ from typing import NamedTuple
 
 from ... import storage
 from ...errors import BadRow, UsageError
+from ...format.splits import SplitKind, split_kind
 from ...image.signatures import IMAGE_EXTENSIONS, extension
 from ...targets.cells import stored_name
 from ..folder_names import Folders, holds_images, holds_masks, top_splits, without_holders
 from ..listing import visible_files
 from ..sidecars import stem
+
+_DEVKIT_IMAGES = "JPEGImages/"
 
 
 class Files(NamedTuple):
@@ -24,9 +27,9 @@ class Files(NamedTuple):
 def find_images(annotations_folder: str, root: str | None, out: str | None) -> Files:
     """List the images in `root`, or else in the annotations' folder, or else in one such as images beside it."""
     for folder in [root] if root else _at_and_beside(annotations_folder):
-        paths = _of_the_dataset([path for path in visible_files(folder, None, out) if is_image(path)])
-        if paths and all(path.startswith("JPEGImages/") for path in paths):
-            return Files(f"{folder}/JPEGImages", [path.removeprefix("JPEGImages/") for path in paths])
+        paths = _without_masks([path for path in visible_files(folder, None, out) if is_image(path)])
+        if in_devkit := [path.removeprefix(_DEVKIT_IMAGES) for path in paths if path.startswith(_DEVKIT_IMAGES)]:
+            return Files(f"{folder}/{_DEVKIT_IMAGES.rstrip('/')}", in_devkit)
         if paths:
             return Files(folder, paths)
     raise UsageError(
@@ -45,11 +48,18 @@ def is_image(path: str) -> bool:
     return extension(path) in IMAGE_EXTENSIONS
 
 
-def _of_the_dataset(paths: list[str]) -> list[str]:
-    """Leave out masks, plots and the like, where the names of the folders tell them apart."""
-    in_image_folders = [path for path in paths if any(map(holds_images, path.split("/")[:-1]))]
-    outside_mask_folders = [path for path in paths if not any(map(holds_masks, path.split("/")[:-1]))]
-    return in_image_folders or outside_mask_folders or paths
+def _without_masks(paths: list[str]) -> list[str]:
+    """Masks have the names of their images. Only where all lie in a folder such as labels, those are the images."""
+
+    def is_mask(path: str) -> bool:
+        return any(holds_masks(name) or name == "SegmentationObject" for name in path.split("/")[:-1])
+
+    return [path for path in paths if not is_mask(path)] or paths
+
+
+def named_split_kind(place: Folders) -> SplitKind | None:
+    """Return the kind of split that one of some folders is named for."""
+    return next(filter(None, map(split_kind, place)), None)
 
 
 def place_of(path: str) -> Folders:
@@ -81,12 +91,15 @@ class ImageIndex:
         place = place_of(annotation)
         if place in self._places:  # Then a namesake elsewhere is another picture.
             return [path for path in found if place_of(path) == place]
-        closest = max((_shared_ending(place, place_of(path)) for path in found), default=0)
-        return [path for path in found if _shared_ending(place, place_of(path)) == closest]
+        kind = named_split_kind(place)
+        found = [path for path in found if kind is None or named_split_kind(place_of(path)) in (kind, None)]
+        closest = max((_closeness(place, place_of(path)) for path in found), default=0)
+        return [path for path in found if _closeness(place, place_of(path)) == closest]
 
 
-def _shared_ending(first: Folders, second: Folders) -> int:
-    return len(posixpath.commonprefix([first[::-1], second[::-1]]))
+def _closeness(first: Folders, second: Folders) -> int:
+    """Count the folders that two places share at their starts and at their ends."""
+    return len(posixpath.commonprefix([first, second])) + len(posixpath.commonprefix([first[::-1], second[::-1]]))
 
 
 def check_only_image(images: list[str]) -> None:

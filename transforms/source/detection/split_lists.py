@@ -12,12 +12,13 @@ from ..sidecars import stem
 from .pairs import is_image
 
 _CLASS_LINE = re.compile(r".*\s(-1|0|1)")
+_MORE_COLUMNS = re.compile(r"(\s+-?[0-9]+){2,}\Z")
 
 
 class Listed(NamedTuple):
     """One line of a list."""
 
-    name: str  # The image's, without folders and extension.
+    path: str  # The image's, without its extension. It may start anywhere.
     split: str
     list_path: str
 
@@ -43,9 +44,9 @@ def read_split_lists(folder: str, names: list[str], options: SourceOptions) -> l
         lists = {DEFAULT_SPLIT: next(iter(lists.values()))}
     if "train" in lists and any(split_kind(split) == "validation" for split in lists):
         lists = {split: content for split, content in lists.items() if split not in ("trainval", "train_val")}
-    return [Listed(_bare_name(line), split, path) for split, (path, lines) in lists.items() for line in lines]
+    return [Listed(_without_extension(line), split, path) for split, (path, lines) in lists.items() for line in lines]
 
 
-def _bare_name(line: str) -> str:
-    name = posixpath.basename(line)
-    return stored_name(stem(name) if is_image(name) or name.endswith(".xml") else name)
+def _without_extension(line: str) -> str:
+    path = _MORE_COLUMNS.sub("", line).removeprefix("./")
+    return stored_name(stem(path) if is_image(path) or path.endswith(".xml") else path)

@@ -5,14 +5,15 @@ import re
 
 import numpy as np
 
-from ... import storage
+from ... import text
 from ...errors import BadRow, UsageError
 from ...format.boxes import BoxFormat
-from ...format.classes import BACKGROUND, MOST_CLASSES, as_the_labels_need, read_classes
+from ...format.classes import BACKGROUND, MOST_CLASSES, as_the_labels_need
+from ...format.names import unused_class
 from ...options import SourceOptions
 from ...targets.annotation import Annotation, Drawn
 from ..sidecars import read_sidecar
-from .annotated import BROKEN, numbers
+from .annotated import BROKEN, class_name, numbers
 from .file_for_each import FileForEach, Holdings
 
 _NAMES_FILE = re.compile(r".*\.names|classes\.txt|labels\.txt|_darknet\.labels", re.IGNORECASE)
@@ -33,18 +34,18 @@ def looks_like_yolo(folder: str, path: str, options: SourceOptions) -> bool | No
     return _OBJECT_LINE.fullmatch(content.strip().splitlines()[0]) is not None
 
 
-def names_in_files(paths: list[str]) -> list[str]:
-    """Return the classes that some names files agree on."""
-    listed = [_names(read_classes(path)) for path in paths]
+def names_in_files(paths: list[str], options: SourceOptions) -> list[str]:
+    """Return the classes that some names files agree on. A line's place is its id, whatever the line says."""
+    listed = [_names_in_file(path, options) for path in paths]
     for path, names in zip(paths, listed, strict=True):
         if names != listed[0]:
             raise UsageError(f"{paths[0]} and {path} list other classes. Make them alike, or convert them apart.")
     return listed[0] if listed else []
 
 
-def _names(classes: tuple[str, ...]) -> list[str]:
-    names, _ = as_the_labels_need(classes, ())
-    return list(names or ())
+def _names_in_file(path: str, options: SourceOptions) -> list[str]:
+    lines = "".join(text.lines(path, text.find_encoding(path, options.encoding).name, options.max_row_bytes))
+    return [class_name(line) or unused_class(id) for id, line in enumerate(lines.strip().splitlines(), 1)]
 
 
 class Yolo(FileForEach):
@@ -59,7 +60,8 @@ class Yolo(FileForEach):
         self._format = options.box_format or "rel_center_xywh"
         self._names = names
         if not names and options.classes:
-            self._names = [each for each in _names(options.classes) if each != BACKGROUND]
+            listed, _ = as_the_labels_need(options.classes, ())
+            self._names = [each for each in listed or () if each != BACKGROUND]
         if not self._names:
             self.warn(f"{name} has no file of class names, so the classes are called by number. Add --classes FILE.")
         for id, each in enumerate(self._names):
@@ -116,13 +118,3 @@ def _keypoints(values: list[float], count: int, numbers_each: int) -> list[float
         is_there = (points > 0).any(axis=1) & (points >= 0).all(axis=1)
         points = np.column_stack([points, _LABELLED * is_there])
     return points.ravel().tolist()
-
-
-def names_files_near(folder: str, paths: list[str]) -> list[str]:
-    """Return the names files among `paths`, or else those in the folder above."""
-    if found := [storage.join(folder, path) for path in paths if is_names_file(path)]:
-        return found
-    above = posixpath.dirname(folder)
-    if posixpath.basename(folder).lower() not in ("labels", "annotations"):
-        return []
-    return [f"{above}/{name}" for name in sorted(storage.store(above).names(above)) if is_names_file(name)]

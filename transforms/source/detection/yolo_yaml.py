@@ -41,11 +41,11 @@ def describes_dataset(path: str, options: SourceOptions) -> bool:
         return b"names:" in storage.store(path).read(path)
 
 
-def class_names(path: str, document: dict[str, Any]) -> list[str]:
+def _class_names(path: str, document: dict[str, Any], options: SourceOptions) -> list[str]:
     """Return the classes by YOLO's ids, from a list, a mapping or a names file."""
     names = document.get("names", [])
     if isinstance(names, str) and names:
-        return names_in_files([storage.join(posixpath.dirname(path), names)])
+        return names_in_files([storage.join(posixpath.dirname(path), names)], options)
     by_id = {as_int(id): name for id, name in (names.items() if isinstance(names, dict) else enumerate(names))}
     ids = [id for id in by_id if id is not None and 0 <= id < MOST_CLASSES]
     if len(ids) < len(by_id) or not all(isinstance(name, str) and name for name in by_id.values()):
@@ -66,11 +66,18 @@ def described_by(path: str, root: str | None, options: SourceOptions, out: str |
     if len(missing) == len(entries):
         raise UsageError(f"{path} leads to no images ({missing[0]}). Name the dataset's folder with --root.")
 
-    source = Yolo(path, _holdings(images, starts, options, out), class_names(path, document), options)
-    source.form = f"YOLO, from {posixpath.basename(path)}"
-    source.keypoint_shape, source.keypoint_names = _keypoint_shape(path, document), _keypoint_names(document)
+    source = with_classes_of(path, _holdings(images, starts, options, out), options)
     for entry in missing:
         source.warn(f"{path} leads to no images for {entry}. That is left out.")
+    return source
+
+
+def with_classes_of(path: str, holdings: Holdings, options: SourceOptions) -> Yolo:
+    """Return the source that has these files, and the classes and keypoints that the YAML file at `path` states."""
+    document = read_yaml(path, options)
+    source = Yolo(path, holdings, _class_names(path, document, options), options)
+    source.form = f"YOLO, from {posixpath.basename(path)}"
+    source.keypoint_shape, source.keypoint_names = _keypoint_shape(path, document), _keypoint_names(document)
     return source
 
 
