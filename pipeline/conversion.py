@@ -2,16 +2,18 @@
 
 import tempfile
 import time
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 from . import runners
 from .machine import usable_cores
 from .progress import Progress
 from .record_source import as_records, with_defaults
-from .summary import Summary, forecast, outcome
+from .summary import Summary, forecast, outcome, update_forecast
 from .transforms import storage
-from .transforms.errors import ConversionError, TooManyRejected, UsageError
-from .transforms.format.dataset_json import find_info
+from .transforms.errors import ConversionError, DatasetError, TooManyRejected, UsageError
+from .transforms.format.classes import as_the_labels_need, with_offset
+from .transforms.format.dataset_json import DatasetInfo, find_info
 from .transforms.format.names import DATASET_JSON, REJECTED_CSV
 from .transforms.format.schema import Schema
 from .transforms.image.colour import loss_warnings
@@ -22,14 +24,20 @@ from .transforms.settings import Settings
 from .transforms.source.scan import Scan
 from .transforms.source.sources import scan_source
 from .transforms.targets.objects import repair_warnings
+from .transforms.update.begin import Update
+from .transforms.update.changes import Counts
+from .transforms.update.old_dataset import OldDataset, info_to_update
+from .transforms.update.options import with_inherited
+from .transforms.write.journal import finish_swap
 from .transforms.write.lock import claimed
-from .transforms.write.out_folder import SPOOL, OutFolder
+from .transforms.write.out_folder import JOURNAL, SPOOL, OutFolder
 from .transforms.write.plan import Plan
-from .transforms.write.resume import begin_conversion, new_job, new_recipe
+from .transforms.write.resume import begin_conversion, new_job, new_recipe, refuse_another_job
 from .transforms.write.serializer import Serializer
 
 with runners.without_beam_logs():
     from .planning import make_plan
+    from .updating import begin_update, counts_after, rehearsed_counts
 
 
 @takes_options(*GROUPS, and_others=True)
@@ -39,7 +47,7 @@ def convert(source: Any, out: Any, **options: Any) -> Summary:
     `source` is a manifest, a folder, an archive or a glob; or a `{path: label}` dict, a pyarrow table, a pandas frame
     or an iterable of rows, in which numpy arrays may stand for paths; or a dataset or any TFRecords, or a list of those
     to merge. The options are those of `imgshard convert`, and Beam's own, as keywords: `layout="raw"`, `resize=256`,
-    `shuffle=False`, `runner="FlinkRunner"`.
+    `shuffle=False`, `runner="FlinkRunner"`. With `sync=True`, the dataset in `out` is brought up to date.
 
     Raises UsageError for a wrong call, ConversionError if the job fails, and TooManyRejected if the dataset is
     written but more rows were rejected than `max_rejected` allows.
@@ -50,22 +58,18 @@ def convert(source: Any, out: Any, **options: Any) -> Summary:
     folder = OutFolder(storage.absolute(out))
     runner = runners.choose(Settings.for_running(options))  # Its options may say how a bucket is reached.
     runner.check_paths(source, folder.root)
-    if records := as_records(source, folder.root):
-        runner.check_paths(*records.paths)
-        source = records.open(SourceOptions.picked_from(options), options.get("layout"), folder.root)
-        options = with_defaults(options, source)
-    settings = Settings.of(options)
+    running = runner.settings.running
     try:
-        if settings.running.dry_run or runner.only_builds:
-            return _rehearse(source, folder, settings, runner)
+        if running.dry_run or runner.only_builds:
+            return _rehearse(source, folder, options, runner)
         with claimed(folder):
-            summary = _convert(source, folder, settings, runner)
+            summary = _convert(source, folder, options, runner)
     except OSError as error:
         cause = f"{error.filename or folder.root}: {error.strerror or error}"
         raise ConversionError(f"Cannot use {cause}. Mend that, then run the same command to resume.") from error
     summary.seconds = time.monotonic() - start
 
-    limit = settings.running.most_rejected(summary.rows)
+    limit = running.most_rejected(summary.rows)
     if summary.rejected > limit:
         raise TooManyRejected(
             f"{summary.rejected:,} of {summary.rows:,} rows were rejected, and --max-rejected allows {limit:,}. "
@@ -76,41 +80,86 @@ def convert(source: Any, out: Any, **options: Any) -> Summary:
     return summary
 
 
-def _convert(source: Any, out: OutFolder, settings: Settings, runner: runners.Runner) -> Summary:
-    scan = _scan(source, out, out.path(SPOOL), settings, runner)
-    settings = settings.for_targets(scan.targets)
-    schema = _schema(scan, settings)
+class _Work(NamedTuple):
+    """What is known once the source has been scanned."""
+
+    scan: Scan
+    settings: Settings
+    schema: Schema
+    update: Update | None  # It is None unless the dataset in OUT is to be brought up to date.
+
+
+def _convert(source: Any, out: OutFolder, options: dict[str, Any], runner: runners.Runner) -> Summary:
+    running = runner.settings.running
+    if running.sync or not running.overwrite:
+        finish_swap(out)  # What follows depends on the dataset that it leaves.
+    scan, settings, schema, update = _look(source, out, out.path(SPOOL), options, runner)
 
     def new_plan() -> Plan:
         plan, _ = make_plan(scan, settings, runner.workers)
         return plan
 
-    job = begin_conversion(out, scan, schema, settings, new_plan)
+    if not update:
+        job = begin_conversion(out, scan, schema, settings, new_plan)
+    elif update.is_a_rerun:
+        repairing = replace(settings, running=replace(running, overwrite=False))
+        job = begin_conversion(out, scan, schema, repairing, new_plan)
+    else:
+        job = begin_update(update, scan, settings)
     before = out.store.stat(out.path(DATASET_JSON))
-    runner.run(scan, settings, job, Progress(job, settings.running.quiet))
+    runner.run(scan, settings, job, Progress(job, running.quiet))
     info = find_info(out.root, out.store)
     if not info:
         raise ConversionError(f"The job ended, but {out.root} has no dataset. Can the workers see that folder?")
-    unchanged = job.repair and before == out.store.stat(out.path(DATASET_JSON))
+
+    may_be_unchanged = job.repair or update is not None
+    summary = outcome(info, scan, unchanged=may_be_unchanged and before == out.store.stat(out.path(DATASET_JSON)))
     for warning in (*loss_warnings(info.changes), *repair_warnings(info.repairs)):
         warn(warning)
-    return outcome(info, scan, unchanged)
+    for warning in update.mixing_warnings() if update and not job.repair else ():
+        warn(warning)
+    if running.sync:
+        counts = counts_after(update, out, info) if update else Counts(added=scan.rows)
+        summary.update = counts._asdict()
+    return summary
 
 
-def _rehearse(source: Any, out: OutFolder, settings: Settings, runner: runners.Runner) -> Summary:
+def _rehearse(source: Any, out: OutFolder, options: dict[str, Any], runner: runners.Runner) -> Summary:
     """Do everything but the writing."""
+    running = runner.settings.running
+    if running.sync and out.read_state(JOURNAL):
+        raise DatasetError(f"The dataset in {out.root} is unfinished. Run the command without --dry-run to finish it.")
     with tempfile.TemporaryDirectory(prefix="imgshard-") as spool:
-        scan = _scan(source, out, spool, settings, runner)
-        settings = settings.for_targets(scan.targets)
-        schema = _schema(scan, settings)
+        scan, settings, schema, update = _look(source, out, spool, options, runner)
+        if update and runner.only_builds:
+            raise UsageError("An update is planned from what OUT holds now, so it cannot be built to run later.")
+        if update:
+            return update_forecast(update.old.info, scan, schema, rehearsed_counts(update, scan, settings))
         plan, trials = make_plan(scan, settings, runner.workers)
         if runner.only_builds:
-            job = new_job(out, schema, settings, new_recipe(scan, settings, plan))
+            job = new_job(out, scan, schema, settings, new_recipe(scan, settings, plan))
             runner.run(scan, settings, job, Progress(job, quiet=True))
-    return forecast(out.root, scan, schema, settings, plan, trials, runner.workers or usable_cores())
+    summary = forecast(out.root, scan, schema, settings, plan, trials, runner.workers or usable_cores())
+    if running.sync:
+        summary.update = Counts(added=scan.rows)._asdict()
+    return summary
 
 
-def _scan(source: Any, out: OutFolder, spool: str, settings: Settings, runner: runners.Runner) -> Scan:
+def _look(source: Any, out: OutFolder, spool: str, options: dict[str, Any], runner: runners.Runner) -> _Work:
+    """Settle the options, scan the source, and compare it with the dataset that is to be updated, if there is one."""
+    running = runner.settings.running
+    info = info_to_update(out, running, is_rehearsal=running.dry_run or runner.only_builds)
+    inherits = info is not None and running.sync
+    if info and inherits:
+        options = with_inherited(options, info)
+    if records := as_records(source, out.root):
+        runner.check_paths(*records.paths)
+        source = records.open(SourceOptions.picked_from(options), options.get("layout"), out.root)
+        if not inherits:
+            options = with_defaults(options, source)
+    settings = Settings.of(options)
+
+    old = OldDataset.read(out, info) if info else None
     scan = scan_source(
         source,
         settings.source,
@@ -118,13 +167,18 @@ def _scan(source: Any, out: OutFolder, spool: str, settings: Settings, runner: r
         wants_objects=settings.wants_objects,
         out=out.root,
         spool=spool,
-        quiet=settings.running.quiet,
+        quiet=running.quiet,
+        earlier=old.for_scan(settings.source) if old else None,
     )
     runner.check_paths(*scan.trial_paths())
-    return scan
+    settings = settings.for_targets(scan.targets)
+    if old and not running.sync:
+        refuse_another_job(out, old.info, None, scan, settings)
+    schema = _schema(scan, settings, info)
+    return _Work(scan, settings, schema, Update(out, old, scan, schema, settings) if old else None)
 
 
-def _schema(scan: Scan, settings: Settings) -> Schema:
+def _schema(scan: Scan, settings: Settings, old: DatasetInfo | None) -> Schema:
     """Return what the records are to hold, and warn of whatever may not be meant."""
     layout = settings.records.chosen_layout
     serializer = Serializer(settings.records, scan.targets, scan.loader.columns)
@@ -136,4 +190,10 @@ def _schema(scan: Scan, settings: Settings) -> Schema:
     charset = serializer.schema.charset
     if charset and charset.has_gaps:
         warn("The charset's ids have gaps. Attention OCR counts its lines, and needs ids without any.")
-    return serializer.schema
+    if charset or serializer.schema.label:
+        return serializer.schema
+    # Without labels, the classes are those that were given, or else those that the dataset had.
+    if settings.source.classes:
+        names, _ = as_the_labels_need(settings.source.classes, ())
+        return replace(serializer.schema, classes=with_offset(names or (), settings.source.label_offset))
+    return replace(serializer.schema, classes=old.schema.classes if old else None)

@@ -59,7 +59,7 @@ class Trial:
 def make_plan(scan: Scan, settings: Settings, workers: int | None) -> tuple[Plan, dict[str, Trial]]:
     """Return the plan, and the trial of each split. `workers` is known only for a local run."""
     _refuse_arrays_as_pictures(scan, settings)
-    mask_dtype = _check_masks(scan, settings)
+    mask_dtype = check_masks(scan, settings)
     settings = dataclasses.replace(settings, decoding=dataclasses.replace(settings.decoding, mask_dtype=mask_dtype))
     steps = [stage.step(scan) for stage in step_stages(scan, settings)]
     trials = {split: _try(scan, split, steps, settings) for split in scan.splits}
@@ -72,7 +72,7 @@ def make_plan(scan: Scan, settings: Settings, workers: int | None) -> tuple[Plan
     return dataclasses.replace(plan, expected=_commonest_types(trials), mask_dtype=mask_dtype), trials
 
 
-def _check_masks(scan: Scan, settings: Settings) -> str | None:
+def check_masks(scan: Scan, settings: Settings) -> str | None:
     """Refuse masks that need another option, warn of what may not be meant, and return the dtype that all get."""
     if Mask.name not in scan.targets:
         for name in sorted(settings.given & MASK_OPTIONS):

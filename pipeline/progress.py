@@ -36,14 +36,16 @@ class Progress:
     def __enter__(self) -> None:
         if self._quiet:
             return
-        rows = counted(self._plan.rows, "row")
-        if self._job.repair:
-            say(f"Checking {rows} against the finished dataset.")
+        rows = counted(self._plan.rows_to_write, "row")
+        if self._job.repair or not self._plan.rows_to_write:
+            say(f"Checking {counted(self._plan.rows, 'row')} against the finished dataset.")
             return
         self._rows_at_start = self._poll()
         self._start_time = time.monotonic()
         if self._job.resume:
             say(f"Resuming: {self._rows_at_start:,} of {rows} were done.")
+        elif self._job.recipe and self._job.recipe.updates:
+            say(f"Updating: writing {rows}, of which unchanged images are copied.")
         else:
             say(f"Converting {rows}.")
         self._thread = self._new_watcher()
@@ -57,7 +59,7 @@ class Progress:
     def _new_watcher(self) -> threading.Thread:
         if notebook.in_notebook():
             # The bar is made on this thread, which is how the kernel knows the cell that it belongs to.
-            bar = notebook.ProgressBar(self._plan.rows, self._rows_done, self._status(self._rows_done))
+            bar = notebook.ProgressBar(self._plan.rows_to_write, self._rows_done, self._status(self._rows_done))
             return threading.Thread(target=self._draw_in_notebook, args=(bar,), daemon=True)
         if sys.stderr and sys.stderr.isatty():
             return threading.Thread(target=self._draw_on_terminal, daemon=True)
@@ -72,7 +74,7 @@ class Progress:
         from tqdm import tqdm
 
         tqdm.monitor_interval = 0  # Its thread would outlive the bar.
-        total = self._plan.rows
+        total = self._plan.rows_to_write
         initial = self._rows_at_start
         with tqdm(total=total, initial=initial, unit=" rows", leave=False, dynamic_ncols=True, smoothing=0.1) as bar:
             for done in self._poll_every(self._bar_seconds):
@@ -97,7 +99,7 @@ class Progress:
         return self._rows_done
 
     def _status(self, done: int) -> str:
-        total = self._plan.rows
+        total = self._plan.rows_to_write
         status = f"{done:,} of {total:,} rows ({done / total:.0%})"
         if done == self._rows_at_start:
             return status

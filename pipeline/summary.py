@@ -2,7 +2,7 @@
 
 import collections
 import os
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 from .console import counted, ranked, size_text, table, time_text
@@ -16,6 +16,7 @@ from .transforms.settings import Settings
 from .transforms.source.scan import Scan
 from .transforms.targets.placing import NO_AREA
 from .transforms.targets.text import Text
+from .transforms.update.changes import Counts
 from .transforms.write.plan import Plan
 
 if TYPE_CHECKING:  # It imports Beam, which logs warnings unless `convert` has silenced it first.
@@ -50,6 +51,9 @@ class Summary(ShownInline):
     sampled: int = 0
     taken_for: str = ""  # The form that the source was found to have.
     repairs: dict[str, int] = field(default_factory=dict)  # How often each was made to an annotation.
+    update: dict[str, int] | None = (
+        None  # With --sync, the rows that were added, removed, relabelled, changed or moved.
+    )
 
     def to_json(self) -> dict[str, Any]:
         """Return what `--json` prints."""
@@ -57,17 +61,26 @@ class Summary(ShownInline):
 
     def __str__(self) -> str:
         out = self.out.removeprefix(os.getcwd() + "/")
+        if self.dry_run and self.update and not self.sampled:
+            rows = [("Update", self._update_text()), *self._detail_rows(out)]
+            return f"{printable(f'Dry run: nothing was written. To bring {out} up to date:')}\n{table(rows)}"
         if self.dry_run:
             title = f"Dry run: nothing was written. From a sample of {counted(self.sampled, 'row')}, expect:"
         elif self.unchanged:
             title = f"Nothing to do: {out} is up to date."
         else:
             title = f"Wrote {out} in {time_text(self.seconds)}."
-        rows = [*self._count_rows(out), *self._detail_rows(out)]
+        rows = [("Update", self._update_text()), *self._count_rows(out), *self._detail_rows(out)]
         if not self.dry_run:
             split = "train" if "train" in self.splits else next(iter(self.splits))
             rows.append(("Read it", f"imgshard.load({_quoted(out)}, split={_quoted(split)})"))
         return f"{printable(title)}\n{table(rows)}"
+
+    def _update_text(self) -> str:
+        counts = dict(self.update or {})
+        moved = counts.pop("moved", 0)
+        text = ", ".join(f"{count:,} {what}" for what, count in counts.items())
+        return f"{text}, {moved:,} moved to another split" if moved else text
 
     def _count_rows(self, out: str) -> list[tuple[str, str]]:
         written = f"{counted(self.written, 'record')} in {counted(self.shards, 'shard')} ({size_text(self.bytes)})"
@@ -127,6 +140,19 @@ def outcome(info: DatasetInfo, scan: Scan, unchanged: bool) -> Summary:
         repairs=info.repairs,
         advice=_advice(scan, info.schema),
         unchanged=unchanged,
+    )
+
+
+def update_forecast(old: DatasetInfo, scan: Scan, schema: Schema, counts: Counts) -> Summary:
+    """Sum up what an update would do. It tries no rows, so the other figures are those of the dataset as it is."""
+    return replace(
+        outcome(old, scan, unchanged=False),
+        splits=scan.splits,
+        classes=list(schema.classes) if schema.classes else None,
+        changes={},
+        repairs={},
+        dry_run=True,
+        update=counts._asdict(),
     )
 
 

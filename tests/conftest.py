@@ -16,7 +16,7 @@ os.environ.update(
 )
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
-pytest.register_assert_rewrite("helpers")
+pytest.register_assert_rewrite("helpers", "syncing")
 
 
 @pytest.fixture(scope="session")
@@ -31,3 +31,19 @@ def data():
 @pytest.fixture(autouse=True)
 def _in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def opened(monkeypatch):
+    """The names of the pictures below in/ that this process has read."""
+    from imgshard.transforms.storage.local import LocalStore
+
+    names, read = [], LocalStore.read
+
+    def noting(store, path):
+        if "/in/" in path and path.endswith((".png", ".jpg")):
+            names.append(path.split("/in/")[1])
+        return read(store, path)
+
+    monkeypatch.setattr(LocalStore, "read", noting)
+    return names

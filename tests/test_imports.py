@@ -9,8 +9,9 @@ from helpers import ROOT, python
 
 # From the top. A module may import its own layer and those after it.
 LAYERS = [
-    "pipeline", "stages", "steps", "write", "source", "sample", "targets", "settings", "options", "option_groups",
-    "format", "image", "text", "storage", "globs", "path_pattern", "checks", "messages", "lazy", "errors",
+    "pipeline", "stages", "steps", "update", "write", "source", "sample", "targets", "settings", "options",
+    "option_groups", "format", "image", "text", "storage", "globs", "path_pattern", "checks", "messages", "lazy",
+    "errors",
 ]  # fmt: skip
 
 

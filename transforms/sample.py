@@ -41,6 +41,10 @@ class Place(NamedTuple):
     part: Part
     position: int  # In its part.
     version: str  # The sizes and modification times of the row's files, which show when they change.
+    # The part's ledger keeps these for a later update.
+    root: str = ""
+    cells: int = 0
+    source_id: int | None = None
 
     @property
     def ends_part(self) -> bool:

@@ -104,7 +104,7 @@ class Settings:
         if pattern := self.source.pattern:
             json["pattern"] = pattern.text
         if classes := self.source.classes:
-            json["classes"] = _summed_up(len(classes), "\n".join(classes))
+            json["classes"] = classes_summary(classes)
         if mask_map := self.decoding.mask_map:
             json["mask_map"] = str(mask_map)
         if charset := self.records.charset:
@@ -129,6 +129,11 @@ def _with_layout_defaults(given: dict[str, Any], layout: Layout) -> dict[str, An
         wrong = "--resize" if "resize" in given else "--channels keep"
         raise UsageError(f"All {layout.name} images have one shape, so {wrong} cannot apply. Use --size HxW.")
     return {"size": layout.size, "align": layout.align, **given}
+
+
+def classes_summary(classes: tuple[str, ...]) -> str:
+    """Return what dataset.json lists for --classes."""
+    return _summed_up(len(classes), "\n".join(classes))
 
 
 def _summed_up(count: int, text: str) -> str:

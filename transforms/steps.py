@@ -4,10 +4,13 @@ import math
 from collections.abc import Callable
 
 from .errors import BadRow, failure_at
+from .format.tally import Record
 from .image.colour import Colour
 from .image.decode import open_picture
 from .image.geometry import Geometry
+from .image.kept import KeptPicture
 from .image.origin import TENSORFLOW_LIMIT
+from .image.picture import Picture
 from .options import DecodeOptions, ResizeOptions
 from .sample import Sample
 from .source.scan import Scan
@@ -22,11 +25,12 @@ _LONGEST_USUAL_RATIO = 4  # Of a picture's sides.
 
 
 def attempt(step: Step, sample: Sample) -> Sample:
-    """Return what `step` makes of the sample, which may be a rejected one. A rejected sample passes through.
+    """Return what `step` makes of the sample, which may be a rejected one.
 
-    Any failure that is not the row's fault, such as a lack of memory, ends the job with an error that names the file.
+    A rejected sample passes through, and so does one whose record an update has copied. Any failure that is not the
+    row's fault, such as a lack of memory, ends the job with an error that names the file.
     """
-    if sample.rejection:
+    if sample.rejection or isinstance(sample.content, Record):
         return sample
     try:
         return step(sample)
@@ -38,9 +42,13 @@ def attempt(step: Step, sample: Sample) -> Sample:
 
 def decode(sample: Sample, options: DecodeOptions, verify: bool) -> Sample:
     """Open the image and turn it upright, with its targets. With `verify`, all of its data is checked now."""
-    if not isinstance(sample.content, bytes):
+    picture: Picture
+    if isinstance(sample.content, bytes):
+        picture = open_picture(sample.content, options.max_pixels, upright=options.exif == "apply")
+    elif isinstance(sample.content, KeptPicture):  # Its targets are new.
+        picture = sample.content
+    else:
         return sample
-    picture = open_picture(sample.content, options.max_pixels, upright=options.exif == "apply")
     if verify:
         picture.origin.check()
     targets = {name: KINDS[name].decode(value, picture.geometry, options) for name, value in sample.targets.items()}

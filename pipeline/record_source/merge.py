@@ -10,6 +10,7 @@ from ..transforms.format.boxes import BoxFormat
 from ..transforms.format.layouts import LAYOUTS
 from ..transforms.format.splits import DEFAULT_SPLIT
 from ..transforms.options import SourceOptions
+from ..transforms.source.identity import Earlier
 from ..transforms.source.rows import Slice
 from ..transforms.source.scan import Scan, scan_slices
 from ..transforms.source.sources import SelfScanning
@@ -35,7 +36,9 @@ class Merge(SelfScanning):
         are_required = self.layout.dtypes is not None
         return Pictures(are_required, options.get("channels") == 4, options.get("dtype") == "float32")
 
-    def scan(self, options: SourceOptions, *, wants_text: bool, wants_objects: bool | None) -> Scan:
+    def scan(
+        self, options: SourceOptions, *, wants_text: bool, wants_objects: bool | None, earlier: Earlier | None
+    ) -> Scan:
         self._check_objects(wants_objects)
         self._check_alike("masks", "--mask-column none", lambda contents: bool(contents.mask), options)
         sources = self.sources
@@ -47,7 +50,7 @@ class Merge(SelfScanning):
 
         columns, dropped = self._merged_columns()
         slices = [each for source in sources for each in self._slices(source, columns, dropped, options, wants_text)]
-        scan = scan_slices(slices, options)
+        scan = scan_slices(slices, options, earlier)
         types = {name: columns.get(name, guessed) for name, guessed in scan.loader.columns.items()}
         scan.warnings.extend(dict.fromkeys(merge_warnings(self.sources, scan, options, dropped)))
         return dataclasses.replace(scan, loader=dataclasses.replace(scan.loader, columns=types))

@@ -8,6 +8,7 @@ from ..transforms.checks import flag, parse_choice
 from ..transforms.errors import UsageError
 from ..transforms.format import LAYOUT_NAMES
 from ..transforms.options import SourceOptions
+from ..transforms.source.identity import Earlier
 from ..transforms.source.scan import Scan
 from ..transforms.source.sources import SelfScanning
 from ..transforms.storage.base import reading
@@ -38,13 +39,17 @@ class Records(SelfScanning):
         with reading("the source"):
             return Merge(open_sources(self.paths, options, out), options, layout)
 
-    def scan(self, options: SourceOptions, *, wants_text: bool, wants_objects: bool | None) -> Scan:
+    def scan(
+        self, options: SourceOptions, *, wants_text: bool, wants_objects: bool | None, earlier: Earlier | None
+    ) -> Scan:
         layout = None
         if wants_text:
             layout = "fsns"
         elif wants_objects:
             layout = "detection"
-        return self.open(options, layout, None).scan(options, wants_text=wants_text, wants_objects=wants_objects)
+        return self.open(options, layout, None).scan(
+            options, wants_text=wants_text, wants_objects=wants_objects, earlier=earlier
+        )
 
 
 def as_records(source: Any, out: str) -> Records | None:

@@ -19,7 +19,7 @@ import imgshard
 from imgshard.transforms.source import fetch
 from imgshard.transforms.storage.local import LocalStore
 
-from helpers import COMMAND, checksums, convert, manifest, python, run, write
+from helpers import COMMAND, checksums, convert, manifest, picture, python, run, write
 
 # Every file appears, and most go, through one of these calls. The run kills its whole group at the nth.
 KILLER = """
@@ -83,6 +83,27 @@ def test_a_killed_run_of_boxes_resumes_to_the_same_bytes_and_reports():
         convert(source, out, shards=3, layout="detection")
         assert checksums(out) == checksums("out0"), out
     assert "dropped_boxes.csv" in checksums("out0")
+
+
+def test_a_killed_update_leaves_the_old_dataset_the_new_one_or_an_unfinished_one():
+    source = manifest(48)
+    convert(source, "old", shards=3, shuffle=False, resize=4)
+    added = "".join(f"{picture(f'in/new{i}.png', i).name},ant\n" for i in range(20))
+    write(source, source.read_text().replace("\n0.png,cat", "").replace("\n1.png,cat", "\n1.png,owl") + added)
+    seen = set()
+    for out in killed_runs(["--sync", "--workers=2"]):
+        states = {"old": checksums("old"), "new": checksums("out0")}
+        if Path(out, "dataset.json").exists():
+            seen.add(next(name for name, files in states.items() if files == checksums(out)))
+        else:
+            seen.add("unfinished")
+            with pytest.raises(imgshard.DatasetError, match="unfinished"):
+                imgshard.info(out)
+        convert(source, out, sync=True)
+        assert checksums(out) == states["new"], out
+        assert os.listdir(f"{out}/.imgshard") == ["done"]
+    assert seen == {"old", "new", "unfinished"}
+    assert imgshard.verify("out0").ok
 
 
 def test_a_killed_overwrite_leaves_the_old_dataset_the_new_one_or_an_unfinished_one():

@@ -69,6 +69,17 @@ def test_the_cluster_writes_the_same_objects_and_masks(flink, data):
     assert checksums() == checksums("local")
 
 
+def test_the_cluster_updates_a_dataset_as_a_local_run_does(flink):
+    source = manifest(40)
+    for out in ("out", "local"):
+        convert(source, out, shards=3)
+    source.write_text(source.read_text().replace("\n0.png,cat", "\n0.png,ant") + "1.png,owl\n")
+    done = run("convert", source, "out", "--sync", *flink.options)
+    assert "1 added, 0 removed, 1 relabelled" in done.stdout, done.stderr
+    convert(source, "local", sync=True)
+    assert checksums() == checksums("local")
+
+
 def test_a_killed_task_manager_loses_and_doubles_nothing(flink):
     lines = manifest(4, ending="jpg", height=600, width=800).read_text().splitlines()
     Path("in/many.csv").write_text("\n".join([lines[0], *lines[1:] * 150]))

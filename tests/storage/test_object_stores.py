@@ -51,6 +51,22 @@ def test_a_round_trip_with_many_keys_a_rejected_row_and_a_resume(store, monkeypa
     assert imgshard.verify(out).ok
 
 
+@pytest.mark.parametrize("compression", ["none", "gzip"])
+def test_an_update_gives_what_it_does_on_a_disk(store, compression):
+    source = manifest(40)
+    places = {source: "out", f"{store.url}/in/manifest.csv": f"{store.url}/synced-{compression}"}
+    upload(store, "in")
+    for its_source, out in places.items():
+        convert(its_source, out, shards=2, compression=compression)
+    added = "".join(f"{i}.png,ant\n" for i in range(10, 30))
+    write(source, source.read_text().replace("\n0.png,cat", "\n0.png,owl") + added)
+    store.put("in/manifest.csv", source.read_bytes())
+    for its_source, out in places.items():
+        counts = convert(its_source, out, sync=True).update
+        assert counts == {"added": 20, "removed": 0, "relabelled": 1, "changed": 0, "moved": 0}
+    assert stored(store, f"synced-{compression}") == checksums()
+
+
 @pytest.mark.parametrize("copies", [1, 3, 7])
 def test_an_overwrite_that_stops_between_copy_and_delete_is_finished_later(store, copies, monkeypatch):
     manifest(9)

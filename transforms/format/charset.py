@@ -78,6 +78,15 @@ class Charset:
         """List those of `characters` that have no id."""
         return sorted(set(characters) - self._ids.keys())
 
+    def with_characters(self, characters: Iterable[str]) -> "Charset":
+        """Return the charset with the next free ids for those of `characters` that have none."""
+        free = (id for id in itertools.count(max(self._ids.values()) + 1) if id != self.null_id)
+        return Charset((*self.entries, *zip(free, self.missing(characters), strict=False)), self.null_id)
+
+    def extends(self, other: "Charset") -> bool:
+        """Whether every id of `other` means the same here."""
+        return self.null_id == other.null_id and set(other.entries) <= set(self.entries)
+
     def encode(self, text: str) -> list[int]:
         """Return the ids that spell `text`, as it is or else in NFC. Raises BadRow if a character has none."""
         for spelling in (text, unicodedata.normalize("NFC", text)):

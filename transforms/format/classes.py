@@ -133,6 +133,15 @@ def with_offset(names: tuple[str, ...], offset: int) -> tuple[str, ...]:
     return (BACKGROUND,) * max(0, offset - present) + names
 
 
+def extended(earlier: tuple[str, ...], names: tuple[str, ...]) -> tuple[str, ...]:
+    """Return the `earlier` classes with their ids, and behind them those of `names` that are new."""
+    known = set(earlier)
+    new = [name for id, name in enumerate(names) if name not in known and name != unused_class(id)]
+    if BACKGROUND in known and names.count(BACKGROUND) > earlier.count(BACKGROUND):
+        new.append(BACKGROUND)  # A real class has that name now.
+    return (*earlier, *new)
+
+
 def _refuse_repeats(values: list[Any], place: str) -> None:
     for value, count in collections.Counter(values).most_common(1):
         if count > 1:

@@ -58,6 +58,7 @@ class DatasetInfo:
     # For each split whose masks were counted, the pixels in each class.
     mask_pixels: dict[str, dict[str, int]] = field(default_factory=dict, repr=False)
     repairs: dict[str, int] = field(default_factory=dict, repr=False)  # How often each was made to an annotation.
+    updates: dict[str, Any] | None = field(default=None, repr=False)  # It is None until --sync changes the dataset.
 
     @property
     def records(self) -> int:
@@ -112,6 +113,8 @@ class DatasetInfo:
             document["mask_pixels"] = self.mask_pixels
         if self.repairs:
             document["repairs"] = self.repairs
+        if self.updates:
+            document["updates"] = self.updates
         return json.dumps(document, indent=1, ensure_ascii=False) + "\n"
 
 
@@ -132,6 +135,7 @@ def find_info(folder: str, store: storage.Reader) -> DatasetInfo | None:
         rest = ("num_classes", "compression", "rejected", "changes", "options", "source", "files")
         info = DatasetInfo(folder, document["layout"], Schema.from_json(document), splits, *(document[k] for k in rest))
         info = replace(info, mask_pixels=document.get("mask_pixels", {}), repairs=document.get("repairs", {}))
+        info = replace(info, updates=document.get("updates"))
         if not splits or not all(split.shards and split.records for split in splits.values()):
             raise ValueError("it lists no shards")
         for shard in info.shards:

@@ -48,6 +48,8 @@ class Record(NamedTuple):
     changes: set[str]  # What was done to the image.
     mask_pixels: MaskPixels | None = None
     repairs: tuple[Repair, ...] = ()
+    frame: tuple[int, ...] = ()  # The height, width and turn of the image's file, which new targets would follow.
+    source_id: int | None = None
 
 
 @dataclass

@@ -21,6 +21,7 @@ class Earlier:
     split_names: list[str]
     splits: np.ndarray  # Indices into `split_names`.
     names: np.ndarray  # The keys of the filenames.
+    basenames: np.ndarray  # The same without their folders.
     cells: np.ndarray  # The keys of the fingerprints.
 
 
@@ -41,6 +42,11 @@ def text_key(text: str) -> int:
     return key_of(text.encode(errors="backslashreplace"))
 
 
+def basename_key(filename: str) -> int:
+    """Return the key of a filename without its folders, which a file keeps when it is moved to another class."""
+    return text_key(filename.rpartition("/")[2])
+
+
 def joint_keys(*columns: np.ndarray) -> np.ndarray:
     """Return one well-mixed key for each row of several columns of whole numbers."""
     keys = np.zeros(len(columns[0]), np.uint64)
@@ -50,6 +56,12 @@ def joint_keys(*columns: np.ndarray) -> np.ndarray:
         keys = (keys ^ (keys >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
         keys ^= keys >> np.uint64(31)
     return keys
+
+
+def is_unique(keys: np.ndarray) -> np.ndarray:
+    """Tell for each key whether no other is equal to it."""
+    _, inverse, counts = np.unique(keys, return_inverse=True, return_counts=True)
+    return counts[inverse] == 1
 
 
 def seeded_keys(keys: np.ndarray, seed: int, purpose: str) -> np.ndarray:

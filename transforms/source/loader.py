@@ -21,6 +21,12 @@ class PlacedRow(NamedTuple):
     number: int  # In the source, from 1.
     part: Part
     position: int  # In its part.
+    cells: int = 0  # The key of its fingerprint.
+    source_id: int | None = None  # The serial number that an update gives it. Otherwise that is `number`.
+
+    def place(self, version: str) -> Place:
+        """Return the place of its sample, whose files have this version."""
+        return Place(self.number, self.part, self.position, version, self.row.root, self.cells, self.source_id)
 
 
 @dataclass(frozen=True)
@@ -40,7 +46,8 @@ class RowLoader:
             raise failure_at(placed.row.filename, error)  # noqa: B904  # It may be the same error.
 
     def _load(self, placed: PlacedRow) -> Sample:
-        row, number, part, position = placed
+        row, part = placed.row, placed.part
+        number = placed.number if placed.source_id is None else placed.source_id
         try:
             if row.problem:
                 raise BadRow(*row.problem)
@@ -53,9 +60,9 @@ class RowLoader:
                     targets[target.name] = target.numbered(targets[target.name], part.split, number)
             columns = {name: self._column(row, name, files) for name in self.columns}
         except BadRow as fault:
-            place = Place(number, part, position, self.version(placed))
+            place = placed.place(self.version(placed))
             return Sample(row.filename, part.split, place=place).reject(fault.reason, fault.detail)
-        place = Place(number, part, position, version)
+        place = placed.place(version)
         return Sample(row.filename, part.split, targets=targets, columns=columns, content=files["image"], place=place)
 
     def version(self, placed: PlacedRow) -> str:

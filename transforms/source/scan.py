@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import storage
-from ..errors import UsageError
+from ..errors import ConversionError, UsageError
 from ..format.splits import DEFAULT_SPLIT, check_split_name, hashed_split
 from ..image.signatures import IMAGE_EXTENSIONS, extension
 from ..options import SourceOptions
@@ -22,11 +22,12 @@ from ..sample import Part, Sample
 from ..targets import KINDS, Target
 from ..targets.cells import CellType, is_run_of_numbers
 from ..targets.label import Label
+from ..targets.objects import Objects
 from ..targets.text import Text
 from .columns import SeenColumn
 from .fetch import MISSING_FILE, fault_of
 from .folder_names import Folders
-from .identity import Earlier, named
+from .identity import Earlier, key_of, named
 from .loader import PlacedRow, RowLoader
 from .rows import PIXELS_ADVICE, Row, Slice, fingerprint
 from .selection import LEFT_OUT, UNDECIDED, Selection, select
@@ -54,6 +55,20 @@ class NumberedSlice(NamedTuple):
         if LEFT_OUT not in self.choices:
             return self.every_row()
         return (entry for entry in self.every_row() if not self.leaves_out(entry[0]))
+
+    def checked_rows(self) -> Iterator[tuple[int, str | None, Row, int]]:
+        """Yield what `rows` does, and the key of each row's cells. Fail at the end if the scan saw other rows."""
+        digest = hashlib.sha256()
+        for number, split, row in self.rows():
+            cells = fingerprint(row, self.slice.typed)
+            digest.update(cells)
+            yield number, split, row, key_of(cells)
+        if digest.hexdigest() != self.digest:
+            raise self.has_changed()
+
+    def has_changed(self) -> ConversionError:
+        """Return the error for rows that are no longer those of the scan."""
+        return ConversionError(f"{self.slice.name} changed during the run. Run it again with --overwrite, or --sync.")
 
     def leaves_out(self, number: int) -> bool:
         """Whether the row with this number is outside the sample of --limit."""
@@ -108,6 +123,14 @@ class Scan:
         form = self.slices[0].slice.form
         return form if self.targets else f"{form}; it has no labels"
 
+    @property
+    def splits_with_serial_ids(self) -> list[str]:
+        """The splits whose records have a serial number as their source id."""
+        objects = self.targets.get(Objects.name)
+        if not isinstance(objects, Objects):
+            return []
+        return [split for split in self.splits if split not in objects.splits_with_own_ids]
+
     def trial_paths(self) -> list[str]:
         """List the images of the trial rows, where they are files of their own."""
         rows = [row for drawn in self.trial_rows.values() for _, row in drawn]
@@ -122,7 +145,7 @@ class Scan:
 
 def scan_slices(slices: list[Slice], options: SourceOptions, earlier: Earlier | None = None) -> Scan:
     """Read every row once. Raises UsageError for a source that cannot be converted."""
-    scanner = _Scanner(slices[0].name if slices else "The source", options)
+    scanner = _Scanner(slices[0].name if slices else "The source", options, earlier)
     selection = Selection([b""] * len(slices), [])
     if slices and (options.limit or options.balances_splits):
         selection = select(slices, options, earlier)
@@ -134,7 +157,7 @@ def scan_slices(slices: list[Slice], options: SourceOptions, earlier: Earlier | 
 
 
 class _Scanner:
-    def __init__(self, source: str, options: SourceOptions) -> None:
+    def __init__(self, source: str, options: SourceOptions, earlier: Earlier | None) -> None:
         self._source, self._options = source, options
         self._slices: list[NumberedSlice] = []
         self._counts: collections.Counter[str | None] = collections.Counter()  # Rows, by split.
@@ -142,6 +165,9 @@ class _Scanner:
         self._sound_rows = 0
         self._rows_with_split = 0  # Sound rows for which the source names one.
         self._targets = {name: kind() for name, kind in KINDS.items()}
+        if earlier:
+            for target in self._targets.values():
+                target.keep_to(earlier.schema, earlier.splits_with_serial_ids)
         self._splits_with: dict[str, set[str]] = {name: set() for name in KINDS}
         self._columns: dict[str, SeenColumn] = collections.defaultdict(SeenColumn)
         self._first_rows: list[Row] = []

@@ -16,7 +16,18 @@ from ..options import SourceOptions
 from ..targets import KINDS
 from ..targets.cells import as_int, as_name, decoded_text
 from ..targets.strata import classes_in
-from .identity import UNPAIRED, Earlier, joint_keys, key_of, named, pair_up, seeded_keys, text_key
+from .identity import (
+    UNPAIRED,
+    Earlier,
+    basename_key,
+    is_unique,
+    joint_keys,
+    key_of,
+    named,
+    pair_up,
+    seeded_keys,
+    text_key,
+)
 from .rows import Row, Slice, fingerprint
 from .shares import FREE, share_out
 from .tables import plain_name
@@ -67,11 +78,21 @@ def _pinned(seen: "_SeenRows", splits: list[str], earlier: Earlier | None) -> np
     """Return the split that each row has in the dataset already."""
     pinned = np.full(len(seen.names), FREE)
     if earlier:
-        partners = pair_up([(earlier.cells, np.asarray(seen.cells)), (earlier.names, np.asarray(seen.names))])
+        names, basenames = np.asarray(seen.names), np.asarray(seen.basenames)
+        rounds = [
+            (earlier.cells, np.asarray(seen.cells)),
+            (earlier.names, names),
+            (_if_unique(earlier.basenames, earlier.names), _if_unique(basenames, names)),
+        ]
+        partners = pair_up(rounds)
         indices = np.array([splits.index(name) if name in splits else FREE for name in earlier.split_names], int)
         is_old = partners != UNPAIRED
         pinned[is_old] = indices[earlier.splits[partners[is_old]]]
     return pinned
+
+
+def _if_unique(keys: np.ndarray, others: np.ndarray) -> np.ndarray:
+    return np.where(is_unique(keys), keys, others)
 
 
 class _SeenRows:
@@ -80,6 +101,7 @@ class _SeenRows:
     def __init__(self, options: SourceOptions) -> None:
         self._options = options
         self.names, self.cells, self.groups = array.array("Q"), array.array("Q"), array.array("Q")
+        self.basenames = array.array("Q")
         self._class_numbers: dict[str, int] = {}
         self._classes = array.array("i")  # Those of one row after another.
         self._class_starts = array.array("q")
@@ -92,6 +114,7 @@ class _SeenRows:
         for row in slice.rows():
             row = named(row, len(self.names) + 1)
             self.names.append(text_key(row.filename))
+            self.basenames.append(basename_key(row.filename))
             self.cells.append(key_of(fingerprint(row, slice.typed)))
             self._sound_rows += not row.problem
             # Without a group, the rows of one path still stay together, as they do under the hash.

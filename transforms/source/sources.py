@@ -27,6 +27,7 @@ from .detection.yolo_yaml import YAML_EXTENSIONS
 from .doubts import judge
 from .folders import Folder
 from .hugging_face import HuggingFaceParquet
+from .identity import Earlier
 from .in_python import PythonRows, listed_slices
 from .json_files import Json, JsonLines
 from .listing import visible_files
@@ -45,7 +46,9 @@ class SelfScanning(abc.ABC):
     """A source that says itself what its rows hold, so that nothing is guessed. Records are one."""
 
     @abc.abstractmethod
-    def scan(self, options: SourceOptions, *, wants_text: bool, wants_objects: bool | None) -> Scan:
+    def scan(
+        self, options: SourceOptions, *, wants_text: bool, wants_objects: bool | None, earlier: Earlier | None
+    ) -> Scan:
         """Read every row once. Raises UsageError for a source that cannot be converted."""
 
 
@@ -59,6 +62,7 @@ def scan_source(
     spool: str,
     quiet: bool = False,
     may_refuse: bool = True,
+    earlier: Earlier | None = None,
 ) -> Scan:
     """Scan a source. Nothing below `out` is read. What workers cannot read in place goes into the folder `spool`.
 
@@ -68,7 +72,7 @@ def scan_source(
         raise UsageError("SOURCE is empty. Name a manifest, a folder or a quoted glob.")
     if isinstance(source, SelfScanning):
         with reading("the source"):
-            return source.scan(options, wants_text=wants_text, wants_objects=wants_objects)
+            return source.scan(options, wants_text=wants_text, wants_objects=wants_objects, earlier=earlier)
     for name in _OPTIONS_OF_RECORDS:
         if getattr(options, name):
             raise UsageError(f"{flag(name)} describes TFRecords, and SOURCE holds none. Leave it out.")
@@ -76,8 +80,9 @@ def scan_source(
         archives = Archives(options, out, spool, quiet)
         wants_objects = options.speaks_of_objects or wants_objects
         slices = _Chooser(archives, options, wants_text, wants_objects, out, spool).slices(archives.open(source))
-        scan = archives.attach(scan_slices(slices, options))
-        scan.warnings.extend(judge(scan, options, may_refuse))
+        scan = archives.attach(scan_slices(slices, options, earlier))
+        if not earlier:  # An update reads the source as its dataset did, and must open no picture to judge that.
+            scan.warnings.extend(judge(scan, options, may_refuse))
     return scan
 
 

@@ -17,6 +17,8 @@ from ..source.loader import PlacedRow, RowLoader
 from ..source.read_ahead import read_ahead
 from ..source.scan import Scan
 from ..source.sources import scan_source
+from ..update.plan import UpdatePlan
+from ..update.reuse import pack_as_ordered, reusing, unpack_ordered
 from ..write.checkpoints import Checkpoints, combined_version
 from ..write.grouping import pack_by_part, unpack
 from ..write.job import Job
@@ -72,12 +74,15 @@ class ReadManifest(beam.PTransform):
         self._plan = planned or Plan.cut(source.splits, one_shard_each, ShardOptions(seed=seed, shuffle=shuffle))
 
     def expand(self, begin: Any) -> beam.PCollection:
-        read_rows = beam.FlatMap(pack_by_part, self._plan, self._spool).with_output_types(tuple[str, bytes])
+        if isinstance(self._plan, UpdatePlan):
+            read_rows = beam.FlatMap(pack_as_ordered, self._job, self._spool)
+        else:
+            read_rows = beam.FlatMap(pack_by_part, self._plan, self._spool)
         read_files = beam.ParDo(_ReadFiles(self.scan.loader, self._plan, self._job)).with_output_types(Sample)
         samples = (
             begin
             | "Slices" >> beam.Create(self.scan.slices).with_output_types(Any)
-            | "ReadRows" >> read_rows
+            | "ReadRows" >> read_rows.with_output_types(tuple[str, bytes])
             | "GroupIntoParts" >> beam.GroupByKey()
             | "ReadFiles" >> read_files
         )
@@ -98,10 +103,15 @@ class _ReadFiles(beam.DoFn):
     def process(self, group: tuple[str, Iterable[bytes]]) -> Iterator[Sample]:
         name, packs = group
         part = self._plan.part(name)
-        rows = unpack(part, packs)
+        if self._job and isinstance(self._plan, UpdatePlan):
+            rows, origins = unpack_ordered(part, packs)
+            samples = reusing(rows, origins, self._loader, self._job)
+        else:
+            rows = unpack(part, packs)
+            samples = read_ahead(self._loader.load, rows)
         if not self._is_finished(part, rows):
             ROWS_READ.inc(len(rows))
-            yield from read_ahead(self._loader.load, rows)
+            yield from samples
 
     def _is_finished(self, part: Part, rows: list[PlacedRow]) -> bool:
         """Whether an earlier attempt of this job wrote `part` from the same files."""

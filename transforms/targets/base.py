@@ -1,6 +1,7 @@
 """What a kind of target has to say about itself. The defaults suit a target that is an array."""
 
 import dataclasses
+from collections.abc import Container
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -40,12 +41,17 @@ class Target:
 
     def __init__(self) -> None:
         self.splits_without: frozenset[str] | None = None  # It stays None if the source has no such target at all.
+        self.earlier: Schema | None = None  # That of the dataset, in an update.
 
     def is_expected_in(self, split: str) -> bool:
         """Whether every row of `split` must have one."""
         return self.splits_without is not None and split not in self.splits_without
 
     # The scan.
+
+    def keep_to(self, schema: Schema, splits_with_serial_ids: Container[str]) -> None:
+        """Learn, ahead of the cells, what the dataset that is being updated has. No id of it may move."""
+        self.earlier = schema
 
     @staticmethod
     def tidy(cell: Any) -> Any:
@@ -63,6 +69,13 @@ class Target:
     def conclude(self, source: str, options: SourceOptions) -> list[str]:
         """Settle whatever follows from all the cells, and return any warnings."""
         return []
+
+    def rules(self, split: str) -> tuple[Any, ...]:
+        """Return, as plain values, what `conclude` has settled that shapes the records.
+
+        An update makes them anew if this changes. The ids of classes are no part of it, as those stay.
+        """
+        return ()
 
     # One sample's way through the stages. These raise BadRow to reject it.
 

@@ -6,7 +6,7 @@ import re
 from typing import Any
 
 from ..errors import BadRow, DeclarationError, UsageError
-from ..format.classes import MOST_CLASSES, as_the_labels_need, with_offset
+from ..format.classes import MOST_CLASSES, as_the_labels_need, extended, with_offset
 from ..format.schema import Feature, Schema
 from ..format.tally import Form
 from ..image.arrays import open_array
@@ -38,6 +38,7 @@ class Label(Target):
         self._decimal_comma = False
         self._listed: tuple[str, ...] | None = None  # The classes that the source lists itself.
         self._are_flags = False
+        self._names_by_place: tuple[str, ...] | None = None  # If labels are ids into a list that is not the dataset's.
         self._seen = SeenLabels()
 
     @classmethod
@@ -80,6 +81,10 @@ class Label(Target):
             kind, names = "text", names or self._listed
         elif self._listed and not names and options.label_type == "auto":
             kind, names = "int", self._listed
+        earlier = self.earlier.classes if self.earlier else None
+        if earlier:  # Names stay names, also once only those that look like numbers are left.
+            self._names_by_place = names if kind == "int" else None
+            kind = "text"
         self.type = CellType(kind, seen.many)
         if self.type.kind == "text" and not names:
             if len(seen.names) > MOST_CLASSES:
@@ -88,10 +93,18 @@ class Label(Target):
             warnings = [*numbers_taken_as_names(seen, options), *lookalikes(names)]
         if names:
             self.classes = with_offset(names, options.label_offset)
+        if earlier:
+            self.classes = extended(earlier, self.classes or ())
         if self.type.kind == "int":
             # A list that starts with background already is not shifted again, and nor are the ids into it.
             self._offset = len(self.classes) - len(names) if self.classes and names else options.label_offset
         return warnings
+
+    def rules(self, split: str) -> tuple[Any, ...]:
+        assert self.type
+        if self._listed:  # Its labels mean what their places in the list say.
+            return self._listed, self.type.many
+        return self.type.kind, self.type.many, self._offset, self._decimal_comma
 
     def load(self, cell: Any) -> Any:
         assert self.type
@@ -110,12 +123,21 @@ class Label(Target):
         items = label_items(cell, self._separator)
         if not items:
             raise self.missing()
-        if self.type.kind == "text":
-            values: list[Any] = [as_name(item) for item in items]
+        values: list[Any]
+        if self._names_by_place:
+            values = [self._listed_name(item) for item in items]
+        elif self.type.kind == "text":
+            values = [as_name(item) for item in items]
         else:
             self._refuse_gaps(cell)
             values = [_number(item, self.type.kind, self._decimal_comma) for item in items]
         return values if self.type.many else values[0]
+
+    def _listed_name(self, item: Any) -> str:
+        place, listed = int(_number(item, "int", self._decimal_comma)), self._names_by_place or ()
+        if not 0 <= place < len(listed):
+            raise BadRow("unknown class", f"{item} is no id of the {len(listed)} classes. Mend the label.")
+        return listed[place]
 
     def _refuse_gaps(self, cell: Any) -> None:
         """Numbers may be a vector, in which each has its place. Only a list of ids may end in its separator."""

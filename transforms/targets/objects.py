@@ -3,12 +3,13 @@
 import array
 import collections
 import dataclasses
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..errors import BadRow, UsageError
+from ..format.classes import extended
 from ..format.fields import features_of
 from ..format.layouts import detection
 from ..format.layouts.base import OBJECTS_TARGET
@@ -50,7 +51,12 @@ class Objects(Target):
         self._keypoint_names: tuple[str, ...] | None = None
         self._with_masks = False
         self.splits_with_own_ids: set[str] = set()
+        self._splits_with_serial_ids: Container[str] = ()
         self._seen = _Seen()
+
+    def keep_to(self, schema: Schema, splits_with_serial_ids: Container[str]) -> None:
+        super().keep_to(schema, splits_with_serial_ids)
+        self._splits_with_serial_ids = splits_with_serial_ids
 
     def observe(self, cell: Any, split: str, notation: Notation, options: SourceOptions) -> None:
         self._seen.add(Annotation.from_cell(cell), split)
@@ -64,11 +70,17 @@ class Objects(Target):
         self._keypoint_count = seen.most_keypoints
         if len(self._keypoint_names or ()) != self._keypoint_count:
             self._keypoint_names = None
-        self.splits_with_own_ids = {split for split, ids in seen.source_ids.items() if _are_usable(ids)}
+        usable = {split for split, ids in seen.source_ids.items() if _are_usable(ids)}
+        self.splits_with_own_ids = {split for split in usable if split not in self._splits_with_serial_ids}
         self.classes, warnings = object_classes(seen.names, seen.stated_ids, source, options)
+        if self.earlier and self.earlier.classes:
+            self.classes = extended(self.earlier.classes, self.classes)
         if empty := sorted(seen.source_ids.keys() - seen.splits_with_objects):
             warnings.append(f"{source} has no objects in {some(empty)}. Those pictures are stored with empty lists.")
         return warnings
+
+    def rules(self, split: str) -> tuple[Any, ...]:
+        return self._keypoint_count, split in self.splits_with_own_ids
 
     def load(self, cell: Any) -> Unplaced:
         return Unplaced(Annotation.from_cell(cell), self._keypoint_count, self._with_masks)

@@ -44,7 +44,12 @@ class Text(Target):
     def add_to(self, schema: Schema, options: RecordOptions) -> Schema:
         if not (options.charset or self.characters):
             raise UsageError("No image has a text. Name a --text-column, or put a .txt file beside each image.")
-        charset = options.charset or Charset.of(self.characters, options.null_id)
+        if options.charset:
+            charset = options.charset
+        elif self.earlier and self.earlier.charset:
+            charset = self.earlier.charset.with_characters(self.characters)
+        else:
+            charset = Charset.of(self.characters, options.null_id)
         return dataclasses.replace(schema, charset=charset, max_length=options.max_length)
 
     def store(self, value: Any, picture: Picture, schema: Schema) -> Stored:

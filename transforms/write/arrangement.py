@@ -69,8 +69,7 @@ class AsPlanned(Arrangement):
         return last.place.ends_part
 
     def is_whole_shard(self, name: str) -> bool:
-        part = self._plan.part(name)
-        return self._plan.splits[part.split].parts_in(part.shard) == 1
+        return self._plan.is_whole_shard(self._plan.part(name))
 
     def shards(self, written: list[WrittenPart]) -> Iterator[Shard]:
         """Parts that an earlier attempt finished are not among `written`, so the plan alone says what there is."""

@@ -23,7 +23,7 @@ def assemble(shard: Shard, job: Job) -> None:
     checkpoints = Checkpoints(job)
     earlier = checkpoints.shard(shard.key)
     loose = [part for part in map(checkpoints.loose_part, shard.parts) if part]
-    if earlier and not loose and checkpoints.has_its_index(earlier):
+    if earlier and not loose and earlier.consists_of(shard.parts) and checkpoints.has_its_index(earlier):
         return
 
     found = {part.name: part for part in [*(earlier.parts if earlier else ()), *loose]}
@@ -43,18 +43,20 @@ def assemble(shard: Shard, job: Job) -> None:
 
 
 def _join(key: str, parts: list[PartCheckpoint], job: Job) -> ShardCheckpoint:
-    """Read every part for the checksum and the index. Where there are several, copy them into one file too."""
+    """Read every part for the checksum and the index. Unless they make up one file, copy them into one too."""
     out, digest = job.out, hashlib.sha256()
     size = sum(part.size for part in parts)
     if not size:
         return ShardCheckpoint("", 0, digest.hexdigest(), "", parts)
     # It is named by its content, so that it never replaces a file that it is being copied from.
     content = combined_version(f"{part.crc} {part.size}" for part in parts)[:16]
-    file = f"{job.work}/{key}.{content}.shard" if len(parts) > 1 else parts[0].file
+    first_file, *other_files = {part.file for part in parts if part.size}
+    needs_copy = bool(other_files) or out.size_of(first_file) != size
+    file = f"{job.work}/{key}.{content}.shard" if needs_copy else first_file
     index = f"{job.work}/{key}.{content}.index" if job.compression == "none" else ""
 
     with contextlib.ExitStack() as stack:
-        copy = stack.enter_context(out.store.create(out.path(file))) if len(parts) > 1 else None
+        copy = stack.enter_context(out.store.create(out.path(file))) if needs_copy else None
         index_writer = IndexWriter(stack.enter_context(out.store.create(out.path(index)))) if index else None
         for block in _checked_blocks(parts, out):
             digest.update(block)

@@ -33,6 +33,11 @@ class PartCheckpoint:
     offset: int = 0
     sha256: str = ""  # These two are set for a part that is a whole shard, which then need not be read again.
     index: str = ""
+    ledger: str = ""  # What each of its rows was made from. The first release kept none.
+
+    def to_json(self) -> dict[str, Any]:
+        """Return the checkpoint as it is stored."""
+        return {name: value for name, value in vars(self).items() if name != "ledger" or value}
 
 
 @dataclass(frozen=True)
@@ -50,6 +55,11 @@ class ShardCheckpoint:
         """The number of its records."""
         return sum(part.tally["records"] for part in self.parts)
 
+    def consists_of(self, part_names: list[str]) -> bool:
+        """Whether its file holds these parts and nothing else. An update starts with only the parts that stay."""
+        has_their_size = self.size == sum(part.size for part in self.parts)
+        return has_their_size and [part.name for part in self.parts] == part_names
+
     def moved(self, file: str, index: str) -> "ShardCheckpoint":
         """Return the checkpoint as it is to be once the shard and its index have these names."""
         parts = [replace(part, file=file, sha256="", index="") for part in self.parts]
@@ -57,7 +67,7 @@ class ShardCheckpoint:
 
     def to_json(self) -> dict[str, Any]:
         """Return the checkpoint as it is stored. Finished datasets keep theirs, so the keys must not change."""
-        parts = [vars(part) for part in self.parts]
+        parts = [part.to_json() for part in self.parts]
         return {"file": self.file, "size": self.size, "sha256": self.sha256, "index": self.index, "pieces": parts}
 
     @classmethod
@@ -117,7 +127,7 @@ class Checkpoints:
 
     def keep_part(self, part: PartCheckpoint) -> None:
         """Note that a part is finished."""
-        self._out.store.write_json(self._out.path(f"{self._work}/{part.name}{PART_CHECKPOINT}"), vars(part))
+        self._out.store.write_json(self._out.path(f"{self._work}/{part.name}{PART_CHECKPOINT}"), part.to_json())
 
     def keep_shard(self, key: str, shard: ShardCheckpoint, loose: Iterable[PartCheckpoint]) -> None:
         """Note that a shard is finished, and delete the `loose` parts that were joined into it."""

@@ -79,6 +79,7 @@ class _Draft:
             for split, infos in self._filled.items()
             for number, info in enumerate(infos)
         }
+        self._taken_names = {name for shard in self._final_names.values() for name in (shard, index_name(shard))}
 
     def _add(self, shard: Shard) -> None:
         checkpoint = self._checkpoint(shard)
@@ -118,7 +119,7 @@ class _Draft:
         files: dict[str, Placement] = {}
         for placements in storage.for_each(self._stage, self._shards, storage.is_url(out.root)):
             files |= {name: file._replace(replaces=name in old) for name, file in placements.items()}
-        remove = sorted(old - files.keys() - texts.keys())
+        remove = sorted(old - files.keys() - texts.keys() - {file.staged for file in files.values()})
         moves_files = any(file.staged for file in files.values())
         if remove or moves_files or any(out.read(name) != encoded(text) for name, text in texts.items()):
             return Journal(remove, files, texts)
@@ -144,6 +145,8 @@ class _Draft:
         state = {OWNED_FILES: _compact(sorted({DATASET_JSON, *dataset.files, *self._final_names.values()}))}
         if job.recipe:
             state[FINISHED_JOB] = _compact(job.recipe.to_json())
+        if dataset.updates:
+            state[f"{DONE}/{DATASET_JSON}"] = dataset.to_text()
         return {**state, **texts, DATASET_JSON: dataset.to_text()}
 
     def _stage(self, shard: Shard) -> dict[str, Placement]:
@@ -168,9 +171,9 @@ class _Draft:
         """Return where a file waits to be moved in, or nothing if it has its final name already."""
         if present == final:
             return ""
-        if present.startswith(STATE_FOLDER):
+        if present not in self._taken_names:  # It is new, or is only renamed as its split has more or fewer shards.
             return present
-        # It is renumbered, as another shard has become empty or stopped being so. The old dataset still needs it.
+        # Another shard gets its name, and a swap could not be repeated if its moves had an order.
         out, staged = self._out, f"{self._job.work}/{posixpath.basename(final)}"
         with out.store.open(out.path(present)) as source, out.store.create(out.path(staged)) as copy:
             shutil.copyfileobj(source, copy, 1 << 20)

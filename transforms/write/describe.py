@@ -36,6 +36,7 @@ def describe(
         files=[],
         mask_pixels={split: tallies[split].pixels_by_class() for split in shards if tallies[split].mask_pixels},
         repairs=dict(sorted(total.repairs.items())),
+        updates=job.recipe.updates if job.recipe else None,
     )
 
 

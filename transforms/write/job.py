@@ -18,10 +18,14 @@ class Recipe:
     options: dict[str, Any]
     source: dict[str, Any]  # The number of its rows, and their digest.
     plan: Plan
+    updates: dict[str, Any] | None = None  # What dataset.json is to say of them, if the job is an update.
 
     def to_json(self) -> dict[str, Any]:
         """Return the content of job.json."""
-        return {"options": self.options, "source": self.source, "plan": self.plan.to_json()}
+        document = {"options": self.options, "source": self.source, "plan": self.plan.to_json()}
+        if self.updates:
+            document["updates"] = self.updates
+        return document
 
     @classmethod
     def from_json(cls, document: dict[str, Any]) -> "Recipe":
@@ -46,6 +50,7 @@ class Job:
     resume: bool = False  # There is unfinished work to go on from.
     repair: bool = False  # There is a finished dataset, whose sound shards stay.
     most_rejected: int | None = None  # Above this the old dataset is kept, and the new one is not committed.
+    rules: dict[str, str] = field(default_factory=dict)  # For the ledgers of each split's parts.
 
     @property
     def plan(self) -> Plan | None:

@@ -18,6 +18,7 @@ from ..sample import Sample
 from ..storage.base import cannot_write
 from .checkpoints import Checkpoints, PartCheckpoint, combined_version
 from .job import Job
+from .ledger import Entry, Facts, Ledger
 
 WRITEBACK_BYTES = 1 << 23  # A shard starts for the disk in steps of this size, so that little is left to wait for.
 _GZIP_LEVEL = 4  # Within a few percent of the default's size on pixels, in half its time.
@@ -100,6 +101,8 @@ class OpenPart:
         self._job, self._open_writer = job, open_writer
         self._writer: Any = None  # The first record opens it, as S3 takes no empty file.
         self._versions: list[str] = []
+        self._entries: list[Entry] = []
+        self._rules = ""
         self._forms: collections.Counter[tuple[Form, ...]] = collections.Counter()
 
     @property
@@ -117,12 +120,14 @@ class OpenPart:
         self._versions.append(sample.place.version if sample.place else "")
         if sample.rejection:
             self.rejections.append(sample.rejection)
+            self._note(sample, sample.rejection, 0, sample.place.source_id if sample.place else None)
             return
         record = sample.content
         assert isinstance(record, Record)
         if self._writer is None:
             self._writer = self._open_writer(self.name)
         self._writer.write(record.data)
+        self._note(sample, Facts.of(record), len(record.data), record.source_id)
 
         self.tally.records += 1
         self.tally.add_mask_pixels(record.mask_pixels)
@@ -133,12 +138,22 @@ class OpenPart:
         for change in record.changes:
             self.tally.changes[change] += 1
 
+    def _note(self, sample: Sample, outcome: Facts | Rejection, length: int, source_id: int | None) -> None:
+        """Add a row to the ledger. A user's own pipeline cannot be updated, and keeps none."""
+        place = sample.place
+        if place and self._job.recipe:
+            self._rules = self._job.rules[sample.split]
+            entry = Entry(sample.filename, place.root, place.cells, place.version, source_id, length, outcome)
+            self._entries.append(entry)
+
     def finish(self) -> None:
         """Close the file, and write the checkpoint."""
         for forms, count in self._forms.items():
             for form in forms:
                 self.tally.add_form(form, count)
         empty = PartCheckpoint(self.name, combined_version(self._versions), 0, 0, self.tally.to_json(), self.rejections)
+        if self._entries:
+            empty = dataclasses.replace(empty, ledger=Ledger(self._rules, self._entries).to_text())
         Checkpoints(self._job).keep_part(self._close_file(empty) if self._writer else empty)
 
     def _close_file(self, checkpoint: PartCheckpoint) -> PartCheckpoint:

@@ -15,6 +15,11 @@ _FEWEST_PART_ROWS = 8
 _MOST_PARTS_LEFT_WHOLE = 40  # A longer shard would lose too much work to an interruption.
 
 
+def rows_for_each_part(rows: int) -> int:
+    """Aim at as many parts as each has rows: enough to keep cores busy, and each long enough to be worth a file."""
+    return max(_FEWEST_PART_ROWS, math.isqrt(rows))
+
+
 class SplitPlan(NamedTuple):
     """How one split is cut into shards, and its shards into parts."""
 
@@ -46,8 +51,7 @@ class Plan:
     @classmethod
     def cut(cls, rows: dict[str, int], shards: dict[str, int], options: ShardOptions) -> "Plan":
         """Make the plan for splits with these numbers of `rows` and of `shards`."""
-        # About as many parts as each has rows: enough to keep cores busy, and each long enough to be worth a file.
-        part_rows = max(_FEWEST_PART_ROWS, math.isqrt(sum(rows.values())))
+        part_rows = rows_for_each_part(sum(rows.values()))
         splits = {}
         for name, count in rows.items():
             parts_per_shard = max(1, count // shards[name] // part_rows)
@@ -69,6 +73,15 @@ class Plan:
     def rows(self) -> int:
         """The number of rows in all splits."""
         return sum(split.rows for split in self.splits.values())
+
+    @property
+    def rows_to_write(self) -> int:
+        """The number of rows in the parts that are to be written. An update keeps the others."""
+        return self.rows
+
+    def is_whole_shard(self, part: Part) -> bool:
+        """Whether `part` is the only one of its shard."""
+        return self.splits[part.split].parts_in(part.shard) == 1
 
     def part(self, name: str) -> Part:
         """Return the part whose `name` this is."""

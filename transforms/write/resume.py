@@ -5,7 +5,7 @@ Nothing in OUT is touched before the job is known to be welcome, except to finis
     OUT holds                  This job
     this job, finished         repairs it, unless --overwrite asks for a new one
     this job, unfinished       resumes it
-    another job's results      is refused, unless --overwrite lets it start afresh
+    another job's results      is refused, unless --overwrite lets it start afresh, or --sync asks for an update
     nothing worth keeping      starts afresh
 """
 
@@ -17,25 +17,40 @@ from ..errors import UsageError
 from ..format.dataset_json import DatasetInfo, find_info
 from ..format.names import DATASET_JSON, REJECTED_CSV, STATE_FOLDER
 from ..format.schema import Schema
+from ..messages import some, warn
 from ..settings import Settings
 from ..source.scan import Scan
 from ..storage.base import DRAFT, cannot_write
+from ..targets.label import Label
+from ..targets.objects import Objects
 from .checkpoints import PART_CHECKPOINT, SHARD_CHECKPOINT
 from .job import Job, Recipe
 from .journal import finish_swap
+from .ledger import record_rules
 from .out_folder import FINISHED_JOB, UNFINISHED_JOB, WORK, OutFolder
 from .ownership import check_room, likely_side_files
 from .plan import Plan
 
+_WITH_CLASSES = {Label.name, Objects.name}
 
-def new_job(out: OutFolder, schema: Schema, settings: Settings, recipe: Recipe) -> Job:
+
+def new_job(out: OutFolder, scan: Scan, schema: Schema, settings: Settings, recipe: Recipe) -> Job:
     """Return the job that follows `recipe` from its start."""
-    return Job(out, settings.records.layout, schema, settings.sharding.compression, recipe, recipe.digest())
+    layout, compression = settings.records.layout, settings.sharding.compression
+    return Job(out, layout, schema, compression, recipe, recipe.digest(), rules=record_rules(scan))
 
 
 def new_recipe(scan: Scan, settings: Settings, plan: Plan) -> Recipe:
     """Return the recipe of a conversion that has no earlier attempt."""
-    return Recipe(settings.to_json(), {"rows": scan.rows, "digest": scan.digest}, plan)
+    return Recipe(settings.to_json(), described_source(scan), plan)
+
+
+def described_source(scan: Scan) -> dict[str, Any]:
+    """Return what dataset.json says of the source."""
+    source: dict[str, Any] = {"rows": scan.rows, "digest": scan.digest}
+    if scan.splits_with_serial_ids:
+        source["serial_ids"] = scan.splits_with_serial_ids
+    return source
 
 
 def begin_conversion(
@@ -46,11 +61,16 @@ def begin_conversion(
     has_just_committed = finish_swap(out)
     info = find_info(out.root, out.store)
     finished, unfinished = _read_recipe(out, FINISHED_JOB), _read_recipe(out, UNFINISHED_JOB)
-    if not overwrite:
+    if overwrite:
+        _warn_of_other_ids(info, schema)
+    else:
         earlier = unfinished if unfinished and _has_checkpoints(out, WORK) else finished
-        _refuse_another_job(out, info, earlier, scan, settings)
+        if settings.running.sync and earlier and not (finished or settings.differences_from(earlier.options)):
+            earlier = None  # The rows have changed since a first conversion was interrupted. Nothing can be lost.
+        refuse_another_job(out, info, earlier, scan, settings)
+        if info and finished and not (scan.targets.keys() & _WITH_CLASSES or info.classes):
+            schema = dataclasses.replace(schema, classes=None)  # The first release dropped --classes without labels.
         _refuse_other_ids(out, info, schema)
-    check_room(out, scan.splits, likely_side_files(settings.records.layout, schema, settings.sharding.compression))
 
     def is_this_job(recipe: Recipe) -> bool:
         return not _differences(recipe.options, recipe.source, scan, settings)
@@ -63,16 +83,19 @@ def begin_conversion(
     else:
         recipe = new_recipe(scan, settings, make_plan())
 
-    job = new_job(out, schema, settings, recipe)
-    _clear_leftovers(job)
+    job = dataclasses.replace(new_job(out, scan, schema, settings, recipe), repair=repair)
+    job = prepare(job, scan, settings, info)
     if not repair:  # A repair that finds nothing to do must write nothing.
         out.store.write_json(out.path(UNFINISHED_JOB), recipe.to_json())
-    return dataclasses.replace(
-        job,
-        resume=_has_checkpoints(out, job.work),
-        repair=repair,
-        most_rejected=_most_rejected(info, scan, settings, repair) if info else None,
-    )
+    return job
+
+
+def prepare(job: Job, scan: Scan, settings: Settings, old: DatasetInfo | None) -> Job:
+    """See that OUT has room for a job that is welcome, and tell the job what it finds there."""
+    check_room(job.out, scan.splits, likely_side_files(job.layout, job.schema, job.compression))
+    _clear_leftovers(job)
+    most_rejected = _most_rejected(old, scan, settings, job.repair) if old else None
+    return dataclasses.replace(job, resume=_has_checkpoints(job.out, job.work), most_rejected=most_rejected)
 
 
 def begin_own_pipeline(job: Job, splits: Iterable[str], overwrite: bool) -> None:
@@ -87,8 +110,9 @@ def begin_own_pipeline(job: Job, splits: Iterable[str], overwrite: bool) -> None
 
 
 def _read_recipe(out: OutFolder, name: str) -> Recipe | None:
+    """No conversion can go on from an update's recipe, since the rows lie where their history has put them."""
     document = out.read_state(name)
-    return Recipe.from_json(document) if document else None
+    return Recipe.from_json(document) if document and "updates" not in document else None
 
 
 def _has_checkpoints(out: OutFolder, folder: str) -> bool:
@@ -116,7 +140,7 @@ def _clear_leftovers(job: Job) -> None:
         raise cannot_write(job.out.root, error) from error
 
 
-def _refuse_another_job(
+def refuse_another_job(
     out: OutFolder, info: DatasetInfo | None, earlier: Recipe | None, scan: Scan, settings: Settings
 ) -> None:
     """A finished dataset speaks for itself. Without one, `earlier` is what another attempt set out to do."""
@@ -129,8 +153,10 @@ def _refuse_another_job(
     else:
         return
     if found:
+        can_update = info and not settings.differences_from(info.options or {})
+        updating = "To update it with only what has changed, add --sync. " if can_update else ""
         raise UsageError(
-            f"{out.root} holds {what} made differently: {'; '.join(found)}. "
+            f"{out.root} holds {what} made differently: {'; '.join(found)}. {updating}"
             "Add --overwrite to replace it, or use another OUT."
         )
 
@@ -142,6 +168,29 @@ def _refuse_other_ids(out: OutFolder, info: DatasetInfo | None, schema: Schema) 
             f"{out.root} holds a dataset of these rows whose classes or characters have other ids. "
             "Add --overwrite to replace it, or use another OUT."
         )
+
+
+def _warn_of_other_ids(old: DatasetInfo | None, schema: Schema) -> None:
+    """A model that was trained on the old dataset would name the wrong classes."""
+    if not old:
+        return
+    before, now = _ids_by_name(old.schema), _ids_by_name(schema)
+    names_now = {id: name for name, id in now.items()}
+    moved = [f"{name!r} from {id} to {now[name]}" for name, id in before.items() if now.get(name, id) != id]
+    gone = {name: id for name, id in before.items() if name not in now}
+    moved += [f"{id} from {name!r} to {names_now[id]!r}" for name, id in gone.items() if id in names_now]
+    if moved:
+        what = "characters" if schema.charset else "classes"
+        warn(
+            f"--overwrite renumbers the {what} of {old.path}: {some(moved, 3)}. A model that was trained on the old "
+            "ids will be wrong with the new ones. --sync keeps the ids."
+        )
+
+
+def _ids_by_name(schema: Schema) -> dict[str, int]:
+    if schema.charset:
+        return {"the padding": schema.charset.null_id} | {text: id for id, text in schema.charset.entries}
+    return schema.class_ids
 
 
 def _differences(options: dict[str, Any], source: dict[str, Any], scan: Scan, settings: Settings) -> list[str]:

@@ -7,6 +7,7 @@ from ..errors import BadRow, DeclarationError
 from ..format import protos
 from ..format.fields import BARE, Field, Values
 from ..format.layouts import layouts_for, layouts_that
+from ..format.layouts.base import OBJECTS_TARGET
 from ..format.schema import Feature, Schema
 from ..format.tally import Form, Record, Repair
 from ..image.geometry import Geometry
@@ -78,7 +79,9 @@ class Serializer:
         data = _encode(self._fields_for(forms), values)
         if len(data) >= _LONGEST_RECORD:
             raise BadRow("record too large", "TensorFlow reads records of up to 2 GB. Add --resize.")
-        record = Record(data, tuple(forms), class_ids, picture.changes(), mask_pixels, repairs)
+        frame = (*picture.geometry.source, picture.geometry.turn)
+        source_id = values["source_id"] if OBJECTS_TARGET in sample.targets else None
+        record = Record(data, tuple(forms), class_ids, picture.changes(), mask_pixels, repairs, frame, source_id)
         return Sample(sample.filename, sample.split, content=record, place=sample.place)
 
     def _fitted_to_layout(self, picture: Picture) -> Picture:
