@@ -225,7 +225,7 @@ def test_a_changed_mask_follows_its_picture_which_is_not_read(layout, opened):
     rows = [{"path": f"{i}.png", "mask": f"m{i}.png"} for i in range(5)]
     for i in range(5):
         draw(f"m{i}.png", i)
-    options = {"layout": layout, "size": "10x6", "fit": "crop"}
+    options = {"layout": layout, "size": "10x6", "fit": "crop", "mask_map": "1=2,2=1,3=1"}
     convert(listed(rows), **options)
     draw("m2.png", 99)
     opened.clear()
@@ -264,7 +264,20 @@ def test_files_of_one_name_size_and_time_are_not_taken_for_each_other():
 def test_a_source_that_was_moved_is_not_read_again():
     convert(listed(some_rows(4)))
     os.rename("in", "elsewhere")
-    assert convert("elsewhere/list.csv", sync=True).update == NOTHING
+    for added in ("0.png,owl\n", "1.png,cat\n"):
+        write("elsewhere/list.csv", Path("elsewhere/list.csv").read_text() + added)
+        assert convert("elsewhere/list.csv", sync=True).update == NOTHING | {"added": 1}
+
+
+def test_the_files_of_two_manifests_are_not_taken_for_each_other():
+    for number, folder in enumerate("ab"):
+        np.save(write(f"in/{folder}/0.npy", ""), np.full((2, 2), number))
+        os.utime(f"in/{folder}/0.npy", (0, 0))
+        write(f"in/{folder}/list.csv", "path,label\n0.npy,cat\n")
+    convert("in/*/list.csv", layout="raw", shuffle=False)
+    shutil.rmtree("in/a")
+    convert("in/*/list.csv", sync=True)
+    assert_as_fresh("in/*/list.csv", layout="raw")
 
 
 def test_repeated_paths_are_counted_one_by_one():

@@ -46,6 +46,7 @@ class Update:
             changes = compare(old.rows, new)
         else:
             changes = compare(without_versions(old.rows), without_versions(new))
+        self._root_names, self._roots = new.root_names, new.roots.copy()
         self._counts, self._rules = changes.counts(), record_rules(scan)
         self._has_new_ids = (schema.classes, schema.charset) != (old.info.schema.classes, old.info.schema.charset)
 
@@ -150,12 +151,15 @@ class Update:
         return job
 
     def _carried(self, checkpoint: PartCheckpoint, part: Part, rows: np.ndarray) -> PartCheckpoint:
-        """Return the checkpoint of a part that stays. Reports name rows by their numbers, which may have changed."""
+        """Return the checkpoint of a part that stays. Its rows may have other numbers now, and another root."""
         checkpoint = dataclasses.replace(checkpoint, name=part.name)
-        if not (checkpoint.rejections or checkpoint.tally.get("dropped")):
+        has_moved = not set(self.old.rows.root_names) <= set(self._root_names)
+        if not (has_moved or checkpoint.rejections or checkpoint.tally.get("dropped")):
             return checkpoint
         ledger = Ledger.from_text(checkpoint.ledger, checkpoint.rejections)
         entries = [ledger.entries[position] for position in self._planner.orders["old_position"][rows].tolist()]
+        roots = [self._root_names[root] for root in self._roots[rows].tolist()]
+        entries = [entry._replace(root=root) for entry, root in zip(entries, roots, strict=True)]
         rejections, dropped = [], []
         for entry, number in zip(entries, self._numbers[rows].tolist(), strict=True):
             if isinstance(entry.outcome, Rejection):

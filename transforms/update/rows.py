@@ -41,7 +41,8 @@ class Rows:
         """Do the same for the roots. Where the source has been moved as a whole, its folders are found again."""
         known = {name: index for index, name in enumerate(other.root_names)}
         moved_from = _relative([name for name in self.root_names if name not in known])
-        moved_to = {below: known[name] for name, below in _relative(other.root_names).items()}
+        unknown = set(known) - set(self.root_names)
+        moved_to = {below: known[name] for name, below in _relative(sorted(unknown)).items()}
         indices = [known[name] if name in known else moved_to.get(moved_from[name], -1) for name in self.root_names]
         return np.array(indices, np.int64)[self.roots]
 

@@ -122,7 +122,7 @@ def _has_checkpoints(out: OutFolder, folder: str) -> bool:
 def _most_rejected(old: DatasetInfo, scan: Scan, settings: Settings, repair: bool) -> int:
     """A dataset is not given up for a much worse one, as when the disk with its images is not mounted."""
     allowed = settings.running.most_rejected(scan.rows)
-    if repair or not settings.running.overwrite:
+    if repair or settings.running.sync or not settings.running.overwrite:
         return max(allowed, sum(old.rejected.values()))
     return allowed
 
