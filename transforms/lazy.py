@@ -16,7 +16,7 @@ def import_tensorflow() -> Any:
     try:
         return importlib.import_module("tensorflow")
     except ModuleNotFoundError as error:
-        if error.name != "tensorflow":
+        if error.name not in (None, "tensorflow"):  # It is there, and something that it needs is not.
             raise
         raise TensorFlowMissing(
             "load and the parse functions give TensorFlow's objects, and TensorFlow is not installed. "
