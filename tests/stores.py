@@ -9,8 +9,6 @@ from pathlib import Path
 from socket import create_connection
 from unittest import mock
 
-from imgshard.transforms.storage import bucket_readers, buckets
-
 from cluster import free_port
 
 # The emulator's own server takes one connection at a time, so it gets threads. Its state has no lock, so it gets one.
@@ -77,8 +75,6 @@ def serving(kind):
                     break
                 time.sleep(0.1)
             with mock.patch.dict(os.environ, {kind.variable: f"http://127.0.0.1:{port}"}):
-                buckets.beam_store.cache_clear()
-                bucket_readers.bucket_reader.cache_clear()
                 yield kind()
         finally:
             server.kill()

@@ -68,6 +68,7 @@ def test_only_the_stages_the_runners_and_the_buckets_know_beam():
         "imgshard.runners",
         "imgshard.graph",
         "imgshard.transforms.storage.buckets",
+        "imgshard.transforms.storage.connecting",
     )
     assert [module for module in importers("apache_beam") if not module.startswith(allowed)] == []
 

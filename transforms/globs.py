@@ -3,10 +3,42 @@
 import contextlib
 import os
 import re
+from typing import NamedTuple
 
 _MAGIC = re.compile(r"[*?]|\[.+\]")
 _TOKEN = re.compile(r"\*\*/?|[*?]|\[[^/\]]+\]|.", re.DOTALL)
 _MEANINGS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
+
+
+class Step(NamedTuple):
+    """What a glob asks of the names in one folder. A bucket lists only those that can match."""
+
+    start: str  # Every name that matches starts with this.
+    pattern: re.Pattern[str]
+    is_plain: bool  # Whether it has no wildcard.
+    is_deep: bool  # Whether it crosses folders. It is then the last.
+
+
+class Glob:
+    """A pattern for the paths below a folder. Its extension matches in any letter case."""
+
+    def __init__(self, text: str) -> None:
+        stem, dot, extension = text.rpartition(".")
+        if not extension.isalnum():
+            stem, dot, extension = text, "", ""
+        ending = f"(?i:{re.escape(dot + extension)})" if extension else ""
+        self.pattern = re.compile(_TOKEN.sub(_translate, stem) + ending, re.DOTALL)
+        self.steps: list[Step] = []
+        for name in stem.split("/"):
+            start = re.split(r"[*?\[]", name)[0]
+            pattern = re.compile(_TOKEN.sub(_translate, name), re.DOTALL)
+            self.steps.append(Step(start, pattern, is_plain=start == name, is_deep="**" in name))
+            if "**" in name:
+                break
+
+    def fullmatch(self, path: str) -> bool:
+        """Whether the whole of `path` matches."""
+        return self.pattern.fullmatch(path) is not None
 
 
 def split_glob(path: str) -> tuple[str, re.Pattern[str] | None]:
@@ -15,12 +47,8 @@ def split_glob(path: str) -> tuple[str, re.Pattern[str] | None]:
     for i, part in enumerate(parts):
         # A folder that is really called photos[1] is no wildcard.
         if _MAGIC.search(part) and not os.path.isdir("/".join(parts[: i + 1])):
-            stem, dot, extension = "/".join(parts[i:]).rpartition(".")
-            if not extension.isalnum():
-                stem, extension = stem + dot + extension, ""
-            ending = f"(?i:{re.escape(dot + extension)})" if extension else ""
             with contextlib.suppress(re.error):  # Brackets that hold no range, as in [v2-1], are part of a name.
-                return "/".join(parts[:i]) or "/", re.compile(_TOKEN.sub(_translate, stem) + ending, re.DOTALL)
+                return "/".join(parts[:i]) or "/", Glob("/".join(parts[i:])).pattern
     return path, None
 
 

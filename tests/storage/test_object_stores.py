@@ -83,7 +83,7 @@ def test_an_overwrite_that_stops_between_copy_and_delete_is_finished_later(store
         self.delete(old)
 
     with monkeypatch.context() as patch, pytest.raises(imgshard.ConversionError):
-        patch.setattr(buckets._BeamStore, "move", stopping)
+        patch.setattr(buckets.BucketStore, "move", stopping)
         convert(source, out, shards=3, overwrite=True)
     convert(source, out, shards=3, overwrite=True)
     convert("in/manifest.csv", "local", shards=3)

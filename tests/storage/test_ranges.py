@@ -1,16 +1,14 @@
 """`imgshard.open` reads a bucket by range, ahead of need."""
 
-import io
 import shutil
 import threading
 from pathlib import Path
 
 import numpy as np
 import pytest
-from botocore.response import StreamingBody
 
 import imgshard
-from imgshard.transforms.storage.bucket_readers import bucket_reader
+from imgshard.transforms import storage
 
 from helpers import convert, manifest, pixels, python, shards
 from stores import S3, Gcs, serving, upload
@@ -42,8 +40,7 @@ def test_samples_columns_and_batches_come_from_a_bucket(store, folder):
 
 @pytest.mark.parametrize("way", ["batches", "loop", "PyTorch's batch"])
 def test_each_record_is_one_range_and_several_are_asked_for_at_once(store, way, monkeypatch):
-    data = imgshard.open(f"{store.url}/out")[::3]
-    reader = bucket_reader(store.url.split(":")[0])
+    reader = storage.reader(store.url)
     all_are_waiting, lengths, read_range = threading.Barrier(8, timeout=30), [], reader.read_range
 
     def read_when_all_are_asked_for(path, start, length):
@@ -52,6 +49,7 @@ def test_each_record_is_one_range_and_several_are_asked_for_at_once(store, way, 
         return read_range(path, start, length)
 
     monkeypatch.setattr(reader, "read_range", read_when_all_are_asked_for)
+    data = imgshard.open(f"{store.url}/out")[::3]
     ways = {
         "batches": lambda: data.batches(1, workers=1),
         "loop": lambda: data,
@@ -72,18 +70,3 @@ with multiprocessing.get_context("fork").Pool(2) as pool:
     print(sum(pool.map(label, range(24), 1)))
 """
     assert python(code) == "24\n"
-
-
-@pytest.mark.parametrize("store", [S3], indirect=True)
-@pytest.mark.parametrize("cuts", [2, 3])
-def test_a_body_that_is_cut_is_asked_for_again_but_not_for_ever(store, cuts, monkeypatch):
-    data = imgshard.open(f"{store.url}/out")
-    client = bucket_reader("s3")._client
-    bodies, get_object = [StreamingBody(io.BytesIO(b"cut"), 100) for _ in range(cuts)], client.get_object
-    monkeypatch.setattr(
-        client, "get_object", lambda **request: {"Body": bodies.pop()} if bodies else get_object(**request)
-    )
-    if cuts == 3:
-        with pytest.raises(imgshard.DatasetError, match=r"00001-of-00002\.tfrecord, record 5: it cannot be read"):
-            data[17]
-    assert data[17]["label"] == 2

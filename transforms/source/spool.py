@@ -49,6 +49,6 @@ def read_blob(blob: Blob) -> bytes:
     """Return the bytes that `blob` stands for."""
     if not blob.length:
         return b""
-    with storage.store(blob.path).open(blob.path) as file:
+    with storage.store(blob.path).open_at(blob.path, blob.offset, blob.length) as file:
         file.seek(blob.offset)
         return file.read(blob.length)

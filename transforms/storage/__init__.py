@@ -1,5 +1,6 @@
 """Files on a local disk, in an object store or in an archive, behind one small interface."""
 
+import functools
 import os
 import re
 from collections.abc import Callable, Iterable
@@ -55,7 +56,7 @@ def is_folder(path: str) -> bool:
     holder = store(path)
     if holder is _LOCAL:
         return os.path.isdir(path)
-    return path in _mounts or next(holder.walk(path), None) is not None
+    return path in _mounts or holder.has_files(path)
 
 
 def mount(root: str, archive: Store) -> None:
@@ -75,21 +76,29 @@ def _is_within(path: str, root: str) -> bool:
 
 
 def plain_store(path: str) -> Store:
-    """Return the disk or the bucket of `path`. Buckets are reached through Beam, with the pipeline's options."""
+    """Return the disk or the bucket of `path`."""
     if not is_url(path):
         return _LOCAL
-    from .buckets import beam_store
+    scheme = path.partition("://")[0]
+    if scheme not in _EXTRAS:
+        raise UsageError(f"{path}: {scheme}:// is not supported. Use a local path, gs:// or s3://.")
+    try:
+        return _bucket_store(scheme)
+    except ImportError as error:
+        extra = _EXTRAS[scheme]
+        raise UsageError(f'{path} needs the {extra} extra. In the checkout, run: pip install ".[{extra}]"') from error
 
-    return _connect(beam_store, path)
+
+@functools.cache
+def _bucket_store(scheme: str) -> Store:
+    from .buckets import BucketStore
+
+    return BucketStore(scheme)
 
 
 def reader(path: str) -> Reader:
-    """Like `store`, but read-only and without importing Beam."""
-    if not is_url(path):
-        return _LOCAL
-    from .bucket_readers import bucket_reader
-
-    return _connect(bucket_reader, path)
+    """Like `store`, but read-only, and an archive is a file like any other."""
+    return plain_store(path)
 
 
 def for_each(action: Callable[[Any], Any], items: Iterable[Any], remote: bool) -> list[Any]:
@@ -98,14 +107,3 @@ def for_each(action: Callable[[Any], Any], items: Iterable[Any], remote: bool) -
         return list(map(action, items))
     with ThreadPoolExecutor(16) as threads:
         return list(threads.map(action, items))
-
-
-def _connect(factory: Any, path: str) -> Any:
-    scheme = path.split("://")[0]
-    if scheme not in _EXTRAS:
-        raise UsageError(f"{path}: {scheme}:// is not supported. Use a local path, gs:// or s3://.")
-    try:
-        return factory(scheme)
-    except ImportError as error:
-        extra = _EXTRAS[scheme]
-        raise UsageError(f'{path} needs the {extra} extra. In the checkout, run: pip install ".[{extra}]"') from error

@@ -14,10 +14,11 @@ from typing import IO, Any, NamedTuple, NoReturn
 from ..errors import ConversionError
 from . import is_url, mount, plain_store
 from .archive_index import Index
-from .base import Stat, Store
+from .base import Changed, Stat, Store
 from .members import Member, open_member, read_member
 
 _LOOKUPS_KEPT = 64  # A file is read right after its size is asked for.
+_HEADER_BYTES = 256  # Room for the header before a zip's member, apart from its name.
 _opening = threading.Lock()
 
 
@@ -46,11 +47,11 @@ class ArchiveStore(Store):
 
     def open(self, path: str) -> IO[bytes]:
         member = self._existing(path)
-        return open_member(self._open_holder(member), member, path)
+        return open_member(self._open_holder(member, _HEADER_BYTES), member, path)
 
     def read(self, path: str) -> bytes:
         member = self._existing(path)
-        with self._open_holder(member) as holder:
+        with self._open_holder(member, _stored_bytes(member)) as holder:
             return read_member(holder, member, path)
 
     def stat(self, path: str) -> Stat | None:
@@ -85,14 +86,19 @@ class ArchiveStore(Store):
             raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), path)
         return member
 
-    def _open_holder(self, member: Member) -> IO[bytes]:
-        """In an archive that has changed since it was listed, the member's offset would lead to other bytes."""
+    def _open_holder(self, member: Member, length: int) -> IO[bytes]:
+        """Open the file that holds `member`, of which `length` bytes are about to be read.
+
+        In an archive that has changed since it was listed, the member's offset would lead to other bytes.
+        """
         holder = self._holders[member.holder]
         store = plain_store(holder.path)
-        if holder.path == holder.archive and store.stat(holder.path) != holder.stat:
-            raise ConversionError(f"{holder.archive} changed or went away during the run. Run the same command again.")
-        with self._needing(holder.path):
-            return store.open(holder.path)
+        if holder.path != holder.archive:
+            with self._needing(holder.path):
+                return store.open_at(holder.path, member.offset, length)
+        with self._needing(holder.path), contextlib.suppress(FileNotFoundError, Changed):
+            return store.open_at(holder.path, member.offset, length, holder.stat)
+        raise ConversionError(f"{holder.archive} changed or went away during the run. Run the same command again.")
 
     def _index(self) -> Index:
         process = os.getpid()
@@ -125,6 +131,14 @@ class ArchiveStore(Store):
         raise OSError(errno.EROFS, "An archive can only be read", self.root)
 
     _create = delete = delete_tree = move = _refuse_writing
+
+
+def _stored_bytes(member: Member) -> int:
+    if member.fault:
+        return 0
+    if member.zipped:
+        return _HEADER_BYTES + len(member.name.encode(errors="replace")) + member.zipped.packed_size
+    return member.size
 
 
 def _mounted(root: str, index_path: str, holders: list[Holder], wrapper: str | None) -> ArchiveStore:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from typing import IO, Any, NamedTuple
 
 from ..errors import ConversionError, UsageError
+from ..globs import Glob
 
 DRAFT = ".partial"  # The ending of a file that is still being written.
 
@@ -28,11 +29,42 @@ class MemberError(PermissionError):
         self.detail = f"{path} {predicate}"
 
 
+class StoreError(OSError):
+    """A fault of a whole object store, or of the way to it. It has been tried again as often as makes sense."""
+
+    def __init__(self, path: str, cause: str, advice: str) -> None:
+        super().__init__(errno.EIO, f"{cause}. {advice}", path)
+        self._arguments: tuple[str, ...] = (path, cause, advice)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), self._arguments
+
+    def __str__(self) -> str:
+        return f"{self.filename}: {self.strerror}"
+
+
+class Changed(StoreError):
+    """A file was replaced between two looks at it."""
+
+    def __init__(self, path: str) -> None:
+        super().__init__(path, "It changed while it was being read", "Run the same command again")
+        self._arguments = (path,)
+
+
+class TooLarge(Exception):
+    """A file was not read, as it has more bytes than were allowed."""
+
+    def __init__(self, stat: Stat) -> None:
+        super().__init__(stat)
+        self.stat = stat
+
+
 class Reader(abc.ABC):
     """Failures are raised as OSError, with the errno that a local disk would give."""
 
     @abc.abstractmethod
-    def open(self, path: str) -> IO[bytes]: ...
+    def open(self, path: str) -> IO[bytes]:
+        """Open a file that can seek. In a bucket, only the first read finds out whether it is there."""
 
     @abc.abstractmethod
     def stat(self, path: str) -> Stat | None:
@@ -42,6 +74,18 @@ class Reader(abc.ABC):
     def walk(self, folder: str, skip: str | None = None) -> Iterator[str]:
         """Paths of the files below `folder`, relative to it and sorted, without those below `skip`."""
 
+    def matching(self, folder: str, glob: Glob, skip: str | None = None) -> Iterator[str]:
+        """Those paths of `walk` that match `glob`."""
+        return filter(glob.fullmatch, self.walk(folder, skip))
+
+    def has_files(self, folder: str) -> bool:
+        """Whether there is any file below `folder`."""
+        return next(self.walk(folder), None) is not None
+
+    def hides_missing_files(self, path: str) -> bool:
+        """Whether a file that seems to be missing there may instead be one that must not be read."""
+        return False
+
     def names(self, folder: str) -> set[str]:
         """The files and folders directly in `folder`."""
         return {path.split("/")[0] for path in self.walk(folder)}
@@ -49,6 +93,21 @@ class Reader(abc.ABC):
     def read(self, path: str) -> bytes:
         with self.open(path) as file:
             return file.read()
+
+    def read_with_stat(self, path: str, limit: int) -> tuple[bytes, Stat] | None:
+        """None unless `path` is a file. Raises TooLarge if it has more than `limit` bytes."""
+        found = self.stat(path)
+        if found is None:
+            return None
+        if found.size > limit:
+            raise TooLarge(found)
+        return self.read(path), found
+
+    def open_at(self, path: str, start: int, length: int, expected: Stat | None = None) -> IO[bytes]:
+        """Open a file of which a range is about to be read. Raises Changed if it is not the `expected` one."""
+        if expected and self.stat(path) != expected:
+            raise Changed(path)
+        return self.open(path)
 
     def open_ranges(self, path: str) -> RangeReader:
         """Return a function that reads any range of the file. Threads may share it, and a fork may inherit it."""
@@ -118,13 +177,17 @@ def reading(what: str) -> Iterator[None]:
         yield
     except MemberError as error:
         raise UsageError(error.detail) from error
+    except StoreError as error:
+        raise UsageError(f"Cannot read {error}.") from error
     except OSError as error:
         cause = f"{error.filename or what}: {error.strerror or error}"
         raise UsageError(f"Cannot read {cause}. Check the path and its permissions.") from error
 
 
 def cannot_write(path: str, error: OSError) -> ConversionError:
-    return ConversionError(
-        f"Cannot write {path}: {error.strerror or error}. "
-        "Make room or allow writing there, then run the same command to resume."
-    )
+    cause = f"Cannot write {path}: {error.strerror or error}."
+    if isinstance(error, StoreError):
+        return ConversionError(cause)
+    if "://" in path:
+        return ConversionError(f"{cause} Check the path and its permissions, then run the same command to resume.")
+    return ConversionError(f"{cause} Make room or allow writing there, then run the same command to resume.")

@@ -19,7 +19,7 @@ from ...transforms.format.index import read_index
 from ...transforms.format.names import index_name
 from ...transforms.messages import warn
 from ...transforms.storage.base import RangeReader, reading
-from ...transforms.storage.bucket_readers import REQUESTS_AT_ONCE
+from ...transforms.storage.client import REQUESTS_AT_ONCE
 from ..datasets import REBUILD
 from ..shards import ShardFile
 from .threads import started_early, thread_pool

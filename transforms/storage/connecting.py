@@ -1,0 +1,105 @@
+"""The one client that a process has for each store. It is made anew when the endpoint or the credentials change."""
+
+import contextlib
+import functools
+import os
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+from .client import Client
+
+_VARIABLES = {
+    "s3": (
+        "AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN",
+        "AWS_PROFILE", "AWS_DEFAULT_PROFILE", "AWS_DEFAULT_REGION", "AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE",
+        "AWS_CA_BUNDLE", "AWS_ROLE_ARN",
+    ),
+    "gs": ("STORAGE_EMULATOR_HOST", "API_ENDPOINT_OVERRIDE", "GOOGLE_APPLICATION_CREDENTIALS", "CLOUDSDK_CONFIG"),
+}  # fmt: skip
+_BEAM_OPTIONS = {
+    "s3": (
+        "s3_access_key_id", "s3_secret_access_key", "s3_session_token", "s3_endpoint_url", "s3_region_name",
+        "s3_api_version", "s3_verify", "s3_disable_ssl",
+    ),
+    "gs": ("project", "job_name", "gcp_oauth_scopes", "impersonate_service_account", "gcs_custom_audit_entries"),
+}  # fmt: skip
+
+
+class _Connection(NamedTuple):
+    settings: tuple[Any, ...]
+    client: Client
+
+
+_connections: dict[str, _Connection] = {}  # By scheme.
+_connecting = threading.Lock()
+
+
+def client_for(scheme: str) -> Client:
+    """Return the client for "s3" or "gs"."""
+    options = _store_options(scheme, beam_options())
+    settings = (options, *map(os.environ.get, _VARIABLES[scheme]))
+    with _connecting:
+        if scheme not in _connections or _connections[scheme].settings != settings:
+            _connections[scheme] = _Connection(settings, client_class(scheme)(options))
+        return _connections[scheme].client
+
+
+def client_class(scheme: str) -> Callable[[dict[str, Any]], Client]:
+    """Import the library of a store, and return what makes its client from Beam's options."""
+    if scheme == "s3":
+        from .s3 import S3Client
+
+        return S3Client
+    from .gcs import GcsClient
+
+    return GcsClient
+
+
+def _beam_filesystems() -> Any:
+    """Return the class in which Beam keeps the pipeline's options, or None if this process has not loaded Beam."""
+    return getattr(sys.modules.get("apache_beam.io.filesystems"), "FileSystems", None)
+
+
+def beam_options() -> Any:
+    """Return the options of the latest pipeline, or None if there has been none."""
+    return getattr(_beam_filesystems(), "_pipeline_options", None)
+
+
+@functools.lru_cache(maxsize=2)
+def _store_options(scheme: str, pipeline_options: Any) -> dict[str, Any]:
+    if pipeline_options is None:
+        return {}
+    from apache_beam.options.pipeline_options import GoogleCloudOptions, S3Options
+
+    view = pipeline_options.view_as(S3Options if scheme == "s3" else GoogleCloudOptions)
+    values = {name: getattr(view, name, None) for name in _BEAM_OPTIONS[scheme]}
+    return {name: value for name, value in values.items() if value is not None}
+
+
+@contextlib.contextmanager
+def own_settings() -> Iterator[None]:
+    """Read the credentials afresh for what runs inside, and let no Beam options that it sets outlast it."""
+    before = beam_options()
+    _forget_clients()
+    try:
+        yield
+    finally:
+        if filesystems := _beam_filesystems():
+            filesystems.set_options(before)
+
+
+def _forget_clients() -> None:
+    with _connecting:
+        _connections.clear()
+
+
+def _start_afresh() -> None:
+    """A child must not share its parent's connections, nor wait for a lock that a thread of the parent held."""
+    global _connecting
+    _connecting = threading.Lock()
+    _forget_clients()
+
+
+os.register_at_fork(after_in_child=_start_afresh)

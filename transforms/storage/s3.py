@@ -1,0 +1,242 @@
+"""S3 and the stores that speak its protocol, through boto3."""
+
+import contextlib
+import os
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import boto3
+import urllib3
+from botocore import exceptions, handlers, parsers
+from botocore.config import Config
+from botocore.session import get_session
+
+from .base import Stat, StoreError
+from .client import (
+    BLOCK_BYTES,
+    CONNECT_SECONDS,
+    REQUESTS_AT_ONCE,
+    SILENCE_SECONDS,
+    Client,
+    Download,
+    Location,
+    NoBucket,
+    NoConnection,
+    Page,
+    PassingFault,
+    Upload,
+    error_for,
+    range_header,
+    start_and_size,
+)
+from .s3_shortcut import Shortcut
+
+_CREDENTIALS_ADVICE = "Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE, to credentials that are valid"
+# These are no fault of one object, so they must never reject a row.
+_CREDENTIALS_CODES = {
+    "ExpiredToken", "InvalidAccessKeyId", "InvalidToken", "RequestTimeTooSkewed", "SignatureDoesNotMatch",
+    "TokenRefreshRequired",
+}  # fmt: skip
+_PASSING_CODES = {"BadDigest", "ConditionalRequestConflict", "IncompleteBody", "InternalError", "RequestTimeout"}
+_CUT_CONNECTION = (
+    exceptions.ConnectionError,
+    exceptions.HTTPClientError,
+    exceptions.IncompleteReadError,
+    exceptions.CredentialRetrievalError,
+    parsers.ResponseParserError,
+    urllib3.exceptions.HTTPError,
+)
+_FOLDER_TAG = '""'  # SeaweedFS answers a GET of a folder with an empty file that has this ETag.
+
+
+class _BadRequest(StoreError):
+    """The store cannot do what was asked in the way that it was asked."""
+
+
+class S3Client(Client):
+    """It takes its credentials and its endpoint from Beam's `options`, and else from wherever boto3 finds them."""
+
+    def __init__(self, options: Mapping[str, Any]) -> None:
+        core = get_session()
+        config = Config(
+            max_pool_connections=REQUESTS_AT_ONCE,
+            connect_timeout=CONNECT_SECONDS,
+            read_timeout=SILENCE_SECONDS,
+            retries={"total_max_attempts": 1},  # Its own retries would multiply ours, and they miss a cut body.
+        )
+        try:
+            session = boto3.session.Session(
+                aws_access_key_id=options.get("s3_access_key_id"),
+                aws_secret_access_key=options.get("s3_secret_access_key"),
+                aws_session_token=options.get("s3_session_token"),
+                botocore_session=core,
+            )
+            self._boto = session.client(
+                "s3",
+                region_name=options.get("s3_region_name"),
+                api_version=options.get("s3_api_version"),
+                use_ssl=not options.get("s3_disable_ssl"),
+                verify=options.get("s3_verify"),
+                endpoint_url=options.get("s3_endpoint_url"),
+                config=config,
+            )
+        except (exceptions.BotoCoreError, ValueError) as error:
+            raise StoreError("s3://", str(error).rstrip("."), "Check the settings for S3") from error
+        # Asking for leave before each upload costs a round trip.
+        self._boto.meta.events.unregister("before-call.s3", handlers.add_expect_header)
+
+        verify = options.get("s3_verify")
+        if verify is None:
+            verify = core.get_config_variable("ca_bundle") or os.environ.get("REQUESTS_CA_BUNDLE", True)
+        self._shortcut = Shortcut(self._boto, session.get_credentials, verify)
+
+    def get(self, where: Location, start: int, end: int | None) -> Download:
+        headers = range_header(start, end)
+        with _translating(where):
+            answer = self._shortcut.ask("GET", where, headers)
+            if answer:
+                found, blocks, close = answer
+            else:
+                response = self._boto.get_object(Bucket=where.bucket, Key=where.key, **headers)
+                found, close = response["ResponseMetadata"]["HTTPHeaders"], response["Body"].close
+                blocks = _blocks(response["Body"], where)
+        tag = found.get("etag", "")
+        if tag == _FOLDER_TAG:
+            close()
+            raise error_for(404, "", where)
+        body_start, size = start_and_size(found, where)
+        return Download(Stat(size, tag), body_start, tag, blocks, close)
+
+    def head(self, where: Location) -> Stat:
+        try:
+            with _translating(where):
+                if answer := self._shortcut.ask("HEAD", where, {}):
+                    answer.close()
+                    return Stat(start_and_size(answer.headers, where)[1], answer.headers.get("etag", ""))
+                response = self._boto.head_object(Bucket=where.bucket, Key=where.key)
+                return Stat(response["ContentLength"], response.get("ETag", ""))
+        except (PermissionError, _BadRequest):
+            download = self.get(where, 0, None)  # The answer to a HEAD has no body, and so does not say what is wrong.
+            download.close()
+            return download.stat
+
+    def list_page(self, where: Location, is_deep: bool, token: str | None, limit: int) -> Page:
+        request = {"Bucket": where.bucket, "Prefix": where.key, "MaxKeys": limit}
+        if not is_deep:
+            request["Delimiter"] = "/"
+        if token:
+            request["ContinuationToken"] = token
+        with _translating(where):
+            page = self._boto.list_objects_v2(**request)
+        next_token = page.get("NextContinuationToken") or None
+        if not next_token and page.get("IsTruncated", True):
+            raise PassingFault("A listing is cut short, and does not say where it goes on")
+        files = [entry["Key"] for entry in page.get("Contents", ())]
+        folders = [entry["Prefix"] for entry in page.get("CommonPrefixes", ())]
+        return Page(files + folders, next_token if page.get("IsTruncated", True) else None)
+
+    def put(self, where: Location, data: bytes) -> None:
+        self._put(where, data)
+
+    def put_if(self, where: Location, data: bytes, revision: str | None) -> None:
+        condition = {"IfNoneMatch": "*"} if revision is None else {"IfMatch": revision}
+        try:
+            self._put(where, data, **condition)
+        except _BadRequest:  # Some stores take no conditions.
+            self._put(where, data)
+
+    def _put(self, where: Location, data: bytes, **condition: str) -> None:
+        with _translating(where):
+            self._boto.put_object(Bucket=where.bucket, Key=where.key, Body=data, **condition)
+
+    def start_upload(self, where: Location) -> Upload:
+        return _MultipartUpload(self._boto, where)
+
+    def abort_uploads(self, where: Location) -> None:
+        with _translating(where):
+            for page in self._boto.get_paginator("list_multipart_uploads").paginate(
+                Bucket=where.bucket, Prefix=where.key
+            ):
+                for upload in page.get("Uploads", ()):
+                    if upload["Key"].startswith(where.key):  # Not every store heeds the prefix.
+                        self._boto.abort_multipart_upload(
+                            Bucket=where.bucket, Key=upload["Key"], UploadId=upload["UploadId"]
+                        )
+
+    def copy(self, source: Location, target: Location) -> None:
+        origin = {"Bucket": source.bucket, "Key": source.key}
+        try:
+            with _translating(source):
+                self._boto.copy_object(CopySource=origin, Bucket=target.bucket, Key=target.key)
+        except _BadRequest:  # It is over 5 GB, or in SeaweedFS it is missing. This looks, and then copies in pieces.
+            with _translating(source):
+                self._boto.copy(origin, target.bucket, target.key, Config=_large_pieces())
+
+    def delete(self, where: Location) -> None:
+        with _translating(where):
+            self._boto.delete_object(Bucket=where.bucket, Key=where.key)
+
+
+class _MultipartUpload(Upload):
+    def __init__(self, boto: Any, where: Location) -> None:
+        self._boto, self._where = boto, where
+        self._tags: dict[int, str] = {}
+        with _translating(where):
+            started = boto.create_multipart_upload(Bucket=where.bucket, Key=where.key)
+        self._name = {"Bucket": where.bucket, "Key": where.key, "UploadId": started["UploadId"]}
+
+    def send(self, number: int, offset: int, data: bytes, is_last: bool) -> None:
+        with _translating(self._where):
+            if number not in self._tags:
+                self._tags[number] = self._boto.upload_part(PartNumber=number, Body=data, **self._name)["ETag"]
+            if is_last:
+                parts = [{"PartNumber": each, "ETag": tag} for each, tag in self._tags.items()]
+                self._boto.complete_multipart_upload(MultipartUpload={"Parts": parts}, **self._name)
+
+    def abort(self) -> None:
+        with _translating(self._where):
+            self._boto.abort_multipart_upload(**self._name)
+
+
+def _large_pieces() -> Any:
+    from boto3.s3.transfer import TransferConfig
+
+    return TransferConfig(multipart_chunksize=1 << 30)
+
+
+def _blocks(body: Any, where: Location) -> Iterator[bytes]:
+    with _translating(where):
+        yield from body.iter_chunks(BLOCK_BYTES)
+
+
+@contextlib.contextmanager
+def _translating(where: Location) -> Iterator[None]:
+    """Turn boto3's errors into those of a `Client`."""
+    try:
+        yield
+    except exceptions.ClientError as error:
+        raise _refusal(error.response, where) from error
+    except (exceptions.EndpointConnectionError, exceptions.ConnectTimeoutError, exceptions.SSLError) as error:
+        raise NoConnection(str(error)) from error
+    except _CUT_CONNECTION as error:
+        raise PassingFault(str(error)) from error
+    except exceptions.NoCredentialsError as error:
+        raise StoreError(str(where), "No credentials for S3 were found", _CREDENTIALS_ADVICE) from error
+    except exceptions.BotoCoreError as error:
+        cause = " ".join(str(error).split()).rstrip(".")
+        raise StoreError(str(where), cause, "Check the path and the settings for S3") from error
+
+
+def _refusal(response: Mapping[str, Any], where: Location) -> Exception:
+    status = response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0)
+    code = response.get("Error", {}).get("Code", "")
+    message = (response.get("Error", {}).get("Message") or code).rstrip(".")
+    if code == "NoSuchBucket":
+        return NoBucket(where)
+    if code in _CREDENTIALS_CODES:
+        return StoreError(str(where), f"The store refuses the credentials ({code}: {message})", _CREDENTIALS_ADVICE)
+    if code in _PASSING_CODES:
+        return PassingFault(f"The store answered {status} ({message})")
+    if status in (400, 501):
+        return _BadRequest(str(where), f"The store answered {status} ({message})", "Check the path and the endpoint")
+    return error_for(status, message, where)

@@ -1,0 +1,160 @@
+"""The request for one image, at a fifth of the CPU time that boto3 spends on building and parsing it.
+
+boto3 makes the first request to a bucket, and so finds its address and its region. Later reads go to the same place,
+signed by botocore, over a plain connection. Whatever is unusual is left to boto3: a proxy, a redirect, a refusal.
+"""
+
+import contextlib
+import functools
+import http.client
+import os
+import re
+import ssl
+import threading
+import weakref
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple
+from urllib.parse import quote, urlsplit
+
+from botocore.auth import S3SigV4Auth
+from botocore.awsrequest import AWSRequest
+from botocore.httpsession import get_cert_path
+from botocore.utils import get_environ_proxies
+
+from .client import BLOCK_BYTES, CONNECT_SECONDS, SILENCE_SECONDS, Location, PassingFault, error_for
+
+_SIGNED_REGION = re.compile(r"AWS4-HMAC-SHA256 Credential=[^,]+/\d+/([^/,]+)/s3/aws4_request")
+_PLAIN_FAILURES = {404, 416, 429, 500, 502, 503, 504}  # Their status says all that there is to know.
+_CUT_CONNECTION = (OSError, http.client.HTTPException)
+
+
+class Answer(NamedTuple):
+    """A response whose body is still to be read. It must be closed."""
+
+    headers: Mapping[str, str]  # By their names in lower case.
+    blocks: Iterator[bytes]
+    close: Callable[[], None]
+
+
+class Shortcut:
+    """It learns from the requests of the client `boto` how to reach each bucket. Threads may share it."""
+
+    def __init__(self, boto: Any, credentials: Callable[[], Any], verify: bool | str) -> None:
+        self._credentials, self._verify = credentials, verify
+        self._routes: dict[str, _Route | None] = {}  # By bucket. It is None for one that only boto3 can reach.
+        self._learning = threading.Lock()
+        for operation in ("GetObject", "HeadObject"):
+            boto.meta.events.register(f"request-created.s3.{operation}", _note_request)
+            boto.meta.events.register(f"after-call.s3.{operation}", self._learn)
+
+    def _learn(self, http_response: Any, context: dict[str, Any], **_: Any) -> None:
+        names = context.get("input_params", {})
+        if http_response.status_code not in (200, 206, 404) or "Key" not in names:
+            return
+        with self._learning:
+            if names["Bucket"] not in self._routes:
+                self._routes[names["Bucket"]] = self._route_of(context["imgshard_request"], _quoted(names["Key"]))
+
+    def _route_of(self, request: Any, key: str) -> "_Route | None":
+        region = _SIGNED_REGION.match(request.headers.get("Authorization", ""))
+        if not region or not request.url.endswith(f"/{key}") or self._verify is False:
+            return None
+        if urlsplit(request.url).scheme in get_environ_proxies(request.url):
+            return None
+        return _Route(request.url.removesuffix(key), region[1], self._verify)
+
+    def ask(self, method: str, where: Location, headers: dict[str, str]) -> Answer | None:
+        """Make a request, or return None if boto3 is to make it."""
+        route = self._routes.get(where.bucket)
+        if route is None:
+            return None
+        key = _quoted(where.key)
+        request = AWSRequest(method, route.url + key, headers)
+        S3SigV4Auth(self._credentials().get_frozen_credentials(), "s3", route.region).add_auth(request)
+        try:
+            response, close = route.send(method, key, dict(request.headers.items()))
+        except _CUT_CONNECTION:
+            return None
+        if response.status in (200, 206):
+            return Answer({name.lower(): value for name, value in response.getheaders()}, _blocks(response), close)
+
+        with contextlib.suppress(*_CUT_CONNECTION):
+            response.read(BLOCK_BYTES)
+        close()
+        if response.status in _PLAIN_FAILURES:
+            raise error_for(response.status, response.reason, where)
+        return None
+
+
+class _Route:
+    """The way to one bucket, with the connections that are open and not in use."""
+
+    def __init__(self, url: str, region: str, verify: bool | str) -> None:
+        self.url, self.region = url, region
+        parts = urlsplit(url)
+        self._path = parts.path
+        self._connect: Callable[..., http.client.HTTPConnection]
+        if parts.scheme == "https":
+            self._connect = functools.partial(http.client.HTTPSConnection, parts.netloc, context=_trusting(verify))
+        else:
+            self._connect = functools.partial(http.client.HTTPConnection, parts.netloc)
+        self._idle: list[http.client.HTTPConnection] = []
+        weakref.finalize(self, _close_all, self._idle)
+
+    def send(
+        self, method: str, key: str, headers: dict[str, str]
+    ) -> tuple[http.client.HTTPResponse, Callable[[], None]]:
+        """Return the response, and the function that gives its connection back."""
+        try:
+            connection = self._idle.pop()
+        except IndexError:
+            connection = self._connect(timeout=CONNECT_SECONDS)
+        try:
+            if connection.sock is None:
+                connection.connect()
+            connection.sock.settimeout(SILENCE_SECONDS)
+            connection.request(method, self._path + key, headers=headers)
+            response = connection.getresponse()
+        except BaseException:
+            connection.close()
+            _close_all(self._idle)  # A server that has dropped one connection for being idle has dropped the older too.
+            raise
+
+        def give_back() -> None:
+            if response.length != 0:  # The rest of the body would be taken for the next answer.
+                connection.close()
+            response.close()
+            self._idle.append(connection)
+
+        return response, give_back
+
+
+def _note_request(request: Any, **_: Any) -> None:
+    """After a redirect this is called again, so the context ends up with the request that was answered."""
+    request.context["imgshard_request"] = request
+
+
+def _quoted(key: str) -> str:
+    return quote(key, safe="/~")
+
+
+def _trusting(verify: bool | str) -> ssl.SSLContext:
+    """Return a context that trusts the same certificates as boto3 does."""
+    path = get_cert_path(verify)
+    if os.path.isdir(path):
+        return ssl.create_default_context(capath=path)
+    return ssl.create_default_context(cafile=path)
+
+
+def _blocks(response: http.client.HTTPResponse) -> Iterator[bytes]:
+    try:
+        while block := response.read(BLOCK_BYTES):
+            yield block
+    except _CUT_CONNECTION as error:
+        raise PassingFault(f"The download was cut ({error})") from error
+
+
+def _close_all(connections: list[http.client.HTTPConnection]) -> None:
+    with contextlib.suppress(IndexError):
+        while True:
+            connections.pop().close()
