@@ -30,7 +30,9 @@ def can_fork() -> bool:
     """Whether workers may be forked. A fork starts at once, but inherits any lock that another thread holds."""
     if sys.platform != "linux" or multiprocessing.current_process().daemon:
         return False
-    has_other_threads = threading.active_count() > 1 or "tensorflow" in sys.modules
+    # The thread that renews the claim on a bucket holds still for a fork.
+    threads = [thread for thread in threading.enumerate() if thread.name != "imgshard-lease"]
+    has_other_threads = len(threads) > 1 or "tensorflow" in sys.modules
     return not has_other_threads
 
 

@@ -6,12 +6,15 @@ import os
 import time
 from collections.abc import Iterator
 
-from .. import storage
 from ..errors import UsageError
 from ..format.names import STATE_FOLDER
 from ..storage.base import cannot_write
+from ..storage.buckets import BucketStore
 from ..storage.local import make_folders
+from .lease import Lease
 from .out_folder import SPOOL, OutFolder
+
+CLAIM = f"{STATE_FOLDER}/claim.json"  # It names the run that is writing to a bucket.
 
 _PATIENCE = 1.5  # Seconds. The workers of a killed conversion need a moment to notice, and to let go of the lock.
 
@@ -19,13 +22,16 @@ _PATIENCE = 1.5  # Seconds. The workers of a killed conversion need a moment to 
 @contextlib.contextmanager
 def claimed(out: OutFolder) -> Iterator[None]:
     """Hold OUT, and leave behind neither spooled images nor folders that stayed empty."""
-    with contextlib.nullcontext() if storage.is_url(out.root) else _locked(out.root):
-        if not storage.is_url(out.root):
+    store = out.store
+    lease = Lease(store, out.root, out.path(CLAIM)) if isinstance(store, BucketStore) else None
+    with lease.held() if lease else _locked(out.root):
+        if not lease:
             _delete_spool(out)  # A killed run may have left a whole unpacked archive, whose room this one needs.
         try:
             yield
         finally:
-            _delete_spool(out)
+            if not (lease and lease.is_lost):
+                _delete_spool(out)
 
 
 def _delete_spool(out: OutFolder) -> None:

@@ -1,0 +1,157 @@
+"""A claim on an OUT in a bucket, which lasts as long as its run keeps renewing it."""
+
+import _thread
+import contextlib
+import fcntl
+import json
+import os
+import re
+import socket
+import tempfile
+import threading
+import time
+import uuid
+from collections.abc import Iterator
+from pathlib import Path
+
+from ..errors import ConversionError, UsageError
+from ..storage.base import cannot_write
+from ..storage.buckets import BucketStore
+
+RENEW_SECONDS = 2.0
+LAPSE_SECONDS = 20.0  # A claim that stays the same for so long is a dead run's. No clock of another machine is trusted.
+THREAD_NAME = "imgshard-lease"  # By this name, `can_fork` knows that it is no hindrance.
+
+_LOOK_SECONDS = 0.25
+_DYING_SECONDS = 1.5  # The workers of a killed conversion need a moment to notice.
+
+# A fork waits for a renewal to end, so that the child inherits no lock of the libraries that it uses.
+_renewing = threading.Lock()
+os.register_at_fork(before=_renewing.acquire, after_in_parent=_renewing.release, after_in_child=_renewing.release)
+
+
+class Lease:
+    """The file `path` names the run that holds the folder `out`. Every write to it is conditional."""
+
+    def __init__(self, store: BucketStore, out: str, path: str) -> None:
+        self._store, self._out, self._path = store, out, path
+        self._run = uuid.uuid4().hex
+        self._renewals = 0
+        self._ending = threading.Event()
+        self.is_lost = False  # Whether another run has taken the claim.
+
+    @contextlib.contextmanager
+    def held(self) -> Iterator[None]:
+        """Hold the claim. If another run takes it, because this one stood still, this one is interrupted."""
+        with _sign_of_life(self._run):
+            try:
+                self._take()
+            except OSError as error:
+                raise cannot_write(self._out, error) from error
+            may_interrupt = threading.current_thread() is threading.main_thread()
+            renewer = threading.Thread(target=self._keep_renewing, args=(may_interrupt,), name=THREAD_NAME, daemon=True)
+            renewer.start()
+            try:
+                try:
+                    yield
+                finally:
+                    self._ending.set()
+                    renewer.join()
+            finally:
+                if self.is_lost:
+                    raise ConversionError(
+                        f"Another imgshard run has taken over {self._out}, as this one seemed dead. Wait for that run."
+                    ) from None
+                self._release()
+
+    def _text(self, renewals: int) -> bytes:
+        return json.dumps({"run": self._run, "host": socket.gethostname(), "renewals": renewals}).encode()
+
+    def _read(self) -> bytes | None:
+        try:
+            return self._store.read(self._path)
+        except FileNotFoundError:
+            return None
+
+    def _take(self) -> None:
+        found = self._read()
+        if found is None:
+            self._store.has_files(self._out)  # It names a wrong bucket, which some stores would create on a write.
+        elif not self._has_lapsed(found):
+            raise self._in_use()
+        if not self._replace(found, self._text(0)):
+            raise self._in_use()
+
+    def _replace(self, old: bytes | None, new: bytes) -> bool:
+        """Put `new` in the place of `old`, or of a claim that has been deleted. Return False if there is another."""
+        if self._store.replace(self._path, old, new):
+            return True
+        return old is not None and self._store.replace(self._path, None, new)
+
+    def _has_lapsed(self, claim: bytes) -> bool:
+        """Wait until it is clear whether the run that wrote `claim` has ended."""
+        sign = _sign_named_in(claim)
+        if sign and (has_died := _has_died(sign)) is not None:
+            return has_died
+        deadline = time.monotonic() + LAPSE_SECONDS
+        while time.monotonic() < deadline:
+            time.sleep(_LOOK_SECONDS)
+            found = self._read()
+            if found != claim:
+                return found is None
+        return True
+
+    def _in_use(self) -> UsageError:
+        return UsageError(f"{self._out} is in use by another imgshard run. Wait for it, or use another OUT.")
+
+    def _keep_renewing(self, may_interrupt: bool) -> None:
+        while not self._ending.wait(RENEW_SECONDS):
+            # If the store is down, the job itself will say so.
+            with _renewing, contextlib.suppress(OSError):
+                self.is_lost = not self._replace(self._text(self._renewals), self._text(self._renewals + 1))
+                self._renewals += 1
+            if self.is_lost:
+                if may_interrupt and not self._ending.is_set():
+                    _thread.interrupt_main()
+                return
+
+    def _release(self) -> None:
+        with contextlib.suppress(OSError):  # Then it lapses.
+            if self._run.encode() in (self._read() or b""):
+                self._store.delete(self._path)
+
+
+def _sign_path(run: str) -> str:
+    return f"{tempfile.gettempdir()}/imgshard-{run}.alive"
+
+
+def _sign_named_in(claim: bytes) -> str | None:
+    found = re.search(rb'"run": "([0-9a-f]{32})"', claim)
+    return _sign_path(found[1].decode()) if found else None
+
+
+@contextlib.contextmanager
+def _sign_of_life(run: str) -> Iterator[None]:
+    """Keep a local file locked. By it, the next run on this machine knows without waiting whether this one lives."""
+    with contextlib.ExitStack() as stack:
+        with contextlib.suppress(OSError):  # Without it, the next run only waits longer.
+            file = stack.enter_context(open(_sign_path(run), "x"))
+            stack.callback(Path(file.name).unlink, missing_ok=True)
+            fcntl.flock(file, fcntl.LOCK_EX)
+        yield
+
+
+def _has_died(sign: str) -> bool | None:
+    """Return None if the file cannot tell, as when its run is on another machine."""
+    deadline = time.monotonic() + _DYING_SECONDS
+    while time.monotonic() < deadline:
+        try:
+            with open(sign) as file:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                os.remove(sign)
+                return True
+        except BlockingIOError:
+            time.sleep(0.05)
+        except OSError:
+            return None
+    return False
