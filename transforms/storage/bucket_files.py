@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from .base import Changed, Stat, TooLarge
-from .client import BeyondTheEnd, Client, Download, Location, PassingFault, Upload
+from .client import BeyondTheEnd, Client, Download, Location, PassingFault, Upload, pause_after
 
 _FIRST_READ = 1 << 16
 _LARGEST_READ_AHEAD = 1 << 23
@@ -52,7 +52,7 @@ def fetch(client: Client, where: Location, start: int = 0, end: int | None = Non
         if position >= stop:
             return Fetched(b"".join(blocks), stat, download.revision)
         tries = 1 if position > reached_before else tries + 1
-        client.pause_after(fault, tries, where)
+        pause_after(fault, tries, where)
 
 
 def _receive(download: Download, position: int, stop: int, blocks: list[bytes]) -> tuple[int, PassingFault]:

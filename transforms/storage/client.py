@@ -1,8 +1,10 @@
 """What the client of an object store offers, and what its failures mean."""
 
 import abc
+import contextlib
 import errno
 import random
+import re
 import time
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple, TypeVar
@@ -18,7 +20,8 @@ SILENCE_SECONDS = 60
 
 # About 25 seconds in all. If one request in ten fails, one in 10^12 fails every try.
 _PAUSES = (0.05, 0.1, 0.2, 0.4, 0.8, 1.6, 3.2, 5, 5, 5, 5)
-_TRIES_TO_FIRST_CONNECT = 2
+_SECONDS_TO_FIRST_CONNECT = 5
+_CONTENT_RANGE = re.compile(r"bytes (\d+)--?\d+/(\d+)")
 _PASSING_STATUSES = {408, 429, 500, 502, 503, 504}
 
 
@@ -40,6 +43,14 @@ class Location(NamedTuple):
         return f"{self.scheme}://{self.bucket}/{self.key}"
 
 
+class Answer(NamedTuple):
+    """An HTTP response whose body is still to be read. It must be closed."""
+
+    headers: Mapping[str, str]  # By their names in lower case.
+    blocks: Iterator[bytes]
+    close: Callable[[], None]
+
+
 class Download(NamedTuple):
     """The answer to a GET, whose body is still to be read. It must be closed."""
 
@@ -48,6 +59,21 @@ class Download(NamedTuple):
     revision: str  # What `put` takes, to replace only this very object. It is empty if the store did not tell it.
     blocks: Iterator[bytes]
     close: Callable[[], None]
+
+    @classmethod
+    def of(cls, answer: Answer, version: str, revision: str) -> "Download":
+        """Read from the headers of `answer` which bytes it has."""
+        headers, blocks, close = answer
+        if span := _CONTENT_RANGE.fullmatch(headers.get("content-range", "")):
+            return cls(Stat(int(span[2]), version), int(span[1]), revision, blocks, close)
+        if "content-length" in headers and "content-range" not in headers:
+            return cls(Stat(int(headers["content-length"]), version), 0, revision, blocks, close)
+        with contextlib.closing(answer):
+            # A store that unpacks an object on the way does not know its length. Only chunks then show where it ends.
+            if headers.get("transfer-encoding") != "chunked" or "content-range" in headers:
+                raise PassingFault("The answer does not state its length")
+            data = b"".join(blocks)
+        return cls(Stat(len(data), version), 0, revision, iter([data]), lambda: None)
 
 
 class Page(NamedTuple):
@@ -91,7 +117,7 @@ class Upload(abc.ABC):
 class Client(abc.ABC):
     """Each method tries once. It raises a `PassingFault`, or else an OSError that no further try would mend."""
 
-    has_connected = False
+    _has_connected = False
 
     @abc.abstractmethod
     def get(self, where: Location, start: int, end: int | None) -> Download:
@@ -130,29 +156,37 @@ class Client(abc.ABC):
 
     def retrying(self, request: Callable[..., Result], where: Location, *arguments: Any) -> Result:
         """Call `request(where, *arguments)` until it meets no passing fault."""
-        tries = 0
+        tries, deadline = 0, time.monotonic() + _SECONDS_TO_FIRST_CONNECT
         while True:
             tries += 1
             try:
                 result = request(where, *arguments)
+            except NoConnection as fault:
+                # An endpoint that has never answered is more likely wrong than down.
+                if not self._has_connected and time.monotonic() + _pause(tries) > deadline:
+                    raise StoreError(str(where), str(fault), "Check the endpoint and the connection") from fault
+                pause_after(fault, tries, where)
             except PassingFault as fault:
-                self.pause_after(fault, tries, where)
+                self._has_connected = True
+                pause_after(fault, tries, where)
             except OSError:
-                self.has_connected = True
+                self._has_connected = True
                 raise
             else:
-                self.has_connected = True
+                self._has_connected = True
                 return result
 
-    def pause_after(self, fault: PassingFault, tries: int, where: Location) -> None:
-        """Wait before the next try, or give up. An endpoint that has never answered is more likely wrong than down."""
-        cause = str(fault).rstrip(".")
-        if isinstance(fault, NoConnection) and not self.has_connected and tries >= _TRIES_TO_FIRST_CONNECT:
-            raise StoreError(str(where), cause, "Check the endpoint and the connection") from fault
-        if tries > len(_PAUSES):
-            advice = "Check the store and the connection, then run the same command again"
-            raise StoreError(str(where), f"{cause}, in {tries} tries", advice) from fault
-        time.sleep(_PAUSES[tries - 1] * random.uniform(0.5, 1.5))
+
+def _pause(tries: int) -> float:
+    return _PAUSES[min(tries, len(_PAUSES)) - 1]
+
+
+def pause_after(fault: PassingFault, tries: int, where: Location) -> None:
+    """Wait before the next try, or give up."""
+    if tries > len(_PAUSES):
+        advice = "Check the store and the connection, then run the same command again"
+        raise StoreError(str(where), f"{str(fault).rstrip('.')}, in {tries} tries", advice) from fault
+    time.sleep(_pause(tries) * random.uniform(0.5, 1.5))
 
 
 def error_for(status: int, message: str, where: Location) -> Exception:
@@ -176,14 +210,3 @@ def range_header(start: int, end: int | None) -> dict[str, str]:
     if end is not None:
         return {"Range": f"bytes={start}-{end - 1}"}
     return {"Range": f"bytes={start}-"} if start else {}
-
-
-def start_and_size(headers: Mapping[str, str], where: Location) -> tuple[int, int]:
-    """Return where the body of an answer starts in its object, and the size of the whole object."""
-    try:
-        if content_range := headers.get("content-range"):
-            span, size = content_range.removeprefix("bytes ").split("/")
-            return int(span.partition("-")[0]), int(size)
-        return 0, int(headers.get("content-length", ""))
-    except ValueError as error:  # Without it, a body that is cut would pass for a whole one.
-        raise StoreError(str(where), "The answer does not state its length", "Check the endpoint") from error

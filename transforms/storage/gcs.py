@@ -13,7 +13,7 @@ import requests
 import urllib3
 from google.api_core.exceptions import GoogleAPICallError, from_http_response
 from google.auth import impersonated_credentials
-from google.auth.exceptions import DefaultCredentialsError, GoogleAuthError, TransportError
+from google.auth.exceptions import DefaultCredentialsError, GoogleAuthError, InvalidOperation, TransportError
 from google.cloud import storage
 
 from .base import Stat, StoreError
@@ -22,6 +22,7 @@ from .client import (
     CONNECT_SECONDS,
     REQUESTS_AT_ONCE,
     SILENCE_SECONDS,
+    Answer,
     Client,
     Download,
     Location,
@@ -32,12 +33,12 @@ from .client import (
     Upload,
     error_for,
     range_header,
-    start_and_size,
 )
 
 _SCOPES = ["https://www.googleapis.com/auth/cloud-platform"]
 _TIMEOUT = (CONNECT_SECONDS, SILENCE_SECONDS)
 _ONE_TRY: dict[str, Any] = {"retry": None, "timeout": _TIMEOUT}  # The client's own retries would multiply ours.
+_NO_CREDENTIALS = "No valid credentials for GCS were found"
 _CREDENTIALS_ADVICE = "Run gcloud auth application-default login, or set GOOGLE_APPLICATION_CREDENTIALS"
 _CUT_CONNECTION = (requests.RequestException, urllib3.exceptions.HTTPError, http.client.HTTPException, TransportError)
 _MORE_EXPECTED = 308
@@ -73,15 +74,9 @@ class GcsClient(Client):
             response = self._session.get(f"{url}?alt=media", headers=headers, stream=True, timeout=_TIMEOUT)
             if not response.ok:
                 raise from_http_response(response)
-            if response.headers.get("x-goog-stored-content-encoding") == "gzip":
-                # The store unpacks such an object, and then neither heeds a range nor knows the length.
-                body_start, size, blocks = 0, len(response.content), iter([response.content])
-            else:
-                body_start, size = start_and_size(response.headers, where)
-                blocks = _blocks(response, where)
         checksum = re.search(r"crc32c=([^,\s]+)", response.headers.get("x-goog-hash", ""))
-        stat = Stat(size, checksum[1] if checksum else "")
-        return Download(stat, body_start, response.headers.get("x-goog-generation", ""), blocks, response.close)
+        answer = Answer(response.headers, _blocks(response, where), response.close)
+        return Download.of(answer, checksum[1] if checksum else "", response.headers.get("x-goog-generation", ""))
 
     def head(self, where: Location) -> Stat:
         with _translating(where):
@@ -173,7 +168,7 @@ def _credentials(options: Mapping[str, Any]) -> Any:
 
 def _blocks(response: Any, where: Location) -> Iterator[bytes]:
     with _translating(where):
-        yield from response.iter_content(BLOCK_BYTES)
+        yield from response.raw.stream(BLOCK_BYTES, decode_content=False)  # Decoding would drop what precedes a cut.
 
 
 @contextlib.contextmanager
@@ -183,13 +178,16 @@ def _translating(where: Location) -> Iterator[None]:
         yield
     except GoogleAPICallError as error:
         if error.code == http.HTTPStatus.UNAUTHORIZED:
-            raise StoreError(str(where), "No valid credentials for GCS were found", _CREDENTIALS_ADVICE) from error
+            raise StoreError(str(where), _NO_CREDENTIALS, _CREDENTIALS_ADVICE) from error
         message = re.sub(r"^[A-Z]+ http\S+ ", "", str(error.message))
         raise error_for(int(error.code or 0), message, where) from error
     except _CUT_CONNECTION as error:
-        if isinstance(error, requests.ConnectionError) and isinstance(error.args[0], urllib3.exceptions.MaxRetryError):
-            raise NoConnection(f"Could not connect to {error.args[0].pool.host}") from error
+        cause = next(iter(error.args), None)
+        if isinstance(cause, urllib3.exceptions.MaxRetryError):
+            raise NoConnection(f"Could not connect to {cause.pool.host}") from error
         raise PassingFault(f"The connection failed ({error})") from error
+    except InvalidOperation as error:  # An anonymous client was refused, and has nothing to renew.
+        raise StoreError(str(where), _NO_CREDENTIALS, _CREDENTIALS_ADVICE) from error
     except GoogleAuthError as error:
         if error.retryable:
             raise PassingFault(f"The credentials could not be renewed ({error})") from error

@@ -7,6 +7,7 @@ from typing import Any
 
 import boto3
 import urllib3
+from boto3.s3.transfer import TransferConfig
 from botocore import exceptions, handlers, parsers
 from botocore.config import Config
 from botocore.session import get_session
@@ -17,6 +18,7 @@ from .client import (
     CONNECT_SECONDS,
     REQUESTS_AT_ONCE,
     SILENCE_SECONDS,
+    Answer,
     Client,
     Download,
     Location,
@@ -27,7 +29,6 @@ from .client import (
     Upload,
     error_for,
     range_header,
-    start_and_size,
 )
 from .s3_shortcut import Shortcut
 
@@ -94,25 +95,22 @@ class S3Client(Client):
         headers = range_header(start, end)
         with _translating(where):
             answer = self._shortcut.ask("GET", where, headers)
-            if answer:
-                found, blocks, close = answer
-            else:
+            if answer is None:
                 response = self._boto.get_object(Bucket=where.bucket, Key=where.key, **headers)
-                found, close = response["ResponseMetadata"]["HTTPHeaders"], response["Body"].close
-                blocks = _blocks(response["Body"], where)
-        tag = found.get("etag", "")
+                body = response["Body"]
+                answer = Answer(response["ResponseMetadata"]["HTTPHeaders"], _blocks(body, where), body.close)
+        tag = answer.headers.get("etag", "")
         if tag == _FOLDER_TAG:
-            close()
+            answer.close()
             raise error_for(404, "", where)
-        body_start, size = start_and_size(found, where)
-        return Download(Stat(size, tag), body_start, tag, blocks, close)
+        return Download.of(answer, version=tag, revision=tag)
 
     def head(self, where: Location) -> Stat:
         try:
             with _translating(where):
                 if answer := self._shortcut.ask("HEAD", where, {}):
                     answer.close()
-                    return Stat(start_and_size(answer.headers, where)[1], answer.headers.get("etag", ""))
+                    return Stat(int(answer.headers.get("content-length", 0)), answer.headers.get("etag", ""))
                 response = self._boto.head_object(Bucket=where.bucket, Key=where.key)
                 return Stat(response["ContentLength"], response.get("ETag", ""))
         except (PermissionError, _BadRequest):
@@ -129,11 +127,12 @@ class S3Client(Client):
         with _translating(where):
             page = self._boto.list_objects_v2(**request)
         next_token = page.get("NextContinuationToken") or None
-        if not next_token and page.get("IsTruncated", True):
+        is_truncated = page.get("IsTruncated", True)  # An answer that lacks this is no whole page.
+        if is_truncated and not next_token:
             raise PassingFault("A listing is cut short, and does not say where it goes on")
         files = [entry["Key"] for entry in page.get("Contents", ())]
         folders = [entry["Prefix"] for entry in page.get("CommonPrefixes", ())]
-        return Page(files + folders, next_token if page.get("IsTruncated", True) else None)
+        return Page(files + folders, next_token if is_truncated else None)
 
     def put(self, where: Location, data: bytes) -> None:
         self._put(where, data)
@@ -154,9 +153,8 @@ class S3Client(Client):
 
     def abort_uploads(self, where: Location) -> None:
         with _translating(where):
-            for page in self._boto.get_paginator("list_multipart_uploads").paginate(
-                Bucket=where.bucket, Prefix=where.key
-            ):
+            paginator = self._boto.get_paginator("list_multipart_uploads")
+            for page in paginator.paginate(Bucket=where.bucket, Prefix=where.key):
                 for upload in page.get("Uploads", ()):
                     if upload["Key"].startswith(where.key):  # Not every store heeds the prefix.
                         self._boto.abort_multipart_upload(
@@ -170,7 +168,7 @@ class S3Client(Client):
                 self._boto.copy_object(CopySource=origin, Bucket=target.bucket, Key=target.key)
         except _BadRequest:  # It is over 5 GB, or in SeaweedFS it is missing. This looks, and then copies in pieces.
             with _translating(source):
-                self._boto.copy(origin, target.bucket, target.key, Config=_large_pieces())
+                self._boto.copy(origin, target.bucket, target.key, Config=TransferConfig(multipart_chunksize=1 << 30))
 
     def delete(self, where: Location) -> None:
         with _translating(where):
@@ -196,12 +194,6 @@ class _MultipartUpload(Upload):
     def abort(self) -> None:
         with _translating(self._where):
             self._boto.abort_multipart_upload(**self._name)
-
-
-def _large_pieces() -> Any:
-    from boto3.s3.transfer import TransferConfig
-
-    return TransferConfig(multipart_chunksize=1 << 30)
 
 
 def _blocks(body: Any, where: Location) -> Iterator[bytes]:

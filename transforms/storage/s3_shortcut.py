@@ -12,8 +12,8 @@ import re
 import ssl
 import threading
 import weakref
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator
+from typing import Any
 from urllib.parse import quote, urlsplit
 
 from botocore.auth import S3SigV4Auth
@@ -21,19 +21,11 @@ from botocore.awsrequest import AWSRequest
 from botocore.httpsession import get_cert_path
 from botocore.utils import get_environ_proxies
 
-from .client import BLOCK_BYTES, CONNECT_SECONDS, SILENCE_SECONDS, Location, PassingFault, error_for
+from .client import BLOCK_BYTES, CONNECT_SECONDS, SILENCE_SECONDS, Answer, Location, PassingFault, error_for
 
 _SIGNED_REGION = re.compile(r"AWS4-HMAC-SHA256 Credential=[^,]+/\d+/([^/,]+)/s3/aws4_request")
 _PLAIN_FAILURES = {404, 416, 429, 500, 502, 503, 504}  # Their status says all that there is to know.
 _CUT_CONNECTION = (OSError, http.client.HTTPException)
-
-
-class Answer(NamedTuple):
-    """A response whose body is still to be read. It must be closed."""
-
-    headers: Mapping[str, str]  # By their names in lower case.
-    blocks: Iterator[bytes]
-    close: Callable[[], None]
 
 
 class Shortcut:
@@ -44,16 +36,16 @@ class Shortcut:
         self._routes: dict[str, _Route | None] = {}  # By bucket. It is None for one that only boto3 can reach.
         self._learning = threading.Lock()
         for operation in ("GetObject", "HeadObject"):
+            boto.meta.events.register(f"before-parameter-build.s3.{operation}", _note_location)
             boto.meta.events.register(f"request-created.s3.{operation}", _note_request)
             boto.meta.events.register(f"after-call.s3.{operation}", self._learn)
 
     def _learn(self, http_response: Any, context: dict[str, Any], **_: Any) -> None:
-        names = context.get("input_params", {})
-        if http_response.status_code not in (200, 206, 404) or "Key" not in names:
-            return
-        with self._learning:
-            if names["Bucket"] not in self._routes:
-                self._routes[names["Bucket"]] = self._route_of(context["imgshard_request"], _quoted(names["Key"]))
+        where, request = context["imgshard_location"], context.get("imgshard_request")
+        if request and http_response.status_code in (200, 206, 404):
+            with self._learning:
+                if where.bucket not in self._routes:
+                    self._routes[where.bucket] = self._route_of(request, _quoted(where.key))
 
     def _route_of(self, request: Any, key: str) -> "_Route | None":
         region = _SIGNED_REGION.match(request.headers.get("Authorization", ""))
@@ -127,6 +119,10 @@ class _Route:
             self._idle.append(connection)
 
         return response, give_back
+
+
+def _note_location(params: dict[str, Any], context: dict[str, Any], **_: Any) -> None:
+    context["imgshard_location"] = Location("s3", params["Bucket"], params["Key"])
 
 
 def _note_request(request: Any, **_: Any) -> None:
