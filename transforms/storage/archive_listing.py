@@ -13,6 +13,7 @@ from . import is_url, plain_store
 from .archive_formats import ENDING, decompressed, is_broken_archive, is_zip, tar_members, zip_members
 from .archive_index import Index
 from .archives import Holder
+from .base import StoreError
 from .members import Member, Window, open_member, start_of_bytes
 
 _BLOCK = 1 << 20
@@ -139,6 +140,8 @@ class _SpooledFile:
     def write(self, data: bytes) -> int:
         try:
             return self._file.write(data)
+        except StoreError as error:
+            raise ConversionError(f"Cannot write {error}.") from error
         except OSError as error:
             raise ConversionError(f"{self._room} That failed: {error.strerror}. Make room, and run again.") from error
 

@@ -6,6 +6,7 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from .client import Client
@@ -32,6 +33,12 @@ class _Connection(NamedTuple):
     client: Client
 
 
+@dataclass(eq=False)
+class _Call:
+    options_before: Any
+
+
+_calls: list[_Call] = []  # Those that are inside `own_settings`, in the order in which they began.
 _connections: dict[str, _Connection] = {}  # By scheme.
 _connecting = threading.Lock()
 
@@ -81,25 +88,27 @@ def _store_options(scheme: str, pipeline_options: Any) -> dict[str, Any]:
 @contextlib.contextmanager
 def own_settings() -> Iterator[None]:
     """Read the credentials afresh for what runs inside, and let no Beam options that it sets outlast it."""
-    before = beam_options()
-    _forget_clients()
+    call = _Call(beam_options())
+    with _connecting:
+        _connections.clear()
+        _calls.append(call)
     try:
         yield
     finally:
-        if filesystems := _beam_filesystems():
-            filesystems.set_options(before)
-
-
-def _forget_clients() -> None:
-    with _connecting:
-        _connections.clear()
+        with _connecting:
+            later_calls = _calls[_calls.index(call) + 1 :]
+            _calls.remove(call)
+            if later_calls:  # Another thread has set options since, and still needs them.
+                later_calls[0].options_before = call.options_before
+            elif filesystems := _beam_filesystems():
+                filesystems.set_options(call.options_before)
 
 
 def _start_afresh() -> None:
     """A child must not share its parent's connections, nor wait for a lock that a thread of the parent held."""
     global _connecting
     _connecting = threading.Lock()
-    _forget_clients()
+    _connections.clear()
 
 
 os.register_at_fork(after_in_child=_start_afresh)

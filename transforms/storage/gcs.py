@@ -1,5 +1,6 @@
 """Google Cloud Storage, through Google's client."""
 
+import base64
 import contextlib
 import http.client
 import os
@@ -9,6 +10,7 @@ from typing import Any
 from urllib.parse import quote
 
 import google.auth
+import google_crc32c
 import requests
 import urllib3
 from google.api_core.exceptions import GoogleAPICallError, from_http_response
@@ -133,11 +135,15 @@ class GcsClient(Client):
 class _ResumableUpload(Upload):
     def __init__(self, session: Any, url: str, where: Location) -> None:
         self._session, self._url, self._where = session, url, where
+        self._crc = 0  # Of the pieces that the store has taken.
 
     def send(self, number: int, offset: int, data: bytes, is_last: bool) -> None:
         """The store passes over any bytes that it has already, so a piece can be sent again."""
         end = offset + len(data)
         headers = {"Content-Range": f"bytes {offset}-{end - 1}/{end if is_last else '*'}"}
+        crc = google_crc32c.extend(self._crc, data)
+        if is_last:
+            headers["X-Goog-Hash"] = f"crc32c={base64.b64encode(crc.to_bytes(4)).decode()}"
         with _translating(self._where):
             response = self._session.put(self._url, data, headers=headers, timeout=_TIMEOUT, allow_redirects=False)
             if not response.ok:
@@ -145,6 +151,7 @@ class _ResumableUpload(Upload):
         is_unfinished = response.status_code == _MORE_EXPECTED
         if is_unfinished and (is_last or response.headers.get("Range") != f"bytes=0-{end - 1}"):
             raise PassingFault("The store kept only some of the bytes that were sent")
+        self._crc = crc
 
     def abort(self) -> None:
         with _translating(self._where):
