@@ -1,13 +1,20 @@
+import dataclasses
 import hashlib
+import os
+import random
 import shutil
+from pathlib import Path
+from urllib.parse import urlsplit
 
 import numpy as np
 import pytest
 
 import imgshard
+from imgshard.transforms import storage
 from imgshard.transforms.storage import buckets
 
 from helpers import checksums, convert, encoded, loaded, manifest, pixels, python, run, write
+from proxy import Proxy, Reply
 from stores import S3, Gcs, serving, upload
 
 
@@ -106,3 +113,56 @@ def test_a_missing_extra_is_named():
     for arguments in (["convert", "s3://bucket/in", "out"], ["inspect", "s3://bucket/out"]):
         redirected = "import sys; sys.stderr = sys.stdout; " + code % arguments
         assert python(redirected).endswith('pip install ".[s3]"\n2\n')
+
+
+def test_a_listed_key_with_two_slashes_is_reported_and_never_taken_for_its_neighbour(store):
+    for seed, name in enumerate(["a/1.png", "a//1.png", "a//2.png", "b/1.png"]):
+        store.put(f"slashes/{name}", encoded(pixels(seed)))
+    summary = convert(f"{store.url}/slashes", max_rejected=2)
+    assert (summary.written, summary.reasons) == (2, {"unreadable file": 2})
+    assert "slashes/a//2.png cannot be read, as it has // in its key" in Path("out/rejected.csv").read_text()
+
+
+def test_the_version_of_a_file_is_the_one_that_the_release_noted(store):
+    store.put("versioned", b"123456789")
+    # The release took them from Beam: S3's ETag, which is the MD5 in quotes, and GCS's CRC32C in Base64.
+    version = '"25f9e794323b453885f5181f1b624d0b"' if isinstance(store, S3) else "4waSgw=="
+    bucket, path = storage.store(store.url), f"{store.url}/versioned"
+    assert bucket.stat(path) == (9, version)
+    assert bucket.read_with_stat(path, limit=9) == (b"123456789", (9, version))
+
+
+@pytest.mark.parametrize("size", [0, 1 << 23, (1 << 24) + 1])
+def test_a_file_of_any_size_is_written_and_read(store, size):
+    bucket, path, content = storage.store(store.url), f"{store.url}/sized/{size}", os.urandom(size)
+    bucket.write(path, content)
+    assert store.get(f"sized/{size}") == content
+    with bucket.open(path) as file:
+        assert file.read(10) + file.read() == content
+
+
+@pytest.mark.parametrize("store", [Gcs], indirect=True)
+@pytest.mark.usefixtures("no_pauses")
+def test_passing_faults_of_gcs_pass(store, monkeypatch):
+    manifest(20, folder="flaky")
+    upload(store, "flaky")
+    convert("flaky/manifest.csv", "local", shards=1)
+    dice = random.Random(0)
+
+    def tamper(request, forward):
+        if dice.random() < 0.1:
+            return Reply(503)
+        reply = forward()
+        return dataclasses.replace(reply, cut_at=len(reply.body) // 2) if dice.random() < 0.1 else reply
+
+    with Proxy(urlsplit(os.environ[store.variable]).port).running() as proxy:
+        proxy.tamper = tamper
+        monkeypatch.setenv(store.variable, proxy.url)
+        convert(f"{store.url}/flaky/manifest.csv", f"{store.url}/steady", shards=1)
+        assert imgshard.verify(f"{store.url}/steady").ok
+        with pytest.raises(imgshard.UsageError, match="There is no bucket named misspelt"):
+            convert("gs://misspelt/manifest.csv")
+        proxy.tamper = lambda request, forward: Reply(401)
+        with pytest.raises(imgshard.UsageError, match="No valid credentials for GCS"):
+            convert(f"{store.url}/flaky/manifest.csv")
+    assert stored(store, "steady") == checksums("local")
