@@ -16,6 +16,12 @@ from ..transforms.write.job import Job
 _OUR_ERROR = re.compile(
     r"errors\.(?:Conversion|Usage|Dataset|Declaration)Error: (.*?)(?: \[while running .*)?$", re.MULTILINE
 )
+_WRONG_INSTALLATION = re.compile(r"WrongInstallation: (.*?)(?: \[while running .*)?$", re.MULTILINE)
+_MISSING_MODULE = re.compile(r"ModuleNotFoundError: No module named '(imgshard[\w.]*)'")
+INSTALL_ON_WORKERS = (
+    "Write the launcher's wheel with `python -m imgshard.runners.wheel FOLDER`, install it in every worker pool or "
+    "image, on the launcher's version of Python, and run the same command to resume."
+)
 
 
 @contextlib.contextmanager
@@ -61,18 +67,29 @@ class Runner(abc.ABC):
                 raise
             if str(error).startswith("KeyboardInterrupt"):  # Beam wraps even this, when a DoFn runs in this process.
                 raise KeyboardInterrupt from None
-            raise _explained(error) from error
+            raise self.explained(error) from error
 
     def wait(self, result: Any) -> None:
         """Wait for the job that `Pipeline.run` started."""
         result.wait_until_finish()
 
+    def explained(self, error: Exception) -> ConversionError:
+        """Return the error to show for one that the job ended with."""
+        return _explained(error)
+
 
 def _explained(error: Exception) -> ConversionError:
     """Find the cause in a worker's error, which arrives as the text of its traceback, wrapped in the runner's own."""
-    ours = _OUR_ERROR.search("".join(traceback.format_exception(error)))
+    report = "".join(traceback.format_exception(error))
+    ours = _OUR_ERROR.search(report)
     if ours:
         return ConversionError(ours[1])
+    wrong = _WRONG_INSTALLATION.search(report)
+    if wrong:
+        return ConversionError(f"{wrong[1]} {INSTALL_ON_WORKERS}")
+    missing = _MISSING_MODULE.search(report)
+    if missing:
+        return ConversionError(f"A worker lacks {missing[1]}. {INSTALL_ON_WORKERS}")
     cause = type(error).__name__
     for line in str(error).splitlines():
         is_indented = not line[:1].strip()

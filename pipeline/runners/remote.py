@@ -63,6 +63,11 @@ class RemoteRunner(Runner):
             return False
         return (self.value("environment_type") or "DOCKER") == "DOCKER"
 
+    def ships_wheel(self) -> bool:
+        """Whether imgshard must be staged, because the workers start from Beam's own image."""
+        has_own_image = self.value("sdk_container_image") or self.value("environment_config")
+        return self.in_containers() and not has_own_image
+
     def is_on_this_machine(self) -> bool:
         """Whether the cluster runs where the launcher does."""
         return is_loopback(self.value("job_endpoint") or "localhost")
@@ -84,8 +89,7 @@ class RemoteRunner(Runner):
         setup = self.beam.view_as(SetupOptions)
         setup.save_main_session = False
         self.beam.view_as(DebugOptions).add_experiment("disable_logging_submission_environment")  # It needs pip.
-        has_own_image = self.value("sdk_container_image") or self.value("environment_config")
-        if self.in_containers() and not has_own_image:
+        if self.ships_wheel():
             folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="imgshard-"))
             setup.extra_packages = [*(setup.extra_packages or ()), build_worker_wheel(folder)]
         try:
