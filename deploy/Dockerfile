@@ -1,20 +1,11 @@
-# A worker image for Dataflow or Flink. From the top of the checkout:
+# A worker image for Dataflow or Flink. docs/scaling-out.md has the command, whose context is a folder with the
+# workers' wheel.
 #
-#   docker build --file deploy/Dockerfile --tag imgshard-worker .
-#
-# Its Python and Beam must be the launcher's.
-ARG PYTHON=3.11
-ARG BEAM=2.77.0
+# PYTHON and BEAM must be the launcher's versions, or workers refuse the job. So they have no defaults.
+ARG PYTHON
+ARG BEAM
 FROM apache/beam_python${PYTHON}_sdk:${BEAM}
 
-COPY pyproject.toml README.md LICENSE requirements.lock /tmp/imgshard/
-COPY pipeline /tmp/imgshard/pipeline
-COPY transforms /tmp/imgshard/transforms
-
-# Workers never import TensorFlow. The image libraries are locked, so that they write the bytes that a local run does.
-RUN cd /tmp/imgshard \
-    && grep -E '^(boto3|chardet|cykooz-resizer|google-crc32c|ijson|imagecodecs|pillow|pillow-heif|simplejpeg|tifffile)==' \
-       requirements.lock > worker.txt \
-    && pip install --no-cache-dir --requirement worker.txt \
-    && pip install --no-cache-dir --no-deps . \
-    && rm -rf /tmp/imgshard
+# The wheel asks for no TensorFlow. It holds the image libraries at the launcher's versions, to write the same bytes.
+COPY imgshard-*.whl /tmp/imgshard/
+RUN pip install --no-cache-dir /tmp/imgshard/*.whl && rm -rf /tmp/imgshard

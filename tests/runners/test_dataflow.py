@@ -1,11 +1,13 @@
 """The Dataflow job is built, with no connection to Google. It is never run."""
 
+import re
 import shutil
 import subprocess
 import sys
 import zipfile
 from pathlib import Path
 
+import apache_beam
 import pytest
 
 import imgshard
@@ -87,3 +89,19 @@ def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "google.cloud.dataflow", None)
     with pytest.raises(imgshard.UsageError, match=r"pip install \"\.\[dataflow\]\""):
         imgshard.convert("gs://bucket/in", "gs://bucket/out", beam_options=BUILD_ONLY, **OPTIONS)
+
+
+def test_the_documented_image_takes_the_launchers_versions():
+    """A shell function stands in for Docker, and prints its arguments."""
+    blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/scaling-out.md").read_text(), re.DOTALL)
+    (command,) = [block for block in blocks if "docker build" in block]
+    script = f'PATH="{Path(sys.executable).parent}:$PATH"\ndocker() {{ printf "%s\\n" "$@"; }}\n{command}'
+
+    arguments = subprocess.run(["bash", "-ec", script], check=True, capture_output=True, text=True).stdout.splitlines()
+
+    assert f"PYTHON={sys.version_info.major}.{sys.version_info.minor}" in arguments
+    assert f"BEAM={apache_beam.__version__}" in arguments
+    assert re.findall(r"^ARG (.*)", (ROOT / "deploy/Dockerfile").read_text(), re.MULTILINE) == ["PYTHON", "BEAM"]
+    (wheel,) = Path(arguments[-1]).glob("imgshard-*.whl")
+    metadata = zipfile.ZipFile(wheel).read(f"imgshard-{imgshard.__version__}.dist-info/METADATA").decode()
+    assert f"Requires-Dist: apache-beam=={apache_beam.__version__}\n" in metadata
