@@ -132,6 +132,15 @@ class FlinkRunner(RemoteRunner):
     def is_on_this_machine(self) -> bool:
         return self._is_here
 
+    def check_paths(self, *paths: Any) -> None:
+        try:
+            super().check_paths(*paths)
+        except UsageError as error:
+            if is_loopback(self._master) and not self._is_here:
+                reason = f"The master is at {self._master}, but its TaskManagers were not found on this machine."
+                raise UsageError(f"{reason} {error}") from None
+            raise
+
     def _has_our_workers(self) -> bool:
         """Beam would choose Docker. Workers started from this environment need none, and have imgshard already."""
         return self.is_on_this_machine() and not self.value("environment_type")

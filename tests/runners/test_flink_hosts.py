@@ -215,6 +215,7 @@ def test_a_master_at_localhost_does_not_make_local_paths_visible(site):
     done = site.convert("in/manifest.csv", "s3://bucket/tunnelled", master="localhost")
 
     assert done.returncode == 2
+    assert "its TaskManagers were not found on this machine" in done.stderr
     assert "/tmp/in/manifest.csv is on this machine" in done.stderr
 
 

@@ -101,6 +101,11 @@ def test_with_no_free_slots_the_parallelism_is_named(master, capsys, options, pa
     assert f"no free slots, and the job's parallelism is {parallelism}." in capsys.readouterr().err
 
 
+def test_local_paths_are_refused_for_a_master_at_localhost_without_task_managers_here(master):
+    with pytest.raises(imgshard.UsageError, match=r"TaskManagers were not found.*--shared-filesystem"):
+        imgshard.convert(manifest(2), "out", runner="FlinkRunner", flink_master=master.address)
+
+
 def test_a_master_that_takes_no_jars_is_named(master):
     master.answers["config"] = {"features": {"web-submit": False}}
 
