@@ -219,41 +219,18 @@ def test_a_master_at_localhost_does_not_make_local_paths_visible(site):
     assert "/tmp/in/manifest.csv is on this machine" in done.stderr
 
 
-@pytest.fixture
-def pools_package(site, tmp_path):
-    """The pools' imgshard, for a test to spoil. A pool starts new workers for each job."""
-    kept = site.installed.rename(tmp_path / "kept")
-    shutil.copytree(kept, site.installed)
-    yield site.installed
-    shutil.rmtree(site.installed, ignore_errors=True)
-    kept.rename(site.installed)
-
-
-def failure_on(site, out):
-    """Run a small job that must fail and write no records, and return its message."""
+def test_a_pool_without_imgshard_is_named(site, request):
+    hidden = site.installed.rename(site.installed.with_name("hidden"))  # A pool starts new workers for each job.
+    request.addfinalizer(lambda: hidden.rename(site.installed))
     manifest(2, folder="few")
     site.upload("few")
-    done = site.convert("s3://bucket/few/manifest.csv", f"s3://bucket/{out}", *POOLS, "--parallelism=1")
+
+    done = site.convert("s3://bucket/few/manifest.csv", "s3://bucket/without", *POOLS, "--parallelism=1")
+
     assert done.returncode == 1
-    site.download(out)
-    assert checksums(out) == {}
-    return done.stderr.splitlines()[-1]
-
-
-def test_a_pool_without_imgshard_is_named(site, pools_package):
-    shutil.rmtree(pools_package)
-
-    message = failure_on(site, "without")
-
+    message = done.stderr.splitlines()[-1]
     assert "has no imgshard" in message
-    assert "python -m imgshard.runners.wheel" in message
-
-
-def test_a_pool_with_another_version_is_named(site, pools_package):
-    with open(pools_package / "__init__.py", "a") as file:
-        file.write('__version__ = "0.0.7"\n')
-
-    message = failure_on(site, "other")
-
-    assert "has imgshard 0.0.7 " in message
     assert f"the launcher has imgshard {imgshard.__version__} " in message
+    assert "python -m imgshard.runners.wheel" in message
+    site.download("without")
+    assert checksums("without") == {}

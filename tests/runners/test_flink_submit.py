@@ -5,6 +5,7 @@ import io
 import json
 import socket
 import threading
+import traceback
 import zipfile
 
 import pytest
@@ -60,6 +61,11 @@ def submit(master, ending="The job ended as CANCELLED", **options):
         imgshard.convert(manifest(2), "out", shared_filesystem=True, quiet=True, **flink, **options)
 
 
+def fail_with(master, trace):
+    master.answers["status"] = {"status": "FAILED"}
+    master.answers["exceptions"] = {"exceptionHistory": {"entries": [{"stacktrace": trace}]}}
+
+
 def uploaded_jar(master):
     form = master.bodies["upload"]
     return zipfile.ZipFile(io.BytesIO(form.partition(b"\r\n\r\n")[2].rpartition(b"\r\n--")[0]))
@@ -113,9 +119,7 @@ def test_a_master_that_takes_no_jars_is_named(master):
 
 
 def test_a_task_manager_without_docker_points_to_pools(master):
-    trace = 'java.io.IOException: Cannot run program "docker": error=2, No such file or directory'
-    master.answers["status"] = {"status": "FAILED"}
-    master.answers["exceptions"] = {"exceptionHistory": {"entries": [{"stacktrace": trace}]}}
+    fail_with(master, 'java.io.IOException: Cannot run program "docker": error=2, No such file or directory')
 
     submit(master, ending="no Docker.*--environment_type EXTERNAL")
 
@@ -131,14 +135,31 @@ def test_a_task_manager_that_calls_itself_localhost_is_here_only_if_its_ports_ar
     assert not is_here(cluster.free_port())
 
 
-def test_a_worker_with_other_code_of_the_same_version_refuses(master, monkeypatch):
-    submit(master)
+def sent_do_fns(master):
     graph = json_format.Parse(uploaded_jar(master).read("BEAM-PIPELINE/pipeline/pipeline.json"), runner_api.Pipeline())
     specs = [each.spec for each in graph.components.transforms.values() if each.spec.urn == "beam:transform:pardo:v1"]
-    assert len(specs) > 10
+    return [runner_api.ParDoPayload.FromString(spec.payload).do_fn.payload for spec in specs]
+
+
+def test_a_worker_with_other_code_of_the_same_version_refuses_every_step(master, monkeypatch):
+    submit(master)
+    steps = sent_do_fns(master)
+    assert len(steps) > 10
     monkeypatch.setattr(wheel, "source_files", lambda: {"imgshard/__init__.py": b""})
 
-    for spec in specs:
-        do_fn, *_ = pickler.loads(runner_api.ParDoPayload.FromString(spec.payload).do_fn.payload)
+    for step in steps:
+        do_fn, *_ = pickler.loads(step)
         with pytest.raises(Exception, match="but the launcher has imgshard"):
             do_fn.process(None)
+
+
+def test_a_worker_with_another_version_is_named(master, monkeypatch):
+    submit(master)
+    with monkeypatch.context() as worker:
+        worker.setattr(imgshard, "__version__", "0.0.7")
+        do_fn, *_ = pickler.loads(sent_do_fns(master)[0])
+    with pytest.raises(Exception, match="A worker on") as caught:
+        do_fn.process(None)
+    fail_with(master, "".join(traceback.format_exception(caught.value)))
+
+    submit(master, ending=f"^A worker on .* has imgshard 0.0.7 .* launcher has imgshard {imgshard.__version__} .*wheel")
