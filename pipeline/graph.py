@@ -25,9 +25,11 @@ def step_stages(scan: Scan, settings: Settings, plan: Plan | None = None) -> lis
     ]
 
 
-def build(pipeline: beam.Pipeline, scan: Scan, settings: Settings, job: Job) -> None:
-    """Add the whole conversion to `pipeline`."""
+def build(pipeline: beam.Pipeline, scan: Scan, settings: Settings, job: Job, guard: beam.DoFn | None = None) -> None:
+    """Add the whole conversion to `pipeline`. The samples pass through a `guard` before any work is done on them."""
     samples = pipeline | ReadManifest(scan, job=job, keep_rejected=True)
+    if guard:
+        samples |= "Guard" >> beam.ParDo(guard).with_output_types(samples.element_type)
     for stage in step_stages(scan, settings, job.plan):
         samples |= stage
     samples | WriteDataset(job.out.root, job=job)

@@ -12,6 +12,8 @@ from ..transforms.errors import ConversionError, ImgshardError
 from ..transforms.settings import Settings
 from ..transforms.source.scan import Scan
 from ..transforms.write.job import Job
+from ..transforms.write.out_folder import OutFolder
+from ..transforms.write.submission import refuse_if_submitted
 
 _OUR_ERROR = re.compile(
     r"errors\.(?:Conversion|Usage|Dataset|Declaration)Error: (.*?)(?: \[while running .*)?$", re.MULTILINE
@@ -48,6 +50,15 @@ class Runner(abc.ABC):
     def check_paths(self, *paths: Any) -> None:  # noqa: B027
         """Raise UsageError if the workers could not see one of them."""
 
+    def rejoin(self, source: Any, out: OutFolder, options: dict[str, Any]) -> bool:
+        """Make sure that no earlier run's job is writing to `out`. Return whether one was followed to its success."""
+        refuse_if_submitted(out)
+        return False
+
+    def has_done(self, job: Job) -> bool:
+        """Whether `job` is the one that `rejoin` followed, so that nothing is left to run."""
+        return False
+
     @abc.abstractmethod
     def pipeline(self, job: Job, stack: contextlib.ExitStack) -> Any:
         """Return an empty pipeline. Whatever it needs while it runs is started here, and left on `stack`."""
@@ -56,18 +67,28 @@ class Runner(abc.ABC):
         """Run `job` to its end, inside `progress`. Whatever fails is raised as one of our own errors."""
         from ..graph import build
 
+        if self.has_done(job):
+            return
         try:
             with without_beam_logs(), contextlib.ExitStack() as stack:
                 pipeline = self.pipeline(job, stack)
-                build(pipeline, scan, settings, job)
+                build(pipeline, scan, settings, job, self.guard(job))
                 with progress:
-                    self.wait(pipeline.run())
+                    self.execute(pipeline, job)
         except Exception as error:
             if isinstance(error, ImgshardError) and "[while running" not in str(error):
                 raise
             if str(error).startswith("KeyboardInterrupt"):  # Beam wraps even this, when a DoFn runs in this process.
                 raise KeyboardInterrupt from None
             raise self.explained(error) from error
+
+    def guard(self, job: Job) -> Any:
+        """Return a DoFn that every sample must pass first, if the job has checks of its own to make."""
+        return None
+
+    def execute(self, pipeline: Any, job: Job) -> None:
+        """Start the pipeline that does `job`, and wait for it."""
+        self.wait(pipeline.run())
 
     def wait(self, result: Any) -> None:
         """Wait for the job that `Pipeline.run` started."""

@@ -207,6 +207,9 @@ class FlinkRunner(RemoteRunner):
 
     def cancel(self, result: Any) -> None:
         """Cancel the job through the cluster, since Ctrl-C has ended the job server too."""
+        if isinstance(result, FlinkJob):
+            result.cancel()
+            return
         for job in rest(self._master, "jobs/overview")["jobs"]:
             if job["name"] == self.value("job_name") and job["end-time"] < 0:
                 rest(self._master, f"jobs/{job['jid']}?mode=cancel", "PATCH")

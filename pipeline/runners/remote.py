@@ -3,9 +3,12 @@
 import contextlib
 import ipaddress
 import os
+import signal
 import tempfile
+import threading
 import urllib.parse
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, NoReturn
 
 import apache_beam as beam
 from apache_beam.options.pipeline_options import DebugOptions, SetupOptions
@@ -14,6 +17,7 @@ from apache_beam.runners import create_runner
 from ..transforms import storage
 from ..transforms.checks import suggestion
 from ..transforms.errors import ConversionError, UsageError
+from ..transforms.messages import say, warn
 from ..transforms.settings import Settings
 from ..transforms.write.job import Job
 from .base import Runner
@@ -21,6 +25,31 @@ from .engine import PlainPipeline
 from .wheel import build_worker_wheel
 
 _RUNNERS = ["DirectRunner", "FlinkRunner", "DataflowRunner", "PortableRunner", "SparkRunner", "PrismRunner"]
+STOPS = (KeyboardInterrupt, SystemExit)  # What Ctrl-C and SIGTERM raise.
+
+
+@contextlib.contextmanager
+def stopping_on_sigterm() -> Iterator[None]:
+    """Have SIGTERM raise SystemExit, so that the job is cancelled on the way out. A program's own handler is kept."""
+    is_main_thread = threading.current_thread() is threading.main_thread()
+    if not is_main_thread or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
+        yield
+        return
+    was_terminated = False
+
+    def stop(*_: Any) -> NoReturn:
+        nonlocal was_terminated
+        was_terminated = True
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)  # A second one, as from `timeout`, must not cut the cancelling.
+        raise SystemExit(128 + signal.SIGTERM)
+
+    signal.signal(signal.SIGTERM, stop)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        if was_terminated:
+            say("Terminated. Run the same command to resume.")
 
 
 def is_loopback(address: str) -> bool:
@@ -105,11 +134,32 @@ class RemoteRunner(Runner):
         """Stop the job that was submitted."""
         result.cancel()
 
+    @contextlib.contextmanager
+    def cancelling(self) -> Iterator[None]:
+        """Turn a failure to cancel into a warning, since the run is ending anyway."""
+        try:
+            yield
+        except Exception as error:
+            cause = str(error).partition("\n")[0].rstrip(".")
+            warn(f"The job could not be cancelled, and may still be running: {cause}.")
+
+    def execute(self, pipeline: Any, job: Job) -> None:
+        with stopping_on_sigterm():
+            super().execute(pipeline, job)
+
+    def announce(self, result: Any) -> None:
+        """Make known the job that was submitted."""
+
+    def wait_for_end(self, result: Any) -> str:
+        """Return the state in which the job ends."""
+        return result.wait_until_finish()
+
     def wait(self, result: Any) -> None:
         try:
-            state = result.wait_until_finish()
-        except KeyboardInterrupt:
-            with contextlib.suppress(Exception):
+            self.announce(result)
+            state = self.wait_for_end(result)
+        except STOPS:
+            with self.cancelling():
                 self.cancel(result)  # Or the job would go on writing beside the run that resumes it.
             raise
         if state != "DONE":
