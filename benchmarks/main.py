@@ -4,7 +4,18 @@ import argparse
 import importlib
 import os
 
-NAMES = ["writing", "memory", "scale", "latency", "layouts", "archives", "reading", "loaders"]
+NAMES = [
+    "writing",
+    "memory",
+    "scale",
+    "detection",
+    "archives",
+    "updating",
+    "object_stores",
+    "layouts",
+    "reading",
+    "loaders",
+]
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="benchmarks/run.sh")

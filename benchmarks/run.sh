@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# benchmarks/run.sh [writing] [memory] [scale] [latency] [layouts] [archives] [reading] [loaders] [--runs N] [--only TEXT]
-# Sets up what it needs and prints Markdown tables. With no name it runs them all. Needs ../shared/data.
+# benchmarks/run.sh [NAME ...] [--runs N] [--only TEXT]
+# Sets up what it needs and prints Markdown tables. With no name it runs all that main.py lists. Needs ../shared/data.
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 

@@ -22,6 +22,7 @@ from imgshard.runners.flink import cache_folder, job_server, rest
 
 import cluster
 from helpers import COMMAND, ROOT, checksums, convert, manifest, need, write
+from seaweed import WEED
 
 UV = Path(sys.executable).with_name("uv")
 POOLS = ["--environment_type=EXTERNAL", "--environment_config=localhost:50000"]
@@ -146,11 +147,11 @@ def start_pool(host, environment, endpoint, *options):
 def site(tmp_path_factory):
     need(can_make_hosts(), "the right to make network and mount namespaces, with ip, unshare and nsenter")
     need(shutil.which("java"), "Java")
-    need(shutil.which("weed"), "SeaweedFS")
+    need(WEED, "SeaweedFS")
     need(job_server(cluster.FLINK.rpartition(".")[0]), "Maven")  # No host could download anything.
     cluster.flink_home()
 
-    weed = Path(shutil.which("weed")).resolve()
+    weed = Path(WEED).resolve()
     environment = tmp_path_factory.mktemp("pool")
     programs = [ROOT, sys.prefix, sys.base_prefix, cache_folder(), weed.parent, environment]
     names = ["launcher", "master", "store", "first", "second"]

@@ -14,7 +14,7 @@ from typing import Any
 import workloads
 from measuring import CORES, OUT, ROOT, SCRATCH, Run, alternate, checked, header, measure, row
 
-sys.path.append(str(ROOT / "tests/storage"))
+sys.path += [str(ROOT / "tests"), str(ROOT / "tests/storage")]
 
 ROWS = 10_000
 ADDED_SECONDS = 0.05

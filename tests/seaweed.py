@@ -14,7 +14,7 @@ import boto3
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
 
-_INSTALLED = Path(__file__).resolve().parents[2] / ".venv-seaweedfs/bin"
+_INSTALLED = Path(__file__).resolve().parents[1] / ".venv-seaweedfs/bin"
 WEED = shutil.which("weed", path=f"{_INSTALLED}{os.pathsep}{os.environ['PATH']}")
 
 _SERVICES = ("master", "volume", "filer", "s3")
