@@ -1,5 +1,6 @@
 """`convert`: scan the source, see what OUT holds, run the graph, and say what came of it."""
 
+import os
 import tempfile
 import time
 from dataclasses import replace
@@ -63,7 +64,9 @@ def convert(source: Any, out: Any, **options: Any) -> Summary:
         if running.dry_run or runner.only_builds:
             return _rehearse(source, folder, options, runner)
         with claimed(folder):
+            has_rejoined = runner.rejoin(source, folder, options)
             summary = _convert(source, folder, options, runner)
+            summary.unchanged = summary.unchanged and not has_rejoined
     except OSError as error:
         cause = f"{error.filename or folder.root}: {error.strerror or error}"
         raise ConversionError(f"Cannot use {cause}. Mend that, then run the same command to resume.") from error
@@ -135,6 +138,8 @@ def _rehearse(source: Any, out: OutFolder, options: dict[str, Any], runner: runn
             raise UsageError("An update is planned from what OUT holds now, so it cannot be built to run later.")
         if update:
             return update_forecast(update.old.info, scan, schema, rehearsed_counts(update, scan, settings))
+        if runner.builds_template:
+            _check_template(out, spool, scan, settings)
         plan, trials = make_plan(scan, settings, runner.workers)
         if runner.only_builds:
             job = new_job(out, scan, schema, settings, new_recipe(scan, settings, plan))
@@ -143,6 +148,17 @@ def _rehearse(source: Any, out: OutFolder, options: dict[str, Any], runner: runn
     if running.sync:
         summary.update = Counts(added=scan.rows)._asdict()
     return summary
+
+
+def _check_template(out: OutFolder, spool: str, scan: Scan, settings: Settings) -> None:
+    """A template's job starts later, when the launcher and its spool are gone."""
+    if os.listdir(spool):
+        raise UsageError(
+            "This source is unpacked or indexed for one run only, so it cannot be kept in a template. "
+            "Leave out --template_location, or give a manifest of loose files."
+        )
+    if not settings.running.overwrite:
+        refuse_another_job(out, find_info(out.root, out.store), None, scan, settings)
 
 
 def _look(source: Any, out: OutFolder, spool: str, options: dict[str, Any], runner: runners.Runner) -> _Work:

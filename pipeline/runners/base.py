@@ -41,6 +41,7 @@ class Runner(abc.ABC):
     """Runs the graph of a job somewhere. `beam` holds Beam's pipeline options."""
 
     only_builds = False  # Whether Beam is to build the job and not submit it.
+    builds_template = False  # Whether that job is kept, to be run later.
     workers: int | None = None  # Known only for local runs.
 
     def __init__(self, settings: Settings, beam: Any) -> None:

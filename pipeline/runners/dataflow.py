@@ -45,7 +45,8 @@ class DataflowRunner(RemoteRunner):
         missing = [f"--{name} {example}" for name, example in _NEEDED.items() if not self.value(name)]
         if missing:
             raise UsageError(f"DataflowRunner needs more options. Add {' '.join(missing)}.")
-        self.only_builds = bool(self.value("dry_run") or self.value("template_location"))
+        self.builds_template = bool(self.value("template_location"))
+        self.only_builds = self.builds_template or bool(self.value("dry_run"))
 
     def in_containers(self) -> bool:
         return True
@@ -103,7 +104,7 @@ class DataflowRunner(RemoteRunner):
             self._finished_recipe = earlier.recipe
 
     def pipeline(self, job: Job, stack: contextlib.ExitStack) -> Any:
-        if self.value("template_location") and not self.settings.running.quiet:
+        if self.builds_template and not self.settings.running.quiet:
             say("A template holds the plan of this very source. It cannot convert another.")
         if not self.only_builds:
             cloud = self.beam.view_as(GoogleCloudOptions)
@@ -111,7 +112,7 @@ class DataflowRunner(RemoteRunner):
         return super().pipeline(job, stack)
 
     def guard(self, job: Job) -> Any:
-        if self.value("template_location") and not self.settings.running.overwrite:
+        if self.builds_template and not self.settings.running.overwrite:
             return KeepOtherDatasets(job)
         return None
 

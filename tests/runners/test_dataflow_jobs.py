@@ -314,6 +314,11 @@ def test_a_template_keeps_a_dataset_that_came_after_it_was_built(service):
     assert checksums() == before
 
 
+def test_a_template_of_a_spooled_source_is_refused(service):
+    with pytest.raises(imgshard.UsageError, match="cannot be kept in a template"):
+        on_dataflow(template_location="template")
+
+
 def test_a_template_may_run_twice(service):
     on_dataflow(manifest(), template_location="template")
 

@@ -13,6 +13,7 @@ from ..storage.buckets import BucketStore
 from ..storage.local import make_folders
 from .lease import Lease
 from .out_folder import SPOOL, OutFolder
+from .submission import SUBMISSION
 
 CLAIM = f"{STATE_FOLDER}/claim.json"  # It names the run that is writing to a bucket.
 
@@ -35,8 +36,10 @@ def claimed(out: OutFolder) -> Iterator[None]:
 
 
 def _delete_spool(out: OutFolder) -> None:
+    """Delete the spool, unless a job that may still be alive reads it."""
     with contextlib.suppress(OSError):
-        out.store.delete_tree(out.path(SPOOL))
+        if not out.has(SUBMISSION):
+            out.store.delete_tree(out.path(SPOOL))
 
 
 @contextlib.contextmanager

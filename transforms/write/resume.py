@@ -30,6 +30,7 @@ from .ledger import record_rules
 from .out_folder import FINISHED_JOB, UNFINISHED_JOB, WORK, OutFolder
 from .ownership import check_room, likely_side_files
 from .plan import Plan
+from .submission import refuse_if_submitted
 
 _WITH_CLASSES = {Label.name, Objects.name}
 
@@ -101,6 +102,7 @@ def prepare(job: Job, scan: Scan, settings: Settings, old: DatasetInfo | None) -
 def begin_own_pipeline(job: Job, splits: Iterable[str], overwrite: bool) -> None:
     """Get OUT ready for a user's own pipeline, which always starts afresh."""
     out = job.out
+    refuse_if_submitted(out)
     finish_swap(out)
     if out.has(DATASET_JSON) and not overwrite:
         raise UsageError(f"{out.root} already holds a dataset. Pass overwrite=True, or use another folder.")
