@@ -7,7 +7,23 @@ from . import __version__
 from .transforms.checks import flag, suggestion
 from .transforms.errors import UsageError
 from .transforms.option_groups import Declaration
-from .transforms.options import DECLARATIONS, GROUPS
+from .transforms.options import DECLARATIONS, GROUPS, RunOptions
+
+_EXAMPLES = """\
+Convert images and their labels into sharded TFRecords.
+
+examples:
+  imgshard convert photos out --resize 256 --split train=0.8,validation=0.2
+  imgshard convert train.csv out --root images --label-column breed
+  imgshard convert images out --masks masks --size 512x512 --fit pad
+  imgshard convert annotations/instances_val2017.json out --resize 512
+  imgshard convert train.csv out --sync
+"""
+_EXIT_CODES = """\
+exit codes:
+  1 the job failed, 2 a wrong call or an unusable source, 3 too many rejected
+"""
+_COMMON = ("root", "label_column", "split", "resize", "size", "fit", "layout", "dry_run", "sync", "overwrite")
 
 
 class _Parser(argparse.ArgumentParser):
@@ -31,19 +47,27 @@ def option_flag(declared: Declaration) -> str:
 
 
 def _add_options(convert: argparse.ArgumentParser) -> None:
-    """Add a flag for each option that is declared with a help."""
-    sections = {title: convert.add_argument_group(title) for title in dict.fromkeys(group.title for group in GROUPS)}
-    titles = {declared.name: group.title for group in GROUPS for declared in group.declarations()}
-    for name, declared in DECLARATIONS.items():
-        if not declared.help:
-            continue
-        section, help = sections[titles[name]], declared.full_help.replace("%", "%%")
-        if declared.value_name:
-            section.add_argument(option_flag(declared), metavar=declared.value_name, help=help)
-        else:
-            section.add_argument(
-                option_flag(declared), dest=name, action="store_const", const=not declared.default, help=help
-            )
+    """Add a flag for each option that is declared with a help. Those that most people need come first."""
+    titles = dict.fromkeys(_COMMON, "common options")
+    for group in GROUPS:
+        for declared in group.declarations():
+            titles.setdefault(declared.name, group.title)
+    sections = {title: convert.add_argument_group(title) for title in dict.fromkeys(titles.values())}
+    for name, title in titles.items():
+        if DECLARATIONS[name].help:
+            _add_option(sections[title], DECLARATIONS[name])
+    running = sections[RunOptions.title]
+    running.add_argument("--json", action="store_true", help="print the summary as JSON")
+    running.add_argument("-h", "--help", action="help", help="show this help")
+
+
+def _add_option(section: Any, declared: Declaration) -> None:
+    help = declared.full_help.replace("%", "%%")
+    if declared.value_name:
+        section.add_argument(option_flag(declared), metavar=declared.value_name, help=help)
+    else:
+        switched = not declared.default
+        section.add_argument(option_flag(declared), dest=declared.name, action="store_const", const=switched, help=help)
 
 
 def command_parser() -> argparse.ArgumentParser:
@@ -55,25 +79,29 @@ def command_parser() -> argparse.ArgumentParser:
     convert = commands.add_parser(
         "convert",
         help="convert a manifest, a folder of images, or TFRecords",
-        usage="imgshard convert SOURCE [SOURCE ...] OUT [options] [any Beam pipeline option]",
-        epilog="Exit codes: 1 the job failed, 2 a wrong call or an unusable source, 3 too many rows rejected.",
+        usage="imgshard convert SOURCE [SOURCE ...] OUT [options] [Beam's options]",
+        description=_EXAMPLES,
+        epilog=_EXIT_CODES,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        add_help=False,
     )
     convert.add_argument(
         "source",
         metavar="SOURCE",
         nargs="+",
-        help="a manifest, a folder, a zip or a tar, or a quoted glob of such files or images; "
+        help="a folder, a manifest, COCO, VOC or YOLO annotations, a zip or a tar, or a quoted glob; "
         "or datasets and TFRecords, of which several are merged",
     )
     convert.add_argument("out", metavar="OUT", help="the dataset's folder: local, gs:// or s3://")
     _add_options(convert)
-    convert.add_argument("--json", action="store_true", help="print the summary as JSON")
 
     def tool(name: str, help: str) -> argparse.ArgumentParser:
         command = commands.add_parser(name, help=help, description=f"{help[0].upper()}{help[1:]}.")
         command.add_argument("path", metavar="PATH", nargs="+", help="a dataset, or TFRecord files: a folder or a glob")
         command.add_argument("--shape", metavar="HxWxC", help="of raw pixels whose records do not state it")
-        command.add_argument("--dtype", metavar="TYPE", help="of raw pixels that are not uint8")
+        command.add_argument(
+            "--stored-dtype", "--dtype", dest="dtype", metavar="TYPE", help="of raw pixels, if not uint8"
+        )
         command.add_argument("--label-key", metavar="KEY", help="where another tool's records have the label")
         command.add_argument("--image-key", metavar="KEY", help="where they have the image, or its bands: B4,B3,B2")
         command.add_argument("--json", action="store_true", help="print the result as JSON")

@@ -59,3 +59,13 @@ def test_a_dataset_that_lists_fewer_options_is_the_same_job_with_their_defaults(
     convert(source, shards=2, exif="apply")
     assert Path("out/train-00000-of-00002.tfrecord").stat().st_mtime_ns == before
     assert convert(source, shards=2).unchanged
+
+
+@pytest.mark.parametrize("size", [6, "6", "6x6", (6, 6)])
+def test_a_size_is_spelt_alike_for_writing_and_reading(size):
+    convert(manifest(1), "square", size=size)
+    convert("in/manifest.csv")
+
+    assert imgshard.open("square")[0]["image"].shape == (6, 6, 3)
+    assert imgshard.open("out", size=size)[0]["image"].shape == (6, 6, 3)
+    assert imgshard.load("out", size=size).element_spec["image"].shape == (6, 6, 3)

@@ -73,6 +73,14 @@ def parse_dimensions(name: str, value: Any, form: str = "HxW") -> Any:
     return numbers
 
 
+def parse_size(name: str, value: Any) -> Any:
+    """Return a height and a width. One number stands for a square, and None stays None."""
+    if str(value).strip().isdecimal():
+        side = parse_int(name, value, 1)
+        return side, side
+    return parse_dimensions(name, value)
+
+
 def parse_colour(name: str, value: Any) -> tuple[int, ...]:
     """Return red, green and blue from a colour's name, from #rrggbb, or from one level or three."""
     from PIL import ImageColor

@@ -14,7 +14,7 @@ from fractions import Fraction
 from typing import TYPE_CHECKING, Any
 
 from . import storage
-from .checks import flag, parse_amount, parse_choice, parse_colour, parse_dimensions, parse_int
+from .checks import flag, parse_amount, parse_choice, parse_colour, parse_int, parse_size
 from .errors import UsageError
 from .format import LAYOUT_NAMES
 from .format.boxes import BOX_FORMATS
@@ -109,7 +109,7 @@ def _size(name: str, value: Any) -> tuple[int, int | None]:
         value = (value.strip()[:-1], None)
     if isinstance(value, tuple | list) and len(value) == 2 and value[0] is not None and value[1] is None:
         return parse_int(name, value[0], 1), None
-    return parse_dimensions(name, value)
+    return parse_size(name, value)
 
 
 def _shape(name: str, value: Any) -> str:
@@ -270,7 +270,7 @@ class ResizeOptions(OptionGroup):
     title = "images"
 
     resize: int | None = option(None, "N", "scale the shorter side to N", whole_number(1))
-    size: Any = option(None, "HxW", "a fixed size; 32x fixes the height, and keeps the aspect ratio", _size)
+    size: Any = option(None, "HxW", "a fixed size; 224 is a square, and 32x fixes only the height", _size)
     fit: str = option("stretch", "HOW", "into --size: stretch, pad or crop", one_of("stretch", "pad", "crop"))
     background: Any = _background()
     align: str | None = option(

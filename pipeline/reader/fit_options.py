@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ..transforms.checks import parse_choice, parse_dimensions
+from ..transforms.checks import parse_choice, parse_size
 from ..transforms.errors import UsageError
 from ..transforms.image.geometry import Geometry, Size
 
@@ -35,7 +35,7 @@ class FitOptions:
         cls, size: Any, fit: Any, crop_fraction: Any, flip: Any, method: Any, methods: Collection[str]
     ) -> "FitOptions":
         """Check the values as a user gave them. `methods` are those that the reader has."""
-        sides = parse_dimensions("size", (size, size) if isinstance(size, numbers.Integral) else size, "HxW")
+        sides = parse_size("size", size)
         fit = parse_choice("fit", fit, FITS) or "stretch"
         if fit != "stretch" and not sides:
             raise UsageError(f"fit={fit!r} needs a size to fit into. Add size=(height, width).")

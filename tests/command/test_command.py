@@ -89,7 +89,7 @@ print({"numpy", "apache_beam", "tensorflow", "PIL"} & sys.modules.keys())
         ("--runner FlinkRuner", "Did you mean FlinkRunner"),
         ("--runner DaskRunner", "Use another runner"),
         ("--layout rwa", "Did you mean raw"),
-        ("--size 224", "HxW"),
+        ("--size 224x224x3", "HxW"),
         ("--resize 0", "1 or more"),
         ("--resize 3 --size 3x3", "only one"),
         ("--split train=0.5,test=0.1", "add up to 1"),
