@@ -1,12 +1,14 @@
 """Timing whole processes, side by side."""
 
 import contextlib
+import json
 import os
 import resource
 import shutil
 import statistics
 import subprocess
 import sys
+import tarfile
 import tempfile
 import threading
 import time
@@ -29,12 +31,12 @@ class Run(NamedTuple):
     output: str
 
 
-def convert(source: Any, *options: Any) -> list[Any]:
-    return [ROOT / ".venv/bin/imgshard", "convert", source, OUT, *options]
+def convert(source: Any, *options: Any, out: Path = OUT) -> list[Any]:
+    return [ROOT / ".venv/bin/imgshard", "convert", source, out, *options]
 
 
-def measure(command: list[Any], watch_memory: bool = False) -> Run:
-    shutil.rmtree(OUT, ignore_errors=True)
+def measure(command: list[Any], watch_memory: bool = False, out: Path = OUT) -> Run:
+    shutil.rmtree(out, ignore_errors=True)
     os.sync()  # So that no run pays for the writes of the one before.
     peaks, before, start = [0], resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter()
     with tempfile.TemporaryFile("w+") as log:
@@ -57,17 +59,29 @@ def _watch(process: psutil.Popen, peaks: list[int]) -> None:
         time.sleep(0.05)
 
 
-def checked(command: list[Any], rows: int, watch_memory: bool = False) -> Run:
-    """Measures a command that must leave `rows` records in OUT."""
-    run, found = measure(command, watch_memory), 0
-    for path in OUT.glob("*.tfrecord"):
-        with path.open("rb") as file:
-            while header := file.read(12):
-                file.seek(int.from_bytes(header[:8], "little") + 4, os.SEEK_CUR)
-                found += 1
+def checked(command: list[Any], rows: int, watch_memory: bool = False, out: Path = OUT) -> Run:
+    """Measures a command that must leave `rows` records in `out`."""
+    run = measure(command, watch_memory, out)
+    found = sum(map(_records_in, out.iterdir()))
     if found != rows:
         sys.exit(f"{command} wrote {found} records for {rows} rows.")
     return run
+
+
+def _records_in(path: Path) -> int:
+    """Count the records of a TFRecord file, of a WebDataset shard, or of all the chunks that litdata's index lists."""
+    if path.suffix == ".tar":
+        with tarfile.open(path) as shard:
+            return sum(name.endswith(".jpg") for name in shard.getnames())
+    if path.name == "index.json":
+        return sum(chunk["chunk_size"] for chunk in json.loads(path.read_text())["chunks"])
+    count = 0
+    if path.suffix == ".tfrecord":
+        with path.open("rb") as file:
+            while header := file.read(12):
+                file.seek(int.from_bytes(header[:8], "little") + 4, os.SEEK_CUR)
+                count += 1
+    return count
 
 
 def alternate(contenders: dict[Any, Callable[[], Run]], runs: int) -> dict[Any, Run]:

@@ -16,7 +16,6 @@ from measuring import ROOT, SCRATCH, Run, header, measure, row
 
 FOLDER = SCRATCH / "updating"
 DATASET = FOLDER / "dataset"
-TARGETS = {"added": 0.1, "relabelled": 0.2, "removed": 0.2}
 
 Rows = list[tuple[str, str]]
 
@@ -33,10 +32,10 @@ def _times(runs: int) -> None:
     rows = _under_own_names(_rows_of(workloads.imagenet(50_500)))
     rounds = [dict(_one_round(rows[:50_000], rows[50_000:])) for _ in range(runs)]
     seconds = {name: statistics.median(each[name].seconds for each in rounds) for name in rounds[0]}
-    header(["50,000 ImageNet rows, `--resize 256`", "Time", "Against fresh", "Target"])
-    row("Fresh", f"{seconds['fresh']:.1f} s", "", "")
-    for name, target in TARGETS.items():
-        row(f"1% {name}", f"{seconds[name]:.1f} s", f"{seconds[name] / seconds['fresh']:.1%}", f"{target:.0%}")
+    header(["50,000 ImageNet rows, `--resize 256`", "Time", "Against fresh"])
+    row("Fresh", f"{seconds['fresh']:.1f} s", "")
+    for name in ("added", "relabelled", "removed"):
+        row(f"1% {name}", f"{seconds[name]:.1f} s", f"{seconds[name] / seconds['fresh']:.1%}")
     print()
 
 

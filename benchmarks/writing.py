@@ -1,25 +1,53 @@
-"""imgshard against the scripts and tools that it replaces."""
+"""imgshard against the scripts and tools that it replaces, and against its own image kernels."""
 
 import functools
+import shutil
 from argparse import Namespace
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
 
 import workloads
 from measuring import OUT, ROOT, Run, alternate, checked, convert, header, measure, row
 
-PEERS = {"pool": "Pillow in a pool", "single": "One process", "with_img2dataset": "img2dataset"}
-# A title, the input, its rows, the shorter side, the JPEG quality, and the ratio that is wanted against each peer.
+IN_MEMORY = Path("/dev/shm/imgshard-benchmark")
+
+
+class Peer(NamedTuple):
+    title: str
+    script: str  # In peers/.
+    environment: str = ".venv-peers"
+
+    def command(self, *arguments: object) -> list[object]:
+        return [ROOT / self.environment / "bin/python", ROOT / "benchmarks/peers" / self.script, *arguments]
+
+
+POOL = Peer("Pillow in a pool", "pool.py")
+PEERS = (
+    POOL,
+    Peer("WebDataset in a pool", "with_webdataset.py", ".venv-loaders"),
+    Peer("litdata's `optimize`", "with_litdata.py", ".venv-loaders"),
+    Peer("img2dataset", "with_img2dataset.py"),
+    Peer("One process", "single.py"),
+)
+
+
+class Work(NamedTuple):
+    title: str
+    manifest: Callable[[int], Path]
+    rows: int
+    peers: tuple[Peer, ...]
+    side: int = 0  # The shorter side, or 0 to keep the size.
+    quality: int = 95
+    out: Path = OUT
+
+
 WORK = [
-    (
-        "10,000 ImageNet rows, resized",
-        workloads.imagenet,
-        10_000,
-        256,
-        90,
-        {"pool": 2, "single": 4, "with_img2dataset": 3},
-    ),
-    ("500 12-megapixel JPEGs, resized", workloads.photos, 500, 256, None, {"pool": 3.5}),
-    ("20,000 ImageNet rows, not resized", workloads.imagenet, 20_000, 0, None, {"pool": 1.3}),
-    ("200,000 32x32 PNGs, not resized", workloads.small, 200_000, 0, None, {"pool": 0.7}),
+    Work("50,000 ImageNet rows, resized", workloads.imagenet, 50_000, (), side=256, quality=90),
+    Work("10,000 ImageNet rows, resized", workloads.imagenet, 10_000, PEERS, side=256, quality=90),
+    Work("500 12-megapixel JPEGs, resized", workloads.photos, 500, (POOL,), side=256),
+    Work("20,000 ImageNet rows, not resized", workloads.imagenet, 20_000, (POOL,), out=IN_MEMORY),
+    Work("200,000 32x32 PNGs, not resized", workloads.small, 200_000, (POOL,)),
 ]
 
 
@@ -28,22 +56,24 @@ def kernels(*arguments: object) -> Run:
     return run._replace(seconds=float(run.output))
 
 
+def race(work: Work, count: int) -> None:
+    source = work.manifest(work.rows)
+    options = ["--resize", work.side, "--quality", work.quality] if work.side else []
+    commands = {"imgshard": convert(source, *options, out=work.out)}
+    commands |= {peer.title: peer.command(source, work.out, work.side) for peer in work.peers}
+    contenders = {name: functools.partial(checked, each, work.rows, out=work.out) for name, each in commands.items()}
+    runs = alternate(contenders | {"kernels": functools.partial(kernels, source, work.side, work.quality)}, count)
+    shutil.rmtree(IN_MEMORY, ignore_errors=True)
+
+    ours, floor = runs["imgshard"].seconds, runs["kernels"].seconds
+    row(work.title, "imgshard", f"{ours:.1f} s", "", f"{floor:.1f} s ({floor / ours:.0%})")
+    for peer in work.peers:
+        theirs = runs[peer.title].seconds
+        row("", peer.title, f"{theirs:.1f} s", f"**{theirs / ours:.2f}x**", "")
+
+
 def main(settings: Namespace) -> None:
-    header(["Work", "Against", "Its time", "imgshard", "Ratio", "Target", "Kernels alone", "Cores busy"])
-    for title, make, rows, side, quality, targets in WORK:
-        if settings.only not in title:
-            continue
-        source = make(rows)
-        options = ["--resize", side] * bool(side) + ["--quality", quality] * bool(quality)
-        commands = {"imgshard": convert(source, *options)}
-        for name in targets:
-            commands[name] = [ROOT / ".venv-peers/bin/python", ROOT / f"benchmarks/peers/{name}.py", source, OUT, side]
-        contenders = {name: functools.partial(checked, command, rows) for name, command in commands.items()}
-        runs = alternate(
-            contenders | {"kernels": functools.partial(kernels, source, side, quality or 95)}, settings.runs
-        )
-        ours, floor = runs["imgshard"], runs["kernels"].seconds
-        for name, target in targets.items():
-            theirs = runs[name].seconds
-            times = (f"{theirs:.1f} s", f"{ours.seconds:.1f} s", f"**{theirs / ours.seconds:.2f}x**", f"{target}x")
-            row(title, PEERS[name], *times, f"{floor:.1f} s ({floor / ours.seconds:.0%})", f"{ours.busy:.0%}")
+    header(["Work", "By", "Time", "Against imgshard", "Kernels alone"])
+    for work in WORK:
+        if settings.only in work.title:
+            race(work, settings.runs)

@@ -1,29 +1,14 @@
 """The quickest simple script: Pillow in a multiprocessing.Pool, each task writing its own shard, no TensorFlow.
 
-pool.py MANIFEST OUT SIDE. With a side of 0, the file's bytes are stored after a full decode has checked them.
+pool.py MANIFEST OUT SIDE
 """
 
-import csv
-import io
 import multiprocessing
 import os
 import sys
 
-from PIL import Image
 from tfrecord.writer import TFRecordWriter
-
-
-def prepared(path: str, side: int) -> tuple[bytes, int, int]:
-    with open(path, "rb") as file:
-        data = file.read()
-    image = Image.open(io.BytesIO(data))
-    image.load()
-    if side:
-        size = (image.width * side // min(image.size), image.height * side // min(image.size))
-        image, file = image.convert("RGB").resize(size, Image.LANCZOS), io.BytesIO()
-        image.save(file, "JPEG", quality=90)
-        data = file.getvalue()
-    return data, image.height, image.width
+from with_pillow import prepared, read_rows
 
 
 def write_shard(name: str, rows: list[tuple[str, int]], side: int) -> None:
@@ -34,13 +19,6 @@ def write_shard(name: str, rows: list[tuple[str, int]], side: int) -> None:
         features = {"image/encoded": (data, "byte"), "image/filename": (path.encode(), "byte")}
         writer.write(features | {key: (number, "int") for key, number in numbers.items()})
     writer.close()
-
-
-def read_rows(manifest: str) -> list[tuple[str, int]]:
-    with open(manifest) as file:
-        rows = list(csv.reader(file))[1:]
-    ids = {name: id for id, name in enumerate(sorted({label for _, label in rows}))}
-    return [(path, ids[label]) for path, label in rows]
 
 
 if __name__ == "__main__":
