@@ -4,11 +4,11 @@ from typing import Any
 
 from ..transforms.format.boxes import READERS_FORMAT, BoxFormat
 from ..transforms.format.fields import Values
-from ..transforms.format.object_fields import BOX_KEYS
+from ..transforms.format.object_fields import AREA, BOX_KEYS
 from ..transforms.format.objects import mirrored_order
 from ..transforms.lazy import tf
 from .fitting import Fitting
-from .request import FOREIGN_AREA, FOREIGN_POINT_KEYS, Request
+from .request import FOREIGN_POINT_KEYS, Request
 
 
 def follow(values: Values, request: Request, fitting: Fitting) -> None:
@@ -66,10 +66,10 @@ def _update_foreign_corners(values: Values, request: Request, fitting: Fitting) 
 
 
 def _scale_foreign_areas(values: Values, lists: list[str], area_scale: Any) -> None:
-    if FOREIGN_AREA in lists and values[FOREIGN_AREA].dtype == tf.float32:
-        areas = values[FOREIGN_AREA]
+    if AREA in lists and values[AREA].dtype == tf.float32:
+        areas = values[AREA]
         has_one_each = tf.size(areas) == tf.shape(values["boxes"])[0]
-        values[FOREIGN_AREA] = tf.cond(has_one_each, lambda: areas * area_scale, lambda: areas)
+        values[AREA] = tf.cond(has_one_each, lambda: areas * area_scale, lambda: areas)
 
 
 def _kept(items: Any, are_kept: Any) -> Any:

@@ -15,7 +15,6 @@ from .contents import Contents
 from .fit_options import FitOptions
 
 VALID = "valid"  # What marks the real samples of batches that are padded to be even.
-FOREIGN_AREA = f"{OBJECTS}area"
 FOREIGN_POINT_KEYS = KEYPOINT_KEYS[:2]
 
 Target = str | dict[str, str]  # The name of a feature, or several under the keys that they are given by.

@@ -6,23 +6,24 @@ from typing import Any
 
 from ..transforms.format.fields import Stored
 from ..transforms.format.object_fields import (
+    AREA,
     BOX_KEYS,
+    DIFFICULT,
+    IS_CROWD,
     KEYPOINT_KEYS,
     OBJECT_LABELS,
     OBJECT_MASKS,
     OBJECT_NAMES,
-    OBJECTS,
     SOURCE_ID,
     Boxes,
 )
 from ..transforms.targets.annotation import Annotation, Drawn
 from ..transforms.targets.outlines import png_outline
 
-_AREA, _IS_CROWD, _DIFFICULT = (f"{OBJECTS}{name}" for name in ("area", "is_crowd", "difficult"))
 _VISIBLE = 2  # As COCO numbers it.
 
 OBJECT_KEYS = (
-    *BOX_KEYS, *KEYPOINT_KEYS, OBJECT_LABELS, OBJECT_NAMES, OBJECT_MASKS, SOURCE_ID, _AREA, _IS_CROWD, _DIFFICULT,
+    *BOX_KEYS, *KEYPOINT_KEYS, OBJECT_LABELS, OBJECT_NAMES, OBJECT_MASKS, SOURCE_ID, AREA, IS_CROWD, DIFFICULT,
 )  # fmt: skip
 
 
@@ -37,9 +38,9 @@ def annotation_of(
     if not all(math.isfinite(side) for box in boxes for side in box):
         raise ValueError("a side of a box is no finite number")
     area_unit = 1 if in_pixels else math.prod(size)  # An annotation has its areas in the unit of its boxes.
-    areas = [float(area) / area_unit for area in _one_each(stored, _AREA, count, 0)]
-    crowds = map(int, _one_each(stored, _IS_CROWD, count, 0))
-    difficult = map(int, _one_each(stored, _DIFFICULT, count, 0))
+    areas = [float(area) / area_unit for area in _one_each(stored, AREA, count, 0)]
+    crowds = map(int, _one_each(stored, IS_CROWD, count, 0))
+    difficult = map(int, _one_each(stored, DIFFICULT, count, 0))
     masks = _one_each(stored, OBJECT_MASKS, count, None) if with_masks else [None] * count
     outlines = [png_outline(mask) if isinstance(mask, bytes) else None for mask in masks]
     lists = zip(boxes, names, areas, crowds, difficult, _keypoints(stored, count), outlines, strict=True)

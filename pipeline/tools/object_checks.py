@@ -11,27 +11,28 @@ import numpy as np
 from ..transforms.format.fields import Field, Stored, Values
 from ..transforms.format.names import unused_class
 from ..transforms.format.object_fields import (
+    AREA,
     BOX_KEYS,
+    DIFFICULT,
+    IS_CROWD,
     KEYPOINT_KEYS,
     OBJECT_LABELS,
     OBJECT_MASKS,
     OBJECT_NAMES,
     OBJECTS,
     SOURCE_ID,
+    SOURCE_ID_LIMIT,
 )
 from ..transforms.format.schema import Schema
 from .records import as_text
 
-SOURCE_ID_LIMIT = 2**24  # Model Garden holds a source id as float32.
-
-_AREAS = f"{OBJECTS}area"
-_FLAGS = (f"{OBJECTS}is_crowd", f"{OBJECTS}difficult")
+_FLAGS = (IS_CROWD, DIFFICULT)
 # These have an item for each object. Under other keys, a tool may keep lists of any length.
 _ONE_FOR_EACH = (
     OBJECT_LABELS,
     OBJECT_NAMES,
     OBJECT_MASKS,
-    _AREAS,
+    AREA,
     *_FLAGS,
     *(OBJECTS + name for name in ("truncated", "occluded", "view", "group_of", "weight", "bbox/label")),
 )
@@ -73,7 +74,7 @@ def object_faults(stored: Stored, values: Values, rules: ObjectRules) -> Iterato
         return
     yield from _box_faults(np.array(corners, float).T, tolerance=0 if rules.schema else _ROUNDING)
     yield from _length_faults(stored, rules)
-    areas = _numbers(stored, _AREAS)
+    areas = _numbers(stored, AREA)
     if not (np.isfinite(areas) & (areas >= 0)).all():
         yield "the area of an object is negative or no number"
     if (_numbers(stored, OBJECT_LABELS) < 0).any():

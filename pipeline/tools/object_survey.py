@@ -17,9 +17,9 @@ from ..transforms.errors import UsageError
 from ..transforms.format.fields import Stored
 from ..transforms.format.label_map import parse_label_map
 from ..transforms.format.names import LABEL_MAP
-from ..transforms.format.object_fields import OBJECT_LABELS, OBJECT_NAMES, SOURCE_ID
+from ..transforms.format.object_fields import OBJECT_LABELS, OBJECT_NAMES, SOURCE_ID, SOURCE_ID_LIMIT
 from ..transforms.messages import printable, some
-from .object_checks import SOURCE_ID_LIMIT, ObjectRules, count_boxes
+from .object_checks import ObjectRules, count_boxes
 from .places import Place, RecordTable, equal_rows
 from .records import as_text
 

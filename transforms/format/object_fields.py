@@ -13,7 +13,11 @@ OBJECTS = "image/object/"
 OBJECT_LABELS = f"{OBJECTS}class/label"
 OBJECT_NAMES = f"{OBJECTS}class/text"
 OBJECT_MASKS = f"{OBJECTS}mask"
+AREA = f"{OBJECTS}area"
+IS_CROWD = f"{OBJECTS}is_crowd"
+DIFFICULT = f"{OBJECTS}difficult"
 SOURCE_ID = "image/source_id"
+SOURCE_ID_LIMIT = 2**24  # Model Garden holds a source id as float32.
 BOX_KEYS = tuple(f"{OBJECTS}bbox/{side}" for side in ("ymin", "xmin", "ymax", "xmax"))
 KEYPOINT_KEYS = tuple(f"{OBJECTS}keypoint/{part}" for part in ("y", "x", "visibility"))
 

@@ -13,6 +13,7 @@ from ..format.classes import extended
 from ..format.fields import features_of
 from ..format.layouts import detection
 from ..format.layouts.base import OBJECTS_TARGET
+from ..format.object_fields import SOURCE_ID_LIMIT
 from ..format.objects import PictureObjects
 from ..format.schema import Feature, Schema
 from ..format.tally import Form
@@ -25,8 +26,6 @@ from .base import Stored, Target
 from .cells import Notation
 from .object_classes import object_classes
 from .placing import TAKEN_AS_UPRIGHT, place
-
-_ID_LIMIT = 2**24  # Model Garden holds a source id as float32.
 
 
 class Unplaced(NamedTuple):
@@ -138,7 +137,7 @@ class _Seen:
 
     def add(self, annotation: Annotation, split: str) -> None:
         id = annotation.source_id
-        self.source_ids[split].append(id if id is not None and 0 <= id < _ID_LIMIT else -1)
+        self.source_ids[split].append(id if id is not None and 0 <= id < SOURCE_ID_LIMIT else -1)
         if annotation.objects:
             self.splits_with_objects.add(split)
         for drawn in annotation.objects:

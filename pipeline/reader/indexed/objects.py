@@ -6,10 +6,10 @@ import numpy as np
 
 from ...transforms.format.boxes import READERS_FORMAT, BoxFormat
 from ...transforms.format.fields import Values
-from ...transforms.format.object_fields import BOX_KEYS
+from ...transforms.format.object_fields import AREA, BOX_KEYS
 from ...transforms.format.objects import PictureObjects
 from ...transforms.image.geometry import Geometry
-from ..request import FOREIGN_AREA, FOREIGN_POINT_KEYS, Request
+from ..request import FOREIGN_POINT_KEYS, Request
 
 _MIRRORED = 2  # The EXIF orientation that exchanges left and right.
 
@@ -18,7 +18,7 @@ def follow(values: Values, request: Request, geometry: Geometry) -> None:
     """Move the objects among one record's `values`, and drop those that a crop leaves out from every list."""
     lists = request.object_lists
     count = len(values["boxes"])
-    area_names = ["area"] if request.fit.fit == "stretch" else ["area", FOREIGN_AREA]  # As in `load`.
+    area_names = ["area"] if request.fit.fit == "stretch" else ["area", AREA]  # As in `load`.
     area_name = next((name for name in area_names if name in lists and _is_area(values[name], count)), None)
     objects = _numbered_objects({name: values[name] for name in lists}, area_name, geometry)
     objects = objects.follow(geometry._replace(flip=False))

@@ -5,10 +5,12 @@ from ..image_fields import ENCODED, EncodedImage
 from ..label_map import label_map_text
 from ..names import LABEL_MAP
 from ..object_fields import (
+    AREA,
+    DIFFICULT,
+    IS_CROWD,
     NO_OBJECT,
     OBJECT_LABELS,
     OBJECT_NAMES,
-    OBJECTS,
     SOURCE_ID,
     Boxes,
     Keypoints,
@@ -29,9 +31,9 @@ def object_fields(schema: Schema) -> list[Field]:
         Boxes(),
         Plain("label", OBJECT_LABELS, _INTS, NO_OBJECT),
         Remark("label_text", OBJECT_NAMES, Feature("string", (None,))),
-        Plain("area", f"{OBJECTS}area", Feature("float32", (None,)), NO_OBJECT),
-        Plain("is_crowd", f"{OBJECTS}is_crowd", _INTS, NO_OBJECT),
-        Plain("difficult", f"{OBJECTS}difficult", _INTS, NO_OBJECT),
+        Plain("area", AREA, Feature("float32", (None,)), NO_OBJECT),
+        Plain("is_crowd", IS_CROWD, _INTS, NO_OBJECT),
+        Plain("difficult", DIFFICULT, _INTS, NO_OBJECT),
     ]
     if keypoints := schema.features.get("keypoints"):
         found.append(Keypoints(keypoints.shape[1] or 0))
