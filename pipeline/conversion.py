@@ -24,6 +24,7 @@ from .transforms.options import GROUPS, SourceOptions
 from .transforms.settings import Settings
 from .transforms.source.scan import Scan
 from .transforms.source.sources import scan_source
+from .transforms.storage.connecting import own_settings
 from .transforms.targets.objects import repair_warnings
 from .transforms.update.begin import Update
 from .transforms.update.changes import Counts
@@ -42,6 +43,7 @@ with runners.without_beam_logs():
 
 
 @takes_options(*GROUPS, and_others=True)
+@own_settings()
 def convert(source: Any, out: Any, **options: Any) -> Summary:
     """Convert the images of `source` into a dataset in the folder `out`.
 

@@ -27,7 +27,7 @@ class Glob:
         if not extension.isalnum():
             stem, dot, extension = text, "", ""
         ending = f"(?i:{re.escape(dot + extension)})" if extension else ""
-        self.pattern = re.compile(_TOKEN.sub(_translate, stem) + ending, re.DOTALL)
+        self._pattern = re.compile(_TOKEN.sub(_translate, stem) + ending, re.DOTALL)
         self.steps: list[Step] = []
         for name in stem.split("/"):
             start = re.split(r"[*?\[]", name)[0]
@@ -38,17 +38,17 @@ class Glob:
 
     def fullmatch(self, path: str) -> bool:
         """Whether the whole of `path` matches."""
-        return self.pattern.fullmatch(path) is not None
+        return self._pattern.fullmatch(path) is not None
 
 
-def split_glob(path: str) -> tuple[str, re.Pattern[str] | None]:
+def split_glob(path: str) -> tuple[str, Glob | None]:
     """The folder above a glob's first wildcard, and a pattern for paths below it. A plain path has no pattern."""
     parts = path.split("/")
     for i, part in enumerate(parts):
         # A folder that is really called photos[1] is no wildcard.
         if _MAGIC.search(part) and not os.path.isdir("/".join(parts[: i + 1])):
             with contextlib.suppress(re.error):  # Brackets that hold no range, as in [v2-1], are part of a name.
-                return "/".join(parts[:i]) or "/", Glob("/".join(parts[i:])).pattern
+                return "/".join(parts[:i]) or "/", Glob("/".join(parts[i:]))
     return path, None
 
 

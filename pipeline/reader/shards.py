@@ -43,8 +43,8 @@ def expand(path: str) -> dict[str, bool]:
     if store.stat(path):
         return {path: True}
     folder, pattern = (path, None) if is_folder(path) else split_glob(path)
-    visible = (name for name in store.walk(folder) if not re.search(r"(^|/)\.", name))
-    found = {f"{folder}/{name}": False for name in visible if not pattern or pattern.fullmatch(name)}
+    names = store.matching(folder, pattern) if pattern else store.walk(folder)
+    found = {f"{folder}/{name}": False for name in names if not re.search(r"(^|/)\.", name)}
     if found:
         return found
     cause = "does not exist"

@@ -4,7 +4,6 @@ TensorFlow's own error for a damaged file has only an offset, and tf.data cannot
 ignore one, though. So a guarded dataset ends where an error was ignored, and one that fails with our message follows.
 """
 
-import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -131,9 +130,7 @@ class RecordStream:
             return self._files(tf.gather(paths, number), tf.gather(compressions, number))
 
         def runs(number: int) -> Iterator[Any]:
-            records = framing.records(shards[number].path, shards[number].compression)
-            while run := list(itertools.islice(records, _RUN_RECORDS)):
-                yield tf.constant(run)
+            return map(tf.constant, _in_runs(framing.records(shards[number].path, shards[number].compression)))
 
         def in_bucket(number: Any) -> Any:  # TensorFlow cannot read S3 by itself.
             spec = tf.TensorSpec((None,), tf.string)
@@ -157,6 +154,20 @@ class RecordStream:
             return _guard_batches(records.batch(length), failure).unbatch()
 
         return _plain_function(guarded)
+
+
+def _in_runs(records: Iterator[bytes]) -> Iterator[list[bytes]]:
+    """Group records, as far as their number and their bytes allow."""
+    run: list[bytes] = []
+    size = 0
+    for record in records:
+        run.append(record)
+        size += len(record)
+        if len(run) == _RUN_RECORDS or size >= _RUN_BYTES:
+            yield run
+            run, size = [], 0
+    if run:
+        yield run
 
 
 def _has_large_records(shard: ShardFile) -> bool:

@@ -12,7 +12,7 @@ from typing import Any, Literal, TypeVar
 from .. import storage
 from ..errors import BadRow, ConversionError
 from ..image.signatures import IMAGE_EXTENSIONS, extension
-from ..storage.base import MemberError
+from ..storage.base import MemberError, StoreError, TooLarge
 from ..targets.cells import Blob
 from .rows import content_digest, digested
 from .spool import read_blob
@@ -32,9 +32,11 @@ def fetch(root: str, cell: Any, limit: int, flag: str = "--max-file-bytes") -> t
     """Return the bytes that `cell` stands for, and their version. `flag` is the option that sets `limit`."""
 
     def read_file() -> tuple[bytes, str]:
-        path, found = locate(root, cell)
-        _check_length(found.size, limit, flag)
-        return storage.store(path).read(path), _version(found)
+        try:
+            data, found = _find(root, cell, lambda store, path: store.read_with_stat(path, limit))
+        except TooLarge as error:
+            raise _too_large(error.stat.size, limit, flag) from None
+        return data, _version(found)
 
     if isinstance(cell, str):
         return with_retries(read_file, storage.join(root, cell))
@@ -66,7 +68,7 @@ def file_version(root: str, cell: Any) -> str:
     if not isinstance(cell, str):
         return ""
     try:
-        _, found = with_retries(lambda: locate(root, cell), cell)
+        found = with_retries(lambda: _stat(root, cell), cell)
     except BadRow as fault:
         return fault.reason
     return _version(found)
@@ -75,7 +77,7 @@ def file_version(root: str, cell: Any) -> str:
 def fault_of(root: str, cell: str) -> str | None:
     """Return the reason why the path in `cell` leads to no file, or None if it does lead to one."""
     try:
-        with_retries(lambda: locate(root, cell.strip().replace("\\", "/")), cell)
+        with_retries(lambda: _stat(root, cell.strip().replace("\\", "/")), cell)
     except BadRow as fault:
         return fault.reason
     return None
@@ -89,6 +91,8 @@ def with_retries(action: Callable[[], Result], path: str) -> Result:
             return action()
         except MemberError as error:
             raise BadRow(error.reason, error.detail) from error
+        except StoreError as error:  # The store's client has tried again already.
+            raise ConversionError(f"Cannot read {error}.") from error
         except OSError as error:
             if error.errno in _FILE_FAULTS:
                 raise BadRow("unreadable file", f"{path}: {error.strerror}. Check its permissions.") from error
@@ -101,32 +105,41 @@ def with_retries(action: Callable[[], Result], path: str) -> Result:
             time.sleep(pause)
 
 
-def locate(root: str, name: str) -> tuple[str, storage.Stat]:
-    """Find a file. Manifests leave out extensions, and spell accents in another Unicode form than the disk does."""
+def _stat(root: str, name: str) -> storage.Stat:
+    return _find(root, name, lambda store, path: store.stat(path))
+
+
+def _find(root: str, name: str, look: Callable[[storage.Store, str], Result | None]) -> Result:
+    """Return what `look` gives for a file, which is None for a path that has none.
+
+    Manifests leave out extensions, and spell accents in another Unicode form than the disk does.
+    """
     path = storage.join(root, name.removeprefix("file://"))
     if storage.is_url(path) and not storage.is_bucket(path):
         raise BadRow(MISSING_FILE, f"{path} is a web address. Download the images first.")
     store = storage.store(path)
-    if found := store.stat(path):
-        return path, found
+    if found := look(store, path):
+        return found
     spellings = [path, *_respellings(root, name)]
     if other_root := store.other_root(root):
         spellings += [storage.join(other_root, name), *_respellings(other_root, name)]
     for spelling in dict.fromkeys(spellings):
-        if spelling != path and (found := store.stat(spelling)):
-            return spelling, found
+        if spelling != path and (found := look(store, spelling)):
+            return found
         if extension(name) in IMAGE_EXTENSIONS:
             continue
         candidates = store.extended(spelling, IMAGE_EXTENSIONS)
         if len(candidates) > 1:
             raise BadRow("ambiguous id", f"It fits {' and '.join(candidates)}. Add the extension to the manifest.")
-        if candidates and (found := store.stat(candidates[0])):
-            return candidates[0], found
+        if candidates and (found := look(store, candidates[0])):
+            return found
     if not os.path.exists(path) and (bare := _DECORATION.sub("", name)) not in ("", name):
         with contextlib.suppress(BadRow):
-            return locate(root, bare)
+            return _find(root, bare, look)
     if os.path.exists(path):
         raise BadRow("unreadable file", f"{path} is a folder or a device. Name an image file.")
+    if store.hides_missing_files(path):
+        raise BadRow(MISSING_FILE, f"{path} is missing, or may not be read. Mend the path or the permissions.")
     raise BadRow(MISSING_FILE, f"There is no {path}. Mend the path, or set --root.")
 
 
@@ -153,4 +166,8 @@ def _version(found: storage.Stat) -> str:
 
 def _check_length(size: int, limit: int, flag: str) -> None:
     if size > limit:
-        raise BadRow("file too large", f"Its {size:,} bytes are over the limit of {limit:,}. Raise {flag}.")
+        raise _too_large(size, limit, flag)
+
+
+def _too_large(size: int, limit: int, flag: str) -> BadRow:
+    return BadRow("file too large", f"Its {size:,} bytes are over the limit of {limit:,}. Raise {flag}.")

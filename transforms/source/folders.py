@@ -2,12 +2,12 @@
 
 import itertools
 import posixpath
-import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from .. import storage
 from ..errors import UsageError
+from ..globs import Glob
 from ..image.signatures import IMAGE_EXTENSIONS, PICTURE, extension
 from ..options import SourceOptions
 from ..storage.archive_formats import ENDING
@@ -47,7 +47,7 @@ class Folder(Slice):
     float_labels = False  # A folder called 0.5 is a class.
 
     def __init__(
-        self, folder: str, glob: re.Pattern[str] | None, skip: str | None, options: SourceOptions, wants_text: bool
+        self, folder: str, glob: Glob | None, skip: str | None, options: SourceOptions, wants_text: bool
     ) -> None:
         super().__init__(folder, wants_text)
         self._glob, self._skip, self._options = glob, skip, options
@@ -196,7 +196,13 @@ class Folder(Slice):
                 continue
             targets = {"label": label} if self._has_labels else {}
             for path in files.images:
-                yield Row(stored_name(path), path, targets, split, {}, self.name, problem)
+                yield Row(stored_name(path), path, targets, split, {}, self.name, self._odd_key(path) or problem)
+
+    def _odd_key(self, path: str) -> tuple[str, str] | None:
+        """A bucket may list a key with a doubled slash. As a path, that would lead to another file."""
+        if "//" not in path and not path.startswith("/"):
+            return None
+        return "unreadable file", f"{self.name}/{path} cannot be read, as it has // in its key. Rename it."
 
     def _rows_with_texts(self, files: _Files, split: str | None, problem: tuple[str, str] | None) -> Iterator[Row]:
         """They are paired by stem, never by the order of a listing."""
@@ -207,7 +213,8 @@ class Folder(Slice):
                 text, fault = read_sidecar(self.name, sidecar, self._options)
             else:
                 text, fault = None, no_text(f"{stored_name(stem(image))}.txt")
-            yield Row(stored_name(image), image, {}, split, {Text.name: text}, self.name, problem or fault)
+            fault = self._odd_key(image) or problem or fault
+            yield Row(stored_name(image), image, {}, split, {Text.name: text}, self.name, fault)
         for path in unused:
             yield Row(stored_name(path), None, split=split, problem=_ORPHAN_TEXT)
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from .. import storage
+from ..globs import Glob
 
 _CLUTTER = re.compile(r"(?:^|/)(?:\.|__MACOSX/|@eaDir/|(?:thumbs\.db|desktop\.ini)$)", re.IGNORECASE)
 
@@ -13,8 +14,8 @@ def is_clutter(path: str) -> bool:
     return _CLUTTER.search(path) is not None
 
 
-def visible_files(folder: str, glob: re.Pattern[str] | None = None, skip: str | None = None) -> Iterator[str]:
+def visible_files(folder: str, glob: Glob | None = None, skip: str | None = None) -> Iterator[str]:
     """Yield the sorted paths below `folder` that match `glob`, but for hidden files and those below `skip`."""
-    for path in storage.store(folder).walk(folder, skip):
-        if not is_clutter(path) and (glob is None or glob.fullmatch(path)):
-            yield path
+    store = storage.store(folder)
+    paths = store.matching(folder, glob, skip) if glob else store.walk(folder, skip)
+    yield from (path for path in paths if not is_clutter(path))

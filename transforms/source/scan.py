@@ -29,6 +29,7 @@ from .fetch import MISSING_FILE, fault_of
 from .folder_names import Folders
 from .identity import Earlier, key_of, named
 from .loader import PlacedRow, RowLoader
+from .read_ahead import read_ahead
 from .rows import PIXELS_ADVICE, Row, Slice, fingerprint
 from .selection import LEFT_OUT, UNDECIDED, Selection, select
 
@@ -139,8 +140,8 @@ class Scan:
     def trial_samples(self, split: str | None = None) -> Iterator[Sample]:
         """Load the trial rows of one split, or of each in turn, as they are asked for."""
         for name in [split] if split else self.splits:
-            for number, row in self.trial_rows.get(name, ()):
-                yield self.loader.load(PlacedRow(row, number, Part(name, 0, 0, 0), 0))
+            rows = [PlacedRow(row, number, Part(name, 0, 0, 0), 0) for number, row in self.trial_rows.get(name, ())]
+            yield from read_ahead(self.loader.load, rows, may_stop=True)
 
 
 def scan_slices(slices: list[Slice], options: SourceOptions, earlier: Earlier | None = None) -> Scan:
@@ -372,5 +373,8 @@ def _check_some_exist(rows: list[Row]) -> None:
         if isinstance(cell, str) and extension(cell) in IMAGE_EXTENSIONS and not fault_of(first.root, cell):
             advice = f"The column {name!r} names files that exist. Add --image-column {shlex.quote(name)}."
             break
+    path = storage.join(first.root, first.image)
+    if storage.is_bucket(path) and storage.store(path).hides_missing_files(path):
+        advice += " This bucket gives the same answer for a file that may not be read, so check the permissions too."
     which = "The only row points" if len(rows) == 1 else f"The first {len(rows)} rows all point"
-    raise UsageError(f"{which} at missing files, such as {storage.join(first.root, first.image)}. {advice}")
+    raise UsageError(f"{which} at missing files, such as {path}. {advice}")

@@ -14,7 +14,7 @@ from ..checks import flag
 from ..errors import UsageError
 from ..format.names import DATASET_JSON
 from ..format.splits import DEFAULT_SPLIT, split_kind, split_named_in
-from ..globs import split_glob
+from ..globs import Glob, split_glob
 from ..image.signatures import IMAGE_EXTENSIONS, extension
 from ..options import SourceOptions
 from ..storage.base import reading
@@ -167,7 +167,7 @@ class _Chooser:
             return self._of_annotated(the_only(found, path))
         return self._of_manifests(folder, matches, path)
 
-    def _of_image_glob(self, path: str, folder: str, pattern: re.Pattern[str]) -> list[Slice]:
+    def _of_image_glob(self, path: str, folder: str, pattern: Glob) -> list[Slice]:
         if self.wants_objects:
             raise UsageError(f"{path} matches images, and those have no boxes. Give their folder, or the annotations.")
         images = Folder(folder, pattern, self.out, self.options, self.wants_text)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from ... import storage
 from ...errors import UsageError
 from ...format.splits import SPLIT_NAMES
+from ...globs import Glob
 from ...image.signatures import extension
 from ...messages import some
 from ...options import SourceOptions
@@ -59,7 +60,7 @@ class Finder:
             raise UsageError(f"{path} is a COCO file whose annotations have no boxes. Give its instances file instead.")
         return Coco(path, [coco_files.CocoFile.named(folder, name)], self._root, self._options)
 
-    def in_folder(self, folder: str, glob: re.Pattern[str] | None = None) -> list[Found]:
+    def in_folder(self, folder: str, glob: Glob | None = None) -> list[Found]:
         """Return each format that the files below a folder have."""
         samples: dict[str, list[str]] = collections.defaultdict(list)
         for path in visible_files(folder, glob, self._out):
@@ -79,11 +80,11 @@ class Finder:
             return None
         return Found("COCO", storage.join(folder, chosen[0]), lambda: self._coco(folder, chosen))
 
-    def _find_voc(self, folder: str, glob: re.Pattern[str] | None, samples: dict[str, list[str]]) -> Found | None:
+    def _find_voc(self, folder: str, glob: Glob | None, samples: dict[str, list[str]]) -> Found | None:
         example = next(filter(is_voc, (storage.join(folder, path) for path in samples[".xml"])), None)
         return Found("VOC", example, lambda: self._voc(folder, glob)) if example else None
 
-    def _find_yolo(self, folder: str, glob: re.Pattern[str] | None, samples: dict[str, list[str]]) -> Found | None:
+    def _find_yolo(self, folder: str, glob: Glob | None, samples: dict[str, list[str]]) -> Found | None:
         verdicts = {path: yolo.looks_like_yolo(folder, path, self._options) for path in samples[".txt"]}
         labels = [path for path, verdict in verdicts.items() if verdict]
         if not labels or len(labels) < list(verdicts.values()).count(False):
@@ -93,11 +94,11 @@ class Finder:
     def _coco(self, folder: str, names: list[str]) -> Coco:
         return Coco(folder, coco_files.with_splits(folder, names, self._options), self._root, self._options)
 
-    def _voc(self, folder: str, glob: re.Pattern[str] | None) -> Voc:
+    def _voc(self, folder: str, glob: Glob | None) -> Voc:
         paths = list(visible_files(folder, glob, self._out))
         return Voc(folder, self._holdings(folder, paths, ".xml"), self._options)
 
-    def _yolo(self, folder: str, glob: re.Pattern[str] | None) -> yolo.Yolo:
+    def _yolo(self, folder: str, glob: Glob | None) -> yolo.Yolo:
         """A YAML file in the folder says all. One in the folder above only says what the labels mean."""
         paths = list(visible_files(folder, glob, self._out))
         own = [storage.join(folder, path) for path in paths]
