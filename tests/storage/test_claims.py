@@ -1,6 +1,7 @@
 """One run at a time writes to an OUT in a bucket."""
 
 import json
+import signal
 import subprocess
 import sys
 import threading
@@ -73,8 +74,10 @@ with claimed(OutFolder("{s3.url}/out")):
     assert convert(manifest(2), f"{s3.url}/out").written == 2
 
 
-def test_a_run_that_has_lost_its_claim_stops_and_leaves_the_others_files(s3):
+def test_a_run_that_has_lost_its_claim_stops_and_leaves_the_others_files(s3, request):
     assert threading.current_thread() is threading.main_thread()
+    before = signal.signal(signal.SIGINT, signal.SIG_IGN)  # As in a shell's background job.
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     s3.put("out/.imgshard/spool/a.pack", b"the other run's")
     with pytest.raises(ConversionError, match="has taken over"), claimed(OutFolder(f"{s3.url}/out")):
         for _ in range(1000):

@@ -1,11 +1,11 @@
 """A claim on an OUT in a bucket, which lasts as long as its run keeps renewing it."""
 
-import _thread
 import contextlib
 import fcntl
 import json
 import os
 import re
+import signal
 import socket
 import tempfile
 import threading
@@ -22,6 +22,7 @@ RENEW_SECONDS = 2.0
 LAPSE_SECONDS = 20.0  # A claim that stays the same for so long is a dead run's. No clock of another machine is trusted.
 THREAD_NAME = "imgshard-lease"  # By this name, `can_fork` knows that it is no hindrance.
 
+_INTERRUPTION = signal.SIGURG  # Not SIGINT, which a shell has its background jobs ignore. Nothing else sends this one.
 _LOOK_SECONDS = 0.25
 _DYING_SECONDS = 1.5  # The workers of a killed conversion need a moment to notice.
 
@@ -43,12 +44,11 @@ class Lease:
     @contextlib.contextmanager
     def held(self) -> Iterator[None]:
         """Hold the claim. If another run takes it, because this one stood still, this one is interrupted."""
-        with _sign_of_life(self._run):
+        with _sign_of_life(self._run), _interruptible() as may_interrupt:
             try:
                 self._take()
             except OSError as error:
                 raise cannot_write(self._out, error) from error
-            may_interrupt = threading.current_thread() is threading.main_thread()
             renewer = threading.Thread(target=self._keep_renewing, args=(may_interrupt,), name=THREAD_NAME, daemon=True)
             renewer.start()
             try:
@@ -112,13 +112,26 @@ class Lease:
                 self._renewals += 1
             if self.is_lost:
                 if may_interrupt and not self._ending.is_set():
-                    _thread.interrupt_main()
+                    signal.pthread_kill(threading.main_thread().ident or 0, _INTERRUPTION)
                 return
 
     def _release(self) -> None:
         with contextlib.suppress(OSError):  # Then it lapses.
             if self._run.encode() in (self._read() or b""):
                 self._store.delete(self._path)
+
+
+@contextlib.contextmanager
+def _interruptible() -> Iterator[bool]:
+    """Have `_INTERRUPTION` act as Ctrl-C does. Give False outside the main thread, which alone can be interrupted."""
+    if threading.current_thread() is not threading.main_thread():
+        yield False
+        return
+    before = signal.signal(_INTERRUPTION, signal.default_int_handler)
+    try:
+        yield True
+    finally:
+        signal.signal(_INTERRUPTION, before or signal.SIG_DFL)
 
 
 def _sign_path(run: str) -> str:
