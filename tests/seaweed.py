@@ -35,7 +35,7 @@ def seaweedfs():
     with tempfile.TemporaryDirectory(prefix="seaweedfs-") as folder:
         Path(folder, "users.json").write_text(json.dumps({"identities": [_USER]}))
         command = [WEED, "server", f"-dir={folder}", "-ip=127.0.0.1", "-master.volumeSizeLimitMB=1024"]
-        command += ["-volume.max=64", "-s3", "-s3.port.iceberg=0", "-s3.config=users.json"]
+        command += ["-master.peers=none", "-volume.max=64", "-s3", "-s3.port.iceberg=0", "-s3.config=users.json"]
         command += [f"{flag}={port}" for flag, port in ports.items()]
         with subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
             try:

@@ -30,6 +30,7 @@ def holds_records(path: str, out: str | None) -> bool:
     """Whether `path` is a dataset, a TFRecord file, or a folder or a glob that has such files and no images."""
     if extension(path) in IMAGE_EXTENSIONS:
         return False
+    storage.unmount(path)  # An earlier conversion may have taken it for a folder, through an index that has gone.
     try:
         if posixpath.basename(path) == names.DATASET_JSON:
             return _is_dataset(posixpath.dirname(path))

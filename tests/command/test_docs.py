@@ -26,7 +26,8 @@ def blocks(page, *languages):
 
 
 def commands(code):
-    return [shlex.split(line, comments=True) for line in code.replace("\\\n", "").splitlines()]
+    lines = [shlex.split(line, comments=True) for line in code.replace("\\\n", "").splitlines()]
+    return [words for words in lines if words]
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "bash", "python")], ids=lambda page: page.name)

@@ -134,7 +134,8 @@ def start_flink(host, script, master):
 
 def start_store(host, weed):
     write(host.folder / "keys.json", json.dumps({"identities": [KEYS]}))
-    options = ["-s3", "-s3.port.iceberg=0", "-s3.config=keys.json", "-master.volumeSizeLimitMB=64", "-volume.max=20"]
+    options = ["-s3", "-s3.port.iceberg=0", "-s3.config=keys.json", "-volume.max=20"]
+    options += ["-master.volumeSizeLimitMB=64", "-master.peers=none"]
     host.start(weed, "server", "-dir=/tmp", f"-ip={host.address}", *options)
 
 
