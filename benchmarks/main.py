@@ -12,6 +12,7 @@ NAMES = [
     "archives",
     "updating",
     "object_stores",
+    "committing",
     "layouts",
     "reading",
     "loaders",

@@ -1,6 +1,8 @@
 """Progress, read off the checkpoints that workers leave in OUT. So it is the same on every runner."""
 
 import contextlib
+import itertools
+import random
 import sys
 import threading
 import time
@@ -17,6 +19,40 @@ from .transforms.write.job import Job
 _LOG_SECONDS = 10
 _BAR_SECONDS = 0.25
 _BUCKET_BAR_SECONDS = 3  # Each look at an object store is a request.
+_MOST_PARTS_WATCHED = 300  # With up to three files each, so many fit in one page of a listing.
+
+
+class FinishedRows:
+    """It counts the rows of a job's finished parts, at a cost that does not grow with the job.
+
+    Of a large job it watches a random sample of the parts, and scales their rows up. That errs by a few percent.
+    """
+
+    def __init__(self, job: Job) -> None:
+        assert job.plan
+        parts = job.plan.parts_to_write()
+        self._job, self._all_rows = job, job.plan.rows_to_write
+        self.is_exact = len(parts) <= _MOST_PARTS_WATCHED
+        if not self.is_exact:
+            parts = random.Random(0).sample(parts, _MOST_PARTS_WATCHED)
+        self._is_small = self.is_exact and self._all_rows == job.plan.rows  # An update may keep many more shards.
+        self._waiting = {f"{part.name}{PART_CHECKPOINT}": part.rows for part in parts}
+        self._watched_rows = sum(self._waiting.values())
+
+    def count(self) -> int:
+        """Look at OUT, and return the number of rows so far."""
+        with contextlib.suppress(OSError):
+            for name in self._newly_finished():
+                del self._waiting[name]
+        finished = self._watched_rows - sum(self._waiting.values())
+        return self._all_rows * finished // self._watched_rows
+
+    def _newly_finished(self) -> set[str]:
+        out, work = self._job.out, self._job.work
+        if self._is_small:
+            return out.names_in(work) & self._waiting.keys()
+        are_there = storage.for_each(lambda name: out.has(f"{work}/{name}"), self._waiting, storage.is_url(out.root))
+        return set(itertools.compress(self._waiting, are_there))
 
 
 class Progress:
@@ -28,8 +64,6 @@ class Progress:
         self._plan = job.plan
         self._quiet = quiet
         self._bar_seconds = _BUCKET_BAR_SECONDS if storage.is_url(job.out.root) else _BAR_SECONDS
-        self._seen: set[str] = set()
-        self._rows_done = 0
         self._stop = threading.Event()
         self._thread: threading.Thread | None = None
 
@@ -40,10 +74,12 @@ class Progress:
         if self._job.repair or not self._plan.rows_to_write:
             say(f"Checking {counted(self._plan.rows, 'row')} against the finished dataset.")
             return
-        self._rows_at_start = self._poll()
+        self._finished = FinishedRows(self._job)
+        self._about = "" if self._finished.is_exact else "about "
+        self._rows_at_start = self._finished.count()
         self._start_time = time.monotonic()
         if self._job.resume:
-            say(f"Resuming: {self._rows_at_start:,} of {rows} were done.")
+            say(f"Resuming: {self._about}{self._rows_at_start:,} of {rows} were done.")
         elif self._job.recipe and self._job.recipe.updates:
             say(f"Updating: writing {rows}, of which unchanged images are copied.")
         else:
@@ -58,8 +94,9 @@ class Progress:
 
     def _new_watcher(self) -> threading.Thread:
         if notebook.in_notebook():
+            done = self._rows_at_start
             # The bar is made on this thread, which is how the kernel knows the cell that it belongs to.
-            bar = notebook.ProgressBar(self._plan.rows_to_write, self._rows_done, self._status(self._rows_done))
+            bar = notebook.ProgressBar(self._plan.rows_to_write, done, self._status(done))
             return threading.Thread(target=self._draw_in_notebook, args=(bar,), daemon=True)
         if sys.stderr and sys.stderr.isatty():
             return threading.Thread(target=self._draw_on_terminal, daemon=True)
@@ -87,20 +124,11 @@ class Progress:
     def _poll_every(self, seconds: float) -> Iterator[int]:
         """Yield the number of finished rows at each interval, until the job ends."""
         while not self._stop.wait(seconds):
-            yield self._poll()
-
-    def _poll(self) -> int:
-        """Return how many rows the finished parts hold."""
-        with contextlib.suppress(OSError):
-            for name in self._job.out.names_in(self._job.work) - self._seen:
-                if name.endswith(PART_CHECKPOINT):
-                    self._seen.add(name)
-                    self._rows_done += self._plan.part(name.removesuffix(PART_CHECKPOINT)).rows
-        return self._rows_done
+            yield self._finished.count()
 
     def _status(self, done: int) -> str:
         total = self._plan.rows_to_write
-        status = f"{done:,} of {total:,} rows ({done / total:.0%})"
+        status = f"{self._about}{done:,} of {total:,} rows ({done / total:.0%})"
         if done == self._rows_at_start:
             return status
         rate = (done - self._rows_at_start) / (time.monotonic() - self._start_time)

@@ -215,3 +215,14 @@ os.register_at_fork(before=lambda: forks.append(1))
 print(imgshard.convert("{s3.url}/in/manifest.csv", "{s3.url}/out", workers=2).written, len(forks))
 """
     assert python(code) == "20 2\n"
+
+
+@pytest.mark.parametrize("has_the_request", [True, False])
+def test_a_folder_is_deleted_with_one_request_where_the_store_can(s3, has_the_request):
+    for name in ("work/a", "work/b & <c>", "work/d/e", "work2"):
+        s3.put(f"out/{name}", b"content")
+    if not has_the_request:
+        s3.proxy.tamper = lambda request, forward: Reply(501) if "delete" in request.query else forward()
+    storage.store(s3.url).delete_tree(f"{s3.url}/out/work")
+    assert s3.names("out") == ["work2"]
+    assert sum(request.method == "DELETE" for request in s3.proxy.requests) == (0 if has_the_request else 3)

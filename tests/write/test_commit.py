@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import imgshard
-from imgshard.transforms.stages import write as write_stage
+from imgshard.transforms.stages import commit as commit_stage
 from imgshard.transforms.storage.local import LocalStore
 from imgshard.transforms.write.commit import commit
 
@@ -42,7 +42,7 @@ def held_commit(source, **options):
     """Convert up to the commit, and return a function that makes one attempt at it."""
     held = []
     with pytest.MonkeyPatch.context() as patch, contextlib.suppress(imgshard.ConversionError):
-        patch.setattr(write_stage, "commit", lambda *arguments: held.append(arguments))
+        patch.setattr(commit_stage, "commit", lambda *arguments: held.append(arguments))
         convert(source, **OPTIONS, **options)
     return lambda: commit(*held[0])
 

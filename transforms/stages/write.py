@@ -1,24 +1,28 @@
 """`WriteDataset`: from records to parts, from parts to shards, and the commit."""
 
-from collections.abc import Iterable, Iterator
+import uuid
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import apache_beam as beam
 
 from .. import storage
 from ..errors import UsageError
-from ..format.rejections import Rejection
 from ..option_groups import takes_options
 from ..options import ShardOptions
-from ..write.arrangement import Arrangement, AsPlanned, AsTheyCome, Shard
+from ..write.arrangement import Arrangement, AsPlanned, AsTheyCome
 from ..write.assemble import assemble
-from ..write.commit import commit
+from ..write.contents import Contents
 from ..write.job import Job
 from ..write.out_folder import OutFolder
 from ..write.resume import begin_own_pipeline
+from .commit import commit_in_one_step, commit_in_parallel
 from .serialize import SerializeExamples
 from .sink import WriteParts
 from .upstream import find_upstream, stage_that_made
+
+# Beyond this many shards, each worker sums up several, so that the commit has no more tallies than this to add.
+_MOST_REPORTS = 4096
 
 
 class WriteDataset(beam.PTransform):
@@ -49,19 +53,26 @@ class WriteDataset(beam.PTransform):
 def _write(
     samples: beam.PCollection, rejected: list[beam.PCollection], job: Job, arrangement: Arrangement
 ) -> beam.PCollection:
-    shards = (
-        _gather([samples | WriteParts(job, arrangement)], "Parts")
-        | "FormShards" >> beam.FlatMap(_form_shards, arrangement).with_output_types(tuple[str, Any])
+    contents = (
+        _gather([samples | WriteParts(job, arrangement)], "Parts", start_with=lambda _: None)
+        | "FormShards" >> beam.FlatMap(_form_shards, arrangement).with_output_types(tuple[int, Any])
         | "SpreadShards" >> beam.GroupByKey()
         | "Assemble" >> beam.Map(_assemble, job).with_output_types(Any)
     )
-    return _gather([shards, *rejected], "Shards") | "Commit" >> beam.Map(_commit, job)
+    # The swap's id is drawn while the job runs, as a template runs many times, and before any attempt at the commit.
+    gathered = _gather([contents, *rejected], "Shards", start_with=lambda _: uuid.uuid4().hex)
+    if arrangement.has_few_shards() and not storage.is_url(job.out.root):
+        return commit_in_one_step(gathered, job)
+    return commit_in_parallel(gathered, job)
 
 
-def _gather(collections: list[beam.PCollection], name: str) -> beam.PCollection:
-    """Give one list of all the elements of several collections, once they are all there, and even if it is empty."""
+def _gather(collections: list[beam.PCollection], name: str, start_with: Callable[[Any], Any]) -> beam.PCollection:
+    """Give one list of all the elements of several collections, once they are all there, and even if it is empty.
+
+    The list also has what `start_with` returns, unless that is None.
+    """
     start = collections[0].pipeline | f"Start{name}" >> beam.Impulse()
-    placeholder = start | f"Placeholder{name}" >> beam.Map(lambda _: None).with_output_types(Any)
+    placeholder = start | f"Placeholder{name}" >> beam.Map(start_with).with_output_types(Any)
     keyed = [
         collection | f"Key{name}{number}" >> beam.Map(lambda element: (0, element)).with_output_types(tuple[int, Any])
         for number, collection in enumerate([placeholder, *collections])
@@ -78,19 +89,14 @@ def _without_placeholder(key: int, elements: Iterable[Any]) -> list[Any]:
     return [element for element in elements if element is not None]
 
 
-def _form_shards(written: Any, arrangement: Arrangement) -> Iterator[tuple[str, Any]]:
-    for shard in arrangement.shards(written):
-        yield shard.key, shard
+def _form_shards(written: Any, arrangement: Arrangement) -> Iterator[tuple[int, Any]]:
+    for number, shard in enumerate(arrangement.shards(written)):
+        yield number % _MOST_REPORTS, shard
 
 
-def _assemble(group: tuple[str, Iterable[Any]], job: Job) -> Any:
-    _, (shard, *_) = group
-    assemble(shard, job)
-    return shard._replace(parts=[])  # The commit has no use for their names, and may have no room.
-
-
-def _commit(gathered: Any, job: Job) -> str:
-    shards = [element for element in gathered if isinstance(element, Shard)]
-    shards.sort(key=lambda shard: (shard.split, len(shard.key), shard.key))
-    commit(shards, [element for element in gathered if isinstance(element, Rejection)], job)
-    return job.out.root
+def _assemble(group: tuple[int, Iterable[Any]], job: Job) -> Any:
+    _, shards = group
+    contents = Contents()
+    for shard in shards:
+        contents.add_shard(shard, assemble(shard, job))
+    return contents

@@ -4,6 +4,7 @@ import abc
 import contextlib
 import errno
 import json
+import shutil
 from collections.abc import Callable, Iterator
 from typing import IO, Any, NamedTuple
 
@@ -151,6 +152,11 @@ class Store(Reader):
                 yield file
         except OSError as error:
             raise cannot_write(path, error) from error
+
+    def copy(self, source: str, target: str) -> None:
+        """Copy a file. A bucket does that by itself."""
+        with self.open(source) as original, self.create(target) as copy:
+            shutil.copyfileobj(original, copy, 1 << 20)
 
     def start_writeback(self, file: IO[bytes]) -> None:
         """Hint that what is in a file from `create` so far will not be read soon. It never waits, or fails."""

@@ -197,14 +197,20 @@ class BucketStore(Store):
 
     def delete_tree(self, folder: str) -> None:
         """The pieces of the uploads that a killed run began there go too."""
-        for_each(self.delete, [f"{folder}/{name}" for name in self.walk(folder)], remote=True)
-        client = self._client
+        client, top = self._client, Location.of(f"{folder}/")
+        keys = [top.key + name for name in self.walk(folder)]
+        for start in range(0, len(keys), _PAGE_KEYS):
+            left = client.retrying(client.delete_many, top, keys[start : start + _PAGE_KEYS])
+            for_each(self.delete, [str(top._replace(key=key)) for key in left], remote=True)
         with contextlib.suppress(OSError):  # It takes a permission of its own.
-            client.retrying(client.abort_uploads, Location.of(f"{folder}/"))
+            client.retrying(client.abort_uploads, top)
 
-    def move(self, source: str, target: str) -> None:
+    def copy(self, source: str, target: str) -> None:
         client = self._client
         client.retrying(client.copy, Location.of(source), Location.of(target))
+
+    def move(self, source: str, target: str) -> None:
+        self.copy(source, target)
         self.delete(source)
 
 

@@ -154,6 +154,10 @@ class Client(abc.ABC):
     def delete(self, where: Location) -> None:
         """Delete an object."""
 
+    def delete_many(self, where: Location, keys: list[str]) -> list[str]:
+        """Delete up to 1,000 objects below `where` with one request, if the store can. Return the keys left."""
+        return keys
+
     def retrying(self, request: Callable[..., Result], where: Location, *arguments: Any) -> Result:
         """Call `request(where, *arguments)` until it meets no passing fault."""
         tries, deadline = 0, time.monotonic() + _SECONDS_TO_FIRST_CONNECT

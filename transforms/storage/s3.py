@@ -174,6 +174,16 @@ class S3Client(Client):
         with _translating(where):
             self._boto.delete_object(Bucket=where.bucket, Key=where.key)
 
+    def delete_many(self, where: Location, keys: list[str]) -> list[str]:
+        objects = [{"Key": key} for key in keys]
+        try:
+            with _translating(where):
+                answer = self._boto.delete_objects(Bucket=where.bucket, Delete={"Objects": objects})
+        except OSError:  # Some stores lack this request. Any other fault will show again, with its object's name.
+            return keys
+        deleted = {entry["Key"] for entry in answer.get("Deleted", ())}
+        return [key for key in keys if key not in deleted]
+
 
 class _MultipartUpload(Upload):
     def __init__(self, boto: Any, where: Location) -> None:

@@ -6,13 +6,13 @@ shards and the commit are then those of any conversion.
 
 import dataclasses
 import hashlib
-import itertools
 import json
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
+from .. import storage
 from ..errors import UsageError
 from ..format.rejections import Rejection
 from ..format.schema import Schema
@@ -25,7 +25,7 @@ from ..write.ledger import Ledger, record_rules
 from ..write.out_folder import FINISHED_JOB, OutFolder
 from ..write.resume import described_source, new_job, prepare
 from .changes import Counts, compare, source_rows
-from .old_dataset import OldDataset, read_checkpoint
+from .old_dataset import OldDataset, OldPart, read_checkpoint
 from .options import check_ids_stay, listed_options
 from .plan import Planner, UpdatePlan
 from .reuse import orders_file
@@ -138,16 +138,22 @@ class Update:
         in_place_order = np.lexsort((orders["position"], orders["part"]))
         rows_of_part = np.split(in_place_order, np.cumsum([part.rows for part in parts]))
         checkpoints = Checkpoints(job)
-        for key, kept in itertools.groupby(self._planner.kept.items(), lambda item: parts[item[0]].shard_key):
-            old_parts = {index: self.old.parts[number] for index, number in kept}
+        kept_by_shard: dict[str, dict[int, OldPart]] = {}
+        for index, number in self._planner.kept.items():
+            kept_by_shard.setdefault(parts[index].shard_key, {})[index] = self.old.parts[number]
+
+        def carry_over(key: str) -> None:
             if job.resume and checkpoints.shard(key):
-                continue
+                return
+            old_parts = kept_by_shard[key]
             shard = read_checkpoint(self._out, next(iter(old_parts.values())).shard_key)
             carried = [
                 self._carried(shard.parts[old_part.number], parts[index], rows_of_part[index])
                 for index, old_part in old_parts.items()
             ]
             checkpoints.keep_shard(key, dataclasses.replace(shard, parts=carried), loose=())
+
+        storage.for_each(carry_over, kept_by_shard, storage.is_url(self._out.root))
         return job
 
     def _carried(self, checkpoint: PartCheckpoint, part: Part, rows: np.ndarray) -> PartCheckpoint:

@@ -20,6 +20,8 @@ from ..write.out_folder import DONE, OutFolder
 from ..write.plan import rows_for_each_part
 from .rows import Rows, RowsBuilder
 
+_CHECKPOINTS_AT_ONCE = 64
+
 
 class OldPart(NamedTuple):
     """A part of the old dataset. Its rows are those from `start` to `end` of all the dataset's rows."""
@@ -105,15 +107,20 @@ def read_checkpoint(out: OutFolder, shard_key: str) -> ShardCheckpoint:
 def _checkpoints(out: OutFolder) -> Iterator[tuple[str, str, ShardCheckpoint]]:
     """Yield the split, the key and the checkpoint of each shard, in their order."""
     keys = [name.removesuffix(SHARD_CHECKPOINT) for name in out.names_in(DONE) if name.endswith(SHARD_CHECKPOINT)]
-    places = sorted((key.rpartition("-")[0], len(key), key) for key in keys)
-    for split, _, key in places:
-        yield split, key, read_checkpoint(out, key)
+    keys.sort(key=lambda key: (key.rpartition("-")[0], len(key), key))
+    for start in range(0, len(keys), _CHECKPOINTS_AT_ONCE):
+        some = keys[start : start + _CHECKPOINTS_AT_ONCE]
+        checkpoints = storage.for_each(lambda key: read_checkpoint(out, key), some, storage.is_url(out.root))
+        for key, checkpoint in zip(some, checkpoints, strict=True):
+            yield key.rpartition("-")[0], key, checkpoint
 
 
 def _from_ledgers(out: OutFolder, info: DatasetInfo) -> OldDataset:
     """Raises ValueError or the like unless the checkpoints are whole, and are those of this very dataset."""
     rows, shards, files = RowsBuilder(), [], {}
     parts: list[OldPart] = []
+    names = [shard.file for shard in info.shards]
+    sizes = dict(zip(names, storage.for_each(out.size_of, names, storage.is_url(out.root)), strict=True))
     for split, key, checkpoint in _checkpoints(out):
         first_part = len(parts)
         for index, part in enumerate(checkpoint.parts):
@@ -124,7 +131,7 @@ def _from_ledgers(out: OutFolder, info: DatasetInfo) -> OldDataset:
             parts.append(OldPart(key, index, start, len(rows), ledger.rules))
         if checkpoint.size:
             files[checkpoint.file] = checkpoint.sha256
-        is_there = not checkpoint.size or out.size_of(checkpoint.file) == checkpoint.size
+        is_there = not checkpoint.size or sizes.get(checkpoint.file) == checkpoint.size
         shards.append(OldShard(split, range(first_part, len(parts)), is_there))
 
     is_whole = len(rows) == info.records + sum(info.rejected.values())

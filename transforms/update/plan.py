@@ -59,6 +59,9 @@ class UpdatePlan(Plan):
     def rows_to_write(self) -> int:
         return self.rows - sum(self.parts[index].rows for index in self.kept)
 
+    def parts_to_write(self) -> list[Part]:
+        return [part for index, part in enumerate(self.parts) if index not in self.kept]
+
     @functools.cached_property
     def _by_shard(self) -> dict[str, list[Part]]:
         shards: dict[str, list[Part]] = {}

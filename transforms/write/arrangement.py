@@ -14,6 +14,8 @@ from .parts import OpenPart
 from .plan import Plan
 
 _MOST_PART_ROWS = 10_000
+_FEW_SHARDS = 32
+_FEW_ROWS = 10_000
 
 
 class WrittenPart(NamedTuple):
@@ -51,6 +53,10 @@ class Arrangement(abc.ABC):
     def shards(self, written: list[WrittenPart]) -> Iterator[Shard]:
         """Yield every shard of the dataset."""
 
+    @abc.abstractmethod
+    def has_few_shards(self) -> bool:
+        """Whether the dataset is expected to be so small that one worker commits it sooner than many would."""
+
 
 class AsPlanned(Arrangement):
     """The rows of a part arrive together and in order, because every runner fuses the steps after the grouping."""
@@ -76,12 +82,15 @@ class AsPlanned(Arrangement):
         for parts in self._plan.shards():
             yield Shard(parts[0].split, parts[0].shard_key, [part.name for part in parts])
 
+    def has_few_shards(self) -> bool:
+        return next(itertools.islice(self._plan.shards(), _FEW_SHARDS, None), None) is None
+
 
 class AsTheyCome(Arrangement):
     """A user's DoFns may give any samples in any order. They go into small parts, which are then shared out evenly."""
 
     def __init__(self, options: ShardOptions, rows: int | None) -> None:
-        self._options = options
+        self._options, self._rows = options, rows
         self._most_bytes = (options.shard_size or 10**8) // 8
         quarter_shard = (rows or 10**6) // (4 * (options.shards or 1))
         self._most_rows = max(1, min(quarter_shard, _MOST_PART_ROWS))
@@ -107,3 +116,6 @@ class AsTheyCome(Arrangement):
             for number in range(count):
                 start, end = number * len(parts) // count, (number + 1) * len(parts) // count
                 yield Shard(split, f"{split}-{number:05d}", [part.name for part in parts[start:end]])
+
+    def has_few_shards(self) -> bool:
+        return self._rows is not None and self._rows <= _FEW_ROWS and (self._options.shards or 1) <= _FEW_SHARDS

@@ -18,13 +18,13 @@ from .parts import WRITEBACK_BYTES
 _BLOCK = 1 << 20
 
 
-def assemble(shard: Shard, job: Job) -> None:
+def assemble(shard: Shard, job: Job) -> ShardCheckpoint:
     """Join new parts, and any that an earlier copy of the shard still holds. It is safe to repeat, or to kill."""
     checkpoints = Checkpoints(job)
     earlier = checkpoints.shard(shard.key)
     loose = [part for part in map(checkpoints.loose_part, shard.parts) if part]
     if earlier and not loose and earlier.consists_of(shard.parts) and checkpoints.has_its_index(earlier):
-        return
+        return earlier
 
     found = {part.name: part for part in [*(earlier.parts if earlier else ()), *loose]}
     for name in shard.parts:
@@ -40,6 +40,7 @@ def assemble(shard: Shard, job: Job) -> None:
     for name in filter(None, (joined.file, joined.index)):
         job.out.store.flush(job.out.path(name))
     checkpoints.keep_shard(shard.key, joined, loose)
+    return joined
 
 
 def _join(key: str, parts: list[PartCheckpoint], job: Job) -> ShardCheckpoint:

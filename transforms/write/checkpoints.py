@@ -8,7 +8,7 @@ from typing import Any
 from ..format.index import is_whole_index
 from ..sample import Part
 from .job import Job
-from .out_folder import DONE, is_ours
+from .out_folder import DONE, compact_json, is_ours
 
 PART_CHECKPOINT = ".part.json"
 SHARD_CHECKPOINT = ".shard.json"
@@ -60,6 +60,10 @@ class ShardCheckpoint:
         has_their_size = self.size == sum(part.size for part in self.parts)
         return has_their_size and [part.name for part in self.parts] == part_names
 
+    def digest(self) -> str:
+        """Return a short text that only equal checkpoints share."""
+        return combined_version([compact_json(self.to_json())])
+
     def moved(self, file: str, index: str) -> "ShardCheckpoint":
         """Return the checkpoint as it is to be once the shard and its index have these names."""
         parts = [replace(part, file=file, sha256="", index="") for part in self.parts]
@@ -104,9 +108,14 @@ class Checkpoints:
     def shard(self, key: str) -> ShardCheckpoint | None:
         """Return the newest checkpoint of a shard."""
         for folder in self._shard_folders:
-            if json := self._read(f"{folder}/{key}{SHARD_CHECKPOINT}"):
-                return ShardCheckpoint.from_json(json)
+            if checkpoint := self.shard_in(folder, key):
+                return checkpoint
         return None
+
+    def shard_in(self, folder: str, key: str) -> ShardCheckpoint | None:
+        """Return the checkpoint that one folder has of a shard."""
+        json = self._read(f"{folder}/{key}{SHARD_CHECKPOINT}")
+        return ShardCheckpoint.from_json(json) if json else None
 
     def _read(self, name: str) -> dict[str, Any] | None:
         json = self._out.read_state(name)
@@ -120,10 +129,6 @@ class Checkpoints:
         if not shard.index:
             return True
         return is_whole_index(self._out.read(shard.index) or b"", shard.records, shard.size)
-
-    def unfinished_shards(self) -> set[str]:
-        """Return the names of the checkpoints of those shards that wait for the commit."""
-        return {name for name in self._out.names_in(self._work) if name.endswith(SHARD_CHECKPOINT)}
 
     def keep_part(self, part: PartCheckpoint) -> None:
         """Note that a part is finished."""

@@ -1,129 +1,141 @@
 """Swapping a new dataset in for what OUT holds, so that a kill at any point can be finished later.
 
-A runner may have two attempts do this at once, in any interleaving. So no step deletes a file of the new dataset,
-except the two that promise it, and whoever deletes those goes on to write them again from memory.
+A swap is opened by one worker, its batches are moved by many, and it is closed by one. A runner may start a second
+attempt at any of these, which may end long after the swap has. Only opening can undo anything, as it deletes the two
+files that promise a dataset. So closing first notes that the swap is confirmed, and opening looks for that note after
+it has deleted them. Without the note they are still to be written. With it, opening writes them again from memory.
 """
 
-import hashlib
 import json
 import posixpath
 from dataclasses import dataclass
-from typing import NamedTuple
 
-from .. import storage
 from ..errors import ConversionError
 from ..format.names import DATASET_JSON, STATE_FOLDER
-from ..storage.base import cannot_write
-from .out_folder import FINISHED_JOB, JOURNAL, WORK, OutFolder
+from .moves import Batch, Moved, Placement, in_batches, move
+from .out_folder import CONFIRMED_SWAP, FINISHED_JOB, JOURNAL, WORK, OutFolder, encoded, writing_to
 
 _PROMISES = (FINISHED_JOB, DATASET_JSON)  # While they are gone, repairs and readers know that the swap is unfinished.
-_BLOCK = 1 << 20
 
 
-class LostFile(ConversionError):
-    """A file that was to be moved in is gone. The journal has been given up, so the job will make the file again."""
-
-
-class Placement(NamedTuple):
-    """A file that the new dataset must have."""
-
-    staged: str  # Where it lies until it is moved in. It is empty for a file that is in place already.
-    size: int
-    sha256: str
-    replaces: bool = False  # Whether an older file has its name.
+class GivenUp(ConversionError):
+    """The swap cannot be finished. Its journal is gone, so the next run makes again whatever is missing."""
 
 
 @dataclass(frozen=True)
 class Journal:
     """All that a swap does, by the final names of the files."""
 
+    id: str  # All attempts at one commit share it, and no other commit has it.
     remove: list[str]
     files: dict[str, Placement]
     texts: dict[str, str]  # Small files, dataset.json among them.
 
-    def begin(self, out: OutFolder) -> None:
-        """Store the journal and carry it out."""
-        _write(out, JOURNAL, json.dumps(vars(self)))
-        out.store.flush(f"{out.root}/{STATE_FOLDER}")
-        self.carry_out(out)
-
-    def carry_out(self, out: OutFolder) -> None:
-        """Do every step. Each can be repeated, also where a move is a copy and a delete."""
-        try:
-            self._swap(out)
-            out.store.delete_tree(out.path(WORK))
+    @classmethod
+    def read(cls, out: OutFolder) -> "Journal | None":
+        """Return the journal that OUT holds, if it has one that can be carried out."""
+        stored = out.read_state(JOURNAL)
+        if stored is None:
+            return None
+        for name in stored["remove"]:
+            out.path(name)  # It refuses a name that is not ours, before anything is touched.
+        if "texts" not in stored:  # Its form is another release's. The job rebuilds whatever it was to move.
             out.store.delete(out.path(JOURNAL))
-        except OSError as error:
-            raise cannot_write(error.filename or out.root, error) from error
+            return None
+        files = {name: Placement(*placement) for name, placement in stored["files"].items()}
+        return cls(stored.get("id", ""), stored["remove"], files, stored["texts"])
 
-    def _swap(self, out: OutFolder) -> None:
-        in_bucket = storage.is_url(out.root)
-        for name in reversed(_PROMISES):
-            out.store.delete(out.path(name))
-        self._flush_folders(out)
-        storage.for_each(lambda name: out.store.delete(out.path(name)), self.remove, in_bucket)
-        for name, text in self.texts.items():
-            if name not in _PROMISES:
-                _write(out, name, text)
+    def store(self, out: OutFolder) -> None:
+        """Write the journal. From here on, the old dataset is given up."""
+        with writing_to(out):
+            _write(out, JOURNAL, json.dumps(vars(self)))
+            out.store.flush(f"{out.root}/{STATE_FOLDER}")
 
-        placed = storage.for_each(lambda name: _place(out, name, self.files[name]), self.files, in_bucket)
-        for name, is_in_place in zip(self.files, placed, strict=True):
-            if not is_in_place:
-                out.store.delete(out.path(JOURNAL))
-                raise LostFile(f"{out.path(name)} was lost before the commit. Run the same command to rebuild it.")
+    def open(self, out: OutFolder) -> list[Batch]:
+        """Withdraw the old dataset, write the files beside the shards, and return what the workers are to do."""
+        with writing_to(out):
+            # In this order, a promise that is found is the old dataset's.
+            old_promises = [name for name in reversed(_PROMISES) if out.has(name)]
+            if confirmed_swap(out) != self.id:
+                for name in old_promises:
+                    out.store.delete(out.path(name))
+            if confirmed_swap(out) == self.id:
+                self._promise(out)
+                return in_batches(None, [], {})
+
+            self._flush_folders(out)
+            for name, text in self.texts.items():
+                if name not in _PROMISES:
+                    _write(out, name, text)
+        return in_batches(self.id, self.remove, self.files)
+
+    def close(self, out: OutFolder) -> None:
+        """End a swap whose every file is confirmed to be in place."""
         self._flush_folders(out)
+        _write(out, CONFIRMED_SWAP, json.dumps(self.id))
+        self._promise(out)
+
+    def _promise(self, out: OutFolder) -> None:
         for name in _PROMISES:
             if name in self.texts:
                 _write(out, name, self.texts[name])
         self._flush_folders(out)
+        out.store.delete_tree(out.path(WORK))  # The batches have left next to nothing there.
+        out.store.delete(out.path(JOURNAL))
 
     def _flush_folders(self, out: OutFolder) -> None:
-        for folder in sorted({posixpath.dirname(out.path(name)) for name in [*self.files, *self.texts]}):
-            out.store.flush(folder)
+        one_file_of_each = {posixpath.dirname(name): name for name in [*self.files, *self.texts]}
+        for name in sorted(one_file_of_each.values()):
+            out.store.flush(posixpath.dirname(out.path(name)))
+
+
+def confirmed_swap(out: OutFolder) -> str | None:
+    """Return the id of the last swap whose files were all confirmed."""
+    return out.read_state(CONFIRMED_SWAP)
+
+
+def has_begun(out: OutFolder, swap: str) -> bool:
+    """Whether any swap is under way, or this one is over."""
+    # A journal is deleted only after its swap is confirmed, so asked in this order, one of the two shows it.
+    return Journal.read(out) is not None or confirmed_swap(out) == swap
+
+
+def close_swap(moved: list[Moved], out: OutFolder) -> None:
+    """Place dataset.json, given what came of every batch."""
+    swap = moved[0].swap
+    with writing_to(out):
+        if swap is None:
+            out.store.delete_tree(out.path(WORK))
+            return
+        journal = Journal.read(out)
+        is_confirmed = confirmed_swap(out) == swap
+        unconfirmed = sorted(name for batch in moved for name in batch.unconfirmed)
+        is_open = journal is not None and journal.id == swap
+        if unconfirmed and not is_confirmed:
+            if is_open:
+                out.store.delete(out.path(JOURNAL))
+            raise GivenUp(f"{out.path(unconfirmed[0])} was lost before the commit. Run the same command to rebuild it.")
+        if journal and is_open:
+            journal.close(out)
+        elif not is_confirmed:
+            raise given_up(out)
+
+
+def given_up(out: OutFolder) -> GivenUp:
+    """Return the error for a commit that finds its swap neither under way nor confirmed."""
+    return GivenUp(f"Another attempt has given up or overtaken the commit to {out.root}. Run the same command again.")
 
 
 def finish_swap(out: OutFolder) -> bool:
-    """Carry out the journal that another attempt left, and return whether that gave a dataset."""
-    stored = out.read_state(JOURNAL)
-    if stored is None:
+    """Carry out, in this process, the journal that a killed run left. Return whether that gave a dataset."""
+    journal = Journal.read(out)
+    if journal is None:
         return False
-    for name in stored["remove"]:
-        out.path(name)  # It refuses a name that is not ours, before anything is touched.
-    if "texts" not in stored:  # Its form is another release's. The job rebuilds whatever it was to move.
-        out.store.delete(out.path(JOURNAL))
-        return False
-    files = {name: Placement(*placement) for name, placement in stored["files"].items()}
     try:
-        Journal(stored["remove"], files, stored["texts"]).carry_out(out)
-    except LostFile:
+        close_swap([move(batch, out) for batch in journal.open(out)], out)
+    except GivenUp:
         return False
     return True
-
-
-def _sha256_of(out: OutFolder, name: str) -> str:
-    """Read a file through for its checksum."""
-    digest = hashlib.sha256()
-    with out.store.open(out.path(name)) as file:
-        while block := file.read(_BLOCK):
-            digest.update(block)
-    return digest.hexdigest()
-
-
-def encoded(text: str) -> bytes:
-    """Return the bytes that are written for one of the journal's texts."""
-    return text.encode(errors="backslashreplace")
-
-
-def _place(out: OutFolder, name: str, file: Placement) -> bool:
-    """Move a file in, and return whether it is there now."""
-    if file.staged:
-        try:
-            out.store.move(out.path(file.staged), out.path(name))
-        except FileNotFoundError:
-            # Another attempt has moved it, or else it is lost, and the file of that name is the old one.
-            if file.replaces and out.has(name):
-                return _sha256_of(out, name) == file.sha256
-    return out.size_of(name) == file.size
 
 
 def _write(out: OutFolder, name: str, text: str) -> None:

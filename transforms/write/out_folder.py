@@ -1,18 +1,23 @@
 """OUT, and the state that the writer keeps below it."""
 
+import contextlib
+import json
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from .. import storage
 from ..errors import ConversionError
 from ..format.names import SHARD_NAME, STATE_FOLDER
+from ..storage.base import cannot_write
 
 WORK = f"{STATE_FOLDER}/work"  # Unfinished jobs. Each has a folder for its parts, shards and checkpoints.
 UNFINISHED_JOB = f"{WORK}/job.json"
 DONE = f"{STATE_FOLDER}/done"  # The checkpoints of the finished dataset, for repairs.
 FINISHED_JOB = f"{DONE}/job.json"  # Those checkpoints count only while this is there.
 OWNED_FILES = f"{DONE}/files.json"
+CONFIRMED_SWAP = f"{DONE}/swap.json"  # The id of the last commit whose files were all in place.
 JOURNAL = f"{STATE_FOLDER}/journal.json"  # A commit that has begun.
 SPOOL = f"{STATE_FOLDER}/spool"  # Images that the source held itself, and the indexes of archives.
 
@@ -23,6 +28,16 @@ _STATE_FILE = re.compile(r"\.imgshard/((done|work|work/\w+)/)?\w[^/\\]*")
 def is_ours(name: object) -> bool:
     """Whether imgshard could have written a file of this name. No such name leads out of OUT."""
     return isinstance(name, str) and any(form.fullmatch(name) for form in (SHARD_NAME, _SIDE_FILE, _STATE_FILE))
+
+
+def compact_json(document: Any) -> str:
+    """Return the text of a file of state."""
+    return json.dumps(document, separators=(",", ":"))
+
+
+def encoded(text: str) -> bytes:
+    """Return the bytes that are written for a small file's text."""
+    return text.encode(errors="backslashreplace")
 
 
 @dataclass(frozen=True)
@@ -69,3 +84,12 @@ class OutFolder:
             return self.store.read_json(self.path(name))
         except ValueError:
             return None
+
+
+@contextlib.contextmanager
+def writing_to(out: OutFolder) -> Iterator[None]:
+    """Turn a failure of the disk or the bucket into an error that says what to do."""
+    try:
+        yield
+    except OSError as error:
+        raise cannot_write(error.filename or out.root, error) from error

@@ -79,6 +79,10 @@ class Plan:
         """The number of rows in the parts that are to be written. An update keeps the others."""
         return self.rows
 
+    def parts_to_write(self) -> list[Part]:
+        """List the parts that hold those rows."""
+        return [part for parts in self.shards() for part in parts]
+
     def is_whole_shard(self, part: Part) -> bool:
         """Whether `part` is the only one of its shard."""
         return self.splits[part.split].parts_in(part.shard) == 1

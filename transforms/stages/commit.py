@@ -1,0 +1,85 @@
+"""The commit as Beam steps. What each does is in `write/commit.py`."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import apache_beam as beam
+
+from ..format.rejections import Rejection
+from ..write.commit import Draft, begin, check, commit, stage
+from ..write.contents import Contents
+from ..write.job import Job
+from ..write.journal import close_swap
+from ..write.moves import move
+
+_KEYED = tuple[int, Any]
+_Group = tuple[int, Iterable[Any]]
+
+
+def commit_in_one_step(gathered: beam.PCollection, job: Job) -> beam.PCollection:
+    """Commit on one worker. For a few shards on a disk, that takes less time than Beam needs to start more steps.
+
+    `gathered` is one list of the workers' `Contents`, of the rejections that no part holds, and of the swap's id.
+    """
+    return gathered | "Commit" >> beam.Map(_commit, job)
+
+
+def commit_in_parallel(gathered: beam.PCollection, job: Job) -> beam.PCollection:
+    """Commit what `commit_in_one_step` takes, and have all workers make the requests that each shard needs."""
+    return (
+        gathered
+        | "CheckDataset" >> beam.FlatMap(_check, job).with_output_types(_KEYED)
+        | "SpreadStaging" >> beam.GroupByKey()
+        | "StageShards" >> beam.Map(_stage, job).with_output_types(_KEYED)
+        | "GroupStaged" >> beam.GroupByKey()
+        | "BeginSwap" >> beam.FlatMap(_begin, job).with_output_types(_KEYED)
+        | "SpreadMoves" >> beam.GroupByKey()
+        | "MoveShards" >> beam.Map(_move, job).with_output_types(_KEYED)
+        | "GroupMoved" >> beam.GroupByKey()
+        | "Commit" >> beam.Map(_close, job)
+    )
+
+
+def _merged(gathered: Iterable[Any]) -> tuple[Contents, str]:
+    contents, swap = Contents(), ""
+    for element in gathered:
+        if isinstance(element, Contents):
+            contents.add(element)
+        elif isinstance(element, Rejection):
+            contents.rejections.append(element)
+        else:
+            swap = element
+    return contents, swap
+
+
+def _commit(gathered: Any, job: Job) -> str:
+    commit(*_merged(gathered), job)
+    return job.out.root
+
+
+def _check(gathered: Any, job: Job) -> Iterator[tuple[int, Any]]:
+    draft, to_stage = check(*_merged(gathered), job)
+    yield from enumerate([draft, *to_stage])
+
+
+def _stage(group: _Group, job: Job) -> tuple[int, Any]:
+    _, (element,) = group
+    return 0, element if isinstance(element, Draft) else stage(element, job)
+
+
+def _begin(group: _Group, job: Job) -> Iterator[tuple[int, Any]]:
+    _, grouped = group
+    elements = list(grouped)
+    (draft,) = [element for element in elements if isinstance(element, Draft)]
+    yield from enumerate(begin(draft, [element for element in elements if element is not draft], job))
+
+
+def _move(group: _Group, job: Job) -> tuple[int, Any]:
+    _, (batch,) = group
+    return 0, move(batch, job.out)
+
+
+def _close(group: _Group, job: Job) -> str:
+    _, moved = group
+    close_swap(list(moved), job.out)
+    return job.out.root
