@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs SeaweedFS from conda-forge into .venv-seaweedfs, unless it is there or on PATH already.
-# It is the S3 server of the storage tests and of the benchmark `stores`.
+# It is the S3 server of the storage tests and of the benchmarks `object_stores` and `committing`.
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 

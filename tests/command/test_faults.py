@@ -55,7 +55,7 @@ def killed_runs(options):
     """The folders of runs that were killed at seeded points all through the job, most of them in its commit."""
     steps = int(python(KILLER.format(points=[0], options=options)))
     chance = random.Random(0)
-    points = sorted({*chance.sample(range(2, steps - 30), 6), *range(steps - 30 + chance.randrange(3), steps + 1, 3)})
+    points = sorted({*chance.sample(range(2, steps - 30), 6), *range(steps, steps - 30, -3)})
     assert python(KILLER.format(points=points, options=options)).split() == ["killed"] * len(points)
     return [f"out{point}" for point in points]
 
