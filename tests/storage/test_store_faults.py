@@ -232,3 +232,19 @@ def test_an_image_that_may_not_be_read_is_not_called_missing(s3):
     denied = s3_error(403, "AccessDenied")
     s3.proxy.tamper = lambda request, forward: denied if request.path.endswith("/1.png") else forward()
     assert convert(f"{s3.url}/in/manifest.csv").reasons == {"unreadable file": 1}
+
+
+def test_an_upload_whose_last_answer_is_lost_is_whole(s3):
+    content, lost = os.urandom(1 << 20) * 9, []
+
+    def lose_once(request, forward):
+        reply = forward()
+        if request.method == "POST" and "uploadId" in request.query and not lost:
+            lost.append(reply)
+            return s3_error(503, "SlowDown")
+        return reply
+
+    s3.proxy.tamper = lose_once
+    storage.store(s3.url).write(f"{s3.url}/a", content)
+    assert lost
+    assert s3.get("a") == content
