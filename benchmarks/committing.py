@@ -5,6 +5,7 @@ adds the wait. The steps of all workers go straight to the server, as their time
 """
 
 import json
+import logging
 import os
 import subprocess
 import sys
@@ -36,8 +37,7 @@ def main(settings: Namespace) -> None:
     os.environ.update(AWS_EC2_METADATA_DISABLED="true")
     with seaweedfs() as port, Proxy(port).running() as proxy, tempfile.TemporaryDirectory() as folder:
         proxy.tamper = _delayed
-        Image.new("RGB", (8, 8)).save(f"{folder}/a.png")
-        Path(folder, "rows.csv").write_text("path,label\n" + "a.png,cat\n" * SHARDS)
+        _write_source(folder)
         header([f"{SHARDS:,} shards", *SERIAL_STEPS, "Together", "Launcher", "Their requests", "Whole run"])
         for name, shards in CASES.items():
             if settings.only not in name:
@@ -51,6 +51,13 @@ def main(settings: Namespace) -> None:
             figures = [f"{each:.1f} s" for each in (*steps, sum(steps), seconds["convert"] - seconds["run"])]
             requests = sum(not request.path.endswith("/claim.json") for request in proxy.requests)
             row(name, *figures, requests, f"{seconds['convert']:.0f} s")
+
+
+def _write_source(folder: str) -> None:
+    """Write one small picture for each shard, and their manifest."""
+    for number in range(SHARDS):
+        Image.new("RGB", (8, 8), number).save(f"{folder}/{number}.png")
+    Path(folder, "rows.csv").write_text("path,label\n" + "".join(f"{number}.png,cat\n" for number in range(SHARDS)))
 
 
 def _delayed(request: Any, forward: Callable[[], Any]) -> Any:
@@ -67,6 +74,7 @@ def _check_shards(s3: Any, shards: int) -> None:
 
 def _convert(folder: str, shards: str, slow_url: str, quick_url: str) -> None:
     """Run in a process without the proxy's threads, so that the workers are forks, which keep the timed steps."""
+    logging.disable()  # Beam logs what it lacks when it is imported.
     import imgshard
     from imgshard.runners.base import Runner
     from imgshard.transforms.stages import commit
