@@ -8,6 +8,7 @@ NAMES = [
     "writing",
     "memory",
     "scale",
+    "scanning",
     "detection",
     "archives",
     "updating",

@@ -1,5 +1,6 @@
 """`convert`: scan the source, see what OUT holds, run the graph, and say what came of it."""
 
+import functools
 import os
 import tempfile
 import time
@@ -187,6 +188,7 @@ def _look(source: Any, out: OutFolder, spool: str, options: dict[str, Any], runn
         spool=spool,
         quiet=running.quiet,
         earlier=old.for_scan(settings.source) if old else None,
+        scanner=functools.partial(runner.scan, spool=spool),
     )
     runner.check_paths(*scan.trial_paths())
     settings = settings.for_targets(scan.targets)

@@ -103,7 +103,12 @@ def too_long(path: str, limit: int) -> UsageError:
 
 def lines(path: str, encoding: str, limit: int) -> Iterator[str]:
     """Yield a file's lines with their ends, and refuse one of over `limit` characters."""
-    with open_text(path, encoding) as file:
+    yield from lines_in(open_text(path, encoding), path, limit)
+
+
+def lines_in(file: io.TextIOWrapper, path: str, limit: int) -> Iterator[str]:
+    """Do as `lines` does, with a file that is open, and close it."""
+    with file:
         try:
             while line := file.readline(limit + 1):
                 if len(line) > limit:

@@ -12,7 +12,7 @@ from ..transforms.format.splits import DEFAULT_SPLIT
 from ..transforms.options import SourceOptions
 from ..transforms.source.identity import Earlier
 from ..transforms.source.rows import Slice
-from ..transforms.source.scan import Scan, scan_slices
+from ..transforms.source.scan import Scan, Scanner, scan_slices
 from ..transforms.source.sources import SelfScanning
 from ..transforms.targets.cells import CellType
 from .contents import Contents
@@ -37,7 +37,13 @@ class Merge(SelfScanning):
         return Pictures(are_required, options.get("channels") == 4, options.get("dtype") == "float32")
 
     def scan(
-        self, options: SourceOptions, *, wants_text: bool, wants_objects: bool | None, earlier: Earlier | None
+        self,
+        options: SourceOptions,
+        *,
+        wants_text: bool,
+        wants_objects: bool | None,
+        earlier: Earlier | None,
+        scanner: Scanner,
     ) -> Scan:
         self._check_objects(wants_objects)
         self._check_alike("masks", "--mask-column none", lambda contents: bool(contents.mask), options)
@@ -50,7 +56,7 @@ class Merge(SelfScanning):
 
         columns, dropped = self._merged_columns()
         slices = [each for source in sources for each in self._slices(source, columns, dropped, options, wants_text)]
-        scan = scan_slices(slices, options, earlier)
+        scan = scan_slices(slices, options, earlier, scanner)
         types = {name: columns.get(name, guessed) for name, guessed in scan.loader.columns.items()}
         scan.warnings.extend(dict.fromkeys(merge_warnings(self.sources, scan, options, dropped)))
         return dataclasses.replace(scan, loader=dataclasses.replace(scan.loader, columns=types))

@@ -9,7 +9,7 @@ from ..transforms.errors import UsageError
 from ..transforms.format import LAYOUT_NAMES
 from ..transforms.options import SourceOptions
 from ..transforms.source.identity import Earlier
-from ..transforms.source.scan import Scan
+from ..transforms.source.scan import Scan, Scanner
 from ..transforms.source.sources import SelfScanning
 from ..transforms.storage.base import reading
 from .finding import holds_records, open_sources
@@ -40,7 +40,13 @@ class Records(SelfScanning):
             return Merge(open_sources(self.paths, options, out), options, layout)
 
     def scan(
-        self, options: SourceOptions, *, wants_text: bool, wants_objects: bool | None, earlier: Earlier | None
+        self,
+        options: SourceOptions,
+        *,
+        wants_text: bool,
+        wants_objects: bool | None,
+        earlier: Earlier | None,
+        scanner: Scanner,
     ) -> Scan:
         layout = None
         if wants_text:
@@ -48,7 +54,7 @@ class Records(SelfScanning):
         elif wants_objects:
             layout = "detection"
         return self.open(options, layout, None).scan(
-            options, wants_text=wants_text, wants_objects=wants_objects, earlier=earlier
+            options, wants_text=wants_text, wants_objects=wants_objects, earlier=earlier, scanner=scanner
         )
 
 

@@ -20,7 +20,7 @@ from ..transforms.format.layouts import fsns
 from ..transforms.format.object_fields import OBJECT_NAMES, SOURCE_ID
 from ..transforms.format.schema import Shape
 from ..transforms.messages import some
-from ..transforms.source.rows import Row, Slice
+from ..transforms.source.rows import BYTES_FOR_A_ROW, Row, Slice
 from ..transforms.targets.cells import CellType
 from ..transforms.targets.label import NO_LABELS
 from ..transforms.targets.objects import Objects
@@ -158,6 +158,12 @@ class ShardSlice(Slice):
         super().__init__(source, maker.wants_text)
         self.form = form
         self._shard, self._maker = shard, maker
+
+    def cost(self) -> int:
+        return (self._shard.records or 0) + self._shard.size // BYTES_FOR_A_ROW
+
+    def row_count(self) -> int | None:
+        return self._shard.records
 
     def rows(self) -> Iterator[Row]:
         shard = self._shard

@@ -5,12 +5,15 @@ import contextlib
 import logging
 import re
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from ..transforms.errors import ConversionError, ImgshardError
+from ..transforms.options import SourceOptions
 from ..transforms.settings import Settings
-from ..transforms.source.scan import Scan
+from ..transforms.source.findings import Report
+from ..transforms.source.scan import Scan, in_this_process
+from ..transforms.source.sections import Section
 from ..transforms.write.job import Job
 from ..transforms.write.out_folder import OutFolder
 from ..transforms.write.submission import refuse_if_submitted
@@ -61,8 +64,8 @@ class Runner(abc.ABC):
         return False
 
     @abc.abstractmethod
-    def pipeline(self, job: Job, stack: contextlib.ExitStack) -> Any:
-        """Return an empty pipeline. Whatever it needs while it runs is started here, and left on `stack`."""
+    def pipeline(self, job: Job | None, stack: contextlib.ExitStack) -> Any:
+        """Return an empty pipeline for `job`, or else for a scan. What it needs is started and left on `stack`."""
 
     def run(self, scan: Scan, settings: Settings, job: Job, progress: contextlib.AbstractContextManager[None]) -> None:
         """Run `job` to its end, inside `progress`. Whatever fails is raised as one of our own errors."""
@@ -70,12 +73,41 @@ class Runner(abc.ABC):
 
         if self.has_done(job):
             return
+        with self._explaining(), contextlib.ExitStack() as stack:
+            pipeline = self.pipeline(job, stack)
+            build(pipeline, scan, settings, job, self.guard(job))
+            with progress:
+                self.execute(pipeline, job)
+
+    @abc.abstractmethod
+    def for_scan(self, sections: list[Section]) -> "Runner | None":
+        """Return the runner that is to scan `sections`, or None if this process is to."""
+
+    @contextlib.contextmanager
+    def scan(
+        self, sections: list[Section], options: SourceOptions, spool: str
+    ) -> Iterator[Callable[[Section], Report | None]]:
+        """Be the `Scanner` that scans the sections of a large source in a job of their own, into the folder `spool`."""
+        from ..transforms.stages.scan import ReportFolder, ScanSections
+
+        runner = self.for_scan(sections)
+        if runner is None:
+            with in_this_process(sections, options) as report_of:
+                yield report_of
+            return
+        folder = ReportFolder(spool)
+        with runner._explaining(), contextlib.ExitStack() as stack:
+            pipeline = runner.pipeline(None, stack)
+            pipeline | ScanSections(sections, options, folder)
+            runner.execute(pipeline, None)
+        yield lambda section: folder.read(section.number)
+        folder.delete()
+
+    @contextlib.contextmanager
+    def _explaining(self) -> Iterator[None]:
         try:
-            with without_beam_logs(), contextlib.ExitStack() as stack:
-                pipeline = self.pipeline(job, stack)
-                build(pipeline, scan, settings, job, self.guard(job))
-                with progress:
-                    self.execute(pipeline, job)
+            with without_beam_logs():
+                yield
         except Exception as error:
             if isinstance(error, ImgshardError) and "[while running" not in str(error):
                 raise
@@ -87,8 +119,8 @@ class Runner(abc.ABC):
         """Return a DoFn that every sample must pass first, if the job has checks of its own to make."""
         return None
 
-    def execute(self, pipeline: Any, job: Job) -> None:
-        """Start the pipeline that does `job`, and wait for it."""
+    def execute(self, pipeline: Any, job: Job | None) -> None:
+        """Start the pipeline that does `job`, or else a scan, and wait for it."""
         self.wait(pipeline.run())
 
     def wait(self, result: Any) -> None:

@@ -29,6 +29,8 @@ _NEEDED = {"project": "PROJECT", "region": "REGION", "temp_location": "gs://BUCK
 class DataflowRunner(RemoteRunner):
     """Submits a job to Dataflow, or only builds it for a dry run or a template."""
 
+    least_scan_cost = 100_000_000  # Its workers take minutes to start.
+
     _out: OutFolder
     _command = ""  # A digest of SOURCE and the options.
     _submission: Submission | None = None  # The job that this run answers for.
@@ -103,7 +105,7 @@ class DataflowRunner(RemoteRunner):
             super().wait(result)
             self._finished_recipe = earlier.recipe
 
-    def pipeline(self, job: Job, stack: contextlib.ExitStack) -> Any:
+    def pipeline(self, job: Job | None, stack: contextlib.ExitStack) -> Any:
         if self.builds_template and not self.settings.running.quiet:
             say("A template holds the plan of this very source. It cannot convert another.")
         if not self.only_builds:
@@ -122,9 +124,10 @@ class DataflowRunner(RemoteRunner):
         job.out.store.delete_tree(job.out.path(WORK))  # With --overwrite, this run has begun the same job afresh.
         return True
 
-    def execute(self, pipeline: Any, job: Job) -> None:
+    def execute(self, pipeline: Any, job: Job | None) -> None:
+        """A scan gets no note in OUT. It writes only to a folder of its own, so no later run need wait for it."""
         with showing_beams_warnings(), stopping_on_sigterm():
-            self.wait(pipeline.run() if self.only_builds else self._submit(pipeline, job))
+            self.wait(self._submit(pipeline, job) if job and not self.only_builds else pipeline.run())
 
     def _submit(self, pipeline: Any, job: Job) -> Any:
         """Return the job's result object. Dataflow may have taken the job even if its answer never came."""
@@ -181,10 +184,14 @@ class DataflowRunner(RemoteRunner):
         return state
 
     def _lost(self, cause: str) -> LostContact:
-        job = f"the Dataflow job {self._submission}" if self._submission else "the Dataflow job"
+        if not self._submission:
+            return LostContact(
+                f"Lost contact with the Dataflow job that scans the source: {cause}. It will end by itself. "
+                "Run the same command to scan again."
+            )
         return LostContact(
-            f"Lost contact with {job}: {cause}. It may still be running, so nothing was cancelled or cleaned up. "
-            "Run the same command to find it again."
+            f"Lost contact with the Dataflow job {self._submission}: {cause}. It may still be running, so nothing was "
+            "cancelled or cleaned up. Run the same command to find it again."
         )
 
     def _forget(self) -> None:

@@ -148,7 +148,7 @@ class FlinkRunner(RemoteRunner):
     def in_containers(self) -> bool:
         return super().in_containers() and not self._has_our_workers()
 
-    def pipeline(self, job: Job, stack: contextlib.ExitStack) -> beam.Pipeline:
+    def pipeline(self, job: Job | None, stack: contextlib.ExitStack) -> beam.Pipeline:
         if self._master not in _EMBEDDED:
             cluster = overview(self._master)
             self._flink.flink_version = cluster.series

@@ -1,6 +1,7 @@
 """The direct runner's own Python engine, on every core of this machine. It downloads nothing and opens no port."""
 
 import contextlib
+import copy
 from typing import Any
 
 import apache_beam as beam
@@ -9,6 +10,7 @@ from apache_beam.options.pipeline_options import DirectOptions, PipelineOptions
 from ..machine import can_fork, usable_cores
 from ..transforms.checks import parse_int
 from ..transforms.settings import Settings
+from ..transforms.source.sections import Section
 from ..transforms.write.job import Job
 from .base import Runner
 from .engine import PlainPipeline, PooledEngine
@@ -62,8 +64,15 @@ class LocalRunner(Runner):
         self._workers_asked_for = settings.running.workers or given.get("direct_num_workers")
         self.workers = self._workers_asked_for or usable_cores()
 
-    def pipeline(self, job: Job, stack: contextlib.ExitStack) -> beam.Pipeline:
-        count = self._worker_count(job)
+    def for_scan(self, sections: list[Section]) -> Runner | None:
+        if self.workers == 1 or len(sections) == 1:
+            return None
+        runner = copy.copy(self)
+        runner.workers = min(self.workers, len(sections))
+        return runner
+
+    def pipeline(self, job: Job | None, stack: contextlib.ExitStack) -> beam.Pipeline:
+        count = self._worker_count(job) if job else self.workers
         workers = stack.enter_context(Workers(count)) if count > 1 else None
         self.beam.view_as(DirectOptions).direct_running_mode = "in_memory"  # The other modes start gRPC servers.
         return PlainPipeline(PooledEngine(workers, count * _BUNDLES_PER_WORKER), self.beam.view_as(_KeptViews))

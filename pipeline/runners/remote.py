@@ -1,17 +1,19 @@
 """Runners whose workers are not this machine's own."""
 
 import contextlib
+import copy
 import ipaddress
 import os
 import signal
 import tempfile
 import threading
 import urllib.parse
+import uuid
 from collections.abc import Iterator
 from typing import Any, NoReturn
 
 import apache_beam as beam
-from apache_beam.options.pipeline_options import DebugOptions, SetupOptions
+from apache_beam.options.pipeline_options import DebugOptions, GoogleCloudOptions, PipelineOptions, SetupOptions
 from apache_beam.runners import create_runner
 
 from ..transforms import storage
@@ -19,9 +21,11 @@ from ..transforms.checks import suggestion
 from ..transforms.errors import ConversionError, UsageError
 from ..transforms.messages import say, warn
 from ..transforms.settings import Settings
+from ..transforms.source.sections import Section
 from ..transforms.write.job import Job
 from .base import Runner
 from .engine import PlainPipeline
+from .local import LocalRunner
 from .wheel import build_worker_wheel
 
 _RUNNERS = ["DirectRunner", "FlinkRunner", "DataflowRunner", "PortableRunner", "SparkRunner", "PrismRunner"]
@@ -62,6 +66,8 @@ def is_loopback(address: str) -> bool:
 
 class RemoteRunner(Runner):
     """Submits a job to the runner that Beam's options name, and waits for it."""
+
+    least_scan_cost = 10_000_000  # The launcher's own cores scan fewer rows than these before a job would have.
 
     def __init__(self, settings: Settings, beam: Any) -> None:
         super().__init__(settings, beam)
@@ -114,7 +120,19 @@ class RemoteRunner(Runner):
                     "Use gs:// or s3://, or add --shared-filesystem if every worker has it mounted there."
                 )
 
-    def pipeline(self, job: Job, stack: contextlib.ExitStack) -> beam.Pipeline:
+    def for_scan(self, sections: list[Section]) -> Runner | None:
+        is_rehearsal = self.settings.running.dry_run or self.only_builds
+        if is_rehearsal or sum(section.cost for section in sections) < self.least_scan_cost:
+            return LocalRunner(self.settings, PipelineOptions([])).for_scan(sections)
+        self.check_paths(*(slice.name for section in sections for slice in section.slices))
+        if not self.settings.running.quiet:
+            say("The source is large, so a job of its own scans it first.")
+        options = copy.deepcopy(self.beam)  # A runner changes them to suit one job.
+        cloud = options.view_as(GoogleCloudOptions)
+        cloud.job_name = f"{cloud.job_name or 'imgshard'}-scan-{uuid.uuid4().hex[:12]}"
+        return type(self)(self.settings, options)
+
+    def pipeline(self, job: Job | None, stack: contextlib.ExitStack) -> beam.Pipeline:
         setup = self.beam.view_as(SetupOptions)
         setup.save_main_session = False
         self.beam.view_as(DebugOptions).add_experiment("disable_logging_submission_environment")  # It needs pip.
@@ -143,7 +161,7 @@ class RemoteRunner(Runner):
             cause = str(error).partition("\n")[0].rstrip(".")
             warn(f"The job could not be cancelled, and may still be running: {cause}.")
 
-    def execute(self, pipeline: Any, job: Job) -> None:
+    def execute(self, pipeline: Any, job: Job | None) -> None:
         with stopping_on_sigterm():
             super().execute(pipeline, job)
 

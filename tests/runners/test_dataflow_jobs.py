@@ -15,6 +15,7 @@ from apache_beam.runners.dataflow import dataflow_runner
 from apache_beam.runners.dataflow.internal import apiclient
 from google.api_core import exceptions
 from google.cloud import dataflow
+from sectioning import make_large
 
 import imgshard
 from imgshard import transforms as stages
@@ -151,6 +152,23 @@ def test_warnings_and_the_console_address_come_through(service, capsys):
     assert shown.count("The quota of CPUs is used up") == 1
     assert "Executing an operation" not in shown
     assert_is_the_local_dataset()
+
+
+def test_a_large_source_is_scanned_by_a_job_of_its_own(service, monkeypatch):
+    make_large(monkeypatch, 5)
+
+    on_dataflow(manifest(60), job_name="mine")
+
+    assert [job.name[:10] for job in service.jobs] == ["mine-scan-", "mine"]
+    convert("in/manifest.csv", "local")
+    assert checksums() == checksums("local")
+
+
+def test_lost_contact_with_a_scan_leaves_nothing_for_the_next_run_to_wait_for(service, monkeypatch):
+    make_large(monkeypatch, 5)
+
+    assert "Run the same command to scan again" in lose_contact(service, source=manifest(60))
+    assert not NOTE.exists()
 
 
 def test_polling_that_dies_once_does_not_end_the_run(service):

@@ -8,6 +8,8 @@ from pathlib import Path
 
 import psutil
 import pytest
+from sectioning import make_large
+from syncing import NOTHING
 
 import imgshard
 from imgshard.runners.flink import rest
@@ -69,13 +71,15 @@ def test_the_cluster_writes_the_same_objects_and_masks(flink, data):
     assert checksums() == checksums("local")
 
 
-def test_the_cluster_updates_a_dataset_as_a_local_run_does(flink):
+def test_the_cluster_scans_a_large_source_and_updates_its_dataset_as_a_local_run_does(flink, monkeypatch):
+    make_large(monkeypatch, 2)
     source = manifest(40)
     for out in ("out", "local"):
         convert(source, out, shards=3)
     source.write_text(source.read_text().replace("\n0.png,cat", "\n0.png,ant") + "1.png,owl\n")
-    done = run("convert", source, "out", "--sync", *flink.options)
-    assert "1 added, 0 removed, 1 relabelled" in done.stdout, done.stderr
+    summary = imgshard.convert(source, "out", sync=True, beam_options=flink.options)
+    assert summary.update == NOTHING | {"added": 1, "relabelled": 1}
+    assert sum("-scan-" in job["name"] for job in rest(flink.master, "jobs/overview")["jobs"]) == 1
     convert(source, "local", sync=True)
     assert checksums() == checksums("local")
 

@@ -25,6 +25,7 @@ from ..storage.archive_index import Index, follow_links
 from ..storage.archive_listing import Listing
 from ..storage.archives import ArchiveStore
 from .listing import is_clutter, visible_files
+from .rows import Slice
 from .scan import Scan
 from .webdataset import SIDECARS, WebDataset, sidecars_of_shards
 
@@ -78,12 +79,15 @@ class Archives:
         sidecars = sidecars_of_shards(folder, store.root in self._flat)
         return WebDataset(folder, sidecars, self._options, wants_text) if sidecars else None
 
+    def attach_to(self, slices: list[Slice]) -> None:
+        """Have the archives travel to the workers with each slice."""
+        for slice in slices:
+            slice.archives = tuple(self._stores)
+
     def attach(self, scan: Scan) -> Scan:
-        """Return the scan with the archives in every part of it that travels to the workers."""
+        """Return the scan with the archives in its loader, which travels to the workers too."""
         if not self._stores:
             return scan
-        for numbered in scan.slices:
-            numbered.slice.archives = tuple(self._stores)
         loader = dataclasses.replace(scan.loader, archives=tuple(self._stores))
         return dataclasses.replace(scan, loader=loader, warnings=self._warnings + scan.warnings)
 

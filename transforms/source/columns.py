@@ -28,9 +28,17 @@ class SeenColumn:
         self._kinds: set[str] = set()
         self._has_lists = self._has_scalars = self._has_gaps_in_lists = False
         self._largest = self._numbers = self._words = 0
+        self._longest_lead = 0  # The most by which the words have outnumbered the numbers.
         self._first_word = ""
         self._grouped_numbers = 0  # Words such as 1,234, which are numbers to a person.
         self.few_values: set[str] | None = set()  # All its values, unless there are many.
+
+    @classmethod
+    def of(cls, attributes: dict[str, Any]) -> "SeenColumn":
+        """Return the one whose `vars` these are."""
+        seen = cls()
+        vars(seen).update(attributes)
+        return seen
 
     def add(self, cell: Any, notation: Notation, root: str) -> None:
         """Take note of one cell. A path in it starts from `root`."""
@@ -62,6 +70,7 @@ class SeenColumn:
         self._kinds.add(kind)
         if kind == "text":
             self._words += 1
+            self._longest_lead = max(self._longest_lead, self._lead)
             self._grouped_numbers += bool(_GROUPED_NUMBER.fullmatch(str(item))) and not notation.typed
             is_text_by_design = str(item).strip().isdecimal()  # Such as 007, or a long id.
             if not self._first_word and not is_text_by_design:
@@ -82,6 +91,38 @@ class SeenColumn:
         self._largest = max(self._largest, abs(number))
         has_point = isinstance(item, float) or not str(item).strip().lstrip("-").isalnum()
         return "whole float" if has_point else "int"
+
+    @property
+    def _lead(self) -> int:
+        return self._words - self._numbers
+
+    def can_merge(self, later: "SeenColumn") -> bool:
+        """Whether the cells that follow would be looked at just as far as `later` has looked, or else not at all."""
+        if self._lead == 0 or self._lead >= _LEAD_OF_WORDS:
+            return True
+        return max(0, self._lead) + later._longest_lead < _LEAD_OF_WORDS
+
+    def merge(self, later: "SeenColumn") -> None:
+        """Take note of the cells that follow, which `later` has seen."""
+        self.filled += later.filled
+        self.has_bytes |= later.has_bytes
+        self._has_lists |= later._has_lists
+        self._has_scalars |= later._has_scalars
+        self._has_gaps_in_lists |= later._has_gaps_in_lists
+        if self.few_values is None or later.few_values is None or len(self.few_values | later.few_values) > _FEW_VALUES:
+            self.few_values = None
+        else:
+            self.few_values |= later.few_values
+        if self._lead >= _LEAD_OF_WORDS:
+            return
+        self.first_array = self.first_array or later.first_array
+        self._kinds |= later._kinds
+        self._largest = max(self._largest, later._largest)
+        self._longest_lead = max(self._longest_lead, self._lead + later._longest_lead)
+        self._numbers += later._numbers
+        self._words += later._words
+        self._grouped_numbers += later._grouped_numbers
+        self._first_word = self._first_word or later._first_word
 
     def stray_word(self) -> str:
         """Return the first cell that keeps a column of mostly numbers from being stored as numbers, if there is one."""

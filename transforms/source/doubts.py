@@ -257,11 +257,12 @@ def _split_file_names(found: _Evidence) -> Iterator[tuple[str, str]]:
 
 
 def _split_source_name(found: _Evidence) -> Iterator[tuple[str, str]]:
+    is_several_files = sum(not numbered.slice.piece for numbered in found.scan.slices) > 1
     for numbered in found.scan.slices:
         name = stem(posixpath.basename(numbered.slice.name))
         is_telling = name.lower() in SPLIT_NAMES or not found.is_folder
         if is_telling and split_kind(name) not in (None, "train"):
-            is_mixed_by_option = len(found.scan.slices) > 1 and found.options.split
+            is_mixed_by_option = is_several_files and found.options.split
             advice = "leave out --split" if is_mixed_by_option else _add("--split", split_words(name)[0])
             yield f"{name} is the name of a split", advice
 

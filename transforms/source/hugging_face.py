@@ -1,13 +1,9 @@
 """Parquet as Hugging Face writes it: labels are ids, and the names of the classes are in the schema's metadata."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
-import pyarrow as pa
-
-from .. import storage
-from ..options import SourceOptions
 from ..targets.cells import as_name
 from .parquet import Parquet
 from .rows import Row
@@ -20,10 +16,10 @@ class HuggingFaceParquet(Parquet):
     """A Parquet file that has no such metadata is read as any other."""
 
     form = "a Parquet table"
+    _classes_by_column: Mapping[str, Names] = {}
 
-    def __init__(self, path: str, root: str, options: SourceOptions, wants_text: bool) -> None:
-        super().__init__(path, root, options, wants_text)
-        self._classes_by_column = _class_labels(path)
+    def read_metadata(self, metadata: dict[bytes, bytes]) -> None:
+        self._classes_by_column = _class_labels(metadata)
 
     def _choose_columns(self, names: Names) -> None:
         super()._choose_columns(names)
@@ -37,17 +33,13 @@ class HuggingFaceParquet(Parquet):
             yield row
 
 
-def _class_labels(path: str) -> dict[str, Names]:
+def _class_labels(metadata: dict[bytes, bytes]) -> dict[str, Names]:
     """Return the class names of each column that is a ClassLabel, or a list of them."""
-    import pyarrow.parquet
-
     try:
-        with storage.store(path).open(path) as file:
-            metadata = pyarrow.parquet.read_schema(file).metadata or {}
         features = json.loads(metadata.get(b"huggingface", b"{}")).get("info", {}).get("features") or {}
         return {column: names for column, feature in features.items() if (names := _class_names(feature))}
-    except (pa.ArrowException, OSError, ValueError, AttributeError, TypeError):
-        return {}  # If the file is damaged, reading its rows will say so.
+    except (ValueError, AttributeError, TypeError):
+        return {}
 
 
 def _class_names(feature: Any) -> Names:

@@ -1,13 +1,17 @@
 """Manifests in Parquet, which may hold the images themselves."""
 
+import itertools
 from collections.abc import Iterator
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import pyarrow as pa
 
 from .. import storage
 from ..errors import ConversionError, UsageError
+from ..options import SourceOptions
+from ..storage.base import Changed
 from .parquet_footer import ColumnSize, column_sizes
+from .rows import BYTES_FOR_A_ROW, Slice
 from .tables import KNOWN_NAMES, Line, Table, plain_name
 from .typed_lines import arrow_lines
 
@@ -19,6 +23,16 @@ _HEADER_BYTES = 1 << 16  # Room for a column's page headers, with their statisti
 _WORD_ROLES = ("label", "text", "split")  # Bytes in these columns are words, and no files.
 
 
+class _Span(NamedTuple):
+    """Some row groups, or some rows of one."""
+
+    groups: range
+    rows: int
+    cost: int
+    start: int = 0  # The rows ahead of its own, in its first group.
+    stop: int | None = None  # The row of its only group at which it ends, unless it goes on to the end.
+
+
 class Parquet(Table):
     """It is read in batches of a bounded size, however large its cells are.
 
@@ -27,6 +41,40 @@ class Parquet(Table):
     """
 
     typed = True
+
+    def __init__(self, path: str, root: str, options: SourceOptions, wants_text: bool) -> None:
+        import pyarrow.parquet
+
+        super().__init__(path, root, options, wants_text)
+        self._spans: list[_Span] = []  # One for each row group, or the one of a piece.
+        try:
+            with storage.store(path).open(path) as file:
+                table = pyarrow.parquet.ParquetFile(file)
+                self.read_metadata(table.schema.to_arrow_schema().metadata or {})
+                self._spans = [_whole_group(table, index) for index in range(table.num_row_groups)]
+        except (pa.ArrowException, OSError, ValueError, OverflowError) as error:
+            if _is_fault_of_storage(error):  # If the file is damaged instead, reading its rows will say so.
+                raise
+
+    def read_metadata(self, metadata: dict[bytes, bytes]) -> None:
+        """Learn what the file's writer has added to its schema."""
+
+    def cost(self) -> int:
+        return sum(span.cost for span in self._spans)
+
+    def row_count(self) -> int:
+        return sum(span.rows for span in self._spans)
+
+    def cut(self, cost: int) -> list[Slice]:
+        is_in_archive = storage.store(self.name) is not storage.plain_store(self.name)
+        if self.cost() < 2 * cost or is_in_archive or not self.can_be_cut:
+            return [self]
+        pieces: list[Slice] = []
+        for number, span in enumerate(_spans_costing(cost, self._spans)):
+            piece = self.new_piece(number)
+            piece._spans = [span]
+            pieces.append(piece)
+        return pieces
 
     def lines(self) -> Iterator[Line]:
         import pyarrow.parquet
@@ -52,20 +100,23 @@ class Parquet(Table):
     def _batches(self, table: Any, file: IO[bytes]) -> Iterator[pa.RecordBatch]:
         groups = [table.metadata.row_group(index) for index in range(table.num_row_groups)]
         row_bytes = max((group.total_byte_size // max(1, group.num_rows) for group in groups), default=1)
+        span = _Span(range(len(groups)), 0, 0) if self.piece is None else self._spans[0]
+        if span.groups.stop > len(groups):
+            raise Changed(self.name)
+        rows_before = [0, *itertools.accumulate(group.num_rows for group in groups)]
         has_lists = any(leaf.max_repetition_level for leaf in _leaves(table))
         if has_lists or any(group.total_byte_size > self.options.max_row_bytes for group in groups):
-            rows_before = 0
             for index, (group, sizes) in enumerate(zip(groups, column_sizes(file), strict=True)):
-                self._check_group(table, index, sizes, rows_before)
-                rows_before += group.num_rows
+                if index in span.groups:
+                    self._check_group(table, index, sizes, rows_before[index])
                 values = sum(size.values for size in sizes)  # Equal ones take room only in memory.
                 row_bytes = max(row_bytes, 8 * values // max(1, group.num_rows))
 
         batch_rows = min(_BATCH_ROWS, max(1, _BATCH_BYTES // max(1, row_bytes)))
-        rows_before = 0
-        for batch in table.iter_batches(batch_rows, use_threads=False):
-            self._check_batch(batch, rows_before)
-            rows_before += batch.num_rows
+        number = rows_before[span.groups.start] + span.start
+        for batch in _rows_of(span, table.iter_batches(batch_rows, row_groups=span.groups, use_threads=False)):
+            self._check_batch(batch, number)
+            number += batch.num_rows
             yield batch
 
     def _check_group(self, table: Any, index: int, sizes: list[ColumnSize], rows_before: int) -> None:
@@ -114,6 +165,44 @@ class Parquet(Table):
             f"{self.name} has a row of over {self.options.max_row_bytes:,} bytes, apart from any files' bytes "
             f"({place}). Leave out its large columns, or raise --max-row-bytes."
         )
+
+
+def _whole_group(table: Any, index: int) -> _Span:
+    group = table.metadata.row_group(index)
+    cost = group.num_rows + group.total_byte_size // BYTES_FOR_A_ROW
+    return _Span(range(index, index + 1), group.num_rows, cost)
+
+
+def _spans_costing(cost: int, groups: list[_Span]) -> Iterator[_Span]:
+    """Gather small row groups, and part those of many rows. Passing over a row takes far less than scanning it."""
+    held = None
+    for group in groups:
+        shares = group.rows // cost
+        if held and (shares > 1 or held.cost >= cost):
+            yield held
+            held = None
+        if shares > 1:
+            for start, stop in itertools.pairwise(group.rows * share // shares for share in range(shares + 1)):
+                yield _Span(group.groups, stop - start, cost, start, stop if stop < group.rows else None)
+        elif held:
+            held = _Span(range(held.groups.start, group.groups.stop), held.rows + group.rows, held.cost + group.cost)
+        else:
+            held = group
+    if held:
+        yield held
+
+
+def _rows_of(span: _Span, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """Narrow the batches of a span's row groups to its own rows."""
+    first = 0  # The number of a batch's first row.
+    for batch in batches:
+        start = max(0, span.start - first)
+        stop = batch.num_rows if span.stop is None else span.stop - first
+        if start < batch.num_rows:
+            yield batch[start:stop]
+        first += batch.num_rows
+        if span.stop is not None and first >= span.stop:
+            return
 
 
 def _is_fault_of_storage(error: Exception) -> bool:

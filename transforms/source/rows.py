@@ -1,14 +1,17 @@
 """Rows: what a source says about each image, small enough to shuffle."""
 
 import abc
+import copy
 import hashlib
 from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from ..storage import Store
 from ..targets.cells import Blob
 
 PIXELS_ADVICE = "load them as arrays in Python, and give imgshard.convert rows of an array and a label."
+
+BYTES_FOR_A_ROW = 2000  # Scanning this many bytes of images takes about as long as a row of a manifest does.
 
 _ALWAYS_LISTED = {"label": None, "mask": None}
 
@@ -41,6 +44,7 @@ class Slice(abc.ABC):
     keypoint_names: tuple[str, ...] | None = None
 
     archives: tuple[Store, ...] = ()  # Those that it reads from. A worker mounts them as it unpickles the slice.
+    piece: int | None = None  # Its number among the pieces of a file that was cut.
 
     def __init__(self, name: str, wants_text: bool = False) -> None:
         self.name = name
@@ -56,6 +60,34 @@ class Slice(abc.ABC):
         """Keep a warning, which is shown once after the scan."""
         if message not in self.warnings:
             self.warnings.append(message)
+
+    # The rest is for the scan of a large source. The defaults suit a slice that is small, or of unknown size.
+
+    def cost(self) -> int:
+        """Estimate how long scanning it takes, in rows of a plain manifest."""
+        return 0
+
+    def row_count(self) -> int | None:
+        """Return the number of its rows, if that is known without reading them."""
+        return None
+
+    def cut(self, cost: int) -> list["Slice"]:
+        """Return pieces of about this cost that have its rows between them, or else only the slice itself."""
+        return [self]
+
+    def ends_between_rows(self) -> bool:
+        """Whether a piece that starts at a row also ends at one. If it does not, `rows` must raise an error."""
+        return True
+
+    def up_to(self, last: Self) -> Self:
+        """Return one piece from the start of this one to the end of `last`, to undo cuts that fell inside rows."""
+        raise NotImplementedError
+
+    def new_piece(self, number: int) -> Self:
+        """Return a copy that is to be narrowed to one piece."""
+        piece = copy.copy(self)
+        piece.piece, piece.chosen, piece.warnings = number, dict(self.chosen), list(self.warnings)
+        return piece
 
 
 def fingerprint(row: Row, typed: bool) -> bytes:

@@ -19,7 +19,7 @@ from ..image.signatures import IMAGE_EXTENSIONS, extension
 from ..options import SourceOptions
 from ..storage.base import reading
 from .archives import Archives
-from .delimited import Delimited
+from .delimited import Delimited, TextTable
 from .detection.annotated import Annotated, spooled_slices
 from .detection.box_table import BoxTables
 from .detection.choosing import Finder, the_only
@@ -32,7 +32,7 @@ from .in_python import PythonRows, listed_slices
 from .json_files import Json, JsonLines
 from .listing import visible_files
 from .rows import Slice
-from .scan import Scan, scan_slices
+from .scan import Scan, Scanner, in_this_process, scan_slices
 from .spool import Spool
 from .tables import Table, image_names, plain_name
 
@@ -47,7 +47,13 @@ class SelfScanning(abc.ABC):
 
     @abc.abstractmethod
     def scan(
-        self, options: SourceOptions, *, wants_text: bool, wants_objects: bool | None, earlier: Earlier | None
+        self,
+        options: SourceOptions,
+        *,
+        wants_text: bool,
+        wants_objects: bool | None,
+        earlier: Earlier | None,
+        scanner: Scanner,
     ) -> Scan:
         """Read every row once. Raises UsageError for a source that cannot be converted."""
 
@@ -63,16 +69,20 @@ def scan_source(
     quiet: bool = False,
     may_refuse: bool = True,
     earlier: Earlier | None = None,
+    scanner: Scanner = in_this_process,
 ) -> Scan:
     """Scan a source. Nothing below `out` is read. What workers cannot read in place goes into the folder `spool`.
 
-    If `wants_objects` is None, annotations such as COCO's are read where the source is nothing else.
+    If `wants_objects` is None, annotations such as COCO's are read where the source is nothing else. The `scanner` has
+    the sections of a large source scanned.
     """
     if isinstance(source, str) and not source:
         raise UsageError("SOURCE is empty. Name a manifest, a folder or a quoted glob.")
     if isinstance(source, SelfScanning):
         with reading("the source"):
-            return source.scan(options, wants_text=wants_text, wants_objects=wants_objects, earlier=earlier)
+            return source.scan(
+                options, wants_text=wants_text, wants_objects=wants_objects, earlier=earlier, scanner=scanner
+            )
     for name in _OPTIONS_OF_RECORDS:
         if getattr(options, name):
             raise UsageError(f"{flag(name)} describes TFRecords, and SOURCE holds none. Leave it out.")
@@ -80,7 +90,8 @@ def scan_source(
         archives = Archives(options, out, spool, quiet)
         wants_objects = options.speaks_of_objects or wants_objects
         slices = _Chooser(archives, options, wants_text, wants_objects, out, spool).slices(archives.open(source))
-        scan = archives.attach(scan_slices(slices, options, earlier))
+        archives.attach_to(slices)
+        scan = archives.attach(scan_slices(slices, options, earlier, scanner))
         if not earlier:  # An update reads the source as its dataset did, and must open no picture to judge that.
             scan.warnings.extend(judge(scan, options, may_refuse))
     return scan
@@ -257,13 +268,20 @@ def _folder_or_its_metadata(folder: Folder, options: SourceOptions) -> list[Slic
 
 
 def _manifest(path: str, options: SourceOptions, wants_text: bool) -> Table:
-    arguments = (path, posixpath.dirname(path), options, wants_text)
     with storage.store(path).open(path) as file:
         head = file.read(64)
+        size = file.seek(0, os.SEEK_END) if storage.store(path) is storage.plain_store(path) else 0
     if head.startswith(b"PAR1"):
-        return HuggingFaceParquet(*arguments)
+        return HuggingFaceParquet(path, posixpath.dirname(path), options, wants_text)
     if head.startswith(_ARCHIVES):
         raise UsageError(f"{path} is a spreadsheet or an archive. Save it as CSV, or unpack it.")
+    table = _text_table(path, head, options, wants_text)
+    table.size = size
+    return table
+
+
+def _text_table(path: str, head: bytes, options: SourceOptions, wants_text: bool) -> TextTable:
+    arguments = (path, posixpath.dirname(path), options, wants_text)
     start = head.translate(None, b"\0\xef\xbb\xbf\xff\xfe").lstrip()
     if extension(path) in (".jsonl", ".ndjson") and not re.match(rb"\[\s*\{", start):
         return JsonLines(*arguments)

@@ -62,6 +62,11 @@ class Table(Slice):
         """Whether `cell` is the path or the id of a file that exists."""
         return bool(cell) and not fault_of(self.root, cell)
 
+    @property
+    def can_be_cut(self) -> bool:
+        """Whether each row is read without regard to the others. --pattern and --masks judge a file's rows together."""
+        return not (self.options.pattern or self.options.masks)
+
     def rows(self) -> Iterator[Row]:
         if not (self.options.pattern or self.options.masks):
             return self._rows()

@@ -66,6 +66,17 @@ class Target:
     def observe(self, cell: Any, split: str, notation: Notation, options: SourceOptions) -> None:
         """Take note of one cell. The scan shows it every cell that is not absent."""
 
+    def observed(self) -> Any:
+        """Return what `observe` has noted, as values that `marshal` can store. A worker reports it to the launcher."""
+        return None
+
+    def can_merge(self, observed: Any) -> bool:
+        """Whether `merge` would give what observing those cells here does. If not, the launcher reads them itself."""
+        return type(self).observe is Target.observe
+
+    def merge(self, observed: Any) -> None:
+        """Take note of the cells that follow, from what a worker has `observed`."""
+
     def conclude(self, source: str, options: SourceOptions) -> list[str]:
         """Settle whatever follows from all the cells, and return any warnings."""
         return []

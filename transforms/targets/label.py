@@ -68,6 +68,18 @@ class Label(Target):
             raise UsageError(f"{notation.name} lists other classes than the files before it. Convert them apart.")
         self._listed, self._are_flags = notation.class_names, notation.labels_are_flags
 
+    def observed(self) -> Any:
+        return {"listing": (self._listed, self._are_flags), "comma": self._decimal_comma, "seen": vars(self._seen)}
+
+    def can_merge(self, observed: Any) -> bool:
+        if self._listed and SeenLabels.of(observed["seen"]).kind == "array":  # Their file may list no classes.
+            return False
+        return observed["listing"] == (self._listed, self._are_flags)
+
+    def merge(self, observed: Any) -> None:
+        self._decimal_comma |= observed["comma"]
+        self._seen.merge(SeenLabels.of(observed["seen"]))
+
     def conclude(self, source: str, options: SourceOptions) -> list[str]:
         seen, self._seen = self._seen, SeenLabels()  # The workers have no use for what was seen.
         self._separator = options.label_separator

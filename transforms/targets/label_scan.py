@@ -13,11 +13,18 @@ class SeenLabels:
     """What all the labels of a source have in common."""
 
     def __init__(self) -> None:
-        self.names: set[str] = set()  # It grows only a little past MOST_CLASSES.
+        self.names: dict[str, str] = {}  # The kind of each, in order. It grows only a little past MOST_CLASSES.
         self.numbers = 0  # How many of the names are numbers.
         self.first_word = ""  # The first name that is no number.
         self.many = False
         self._kinds: set[str] = set()
+
+    @classmethod
+    def of(cls, attributes: dict[str, Any]) -> "SeenLabels":
+        """Return the one whose `vars` these are."""
+        seen = cls()
+        vars(seen).update(attributes)
+        return seen
 
     def add(self, cell: Any, notation: Notation, separator: str | None) -> None:
         """Take note of one cell."""
@@ -37,8 +44,21 @@ class SeenLabels:
         if kind == "text" and not self.first_word:
             self.first_word = name
         if len(self.names) <= MOST_CLASSES:
-            self.names.add(name)
+            self.names[name] = kind
             self.numbers += kind != "text"
+
+    def merge(self, later: "SeenLabels") -> None:
+        """Take note of the cells that follow, which `later` has seen."""
+        self.many |= later.many
+        for name, kind in later.names.items():
+            if len(self.names) > MOST_CLASSES:
+                break
+            if name not in self.names:
+                self._add_new(name, kind)
+        if len(self.names) > MOST_CLASSES:  # Of the names that find no room, only the kinds count.
+            self._kinds |= later._kinds
+            self.first_word = self.first_word or later.first_word
+        self._kinds |= later._kinds & {"array"}
 
     @property
     def kind(self) -> str:
@@ -63,7 +83,7 @@ def chosen_kind(seen: SeenLabels, options: SourceOptions, classes: tuple[str, ..
     if not classes or seen.kind == "text":
         return seen.kind
     # Integers that are none of the listed names are ids into the list.
-    spellings = seen.names | {str(as_int(name)) for name in seen.names}
+    spellings = seen.names.keys() | {str(as_int(name)) for name in seen.names}
     are_ids = seen.kind == "int" and spellings.isdisjoint(classes)
     return "int" if are_ids else "text"
 

@@ -61,6 +61,16 @@ class Objects(Target):
         self._seen.add(Annotation.from_cell(cell), split)
         self._seen.stated_ids, self._keypoint_names = notation.class_ids, notation.keypoint_names
 
+    def observed(self) -> Any:
+        return self._seen.as_plain(), self._keypoint_names
+
+    def can_merge(self, observed: Any) -> bool:
+        return True
+
+    def merge(self, observed: Any) -> None:
+        seen, self._keypoint_names = observed
+        self._seen.merge(seen)
+
     def conclude(self, source: str, options: SourceOptions) -> list[str]:
         seen, self._seen = self._seen, _Seen()  # The workers have no use for what was seen.
         if options.object_masks and seen.names and not seen.has_outlines:
@@ -146,6 +156,19 @@ class _Seen:
                 self.has_outlines = True
             if drawn.keypoints:
                 self.most_keypoints = max(self.most_keypoints, len(drawn.keypoints) // 3)
+
+    def as_plain(self) -> dict[str, Any]:
+        source_ids = {split: ids.tolist() for split, ids in self.source_ids.items()}
+        return {**vars(self), "stated_ids": dict(self.stated_ids), "source_ids": source_ids}
+
+    def merge(self, later: dict[str, Any]) -> None:
+        self.names |= later["names"]
+        self.stated_ids = later["stated_ids"]
+        for split, ids in later["source_ids"].items():
+            self.source_ids[split].extend(ids)
+        self.splits_with_objects |= later["splits_with_objects"]
+        self.most_keypoints = max(self.most_keypoints, later["most_keypoints"])
+        self.has_outlines |= later["has_outlines"]
 
 
 def _new_ids() -> "array.array[int]":

@@ -41,6 +41,17 @@ class Text(Target):
             self.characters.update(text.replace("\r", ""))
             self.longest = max(self.longest, len(text))
 
+    def observed(self) -> Any:
+        return self.characters, self.longest
+
+    def can_merge(self, observed: Any) -> bool:
+        return True
+
+    def merge(self, observed: Any) -> None:
+        characters, longest = observed
+        self.characters |= characters
+        self.longest = max(self.longest, longest)
+
     def add_to(self, schema: Schema, options: RecordOptions) -> Schema:
         if not (options.charset or self.characters):
             raise UsageError("No image has a text. Name a --text-column, or put a .txt file beside each image.")

@@ -23,7 +23,7 @@ from ..write.checkpoints import Checkpoints, PartCheckpoint
 from ..write.job import Job, Recipe
 from ..write.ledger import Ledger, record_rules
 from ..write.out_folder import FINISHED_JOB, OutFolder
-from ..write.resume import described_source, new_job, prepare
+from ..write.resume import described_source, is_source, new_job, prepare
 from .changes import Counts, compare, source_rows
 from .old_dataset import OldDataset, OldPart, read_checkpoint
 from .options import check_ids_stay, listed_options
@@ -57,7 +57,7 @@ class Update:
             ids, highest = serial_ids(old, new, changes, scan.splits_with_serial_ids)
             self._planner.orders["source_id"], self._updates["last_serial_id"] = ids, highest
         # The same rows need no matching, unless earlier updates have decided their splits.
-        has_same_rows = old.info.source == described_source(scan)
+        has_same_rows = is_source(old.info.source, scan)
         if not old.can_match_rows and (not has_same_rows or (old.info.updates and settings.source.balances_splits)):
             raise UsageError(
                 f"The {old.info.layout} layout stores no filenames, and {out.root} has no other record of its rows, "
@@ -73,7 +73,7 @@ class Update:
     def is_a_rerun(self) -> bool:
         """Whether the dataset is what a conversion of this source would give, so that at most a repair is needed."""
         info, settings = self.old.info, self._settings
-        if info.updates or self._has_new_ids or info.source != described_source(self._scan):
+        if info.updates or self._has_new_ids or not is_source(info.source, self._scan):
             return False
         if settings.differences_from(info.options or {}) or not self._out.read_state(FINISHED_JOB):
             return False

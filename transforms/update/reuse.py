@@ -19,9 +19,9 @@ from ..format.rejections import Rejection
 from ..image.kept import KeptPicture
 from ..sample import Part, Sample
 from ..source.loader import PlacedRow, RowLoader
+from ..source.numbered import NumberedSlice
 from ..source.read_ahead import read_ahead
 from ..source.rows import Row
-from ..source.scan import NumberedSlice
 from ..source.spool import Spool
 from ..write.checkpoints import PartCheckpoint
 from ..write.job import Job

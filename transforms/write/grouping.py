@@ -9,8 +9,8 @@ import numpy as np
 
 from ..sample import Part
 from ..source.loader import PlacedRow
+from ..source.numbered import NumberedSlice
 from ..source.rows import Row
-from ..source.scan import NumberedSlice
 from ..source.spool import Spool
 from .plan import Plan
 

@@ -54,6 +54,13 @@ def described_source(scan: Scan) -> dict[str, Any]:
     return source
 
 
+def is_source(described: dict[str, Any] | None, scan: Scan) -> bool:
+    """Whether what a dataset.json says of its source is true of the scanned one."""
+    if not described or described_source(scan) | {"digest": described.get("digest")} != described:
+        return False
+    return scan.has_digest(described["digest"])
+
+
 def begin_conversion(
     out: OutFolder, scan: Scan, schema: Schema, settings: Settings, make_plan: Callable[[], Plan]
 ) -> Job:
@@ -199,6 +206,6 @@ def _differences(options: dict[str, Any], source: dict[str, Any], scan: Scan, se
     found = settings.differences_from(options)
     if source["rows"] != scan.rows:
         found.append(f"the source had {source['rows']:,} rows and now has {scan.rows:,}")
-    elif source["digest"] != scan.digest and not found:
+    elif not found and not scan.has_digest(source["digest"]):
         found.append("the source's rows have changed, in their paths, labels, other cells or order")
     return found
