@@ -42,8 +42,8 @@ def read_ahead(read: Callable[[PlacedRow], Result], rows: list[PlacedRow], may_s
 
 
 def _is_remote(row: Row) -> bool:
-    path = Blob(*row.image).path if isinstance(row.image, tuple) else row.image or ""
-    return storage.is_url(row.root) or storage.is_url(path)
+    path = Blob(*row.image).path if isinstance(row.image, tuple) else row.image
+    return storage.is_url(row.root) or (isinstance(path, str) and storage.is_url(path))
 
 
 def _size(result: object) -> int:
