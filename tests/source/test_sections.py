@@ -150,7 +150,7 @@ def random_table(chance):
     return [["path", *names], *rows]
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("SEEDS", 10))))
+@pytest.mark.parametrize("seed", range(10))
 def test_sections_give_what_one_pass_does(monkeypatch, seed):
     chance = random.Random(seed)
     header, *rows = random_table(chance)
