@@ -18,7 +18,8 @@ ROWS = 5_000_000
 
 # It builds a Dataflow job, which connects to nothing, and prints the most memory that its own process has held.
 _LAUNCHER = """
-import resource, sys, imgshard
+import os, resource, sys, imgshard
+os.environ.update(NO_GCE_CHECK="true", STORAGE_EMULATOR_HOST="http://127.0.0.1:9")
 imgshard.convert(
     *sys.argv[1:], runner="DataflowRunner", project="project", region="region", temp_location="gs://bucket/temp",
     beam_options=["--dry_run=true", "--no_auth"], shared_filesystem=True, quiet=True,
@@ -72,6 +73,6 @@ def main(settings: Namespace) -> None:
 
     print()
     header(["Rows", "Launcher's peak memory"])
-    for rows in (1_000_000, ROWS, 25_000_000) if settings.only in "Memory" else ():
+    for rows in (1_000_000, ROWS, 10_000_000) if settings.only in "Memory" else ():
         run = measure([ROOT / ".venv/bin/python", "-c", _LAUNCHER, manifest(rows), OUT])
         row(f"{rows:,}", f"{int(run.output) / 1e6:.0f} MB")
