@@ -39,15 +39,14 @@ def test_s3_to_s3_gives_the_bytes_of_a_local_run_and_reruns_as_unchanged(s3):
     assert [name for name in s3.names("out/.imgshard") if not name.startswith("done/")] == []
 
 
-def test_workers_scan_the_pieces_of_a_manifest_in_a_bucket(s3, monkeypatch):
+def test_a_manifest_in_a_bucket_is_cut_as_on_a_disk(s3, monkeypatch):
     make_large(monkeypatch, 3)
     manifest(40)
     s3.upload("in")
     convert("in/manifest.csv", "local")
-    convert(f"{s3.url}/in/manifest.csv", f"{s3.url}/out", workers=2)
-    assert any("/spool/scan-" in request.path for request in s3.proxy.requests)
-    assert s3.checksums() == checksums("local")
-    assert s3.names("out/.imgshard/spool") == []
+    convert(f"{s3.url}/in/manifest.csv")
+    assert imgshard.info("out").source["digest"].startswith("p")
+    assert checksums() == checksums("local")
 
 
 def test_each_image_costs_one_request(s3):
