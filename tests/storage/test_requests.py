@@ -138,7 +138,8 @@ def test_a_large_file_is_sent_in_pieces_and_moved_by_the_store(s3):
     store, content = storage.store(s3.url), os.urandom(1 << 20) * 17
     with store.create(f"{s3.url}/a") as file:
         file.write(content)
-        assert sum("partNumber" in request.query for request in s3.proxy.requests) == 2
+        assert any("partNumber" in request.query for request in s3.proxy.requests)
+    assert sum("partNumber" in request.query for request in s3.proxy.requests) == 3
     store.move(f"{s3.url}/a", f"{s3.url}/b")
     assert s3.get("b") == content
     assert collections.Counter(request.method for request in s3.proxy.requests)["GET"] == 0

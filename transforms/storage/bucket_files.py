@@ -4,6 +4,7 @@ import contextlib
 import errno
 import io
 from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple
 
 from .base import Changed, Stat, TooLarge
@@ -169,12 +170,17 @@ class ObjectReader(io.BufferedIOBase):
 
 
 class ObjectWriter:
-    """An object that is being written. A small one takes one request, and a large one is sent as it comes."""
+    """An object that is being written. A small one takes one request, and a large one is sent as it comes.
+
+    One piece is under way while the next is written, so a failure to send it is raised by a later call.
+    """
 
     def __init__(self, client: Client, where: Location) -> None:
         self._client, self._where = client, where
         self._waiting = bytearray()
         self._upload: Upload | None = None
+        self._sender = ThreadPoolExecutor(1, "imgshard")
+        self._under_way: Future[None] | None = None
         self._pieces_sent = 0
         self._bytes_sent = 0
 
@@ -193,14 +199,21 @@ class ObjectWriter:
         """Make the object appear."""
         if self._upload:
             self._send(len(self._waiting), is_last=True)
+            self._wait()
+            self._sender.shutdown()
         else:
             self._client.retrying(self._client.put, self._where, bytes(self._waiting))
 
     def abort(self) -> None:
         """Have the store drop what was sent, as far as it can be reached."""
+        self._sender.shutdown()
         if upload := self._upload:
             with contextlib.suppress(OSError):
                 self._client.retrying(lambda _: upload.abort(), self._where)
+
+    def _wait(self) -> None:
+        if self._under_way:
+            self._under_way.result()
 
     def _piece_bytes(self) -> int:
         return _PIECE_BYTES << (self._pieces_sent // _PIECES_OF_ONE_SIZE)
@@ -210,7 +223,10 @@ class ObjectWriter:
             self._upload = self._client.retrying(self._client.start_upload, self._where)
         upload, piece = self._upload, bytes(memoryview(self._waiting)[:size])
         number, offset = self._pieces_sent + 1, self._bytes_sent
-        self._client.retrying(lambda _: upload.send(number, offset, piece, is_last), self._where)
+        self._wait()
+        self._under_way = self._sender.submit(
+            self._client.retrying, lambda _: upload.send(number, offset, piece, is_last), self._where
+        )
         del self._waiting[:size]
         self._pieces_sent += 1
         self._bytes_sent += size

@@ -4,25 +4,30 @@ import contextlib
 import dataclasses
 import hashlib
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import google_crc32c
 
+from .. import storage
 from ..errors import ConversionError
 from ..format.index import IndexWriter
+from ..storage.threads import started_early, thread_pool
 from .arrangement import Shard
 from .checkpoints import Checkpoints, PartCheckpoint, ShardCheckpoint, combined_version
 from .job import Job
 from .out_folder import OutFolder
 from .parts import WRITEBACK_BYTES
 
-_BLOCK = 1 << 20
+_BLOCK = 1 << 21
+_BLOCKS_AHEAD = 8  # In a bucket, each is a round trip.
 
 
 def assemble(shard: Shard, job: Job) -> ShardCheckpoint:
     """Join new parts, and any that an earlier copy of the shard still holds. It is safe to repeat, or to kill."""
     checkpoints = Checkpoints(job)
     earlier = checkpoints.shard(shard.key)
-    loose = [part for part in map(checkpoints.loose_part, shard.parts) if part]
+    in_bucket = storage.is_url(job.out.root)
+    loose = [part for part in storage.for_each(checkpoints.loose_part, shard.parts, in_bucket) if part]
     if earlier and not loose and earlier.consists_of(shard.parts) and checkpoints.has_its_index(earlier):
         return earlier
 
@@ -75,17 +80,35 @@ def _join(key: str, parts: list[PartCheckpoint], job: Job) -> ShardCheckpoint:
     return ShardCheckpoint(file, size, digest.hexdigest(), index, placed)
 
 
+class _Range(NamedTuple):
+    """One block of a part, in the part's file."""
+
+    part: PartCheckpoint
+    start: int
+    end: int
+
+
+def _ranges(parts: list[PartCheckpoint]) -> Iterator[_Range]:
+    for part in parts:
+        end = part.offset + part.size
+        for start in range(part.offset, end, _BLOCK):
+            yield _Range(part, start, min(start + _BLOCK, end))
+
+
 def _checked_blocks(parts: list[PartCheckpoint], out: OutFolder) -> Iterator[bytes]:
     """Each part must match its CRC, so that damage never gets a fresh checksum."""
-    for part in parts:
-        if not part.size:
-            continue
-        path, left, crc = out.path(part.file), part.size, 0
-        with out.store.open(path) as file:
-            file.seek(part.offset)
-            while left and (block := file.read(min(left, _BLOCK))):
-                left -= len(block)
-                crc = google_crc32c.extend(crc, block)
-                yield block
-        if left or crc != part.crc:
-            raise ConversionError(f"{path} is damaged. Delete it, then run the same command to rebuild it.")
+
+    def read(block: _Range) -> bytes:
+        return out.store.open_ranges(out.path(block.part.file))(block.start, block.end - block.start)
+
+    crc = 0
+    with thread_pool(_BLOCKS_AHEAD) as threads:
+        begun = ((block, threads.submit(read, block)) for block in _ranges(parts))
+        for (part, start, end), reading in started_early(begun, _BLOCKS_AHEAD):
+            data = reading.result()
+            crc = google_crc32c.extend(0 if start == part.offset else crc, data)
+            ends_part = end == part.offset + part.size
+            if len(data) < end - start or (ends_part and crc != part.crc):
+                path = out.path(part.file)
+                raise ConversionError(f"{path} is damaged. Delete it, then run the same command to rebuild it.")
+            yield data

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
+from .. import storage
 from ..format.index import is_whole_index
 from ..sample import Part
 from .job import Job
@@ -138,7 +139,10 @@ class Checkpoints:
         """Note that a shard is finished, and delete the `loose` parts that were joined into it."""
         store, path = self._out.store, self._out.path
         store.write_json(path(f"{self._work}/{key}{SHARD_CHECKPOINT}"), shard.to_json())
-        for part in loose:
+
+        def delete(part: PartCheckpoint) -> None:
             store.delete(path(f"{self._work}/{part.name}{PART_CHECKPOINT}"))
             if part.size and part.file != shard.file:
                 store.delete(path(part.file))
+
+        storage.for_each(delete, loose, storage.is_url(self._out.root))

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...machine import keep_freed_memory
+from ...transforms.storage.threads import started_early, thread_pool
 from ..request import with_valid
 from .epochs import Epoch, Schedule, Step
 from .records import Records
 from .samples import SampleMaker
-from .threads import started_early, thread_pool
 from .values import collate
 
 _MOST_SAMPLES_A_TASK = 16  # A batch is cut into tasks, so that many threads need not each hold one.

@@ -20,9 +20,9 @@ from ...transforms.format.names import index_name
 from ...transforms.messages import warn
 from ...transforms.storage.base import RangeReader, reading
 from ...transforms.storage.client import REQUESTS_AT_ONCE
+from ...transforms.storage.threads import started_early, thread_pool
 from ..datasets import REBUILD
 from ..shards import ShardFile
-from .threads import started_early, thread_pool
 
 _MOST_OPEN_FILES = 32
 _RUN_BYTES = 1 << 20  # Records that follow one another are read together, up to this much.
