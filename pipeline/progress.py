@@ -81,7 +81,7 @@ class Progress:
         if self._job.resume:
             say(f"Resuming: {self._about}{self._rows_at_start:,} of {rows} were done.")
         elif self._job.recipe and self._job.recipe.updates:
-            say(f"Updating: writing {rows}, of which unchanged images are copied.")
+            say(f"Updating: writing {rows}. Unchanged images are copied, and not converted again.")
         else:
             say(f"Converting {rows}.")
         self._thread = self._new_watcher()

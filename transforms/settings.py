@@ -111,6 +111,10 @@ class Settings:
             json["charset"] = _summed_up(len(charset), charset.to_text())
         return json
 
+    def conflicts_with(self, listed: dict[str, Any]) -> bool:
+        """Whether an option that the user set differs from a dataset's. An update takes the others from the dataset."""
+        return bool(self.differences_from({name: value for name, value in listed.items() if name in self.given}))
+
     def differences_from(self, listed: dict[str, Any]) -> list[str]:
         """Say how these options differ from those that a dataset lists. One that it does not list had its default."""
         defaults = Settings.of({"layout": listed.get("layout")}).to_json()

@@ -148,6 +148,14 @@ def test_an_option_that_conflicts_is_refused(options, message):
     assert file_versions() == before
 
 
+@pytest.mark.parametrize(("rows", "options", "would_do"), [(5, {}, True), (5, {"resize": 4}, False), (4, {}, False)])
+def test_a_refusal_names_sync_where_that_would_do(rows, options, would_do):
+    convert(listed(some_rows(4)), resize=8)
+    with pytest.raises(imgshard.UsageError, match="made differently") as refusal:
+        convert(listed(some_rows(rows)), **options)
+    assert ("--sync" in str(refusal.value)) == would_do
+
+
 def test_removing_over_half_needs_overwrite():
     convert(listed(some_rows(10)))
     with pytest.raises(imgshard.UsageError, match=r"6 of the 10 rows.*--overwrite"):

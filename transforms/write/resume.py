@@ -162,7 +162,8 @@ def refuse_another_job(
     else:
         return
     if found:
-        can_update = info and not settings.differences_from(info.options or {})
+        has_other_rows = info and info.source and info.source["digest"] != scan.digest
+        can_update = info and has_other_rows and not settings.conflicts_with(info.options or {})
         updating = "To update it with only what has changed, add --sync. " if can_update else ""
         raise UsageError(
             f"{out.root} holds {what} made differently: {'; '.join(found)}. {updating}"
