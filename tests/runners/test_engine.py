@@ -63,7 +63,7 @@ def test_other_pipelines_keep_beams_own_handler():
 
 def test_no_other_module_uses_a_private_attribute():
     sources = [path for folder in ("pipeline", "transforms") for path in (ROOT / folder).rglob("*.py")]
-    private = re.compile(r"(?<!\bself)\._(?!_|replace|asdict|exit)\w+")
+    private = re.compile(r"(?<!\bself)\._(?!_|make|replace|asdict|exit)\w+")
     users = {path.name for path in sources if "apache_beam" in (text := path.read_text()) and private.search(text)}
     assert users == {"engine.py", "sink.py", "dataflow_job.py"}
 
