@@ -17,6 +17,7 @@ from measuring import CORES, OUT, ROOT, SCRATCH, alternate, convert, header, mea
 ROWS = 5_000_000
 
 # It builds a Dataflow job, which connects to nothing, and prints the most memory that its own process has held.
+_PYTHON_WITH_DATAFLOW = ROOT / ".venv-test/bin/python"
 _LAUNCHER = """
 import os, resource, sys, imgshard
 os.environ.update(NO_GCE_CHECK="true", STORAGE_EMULATOR_HOST="http://127.0.0.1:9")
@@ -74,5 +75,5 @@ def main(settings: Namespace) -> None:
     print()
     header(["Rows", "Launcher's peak memory"])
     for rows in (1_000_000, ROWS, 10_000_000) if settings.only in "Memory" else ():
-        run = measure([ROOT / ".venv/bin/python", "-c", _LAUNCHER, manifest(rows), OUT])
+        run = measure([_PYTHON_WITH_DATAFLOW, "-c", _LAUNCHER, manifest(rows), OUT])
         row(f"{rows:,}", f"{int(run.output) / 1e6:.0f} MB")
