@@ -15,9 +15,9 @@ import workloads
 from measuring import CORES, OUT, ROOT, SCRATCH, alternate, convert, header, measure, row
 
 ROWS = 5_000_000
+_PYTHON_WITH_DATAFLOW = ROOT / ".venv-test/bin/python"
 
 # It builds a Dataflow job, which connects to nothing, and prints the most memory that its own process has held.
-_PYTHON_WITH_DATAFLOW = ROOT / ".venv-test/bin/python"
 _LAUNCHER = """
 import os, resource, sys, imgshard
 os.environ.update(NO_GCE_CHECK="true", STORAGE_EMULATOR_HOST="http://127.0.0.1:9")
