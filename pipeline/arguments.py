@@ -64,7 +64,8 @@ def _add_options(convert: argparse.ArgumentParser) -> None:
 def _add_option(section: Any, declared: Declaration) -> None:
     help = declared.full_help.replace("%", "%%")
     if declared.value_name:
-        section.add_argument(option_flag(declared), metavar=declared.value_name, help=help)
+        action = "append" if declared.repeats else "store"
+        section.add_argument(option_flag(declared), action=action, metavar=declared.value_name, help=help)
     else:
         switched = not declared.default
         section.add_argument(option_flag(declared), dest=declared.name, action="store_const", const=switched, help=help)

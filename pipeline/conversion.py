@@ -66,9 +66,9 @@ def convert(source: Any, out: Any, **options: Any) -> Summary:
     try:
         if running.dry_run or runner.only_builds:
             return _rehearse(source, folder, options, runner)
-        with claimed(folder):
-            has_rejoined = runner.rejoin(source, folder, options)
-            summary = _convert(source, folder, options, runner)
+        with claimed(folder) as held:
+            has_rejoined = runner.rejoin(source, held, options)
+            summary = _convert(source, held, options, runner)
             summary.unchanged = summary.unchanged and not has_rejoined
     except OSError as error:
         cause = f"{error.filename or folder.root}: {error.strerror or error}"

@@ -79,7 +79,7 @@ def check_masks(scan: Scan, settings: Settings) -> str | None:
             warn(f"{flag(name)} has no effect, as the source has no masks. Name them with --masks or --mask-column.")
         return settings.decoding.mask_dtype
     trial = try_masks(scan, settings.decoding)
-    trial.check(settings.resizing.mask_fill)
+    trial.check(settings.resizing.mask_fill or 0)
     for warning in trial.warnings():
         warn(warning)
     return trial.dtype

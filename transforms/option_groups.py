@@ -24,6 +24,7 @@ class Declaration:
     value_name: str | None  # What --help calls the value. A switch takes none.
     help: str | None  # An option without help is a keyword in Python, and no flag.
     check: Check | None
+    repeats: bool  # Whether its flag may be given several times. The check then gets a list.
 
     @property
     def full_help(self) -> str:
@@ -33,9 +34,12 @@ class Declaration:
         return f"{self.help} (default: {self.default})"
 
 
-def option(default: Any, value_name: str | None, help: str | None, check: Check | None = None) -> Any:
+def option(
+    default: Any, value_name: str | None, help: str | None, check: Check | None = None, *, repeats: bool = False
+) -> Any:
     """Declare a field of an `OptionGroup`. The default is written as a user would, and is checked like any value."""
-    return dataclasses.field(default=default, metadata={"value_name": value_name, "help": help, "check": check})
+    declared = {"value_name": value_name, "help": help, "check": check, "repeats": repeats}
+    return dataclasses.field(default=default, metadata=declared)
 
 
 def switch(default: bool, help: str) -> Any:

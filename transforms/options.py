@@ -59,6 +59,13 @@ def _text(name: str, value: Any) -> str:
     return os.fspath(value)
 
 
+def _globs(name: str, value: Any) -> tuple[str, ...] | None:
+    globs = value if isinstance(value, list | tuple) else [value]
+    if not all(isinstance(glob, str | os.PathLike) and os.fspath(glob) for glob in globs):
+        raise UsageError(f"{flag(name)} must be a name or a glob, such as '*.txt' or 'train/lynx', not {value!r}.")
+    return tuple(sorted(set(map(os.fspath, globs)))) or None
+
+
 def _folder(name: str, value: Any) -> str:
     return value and storage.absolute(value)
 
@@ -153,6 +160,9 @@ class SourceOptions(OptionGroup):
     columns: Any = option(None, "A,B,C", "the names for a table that has no header", _column_names)
     delimiter: str | None = option(None, "X", "what parts a table's cells: one character, tab or space", _delimiter)
     pattern: Any = option(None, "PATTERN", "takes values from each path, as in '{split}/{label}/**'", _pattern)
+    ignore: Any = option(
+        None, "GLOB", "leave out the files and folders that match; it may repeat", _globs, repeats=True
+    )
     masks: Any = option(None, "DIR", "a folder of masks that are named as the images, or 'DIR/{stem}_mask.png'", _text)
     annotations: Any = option(
         None, "PATH", "a COCO file, or a folder of VOC or YOLO files, that is not beside the images", _folder
@@ -276,7 +286,12 @@ class ResizeOptions(OptionGroup):
     align: str | None = option(
         None, "WHERE", "of a padded picture: centre or left (default: centre; for fsns, left)", one_of("centre", "left")
     )
-    mask_fill: int = option(0, "N", "the class index under a mask's padding", whole_number(-(2**31), 2**31 - 1))
+    mask_fill: int | None = option(
+        None,
+        "N",
+        "the class index under a mask's padding (default: the masks' ignore index, or 0 if they are binary)",
+        whole_number(-(2**31), 2**31 - 1),
+    )
 
     def check_together(self) -> None:
         if self.resize and self.size:
@@ -297,6 +312,7 @@ class RecordOptions(OptionGroup):
     format: Any = option(None, "NAME", "keep (default), jpeg or png; for fsns, png (default) or raw", _image_format)
     # At 95, JPEG artefacts are too faint to matter to a model.
     quality: int | None = option(None, "N", "of the JPEGs that are written (default: 95)", whole_number(1, 100))
+    keep_metadata: bool = switch(False, "keep EXIF, XMP and comments in the files that are stored as they are")
     charset: Any = option(None, "FILE", "for fsns: a character or id<TAB>character a line (default: from the texts)")
     max_length: int | None = option(None, "N", "for fsns: the longest text (default: 37)", whole_number(1))
     null_id: int | None = option(

@@ -21,7 +21,7 @@ class Contents:
     splits: list[str]
     fields: list[Field]
     is_ours: bool
-    keypoint_names: tuple[str, ...] | None
+    flip_order: tuple[int, ...] | None
 
     @classmethod
     def of(cls, dataset: Dataset, splits: list[str]) -> "Contents":
@@ -29,8 +29,8 @@ class Contents:
         fields = dataset.decodable_fields(*splits)
         for doubt in dataset.doubts(*splits):
             warn(doubt)
-        keypoint_names = dataset.info.schema.keypoint_names if dataset.info else None
-        return cls(dataset.path, splits, fields, dataset.info is not None, keypoint_names)
+        flip_order = dataset.info.schema.flip_order if dataset.info else None
+        return cls(dataset.path, splits, fields, dataset.info is not None, flip_order)
 
     @property
     def features(self) -> dict[str, Feature]:

@@ -5,7 +5,6 @@ from typing import Any
 from ..transforms.format.boxes import READERS_FORMAT, BoxFormat
 from ..transforms.format.fields import Values
 from ..transforms.format.object_fields import AREA, BOX_KEYS
-from ..transforms.format.objects import mirrored_order
 from ..transforms.lazy import tf
 from .fitting import Fitting
 from .request import FOREIGN_POINT_KEYS, Request
@@ -23,7 +22,7 @@ def follow(values: Values, request: Request, fitting: Fitting) -> None:
     if "area" in lists:
         values["area"] *= area_scale
     if "keypoints" in lists:
-        values["keypoints"] = _moved_keypoints(values["keypoints"], fitting, request.contents.keypoint_names)
+        values["keypoints"] = _moved_keypoints(values["keypoints"], fitting, request.contents.flip_order)
     if "masks" in lists:
         values["masks"] = _moved_masks(values["masks"], fitting)
     _update_foreign_corners(values, request, fitting)
@@ -40,13 +39,13 @@ def _areas(boxes: Any) -> Any:
     return (bottom - top) * (right - left)
 
 
-def _moved_keypoints(keypoints: Any, fitting: Fitting, names: tuple[str, ...] | None) -> Any:
+def _moved_keypoints(keypoints: Any, fitting: Fitting, order: tuple[int, ...] | None) -> Any:
     points, visibility = fitting.move_points(keypoints[..., :2]), keypoints[..., 2:]
     is_there = tf.reduce_all((points >= 0) & (points <= 1), axis=-1, keepdims=True) & (visibility > 0)
     moved = tf.where(is_there, tf.concat([points, visibility], axis=-1), 0)
-    if not names:
+    if not order:
         return moved
-    return fitting.if_flipped(moved, lambda: tf.gather(moved, mirrored_order(names), axis=1))
+    return fitting.if_flipped(moved, lambda: tf.gather(moved, order, axis=1))
 
 
 def _moved_masks(masks: Any, fitting: Fitting) -> Any:

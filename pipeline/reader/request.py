@@ -102,7 +102,7 @@ class Request:
                 "Boxes are shares of each picture's own sides, and a batch pads the pictures. Add size=, or use pixels."
             )
         has_points = "keypoints" in self.object_lists or self.has_foreign_points
-        if self.fit.flip and has_points and not self.contents.keypoint_names:
+        if self.fit.flip and has_points and not self.contents.flip_order:
             warn("The keypoints have no names, so a flip cannot swap the left ones with the right. Leave out flip=.")
         if self.fit.flip or self.fit.fit != "stretch":
             if OBJECT_MASKS in self.object_lists:

@@ -1,8 +1,7 @@
 """The objects in one picture, and how they follow it. Writing and reading without TensorFlow share this."""
 
 import functools
-import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,6 +9,7 @@ import numpy as np
 
 from ..image.geometry import Geometry, Size
 from .boxes import READERS_FORMAT, BoxFormat
+from .keypoints import FlipOrder
 from .tally import Repair
 
 # A mask is drawn only when it is needed, since those of one crowded photo may not all fit in memory.
@@ -19,9 +19,6 @@ Drawing = Callable[[], np.ndarray]
 OBJECT_LISTS = ("boxes", "label", "area", "is_crowd", "difficult", "keypoints", "masks")
 
 OUTSIDE_THE_CROP = "box outside the crop dropped"
-
-_SIDE = re.compile(r"left|right|(?<![a-z])[lr](?![a-z])", re.IGNORECASE)
-_OTHER_SIDE = {"left": "right", "right": "left", "l": "r", "r": "l"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,11 +96,11 @@ class PictureObjects:
         corners = f"x {left:.6g} to {right:.6g} and y {top:.6g} to {bottom:.6g}"
         return f"{str(self.labels[index])!r} at {corners}, in a picture of {self.frame}"
 
-    def with_sides_swapped(self, keypoint_names: Sequence[str] | None) -> "PictureObjects":
+    def with_sides_swapped(self, order: FlipOrder) -> "PictureObjects":
         """Return the objects as a mirror shows them, in which the left eye has become the right one."""
-        if self.keypoints is None or not keypoint_names:
+        if self.keypoints is None:
             return self
-        return replace(self, keypoints=self.keypoints[:, mirrored_order(keypoint_names)])
+        return replace(self, keypoints=self.keypoints[:, list(order)])
 
     def _relative_boxes(self) -> np.ndarray:
         return self.boxes / (*self.frame, *self.frame)
@@ -149,13 +146,6 @@ def box_areas(boxes: np.ndarray) -> np.ndarray:
     """Return the area of each box."""
     top, left, bottom, right = boxes.T
     return (bottom - top) * (right - left)
-
-
-def mirrored_order(keypoint_names: Sequence[str]) -> list[int]:
-    """For each keypoint, return the index of the one on the other side, as right_eye is for left_eye, or its own."""
-    names = [name.lower() for name in keypoint_names]
-    others = [_SIDE.sub(lambda side: _OTHER_SIDE[side[0]], name) for name in names]
-    return [names.index(other) if other != names[own] and other in names else own for own, other in enumerate(others)]
 
 
 def _moved(draw: Drawing, geometry: Geometry) -> np.ndarray:

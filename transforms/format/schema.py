@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from .charset import Charset
+from .keypoints import FlipOrder, flip_order_of
 
 Shape = tuple[int | None, ...]
 
@@ -38,6 +39,7 @@ class Schema:
     format: str = "keep"
     quality: int | None = field(default=None, compare=False)  # Only the writer needs it.
     keypoint_names: tuple[str, ...] | None = None  # Of each object's points, if the source names them.
+    flip_idx: FlipOrder | None = None  # How a flip reorders those points, if the source states it.
 
     @property
     def image(self) -> Feature:
@@ -55,6 +57,13 @@ class Schema:
     def columns(self) -> dict[str, Feature]:
         return {name: feature for name, feature in self.features.items() if name not in ("image", "label", "mask")}
 
+    @property
+    def flip_order(self) -> FlipOrder | None:
+        """How a flip reorders the keypoints. It is None if neither the source nor their names say so."""
+        keypoints = self.features.get("keypoints")
+        count = keypoints.shape[1] if keypoints else 0
+        return self.flip_idx or flip_order_of(self.keypoint_names, count or 0)
+
     @functools.cached_property
     def class_ids(self) -> dict[str, int]:
         """The id of each class name."""
@@ -66,7 +75,7 @@ class Schema:
 
     def to_json(self) -> dict[str, Any]:
         """Return the schema's entries in dataset.json."""
-        json = {
+        json: dict[str, Any] = {
             "features": {
                 name: {"dtype": feature.dtype, "shape": feature.shape} | ({"array": True} if feature.array else {})
                 for name, feature in self.features.items()
@@ -78,6 +87,8 @@ class Schema:
         }
         if self.keypoint_names:
             json["keypoint_names"] = self.keypoint_names
+        if self.flip_idx:
+            json["flip_idx"] = self.flip_idx
         return json
 
     @classmethod
@@ -97,4 +108,5 @@ class Schema:
             max_length=json["max_length"],
             format=json["image_format"],
             keypoint_names=tuple(json.get("keypoint_names", ())) or None,
+            flip_idx=tuple(json.get("flip_idx", ())) or None,
         )

@@ -46,7 +46,7 @@ class Mask(Target):
 
     @classmethod
     def resize(cls, value: Any, geometry: Geometry, options: ResizeOptions) -> np.ndarray:
-        return cls.follow(value, geometry, options.mask_fill)
+        return cls.follow(value, geometry, options.mask_fill or 0)
 
     @classmethod
     def follow(cls, value: Any, geometry: Geometry, fill: int = 0) -> np.ndarray:

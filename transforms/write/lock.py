@@ -21,7 +21,7 @@ _PATIENCE = 1.5  # Seconds. The workers of a killed conversion need a moment to 
 
 
 @contextlib.contextmanager
-def claimed(out: OutFolder) -> Iterator[None]:
+def claimed(out: OutFolder) -> Iterator[OutFolder]:
     """Hold OUT, and leave behind neither spooled images nor folders that stayed empty."""
     store = out.store
     lease = Lease(store, out.root, out.path(CLAIM)) if isinstance(store, BucketStore) else None
@@ -29,7 +29,7 @@ def claimed(out: OutFolder) -> Iterator[None]:
         if not lease:
             _delete_spool(out)  # A killed run may have left a whole unpacked archive, whose room this one needs.
         try:
-            yield
+            yield out
         finally:
             if not (lease and lease.is_lost):
                 _delete_spool(out)

@@ -24,7 +24,8 @@ def follow(values: Values, request: Request, geometry: Geometry) -> None:
     objects = objects.follow(geometry._replace(flip=False))
     if geometry.flip:
         objects = objects.follow(Geometry.turning(objects.frame, _MIRRORED))
-        objects = objects.with_sides_swapped(request.contents.keypoint_names)
+        if request.contents.flip_order:
+            objects = objects.with_sides_swapped(request.contents.flip_order)
     if request.has_foreign_points:
         _move_foreign_points(values, geometry)
 
