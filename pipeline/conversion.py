@@ -18,7 +18,6 @@ from .transforms.format.classes import as_the_labels_need, with_offset
 from .transforms.format.dataset_json import DatasetInfo, find_info
 from .transforms.format.names import DATASET_JSON, REJECTED_CSV
 from .transforms.format.schema import Schema
-from .transforms.image.colour import loss_warnings
 from .transforms.messages import some, warn
 from .transforms.option_groups import takes_options
 from .transforms.options import GROUPS, SourceOptions
@@ -120,7 +119,7 @@ def _convert(source: Any, out: OutFolder, options: dict[str, Any], runner: runne
 
     may_be_unchanged = job.repair or update is not None
     summary = outcome(info, scan, unchanged=may_be_unchanged and before == out.store.stat(out.path(DATASET_JSON)))
-    for warning in (*loss_warnings(info.changes), *repair_warnings(info.repairs)):
+    for warning in repair_warnings(info.repairs):
         warn(warning)
     for warning in update.mixing_warnings() if update and not job.repair else ():
         warn(warning)
