@@ -178,10 +178,15 @@ def test_a_step_between_serializing_and_writing_is_refused():
         filtered | WriteDataset("out")
 
 
-def test_a_doubtful_label_is_only_a_warning_where_a_dofn_may_replace_it(capsys):
+def test_a_doubtful_label_is_refused():
+    picture("in/images/7.png")
+    with pytest.raises(imgshard.UsageError, match="would be images"):
+        ReadManifest("in")
+
+
+def test_a_dofn_may_replace_a_doubtful_label_that_is_not_checked():
     picture("in/images/7.png")
     with imgshard.local_pipeline(1) as pipeline:
-        samples = pipeline | ReadManifest("in") | beam.Map(lambda sample: sample.replace(label=7))
+        samples = pipeline | ReadManifest("in", check=False) | beam.Map(lambda sample: sample.replace(label=7))
         samples | DecodeImages() | SerializeExamples(label_type="int") | WriteDataset("out")
     assert labels() == {"images/7.png": [7]}
-    assert "would be images" in capsys.readouterr().err

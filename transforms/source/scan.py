@@ -58,6 +58,7 @@ class Scan:
     names_splits: bool  # Whether the source puts any row in a split.
     folders: set[Folders]  # The folders in the rows' paths, up to a limit.
     few_values: dict[str, set[str]]  # All the values of each column that has few.
+    is_checked: bool = True  # It is False if a user's DoFn mends the rows, so that no doubt refuses the source.
 
     @property
     def rows(self) -> int:

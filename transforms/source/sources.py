@@ -67,22 +67,23 @@ def scan_source(
     out: str | None,
     spool: str,
     quiet: bool = False,
-    may_refuse: bool = True,
+    check: bool = True,
     earlier: Earlier | None = None,
     scanner: Scanner = in_this_process,
 ) -> Scan:
     """Scan a source. Nothing below `out` is read. What workers cannot read in place goes into the folder `spool`.
 
     If `wants_objects` is None, annotations such as COCO's are read where the source is nothing else. The `scanner` has
-    the sections of a large source scanned.
+    the sections of a large source scanned. Without `check`, a source that would be misread is not refused.
     """
     if isinstance(source, str) and not source:
         raise UsageError("SOURCE is empty. Name a manifest, a folder or a quoted glob.")
     if isinstance(source, SelfScanning):
         with reading("the source"):
-            return source.scan(
+            scan = source.scan(
                 options, wants_text=wants_text, wants_objects=wants_objects, earlier=earlier, scanner=scanner
             )
+        return replace(scan, is_checked=check)
     for name in _OPTIONS_OF_RECORDS:
         if getattr(options, name):
             raise UsageError(f"{flag(name)} describes TFRecords, and SOURCE holds none. Leave it out.")
@@ -92,9 +93,10 @@ def scan_source(
         slices = _Chooser(archives, options, wants_text, wants_objects, out, spool).slices(archives.open(source))
         archives.attach_to(slices)
         scan = archives.attach(scan_slices(slices, options, earlier, scanner))
-        if not earlier:  # An update reads the source as its dataset did, and must open no picture to judge that.
-            scan.warnings.extend(judge(scan, options, may_refuse))
-    return scan
+        # An update reads the source as its dataset did, and must open no picture to judge that.
+        if check and not earlier:
+            scan.warnings.extend(judge(scan, options))
+    return replace(scan, is_checked=check)
 
 
 @dataclass(frozen=True)

@@ -39,12 +39,15 @@ class ReadManifest(beam.PTransform):
         shuffle: bool = True,
         text: bool = False,
         objects: bool | None = None,
+        check: bool = True,
         spool: str | None = None,
         job: Job | None = None,
         keep_rejected: bool = False,
         **options: Any,
     ) -> None:
-        """The source is scanned at once.
+        """The source is scanned at once, and refused as `convert` would refuse it.
+
+        `check=False` takes a doubtful source as it is, for a DoFn that mends the rows itself.
 
         `text=True` reads a text for each image, as the fsns layout needs. `objects=True` reads a table's rows as
         boxes, and `objects=False` passes over the annotations in a folder. Annotations, and images that the source
@@ -55,7 +58,6 @@ class ReadManifest(beam.PTransform):
         self._job, self._keep_rejected = job, keep_rejected
         self._spool = job.out.path(SPOOL) if job else storage.absolute(spool or _temporary_folder())
         if not isinstance(source, Scan):
-            # A doubtful label is only a warning here, since a user's DoFn may be about to replace it.
             source = scan_source(
                 source,
                 SourceOptions(seed=seed, **options),
@@ -63,7 +65,7 @@ class ReadManifest(beam.PTransform):
                 wants_objects=objects,
                 out=None,
                 spool=self._spool,
-                may_refuse=False,
+                check=check,
             )
             for warning in source.warnings:
                 warn(warning)
