@@ -56,15 +56,30 @@ def read_mask(file: bytes) -> np.ndarray:
 class EncodedImage(Field):
     """A JPEG or PNG file, with its format and shape under the keys that TF-Slim uses."""
 
-    def __init__(self, feature: Feature, format: str = "keep", quality: int | None = None, key: str = ENCODED) -> None:
+    def __init__(
+        self,
+        feature: Feature,
+        format: str = "keep",
+        quality: int | None = None,
+        key: str = ENCODED,
+        keep_metadata: bool = False,
+    ) -> None:
         self.feature, self.format, self.quality, self.key = feature, format, quality, key
+        self.keep_metadata = keep_metadata
         self.keys = {key: Key("bytes"), FORMAT: Key("bytes")} | dict.fromkeys((HEIGHT, WIDTH, CHANNELS), Key("int64"))
         self.needs, self.gives = (key,), {"image": feature}
         # tf.data's cost for each element outweighs that of decoding a small picture.
         self.batchable = feature.fixed and math.prod(filter(None, feature.shape[:2])) <= _MOST_PIXELS_BATCHED
 
     def encode(self, values: Values) -> Stored:
+        from ..image.metadata import METADATA_CUT, without_metadata
+
         data, format = values["image"].encode(self.format, self.quality)
+        origin = values["image"].origin
+        if data is origin.portable and not self.keep_metadata:
+            data = without_metadata(data)
+            if data is not origin.portable:
+                origin.changes.add(METADATA_CUT)
         height, width, channels = values["image"].shape
         return {self.key: [data], FORMAT: [format.encode()], HEIGHT: [height], WIDTH: [width], CHANNELS: [channels]}
 

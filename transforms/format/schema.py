@@ -37,7 +37,9 @@ class Schema:
     charset: Charset | None = None
     max_length: int | None = None
     format: str = "keep"
-    quality: int | None = field(default=None, compare=False)  # Only the writer needs it.
+    # Only the writer needs these two.
+    quality: int | None = field(default=None, compare=False)
+    keep_metadata: bool = field(default=False, compare=False)
     keypoint_names: tuple[str, ...] | None = None  # Of each object's points, if the source names them.
     flip_idx: FlipOrder | None = None  # How a flip reorders those points, if the source states it.
 

@@ -15,7 +15,7 @@ from .origin import FIRST_FRAME, REPAIRED, Origin, check_size, damaged, decoder_
 MAGIC = b"\xff\xd8"
 LONGEST_SIDE = 65500
 
-_MARKER = re.compile(rb"\xff([^\x00\xff])")
+MARKER = re.compile(rb"\xff([^\x00\xff])")
 _STRAY_AT_END = re.compile(r"(\d+) extraneous bytes before marker 0xd9")
 _END = b"\xff\xd9"
 _SCAN, _APP0, _APP1, _APP2 = 0xDA, 0xE0, 0xE1, 0xE2
@@ -27,7 +27,7 @@ _FIRST_ARITHMETIC = 0xC9
 _WHOLE_SPECTRUM = b"\0\x3f\0"  # How the header of a sequential JPEG's scan ends.
 _MOST_PIXELS_PER_BYTE = 2048  # Huffman coding spends a bit on each block of 64. This leaves room for odd samplings.
 _COMMONEST_SAMPLINGS = (b"\x11\x11\x11", b"\x22\x11\x11")  # 4:4:4 and 4:2:0.
-_EXIF, _XMP, _ICC = b"Exif\0\0", b"http://ns.adobe.com/xap/1.0/\0", b"ICC_PROFILE\0"
+_EXIF, _XMP, ICC = b"Exif\0\0", b"http://ns.adobe.com/xap/1.0/\0", b"ICC_PROFILE\0"
 
 
 class _Patch(NamedTuple):
@@ -67,8 +67,8 @@ class _Header:
             self.metadata.setdefault("exif", body)
         elif kind == _APP1 and body.startswith(_XMP):
             self.metadata["xmp"] = body
-        elif kind == _APP2 and body.startswith(_ICC):
-            self.icc_pieces.append(body[len(_ICC) :])
+        elif kind == _APP2 and body.startswith(ICC):
+            self.icc_pieces.append(body[len(ICC) :])
         elif kind == _APP2 and body.startswith(b"MPF\0"):
             self.has_more_pictures = True
 
@@ -83,7 +83,7 @@ class _Header:
 
 def _read_header(data: bytes) -> _Header:
     header, position = _Header(), len(MAGIC)
-    while marker := _MARKER.search(data, position):
+    while marker := MARKER.search(data, position):
         if marker.start() > position:
             stray = data[position : marker.start()].rstrip(b"\xff")  # Any number of these may pad a marker.
             if stray:

@@ -1,43 +1,74 @@
 """PNG, through libpng as in TensorFlow. Pillow would cut 16-bit colour to 8 bits."""
 
-import contextlib
 import logging
 import struct
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from . import orientation
-from .origin import FIRST_FRAME, REPAIRED, Origin, check_size, damaged, decoder_fault, from_pixels, inflate
+from .origin import FIRST_FRAME, REPAIRED, Origin, check_size, damaged, decoder_fault, inflate
 
 MAGIC = b"\x89PNG\r\n\x1a\n"
 
 _END = b"\0\0\0\0IEND\xaeB`\x82"
 _BODY = slice(8, -4)  # Of a chunk: after its length and type, and before its checksum.
 _METADATA = frozenset({b"eXIf", b"iCCP", b"tEXt", b"zTXt", b"iTXt"})
-_LONGEST_SIDE = 10**6  # libpng's limit.
 _MOST_PIXELS_PER_BYTE = 1032 * 8  # Deflate's highest ratio, at one bit a pixel.
 _LAST_FILTER = 4
-# By the end of the header: bit depth, colour type, and the methods of compression, filtering and interlacing.
-_PLAIN_CHANNELS = {b"\x08\0\0\0\0": 1, b"\x08\4\0\0\0": 2, b"\x08\2\0\0\0": 3, b"\x08\6\0\0\0": 4}
+_LARGEST_WINDOW = 32768
+_WITH_LARGEST_WINDOW = b"\x78\x9c"  # The start of a zlib stream.
+_PALETTE = 3  # A colour type.
+_SAMPLES = {0: 1, 2: 3, _PALETTE: 1, 4: 2, 6: 4}  # In a pixel, by colour type.
+# The first row and column of each pass, and the steps between its rows and between its columns.
+_ADAM7 = ((0, 0, 8, 8), (0, 4, 8, 8), (4, 0, 8, 4), (0, 2, 4, 4), (2, 0, 4, 2), (0, 1, 2, 2), (1, 0, 2, 1))
+_ONE_PASS = ((0, 0, 1, 1),)
+# These two are libpng's limits.
+_LONGEST_SIDE = 10**6
+_LONGEST_OPTIONAL_CHUNK = 8 * 10**6
 
 # libpng remarks on the colour profile of many a good file.
 logging.getLogger("imagecodecs").setLevel(logging.ERROR)
 
 
-def _chunks(data: bytes) -> Iterator[tuple[bytes, memoryview, bool]]:
-    """Yield each chunk's type, its bytes with their framing, and whether its checksum holds. Stop at any cut."""
+class _Header(NamedTuple):
+    """The body of the IHDR chunk."""
+
+    width: int
+    height: int
+    bits: int
+    colour_type: int
+    compression: int
+    filtering: int
+    interlacing: int
+
+    @property
+    def is_ordinary(self) -> bool:
+        """Whether it has 8 bits a sample and neither palette nor interlacing, so that its rows show all faults."""
+        has_samples = self.bits == 8 and self.colour_type in _SAMPLES and self.colour_type != _PALETTE
+        has_usual_methods = self.compression == self.filtering == self.interlacing == 0
+        return has_samples and has_usual_methods and max(self.height, self.width) <= _LONGEST_SIDE
+
+    def passes(self) -> Iterator[tuple[int, int]]:
+        """Yield the number of rows in each pass, and the bytes that one takes with the byte that names its filter."""
+        for top, left, down, across in _ADAM7 if self.interlacing else _ONE_PASS:
+            rows, columns = len(range(top, self.height, down)), len(range(left, self.width, across))
+            if rows and columns:
+                yield rows, 1 + (columns * _SAMPLES.get(self.colour_type, 0) * self.bits + 7) // 8
+
+
+def chunks(data: bytes) -> Iterator[tuple[bytes, memoryview]]:
+    """Yield each chunk's type, and its bytes with their framing. Stop at the end, or at any cut."""
     view, start = memoryview(data), len(MAGIC)
     while start + 12 <= len(data):
         length, kind = struct.unpack_from(">I4s", data, start)
         end = start + 12 + length
         if end > len(data) or not kind.isalpha():
             return
-        is_sound = zlib.crc32(view[start + 4 : end - 4]) == int.from_bytes(data[end - 4 : end])
-        yield kind, view[start:end], is_sound
+        yield kind, view[start:end]
         if kind == b"IEND":
             return
         start = end
@@ -56,12 +87,14 @@ def _decode(data: bytes, is_cut: bool = False) -> np.ndarray:
         raise fault from error
 
 
-@dataclass(eq=False)
-class _PlainPng(Origin):
-    """A PNG of 8 bits a sample, with no palette and no interlacing. It is decoded only if its pixels are needed."""
+@dataclass(eq=False, kw_only=True)
+class _Png(Origin):
+    """A PNG whose chunks are sound. An ordinary one is decoded only if its pixels are needed."""
 
-    data: bytes = b""
-    deflated: bytes = b""
+    header: _Header
+    data: bytes  # The file with only the chunks that affect its pixels.
+    deflated: bytes
+    is_checked: bool = False
 
     def load(self, shrink: int = 1) -> tuple[np.ndarray, int]:
         if self.pixels is None:
@@ -69,54 +102,86 @@ class _PlainPng(Origin):
         return self.pixels, 1
 
     def check(self) -> None:
-        """Check all that can fail: inflating, the length, and the byte that names each row's filter."""
-        if self.pixels is not None:
+        """Our libpng forgives more than TensorFlow's. So the bytes stay only if the stream has no flaw at all."""
+        if self.is_checked or not self.portable:  # One that is not portable is decoded already.
             return
-        height, row = self.shape[0], 1 + self.shape[1] * self.shape[2]
-        inflater = zlib.decompressobj(wbits=0)  # The window that the stream names, as libpng takes it.
-        with contextlib.suppress(zlib.error):
-            rows = inflater.decompress(self.deflated, height * row + 1)
-            if inflater.eof and len(rows) == height * row and max(rows[::row]) <= _LAST_FILTER:
-                return
-        self.load()  # Whatever is out of the ordinary, libpng judges.
+        if not _is_flawless_stream(self.deflated, self.header):
+            pixels, _ = self.load()
+            self.portable = encode(pixels)
+            self.changes.add(REPAIRED)
+        self.is_checked = True
+
+
+def _is_flawless_stream(deflated: bytes, header: _Header) -> bool:
+    """Whether it inflates to exactly the rows that the header asks for, each with a known filter, and then ends."""
+    passes = list(header.passes())
+    size = sum(rows * length for rows, length in passes)
+    inflater = zlib.decompressobj()
+    try:
+        inflated = inflater.decompress(deflated, size + 1)
+    except zlib.error:
+        return False
+    if not inflater.eof or inflater.unused_data or len(inflated) != size:
+        return False
+    start = 0
+    for rows, length in passes:
+        if max(inflated[start : start + rows * length : length]) > _LAST_FILTER:
+            return False
+        start += rows * length
+    return True
+
+
+def _may_outgrow_its_window(deflated: bytes, header: _Header) -> bool:
+    """TensorFlow inflates row by row, and so cannot look further back than the window that the stream names."""
+    window = 256 << (int.from_bytes(deflated[:1]) >> 4)
+    return window < _LARGEST_WINDOW and window < sum(rows * length for rows, length in header.passes())
+
+
+def _framed(kind: bytes, body: bytes) -> memoryview:
+    return memoryview(b"".join([len(body).to_bytes(4), kind, body, zlib.crc32(kind + body).to_bytes(4)]))
 
 
 def open_png(data: bytes, max_pixels: int) -> Origin:
     """Check a PNG's chunks. An ordinary one is not decoded yet."""
     if data[8:16] != b"\0\0\0\x0dIHDR" or len(data) < 33:
         raise damaged("the PNG has no header")
-    width, height = struct.unpack_from(">II", data, 16)
+    header = _Header._make(struct.unpack_from(">IIBBBBB", data, 16))
 
-    essential, kinds, metadata, flawless = [], [], {}, True
-    for kind, chunk, is_sound in _chunks(data):
+    kinds, ahead_of_pixels, of_pixels, metadata, flawless = [], [], [], {}, True
+    for kind, chunk in chunks(data):
         kinds.append(kind)
-        affects_pixels = kind != b"IEND" and (kind[:1].isupper() or kind == b"tRNS")
-        if affects_pixels:
+        is_sound = zlib.crc32(chunk[4:-4]) == int.from_bytes(chunk[-4:])
+        if kind == b"IDAT" or (_affects_pixels(kind) and not of_pixels):
             if not is_sound:
                 raise damaged(f"the PNG's {kind.decode()} chunk fails its checksum")
-            essential.append(chunk)
-        elif not is_sound:
+            (of_pixels if kind == b"IDAT" else ahead_of_pixels).append(chunk)
+        elif not (is_sound and _is_harmless(kind, chunk)):
             flawless = False
-        elif kind in _METADATA:
+        if is_sound and kind in _METADATA:
             metadata.update(_metadata(kind, bytes(chunk[_BODY])))
-    if b"IDAT" not in kinds:
+    if not of_pixels:
         raise damaged("the PNG is cut short")
-    check_size(height, width, max_pixels)
-    if height * width > _MOST_PIXELS_PER_BYTE * len(data):
-        raise damaged(f"the PNG is far too short for its size of {height}x{width}")
+    check_size(header.height, header.width, max_pixels)
+    if header.height * header.width > _MOST_PIXELS_PER_BYTE * len(data):
+        raise damaged(f"the PNG is far too short for its size of {header.height}x{header.width}")
     is_cut = kinds[-1] != b"IEND"
     if is_cut or not _has_data_in_one_run(kinds):
         flawless = False
 
-    bare = b"".join([MAGIC, *essential, _END])
-    channels = _PLAIN_CHANNELS.get(data[24:29])
-    has_only_header_and_data = len(essential) == 1 + kinds.count(b"IDAT")
-    origin: Origin
-    if channels and flawless and has_only_header_and_data and max(height, width) <= _LONGEST_SIDE:
-        deflated = b"".join([chunk[_BODY] for chunk in essential[1:]])
-        origin = _PlainPng((height, width, channels), "uint8", "png", data=bare, deflated=deflated)
+    deflated = b"".join([chunk[_BODY] for chunk in of_pixels])
+    if _may_outgrow_its_window(deflated, header):
+        deflated = _WITH_LARGEST_WINDOW + deflated[2:]
+        of_pixels, flawless = [_framed(b"IDAT", deflated)], False
+
+    bare = b"".join([MAGIC, *ahead_of_pixels, *of_pixels, _END])
+    if header.is_ordinary and flawless and len(ahead_of_pixels) == 1:
+        shape = (header.height, header.width, _SAMPLES[header.colour_type])
+        origin = _Png(shape, "uint8", "png", header=header, data=bare, deflated=deflated)
     else:
-        origin = from_pixels(_decode(bare, is_cut), "png")
+        pixels = _decode(bare, is_cut)
+        origin = _Png(
+            pixels.shape, pixels.dtype.name, "png", pixels=pixels, header=header, data=bare, deflated=deflated
+        )
 
     origin.deflated_icc = metadata.pop("icc", b"")
     origin.orientation = orientation.read_metadata(metadata)
@@ -124,9 +189,32 @@ def open_png(data: bytes, max_pixels: int) -> Origin:
         origin.changes.add(FIRST_FRAME)
     if not flawless:
         origin.changes.add(REPAIRED)
-    if b"tRNS" not in kinds:  # TensorFlow's handling of it depends on the colour type.
+    if _has_plain_start(ahead_of_pixels, header):
         origin.portable = bare if origin.changes else data
     return origin
+
+
+def _affects_pixels(kind: bytes) -> bool:
+    return kind != b"IEND" and (kind[:1].isupper() or kind == b"tRNS")
+
+
+def _is_harmless(kind: bytes, chunk: memoryview) -> bool:
+    """Whether every libpng passes over a chunk that the pixels do not need."""
+    if kind == b"IEND":
+        return chunk == _END
+    has_known_form = kind[2:3].isupper()
+    return has_known_form and not _affects_pixels(kind) and len(chunk) <= _LONGEST_OPTIONAL_CHUNK
+
+
+def _has_plain_start(ahead_of_pixels: list[memoryview], header: _Header) -> bool:
+    """Whether at most one sound palette follows the header. TensorFlow takes a tRNS chunk its own way."""
+    _, *others = ahead_of_pixels
+    if not others:
+        return True
+    palette = others[0]
+    colours, spare_bytes = divmod(len(palette[_BODY]), 3)
+    is_sound_palette = palette[4:8] == b"PLTE" and 1 <= colours <= 256 and not spare_bytes
+    return len(others) == 1 and is_sound_palette and header.colour_type not in (0, 4)
 
 
 def _has_data_in_one_run(kinds: list[bytes]) -> bool:

@@ -40,7 +40,12 @@ class Serializer:
         self.layout = options.chosen_layout
         self._expected = expected or {}
         self._targets = {name: targets.get(name) or kind() for name, kind in KINDS.items() if self._is_target(kind)}
-        schema = Schema({"image": Feature("", (None, None, None))}, format=options.format, quality=options.quality)
+        schema = Schema(
+            {"image": Feature("", (None, None, None))},
+            format=options.format,
+            quality=options.quality,
+            keep_metadata=options.keep_metadata,
+        )
         for target in self._targets.values():
             schema = target.add_to(schema, options)
 

@@ -44,7 +44,7 @@ def object_fields(schema: Schema) -> list[Field]:
 
 def fields(schema: Schema) -> list[Field]:
     """List the fields of a record: the image, its objects, and the columns."""
-    image = EncodedImage(schema.image, schema.format, schema.quality)
+    image = EncodedImage(schema.image, schema.format, schema.quality, keep_metadata=schema.keep_metadata)
     columns = filename_and_columns(schema.without(*LAYOUT.reserved_names), "image/filename")
     return [image, *object_fields(schema), *columns]
 

@@ -8,7 +8,7 @@ from .base import Layout, filename_and_columns
 
 def fields(schema: Schema) -> list[Field]:
     """List the fields of a record: the image, its label and mask, and the columns."""
-    found: list[Field] = [EncodedImage(schema.image, schema.format, schema.quality)]
+    found: list[Field] = [EncodedImage(schema.image, schema.format, schema.quality, keep_metadata=schema.keep_metadata)]
     if label := schema.label:
         found.append(value_field("label", "image/class/label", label))
         if not label.array:
