@@ -14,6 +14,7 @@ Values = dict[str, Any]  # By the names that the reader gives: image, label, fil
 Stored = dict[str, Any]  # By key: lists of values, or their tensors.
 
 BARE = ""  # The key of a record that is no Example, but one value.
+FLOAT64_BITS = "image/float64/"  # It goes in front of a column's key. No column's own key starts with image/.
 
 DTYPES = {"bytes": "string", "float": "float32", "int64": "int64"}  # Of the three kinds of list in an Example.
 SIGNED_TWINS = {"uint32": "int32", "uint64": "int64"}  # Several of TensorFlow's ops lack these two types.
@@ -117,6 +118,33 @@ class Remark(Plain):
 
     def snippet(self) -> dict[str, str]:
         return {}
+
+
+class Double(Field):
+    """A float64, or a list of them. An Example has no such type, so their bits are stored as integers.
+
+    Other readers find the numbers under `key`, rounded to float32.
+    """
+
+    def __init__(self, name: str, key: str, feature: Feature) -> None:
+        self.name, self.key, self.feature, self.bits_key = name, key, feature, FLOAT64_BITS + key
+        self.keys = {key: Key("float", feature.shape), self.bits_key: Key("int64", feature.shape)}
+        self.needs, self.gives = (self.bits_key,), {name: feature}
+        self.batchable = feature.fixed
+
+    def encode(self, values: Values) -> Stored:
+        numbers = np.array(values[self.name], np.float64, ndmin=1)
+        return {self.key: numbers.tolist(), self.bits_key: numbers.view(np.int64).tolist()}
+
+    def decode(self, parsed: Stored) -> Values:
+        return {self.name: tf.bitcast(parsed[self.bits_key], tf.float64)}
+
+    def read(self, stored: Stored) -> Values:
+        numbers = np.array(stored[self.bits_key], np.int64).view(np.float64).tolist()
+        return {self.name: numbers if self.feature.shape else numbers[0]}
+
+    def snippet(self) -> dict[str, str]:
+        return {self.name: f"tf.bitcast(x[{self.bits_key!r}], tf.float64)"}
 
 
 class Tensor(Field):
@@ -233,4 +261,6 @@ def value_field(name: str, key: str, feature: Feature) -> Field:
     """Return the field for a label or another column."""
     if feature.array:
         return Tensor(name, key, feature)
+    if feature.dtype == "float64":
+        return Double(name, key, feature)
     return Plain(name, key, feature, label_padding(feature).get(name))

@@ -5,6 +5,8 @@ import re
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from ..targets.cells import CellType, Notation, as_float, as_int, as_text, is_array, is_empty
 
 _LEAD_OF_WORDS = 100  # With this many more words than numbers a column is plainly text, and needs no further look.
@@ -12,7 +14,9 @@ _FEW_VALUES = 12
 _LONGEST_VALUE = 100
 _GROUPED_NUMBER = re.compile(r"\s*-?[1-9][0-9]{0,2}([,.' \u00a0\u202f][0-9]{3})+([.,][0-9]+)?\s*")
 _ESCAPE = re.compile("[\udc80-\udcff]")
-_FLOAT32_EXACT = 2**24
+_FLOAT32_EXACT, _FLOAT64_EXACT = 2**24, 2**53  # They hold every whole number up to these.
+_FLOAT32_DIGITS = 6
+_FLOAT32_LEAST = 1.2e-38  # Below this it has fewer digits.
 # How R, numpy and spreadsheets write a gap among numbers. In a column of words, each is a word.
 _NOT_FINITE = dict.fromkeys(("na", "n/a", "#n/a", "nan", "null", "none"), math.nan)
 _NOT_FINITE |= {sign + word: float(sign + word) for sign in ("", "-") for word in ("inf", "infinity")}
@@ -87,7 +91,7 @@ class SeenColumn:
             return "text"
         number = as_int(item)
         if number is None:
-            return "text" if as_float(item) is None else "float"
+            return _fraction_kind(as_float(item))
         self._largest = max(self._largest, abs(number))
         has_point = isinstance(item, float) or not str(item).strip().lstrip("-").isalnum()
         return "whole float" if has_point else "int"
@@ -134,7 +138,7 @@ class SeenColumn:
         kinds, many = self._kinds, self._has_lists
         if not kinds or (self._has_lists and self._has_scalars):
             return CellType("text")
-        if kinds <= {"int", "float", "whole float"}:
+        if kinds <= {"int", "float", "double", "whole float"}:
             has_gaps = self._has_gaps_in_lists if many else self.filled < rows
             return CellType(self._numeric_kind(has_gaps), many)
         if kinds <= {"array", "bytes"} and not many:
@@ -142,14 +146,24 @@ class SeenColumn:
         return CellType("text", many)
 
     def _numeric_kind(self, has_gaps: bool) -> str:
-        """A gap is NaN, which only floats have. Integers that a float would round stay whole, as text."""
+        """A gap is NaN, which only floats have. Long integers among gaps are ids, and stay whole as text."""
         if self._largest <= _FLOAT32_EXACT:
+            if "double" in self._kinds:
+                return "double"
             return "int" if self._kinds == {"int"} and not has_gaps else "float"
-        if has_gaps:
-            return "text"
-        if "float" not in self._kinds:
-            return "int"
-        return "text" if "int" in self._kinds and not self._has_lists else "float"
+        has_fractions = not self._kinds.isdisjoint(("float", "double"))
+        if not has_fractions:
+            return "text" if has_gaps else "int"
+        would_round = "int" in self._kinds and self._largest > _FLOAT64_EXACT
+        return "text" if would_round else "double"
+
+
+def _fraction_kind(number: float | None) -> str:
+    """Return float for a number whose every digit float32 keeps, double for any other, and text for none."""
+    if number is None:
+        return "text"
+    is_short = abs(number) >= _FLOAT32_LEAST and float(f"{number:.{_FLOAT32_DIGITS}g}") == number
+    return "float" if is_short or float(np.float32(number)) == number else "double"
 
 
 def typed_cell(cell: Any, type: CellType) -> Any:

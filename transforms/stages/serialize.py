@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import apache_beam as beam
+import numpy as np
 
 from ..checks import parse_choice
 from ..errors import UsageError
@@ -17,7 +18,7 @@ from ..write.plan import Plan
 from ..write.serializer import Serializer
 from .images import StepStage
 
-_CELL_KINDS = {int: "int", float: "float", str: "text", bytes: "bytes"}
+_CELL_KINDS = {int: "int", float: "float", np.float64: "double", str: "text", bytes: "bytes"}
 
 
 class SerializeExamples(StepStage):
@@ -45,7 +46,8 @@ class SerializeExamples(StepStage):
         """The types of labels and columns come from the scan, so say where a DoFn changes them.
 
         `label_type` is "int" or "float", `classes` lists new class names, and `columns` maps each added column to
-        int, float, str or bytes. A `plan` says which dtype and rank most arrays have, and others are then rejected.
+        int, float, np.float64, str or bytes. A `plan` says which dtype and rank most arrays have, and others are then
+        rejected.
         """
         super().__init__(scan, keep_rejected)
         self.options = RecordOptions(layout=layout, **options)
@@ -83,5 +85,5 @@ def _declared_label(label_type: str | None, classes: Any) -> Label | None:
 
 def _declared_columns(columns: Mapping[str, type]) -> dict[str, CellType]:
     if not set(columns.values()) <= _CELL_KINDS.keys():
-        raise UsageError(f"columns must map names to int, float, str or bytes, not {columns!r}.")
+        raise UsageError(f"columns must map names to int, float, np.float64, str or bytes, not {columns!r}.")
     return {name: CellType(_CELL_KINDS[kind]) for name, kind in columns.items()}

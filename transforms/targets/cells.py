@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
+from ..format.keypoints import FlipOrder
 from ..format.schema import Feature
 from ..image import arrays
 
@@ -16,7 +17,7 @@ _DECIMAL = re.compile(r"-?(?:(?:0|[1-9][0-9]*)(?:[.,][0-9]*)?|\.[0-9]+)(?:[eE][-
 _RUN_OF_NUMBERS = re.compile(r"[\s\[]*(?:-?[0-9.]+[\s,]+){3}-?[0-9.]+(?:[\s,\]]|\Z)")
 _FLOAT32_MAX = 3.4028234e38
 _LONGEST_PATH = 1024
-_DTYPES = {"int": "int64", "float": "float32", "text": "string", "bytes": "string", "array": ""}
+_DTYPES = {"int": "int64", "float": "float32", "double": "float64", "text": "string", "bytes": "string", "array": ""}
 
 
 class Notation(Protocol):
@@ -30,13 +31,14 @@ class Notation(Protocol):
     labels_are_flags: bool  # Whether each label is a text such as "010", with a digit for each of those classes.
     class_ids: Mapping[str, int]  # Those that it gives to the classes of its objects.
     keypoint_names: tuple[str, ...] | None
+    flip_idx: FlipOrder | None
 
 
 @dataclass(frozen=True)
 class CellType:
     """What all the cells of a column hold."""
 
-    kind: str  # int, float, text, bytes or array
+    kind: str  # int, float, double, text, bytes or array
     many: bool = False  # Whether each cell is a list.
     is_escaped: bool = False  # Whether surrogates in its texts stand for bytes that are not UTF-8.
 
