@@ -1,16 +1,19 @@
 """The one element that flows between the stages."""
 
-from collections.abc import Mapping
+import operator
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .errors import DeclarationError
+from .errors import BadRow, DeclarationError, failure_at
 from .format.rejections import Rejection
 from .format.tally import Record
+from .image.geometry import Geometry, Size
 from .image.picture import Picture
 from .targets import KINDS
+from .targets.base import CROPPED, FLIPPED, Target
 
 _BULKY = (bytes, np.ndarray)
 
@@ -54,7 +57,7 @@ class Place(NamedTuple):
 
 @dataclass(frozen=True, eq=False, init=False)
 class Sample:
-    """One image with its targets. Samples never change: `replace` and `reject` return new ones.
+    """One image with its targets. Samples never change: every method returns a new one.
 
     `content` holds the file's bytes until `DecodeImages`, a picture until `SerializeExamples`, and then the record.
     """
@@ -149,6 +152,45 @@ class Sample:
             else:
                 raise TypeError(f"A Sample has no field {name}.")
         return Sample(**fields)
+
+    def flip(self) -> "Sample":
+        """Return the sample as a mirror shows it. Its targets follow, and left and right keypoints change places."""
+        size = self.picture.geometry.canvas
+        return self._moved(FLIPPED, np.s_[:, ::-1], lambda kind, value: kind.mirror(value, size))
+
+    def crop(self, top: int, left: int, height: int, width: int) -> "Sample":
+        """Return a window of the picture, in pixels. Its targets follow, and objects outside it are dropped."""
+        size = self.picture.geometry.canvas
+        top, left, height, width = map(operator.index, (top, left, height, width))
+        if not (0 <= top < top + height <= size.height and 0 <= left < left + width <= size.width):
+            raise DeclarationError(
+                f"{self.filename} is {size}, and has no window of {height}x{width} at top {top} and left {left}. "
+                "Keep the crop inside sample.image.shape."
+            )
+        window = Size(height, width)
+        geometry = Geometry.cutting(size, (top, left), window, window)
+        return self._moved(CROPPED, geometry.source_slices, lambda kind, value: kind.follow(value, geometry))
+
+    def _moved(self, change: str, index: tuple[slice, slice], follow: Callable[[type[Target], Any], Any]) -> "Sample":
+        """Take `index` of the image and of every array that has its height and width. Other targets `follow`."""
+        frame = self.picture.geometry.canvas
+
+        def has_the_frame(value: Any) -> bool:
+            return isinstance(value, np.ndarray) and value.shape[:2] == frame
+
+        try:
+            picture = Picture.of(self.image[index], like=self.picture)
+            targets = {
+                name: value[index] if has_the_frame(value) else follow(KINDS[name], value)
+                for name, value in self.targets.items()
+            }
+        except BadRow as fault:
+            return self.reject(fault.reason, fault.detail)
+        except DeclarationError as error:
+            raise failure_at(self.filename, error)  # noqa: B904  # It is the same error.
+        picture.origin.changes.add(change)
+        columns = {name: value[index] if has_the_frame(value) else value for name, value in self.columns.items()}
+        return self.replace(content=picture, targets=targets, columns=columns)
 
     def reject(self, reason: str, detail: str = "") -> "Sample":
         """Return a sample that the next stage sends to rejected.csv."""

@@ -57,9 +57,7 @@ def through_files(sections, options):
 
 def scanned(source, wants_text=False, scanner=through_files, **keywords):
     options = SourceOptions(**keywords)
-    return scan_source(
-        source, options, wants_text=wants_text, out=None, spool="spool", check=False, scanner=scanner
-    )
+    return scan_source(source, options, wants_text=wants_text, out=None, spool="spool", check=False, scanner=scanner)
 
 
 def rows_of(scan):

@@ -35,6 +35,7 @@ class PictureObjects:
     masks: tuple[Drawing, ...] | None = None  # Each returns 0s and 1s in the size of the frame.
     source_id: int = 0
     repairs: tuple[Repair, ...] = ()
+    flip_order: FlipOrder | None = None  # How a flip reorders the keypoints, while a dataset is written.
 
     def __len__(self) -> int:
         return len(self.boxes)

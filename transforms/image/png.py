@@ -147,7 +147,9 @@ def open_png(data: bytes, max_pixels: int) -> Origin:
         raise damaged("the PNG has no header")
     header = _Header._make(struct.unpack_from(">IIBBBBB", data, 16))
 
-    kinds, ahead_of_pixels, of_pixels, metadata, flawless = [], [], [], {}, True
+    kinds, metadata, flawless = [], {}, True
+    ahead_of_pixels: list[memoryview] = []  # The chunks that affect the pixels, from the header on.
+    of_pixels: list[memoryview] = []
     for kind, chunk in chunks(data):
         kinds.append(kind)
         is_sound = zlib.crc32(chunk[4:-4]) == int.from_bytes(chunk[-4:])

@@ -42,6 +42,7 @@ class Slice(abc.ABC):
     labels_are_flags = False
     class_ids: Mapping[str, int] = {}
     keypoint_names: tuple[str, ...] | None = None
+    flip_idx: tuple[int, ...] | None = None
 
     archives: tuple[Store, ...] = ()  # Those that it reads from. A worker mounts them as it unpickles the slice.
     piece: int | None = None  # Its number among the pieces of a file that was cut.

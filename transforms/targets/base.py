@@ -10,10 +10,14 @@ from ..errors import BadRow
 from ..format.fields import Values
 from ..format.schema import Feature, Schema
 from ..format.tally import Form, MaskPixels, Repair
-from ..image.geometry import Geometry
+from ..image.geometry import Geometry, Size
 from ..image.picture import Picture
 from ..options import DecodeOptions, RecordOptions, ResizeOptions, SourceOptions
 from .cells import Notation, is_empty
+
+FLIPPED, CROPPED = "flipped", "cropped"  # What a user's step has done to a picture, as the summary counts it.
+
+_MIRRORED = 2  # The EXIF orientation.
 
 
 class Stored(NamedTuple):
@@ -116,6 +120,11 @@ class Target:
     def follow(cls, value: Any, geometry: Geometry) -> Any:
         """Return the value after `geometry` is applied to its image."""
         return value
+
+    @classmethod
+    def mirror(cls, value: Any, size: Size) -> Any:
+        """Return the value after left and right of its image, which has this `size`, change places."""
+        return cls.follow(value, Geometry.turning(size, _MIRRORED))
 
     # The records.
 

@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..errors import BadRow, UsageError
+from ..errors import BadRow, DeclarationError, UsageError
 from ..format.classes import extended
 from ..format.fields import features_of
+from ..format.keypoints import FlipOrder, flip_order_of
 from ..format.layouts import detection
 from ..format.layouts.base import OBJECTS_TARGET
 from ..format.object_fields import SOURCE_ID_LIMIT
@@ -34,6 +35,7 @@ class Unplaced(NamedTuple):
     annotation: Annotation
     keypoint_count: int
     with_masks: bool
+    flip_order: FlipOrder | None
 
 
 class Objects(Target):
@@ -48,6 +50,8 @@ class Objects(Target):
         self.classes: tuple[str, ...] = ()
         self._keypoint_count = 0
         self._keypoint_names: tuple[str, ...] | None = None
+        self._flip_idx: FlipOrder | None = None
+        self._flip_order: FlipOrder | None = None  # The stated one, or else that of the names.
         self._with_masks = False
         self.splits_with_own_ids: set[str] = set()
         self._splits_with_serial_ids: Container[str] = ()
@@ -60,15 +64,16 @@ class Objects(Target):
     def observe(self, cell: Any, split: str, notation: Notation, options: SourceOptions) -> None:
         self._seen.add(Annotation.from_cell(cell), split)
         self._seen.stated_ids, self._keypoint_names = notation.class_ids, notation.keypoint_names
+        self._flip_idx = notation.flip_idx
 
     def observed(self) -> Any:
-        return self._seen.as_plain(), self._keypoint_names
+        return self._seen.as_plain(), self._keypoint_names, self._flip_idx
 
     def can_merge(self, observed: Any) -> bool:
         return True
 
     def merge(self, observed: Any) -> None:
-        seen, self._keypoint_names = observed
+        seen, self._keypoint_names, self._flip_idx = observed
         self._seen.merge(seen)
 
     def conclude(self, source: str, options: SourceOptions) -> list[str]:
@@ -79,6 +84,9 @@ class Objects(Target):
         self._keypoint_count = seen.most_keypoints
         if len(self._keypoint_names or ()) != self._keypoint_count:
             self._keypoint_names = None
+        if len(self._flip_idx or ()) != self._keypoint_count:
+            self._flip_idx = None
+        self._flip_order = self._flip_idx or flip_order_of(self._keypoint_names, self._keypoint_count)
         usable = {split for split, ids in seen.source_ids.items() if _are_usable(ids)}
         self.splits_with_own_ids = {split for split in usable if split not in self._splits_with_serial_ids}
         self.classes, warnings = object_classes(seen.names, seen.stated_ids, source, options)
@@ -92,7 +100,7 @@ class Objects(Target):
         return self._keypoint_count, split in self.splits_with_own_ids
 
     def load(self, cell: Any) -> Unplaced:
-        return Unplaced(Annotation.from_cell(cell), self._keypoint_count, self._with_masks)
+        return Unplaced(Annotation.from_cell(cell), self._keypoint_count, self._with_masks, self._flip_order)
 
     def numbered(self, value: Unplaced, split: str, number: int) -> Unplaced:
         if split in self.splits_with_own_ids:
@@ -101,12 +109,22 @@ class Objects(Target):
 
     @classmethod
     def decode(cls, value: Unplaced, geometry: Geometry, options: DecodeOptions) -> PictureObjects:
-        return place(value.annotation, geometry, value.keypoint_count, value.with_masks)
+        objects = place(value.annotation, geometry, value.keypoint_count, value.with_masks)
+        return dataclasses.replace(objects, flip_order=value.flip_order) if value.flip_order else objects
 
     @classmethod
     def follow(cls, value: PictureObjects, geometry: Geometry) -> PictureObjects:
         _check_frame(value, geometry.source)
         return value.follow(geometry)
+
+    @classmethod
+    def mirror(cls, value: PictureObjects, size: Size) -> PictureObjects:
+        if value.keypoints is not None and not value.flip_order:
+            raise DeclarationError(
+                "Nothing tells which of its keypoints change places in a mirror. Give them names such as left_eye and "
+                "right_eye in the source, or a flip_idx, or leave out the flip."
+            )
+        return super().mirror(value, size).with_sides_swapped(value.flip_order)
 
     def add_to(self, schema: Schema, options: RecordOptions) -> Schema:
         if not self.classes:
@@ -120,7 +138,11 @@ class Objects(Target):
             optional["masks"] = Feature("uint8", (None, None, None))
         features = features_of(detection.object_fields(Schema(schema.features | optional)))
         return dataclasses.replace(
-            schema, features=schema.features | features, classes=self.classes, keypoint_names=self._keypoint_names
+            schema,
+            features=schema.features | features,
+            classes=self.classes,
+            keypoint_names=self._keypoint_names,
+            flip_idx=self._flip_idx,
         )
 
     def store(self, value: PictureObjects, picture: Picture, schema: Schema) -> Stored:

@@ -3,12 +3,12 @@
 import dataclasses
 from typing import Any
 
-from ..errors import UsageError
+from ..errors import DeclarationError, UsageError
 from ..format.charset import Charset
 from ..format.schema import Schema
 from ..image.picture import Picture
 from ..options import RecordOptions, SourceOptions
-from .base import Stored, Target
+from .base import FLIPPED, Stored, Target
 from .cells import Notation, as_text, decoded_text
 
 
@@ -64,4 +64,6 @@ class Text(Target):
         return dataclasses.replace(schema, charset=charset, max_length=options.max_length)
 
     def store(self, value: Any, picture: Picture, schema: Schema) -> Stored:
+        if FLIPPED in picture.origin.changes:
+            raise DeclarationError("A line of text that is flipped no longer shows its text. Leave out the flip.")
         return Stored({self.name: value})

@@ -96,7 +96,7 @@ class _Spooled(Slice):
         super().__init__(source.name)
         self.form, self.chosen, self.warnings = source.form, source.chosen, source.warnings
         self.typed, self.decimal_comma = source.typed, source.decimal_comma
-        self.class_ids, self.keypoint_names = source.class_ids, source.keypoint_names
+        self.class_ids, self.keypoint_names, self.flip_idx = source.class_ids, source.keypoint_names, source.flip_idx
         self._path = path
 
     def rows(self) -> Iterator[Row]:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from ... import storage, text
 from ...errors import UsageError
 from ...format.classes import MOST_CLASSES
+from ...format.keypoints import FlipOrder, is_flip_order
 from ...format.names import unused_class
 from ...format.splits import SPLIT_NAMES, split_words
 from ...image.signatures import extension
@@ -78,6 +79,8 @@ def with_classes_of(path: str, holdings: Holdings, options: SourceOptions) -> Yo
     source = Yolo(path, holdings, _class_names(path, document, options), options)
     source.form = f"YOLO, from {posixpath.basename(path)}"
     source.keypoint_shape, source.keypoint_names = _keypoint_shape(path, document), _keypoint_names(document)
+    if source.keypoint_shape:
+        source.flip_idx = _flip_idx(path, document, source.keypoint_shape[0])
     return source
 
 
@@ -129,6 +132,18 @@ def _keypoint_names(document: dict[str, Any]) -> tuple[str, ...] | None:
     by_class = document.get("kpt_names")
     lists = {tuple(_texts(names)) for names in by_class.values()} if isinstance(by_class, dict) else set()
     return lists.pop() if len(lists) == 1 else None
+
+
+def _flip_idx(path: str, document: dict[str, Any], count: int) -> FlipOrder | None:
+    """Return how a flip reorders the `count` points, if the file says so."""
+    listed = _texts(document.get("flip_idx"))
+    order = tuple(int(text) for text in listed if text.isdecimal())
+    if listed and not is_flip_order(order, count):
+        raise UsageError(
+            f"{path}: flip_idx must give each of the {count} points its partner on the other side, or itself, "
+            "as [0, 2, 1] does for three. Mend it, or take it out."
+        )
+    return order or None
 
 
 def _texts(value: Any) -> list[str]:
