@@ -111,14 +111,24 @@ def command_parser() -> argparse.ArgumentParser:
     inspect = tool("inspect", "show the layout, splits, features and classes of TFRecords")
     inspect.add_argument("--pixels", action="store_true", help="give each channel's mean and standard deviation")
     verify = tool("verify", "check every record, and look for duplicates")
-    verify.add_argument("--strict", action="store_true", help="fail on duplicates and leaks too")
-    verify.add_argument("--group-by", metavar="COLUMN", help="warn of its values that are in more than one split")
+    verify.add_argument("--strict", action="store_true", help="fail on warnings too, such as duplicates")
+    verify.add_argument("--allow-leaks", action="store_true", help="pass though splits share an image or a group")
+    verify.add_argument("--group-by", metavar="COLUMN", help="fail on its values that are in more than one split")
     verify.add_argument("--similar", action="store_true", help="warn of near copies, such as resized ones")
     preview = tool("preview", "write a page of samples and charts")
     preview.add_argument("-o", "--output", metavar="FILE", help="default: report.html")
     preview.add_argument("--similar", action="store_true", help="show near copies side by side")
+    preview.add_argument("--overwrite", action="store_true", help="replace FILE even if it is no preview")
     extract = tool("extract", "write the images back as files, with a manifest or COCO JSON")
     extract.add_argument("folder", metavar="DIR", help="a new or empty folder")
     parser.words = [*commands.choices, "--shape", "--dtype", "--json", "--strict", "--output"]
-    parser.words += ["--label-key", "--image-key", "--pixels", "--group-by", "--similar"]
+    parser.words += [
+        "--label-key",
+        "--image-key",
+        "--pixels",
+        "--group-by",
+        "--similar",
+        "--allow-leaks",
+        "--overwrite",
+    ]
     return parser

@@ -2,14 +2,19 @@
 
 from typing import Any
 
+from .messages import without_secrets
+
 # This is given back when memory runs out, so that there is room to say so. It is never touched.
 _SPARE_MEMORY = [bytes(1 << 22)]
 
 
 class ImgshardError(Exception):
-    """An error whose message is meant for the user, without a traceback."""
+    """An error whose message is meant for the user, without a traceback. It holds no secret of an address."""
 
     exit_code = 1
+
+    def __init__(self, message: str = "") -> None:
+        super().__init__(without_secrets(message))
 
 
 class ConversionError(ImgshardError):
@@ -45,7 +50,7 @@ class TooManyRejected(ImgshardError):
 def failure_at(filename: str, error: Exception) -> ImgshardError:
     """Return the error that ends the job when work on a file raised `error`, which is no fault of that row."""
     if isinstance(error, DeclarationError) and not str(error).startswith(f"{filename} "):
-        error.args = (f"{filename}: {error}",)
+        error.args = (without_secrets(f"{filename}: {error}"),)
     if isinstance(error, ImgshardError):
         return error
     if isinstance(error, MemoryError):

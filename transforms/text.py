@@ -3,10 +3,11 @@
 import io
 import json
 import re
+import shlex
 from collections.abc import Iterator
 from typing import IO, NamedTuple
 
-from . import messages, storage
+from . import storage
 from .errors import UsageError
 
 # Given more to choose from, chardet misreads ordinary Western text. cp932 and cp949 are Windows' Shift JIS and EUC-KR.
@@ -14,6 +15,7 @@ _WIDE = ("utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be")
 _UNICODE = ("utf-8", *_WIDE)
 _LEGACY = ("cp1252", "cp1251", "gb18030", "big5", "cp932", "cp949")
 _SAMPLE_BYTES = 200_000
+_SURE = 0.05  # For a few words, chardet gives a wrong encoding about 0.01, and the right one 0.1 or more.
 _CELL_END = re.compile(rb'[\r\n\t,;"]')  # None of these can be part of another character in a legacy encoding.
 
 
@@ -22,6 +24,7 @@ class Encoding(NamedTuple):
 
     name: str
     sample: str | None = None
+    is_sure: bool = True
 
     def warning(self, place: str, advice: str) -> str:
         """Return the warning that the encoding of the file at `place` is a guess."""
@@ -56,7 +59,8 @@ def find_encoding(path: str, given: str | None) -> Encoding:
         sample, ignore_threshold=True, include_encodings=_UNICODE + _LEGACY, no_match_encoding=None, compat_names=False
     )
     # Words such as café and José score almost the same in cp1251, so cp1252 wins what is close.
-    name = max(guesses, key=lambda guess: guess["confidence"] * (2 if guess["encoding"] == "cp1252" else 1))["encoding"]
+    best = max(guesses, key=lambda guess: guess["confidence"] * (2 if guess["encoding"] == "cp1252" else 1))
+    name = best["encoding"]
     if has_nuls and name not in _WIDE:
         raise UsageError(f"{path} is not text. Save the manifest as CSV, TSV, JSON, JSON Lines or Parquet.")
     if name in _UNICODE:
@@ -68,7 +72,7 @@ def find_encoding(path: str, given: str | None) -> Encoding:
             "or name the encoding with --encoding, such as gbk, big5, shift_jis, euc-kr, cp1251 or cp1252."
         )
     excerpts = re.findall(r".{0,20}[^\x00-\x7f].{0,20}", sample.decode(name, "replace"))
-    return Encoding(name, ", ".join(excerpts[:3]))
+    return Encoding(name, ", ".join(excerpts[:3]), is_sure=name == "cp1252" or best["confidence"] >= _SURE)
 
 
 def _cells_beyond_ascii(head: bytes, rest: IO[bytes]) -> bytes:
@@ -125,8 +129,12 @@ def read_lines(path: str, option: str) -> list[str]:
             encoding = find_encoding(path, None)
         except UsageError:
             raise UsageError(f"{option} {path} is not UTF-8 text. Save it as UTF-8.") from None
-        if encoding.sample:
-            messages.warn(encoding.warning(f"{option} {path}", "If that is wrong, save it as UTF-8."))
+        if not encoding.is_sure:
+            raise UsageError(
+                f"{option} {path} is not UTF-8, and is too short to tell its encoding. As {encoding.name} it has "
+                f"{encoding.sample!r}. Save it as UTF-8. If that reading is right, this prints it so: "
+                f"iconv -f {encoding.name} -t utf-8 {shlex.quote(path)}"
+            )
         return [line.removesuffix("\n") for line in lines(path, encoding.name, 10**6)]
     except OSError as error:
         raise UsageError(f"{option} {path} cannot be read: {error.strerror}. Check the path.") from error

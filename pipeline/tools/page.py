@@ -3,13 +3,16 @@
 import functools
 import importlib.resources
 import math
+import os
 import posixpath
+import re
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..console import counted, size_text
-from ..transforms.messages import printable
+from ..transforms.format.rejections import Rejection
+from ..transforms.messages import printable, without_secrets
 from .cards import Card
 from .inspect import Inspection
 
@@ -17,6 +20,9 @@ _MOST_CLASS_BARS = 20
 _MOST_SIZE_BARS = 8
 _MOST_REASONS = 30
 _LONGEST_TEXT = 300
+# Every release has started its page so.
+_HEAD = re.compile(rb"\s*<!doctype html>.*Content-Security-Policy.*: imgshard preview</title>", re.DOTALL)
+_HEAD_BYTES = 4096
 
 
 class CopyGroup(NamedTuple):
@@ -48,7 +54,7 @@ def page(
     groups: dict[str, list[Card]],
     empty_cards: list[Card],
     sizes: list[tuple[int, ...]],
-    rejected: dict[str, list[list[str]]],
+    rejected: dict[str, list[Rejection]],
     copies: NearCopies | None,
 ) -> str:
     """Return the HTML, given the cards by class or split, those with no objects, and the rejected rows by reason."""
@@ -69,6 +75,14 @@ def page(
     )
 
 
+def is_preview(path: str) -> bool:
+    """Whether the local file at `path` is a page that `preview` has written."""
+    if not os.path.isfile(path) or not os.access(path, os.R_OK):
+        return False
+    with open(path, "rb") as file:
+        return _HEAD.match(file.read(_HEAD_BYTES)) is not None
+
+
 def _resource(name: str) -> str:
     return (importlib.resources.files(__package__) / name).read_text("utf-8")
 
@@ -85,8 +99,8 @@ def _template() -> Any:
 
 
 def _shown(text: str) -> str:
-    """Cut a user's text to a length that fits, and spell out its invisible characters."""
-    return printable(text[:_LONGEST_TEXT])
+    """Cut a user's text to a length that fits, hide its secrets, and spell out its invisible characters."""
+    return printable(without_secrets(text)[:_LONGEST_TEXT])
 
 
 def _figures(report: Inspection) -> dict[str, str]:

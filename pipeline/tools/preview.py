@@ -1,10 +1,9 @@
 """`preview`: one self-contained page that shows a dataset."""
 
 import collections
-import csv
-import io
 import itertools
 import math
+import os
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -17,12 +16,12 @@ from ..transforms.errors import UsageError
 from ..transforms.format import framing
 from ..transforms.format.fields import features_of
 from ..transforms.format.memory import needing_memory
-from ..transforms.format.names import REJECTED_CSV
+from ..transforms.format.rejections import Rejection, read_rejected
 from ..transforms.messages import printable, warn
 from .cards import Card, CardMaker
 from .class_names import ClassLabel
 from .inspect import Inspection, describe
-from .page import CopyGroup, NearCopies, page
+from .page import CopyGroup, NearCopies, is_preview, page
 from .places import read_places
 from .record_objects import without_object_masks
 from .records import RecordReader, image_size
@@ -94,10 +93,12 @@ def preview(
     label_key: str | None = None,
     image_key: str | None = None,
     similar: bool = False,
+    overwrite: bool = False,
 ) -> Preview:
     """Write a page of samples and charts to `output`. It has no script, and loads nothing from the network.
 
     With `similar`, every image is read, and the page shows the near copies that `verify` finds side by side.
+    A file that is no preview is replaced only with `overwrite`.
 
     `shape`, `dtype`, `label_key` and `image_key` describe another tool's records, where they do not tell.
     """
@@ -105,6 +106,7 @@ def preview(
     output = storage.absolute(output)
     if storage.is_url(output) or not output.lower().endswith((".html", ".htm")):
         raise UsageError(f"{output} cannot be the page. Name a local file that ends in .html.")
+    _place_to_write(output, overwrite)  # It is asked again after the work, which may be long.
     for split in dataset.splits:
         dataset.decodable_fields(split)
     report = describe(dataset)
@@ -119,8 +121,19 @@ def preview(
     data = page(report, groups, gallery.empty_cards, gallery.sizes, _rejected(dataset), copies).encode(
         errors="backslashreplace"
     )
-    storage.store(output).write(output, data)
+    storage.store(output).write(_place_to_write(output, overwrite), data)
     return Preview(output, sum(map(len, groups.values())) + len(gallery.empty_cards), len(data))
+
+
+def _place_to_write(output: str, overwrite: bool) -> str:
+    """Return the file that the page replaces or becomes. Raises UsageError if something of the user's would be lost."""
+    if os.path.isdir(output):
+        raise UsageError(f"{output} is a folder. Name a file with -o.")
+    if is_preview(output):
+        return os.path.realpath(output)  # A link to it stays a link.
+    if os.path.lexists(output) and not overwrite:
+        raise UsageError(f"{output} is there, and is no preview. Name another file with -o, or add --overwrite.")
+    return output
 
 
 def _collect(dataset: Dataset, split: str, gallery: _Gallery) -> None:
@@ -167,19 +180,10 @@ def _near_copies(dataset: Dataset) -> NearCopies:
     return NearCopies(sections, len(groups), sum(map(crosses_splits, groups)))
 
 
-def _rejected(dataset: Dataset) -> dict[str, list[list[str]]]:
-    """Return the first rows of rejected.csv for each reason."""
-    rows: dict[str, list[list[str]]] = collections.defaultdict(list)
-    if not dataset.info:
-        return rows
-    path = f"{dataset.info.path}/{REJECTED_CSV}"
-    if not storage.reader(path).stat(path):
-        return rows
-    with io.TextIOWrapper(storage.reader(path).open(path), "utf-8-sig", "replace") as file:
-        for cells in itertools.islice(csv.reader(line[:10_000] for line in file), 1, None):
-            if len(cells) != 4:
-                continue
-            row, source, reason, detail = cells
-            if len(rows[reason]) < _ROWS_PER_REASON:
-                rows[reason].append([row, source, detail])
+def _rejected(dataset: Dataset) -> dict[str, list[Rejection]]:
+    """Return the first rows of rejected.csv for each reason. An earlier release may have left secrets in them."""
+    rows: dict[str, list[Rejection]] = collections.defaultdict(list)
+    for rejection in read_rejected(dataset.info.path) if dataset.info else ():
+        if len(rows[rejection.reason]) < _ROWS_PER_REASON:
+            rows[rejection.reason].append(rejection.for_others())
     return rows

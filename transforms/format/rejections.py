@@ -2,12 +2,21 @@
 
 import csv
 import io
-from collections.abc import Iterable
+import itertools
+import re
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from ..messages import printable
+from .. import storage
+from ..messages import printable, without_secrets
+from .names import REJECTED_CSV
 
 REJECTED_HEADER = "row,path,reason,detail"
+
+_LONGEST_LINE = 10_000
+# The folders of an absolute path in a sentence. Their names may have spaces, but none that ends a clause or starts
+# another path or a quotation. What is in quotes is a user's cell, such as the class '/m/01g317'.
+_FOLDERS = re.compile(r"""(?<![^\s(])/(?=\S)(?:(?:[^/\s]|(?<![.:]) (?![/'"]))*+/)*""")
 
 
 class Rejection(NamedTuple):
@@ -18,15 +27,40 @@ class Rejection(NamedTuple):
     reason: str
     detail: str
 
+    def for_others(self) -> "Rejection":
+        """Return the line as it may leave this machine: with no secret, and no folder but those of its own cell.
+
+        A detail may name a file of the source in full, for the terminal. An update also copies the details that
+        earlier releases wrote.
+        """
+        path, detail = without_secrets(self.path), without_secrets(self.detail)
+        around_the_cell = detail.split(path) if path.startswith("/") else [detail]
+        detail = path.join(_FOLDERS.sub(".../", text) for text in around_the_cell)
+        return self._replace(path=path, detail=detail)
+
 
 def rejected_csv(rejections: Iterable[Rejection]) -> str:
     """Return the text of the file, in the order of the source."""
     file = io.StringIO()
     file.write(REJECTED_HEADER + "\n")
     writer = csv.writer(file, lineterminator="\n")
-    for row, *texts in sorted(rejections, key=lambda rejection: (rejection.row or 0, *rejection[1:])):
+    lines = map(Rejection.for_others, rejections)
+    for row, *texts in sorted(lines, key=lambda rejection: (rejection.row or 0, *rejection[1:])):
         writer.writerow([row, *map(_plain_cell, texts)])
     return file.getvalue()
+
+
+def read_rejected(folder: str) -> Iterator[Rejection]:
+    """Yield the lines of a dataset's rejected.csv, if it has one. Those that are damaged are passed over."""
+    path = f"{folder}/{REJECTED_CSV}"
+    if not storage.reader(path).stat(path):
+        return
+    with io.TextIOWrapper(storage.reader(path).open(path), "utf-8-sig", "replace") as file:
+        for line in itertools.islice(file, 1, None):
+            cells = next(csv.reader([line[:_LONGEST_LINE]]), [])
+            if len(cells) == len(Rejection._fields):
+                row, *texts = cells
+                yield Rejection(int(row) if row.isdecimal() and len(row) < 20 else None, *texts)
 
 
 def _plain_cell(text: str) -> str:

@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import os
+import posixpath
 import re
 import time
 import unicodedata
@@ -112,11 +113,14 @@ def _stat(root: str, name: str) -> storage.Stat:
 def _find(root: str, name: str, look: Callable[[storage.Store, str], Result | None]) -> Result:
     """Return what `look` gives for a file, which is None for a path that has none.
 
-    Manifests leave out extensions, and spell accents in another Unicode form than the disk does.
+    Manifests leave out extensions, and spell accents in another Unicode form than the disk does. A fault calls the
+    file by its `name`, since rejected.csv travels with the dataset and `root` is a folder of this machine.
     """
     path = storage.join(root, name.removeprefix("file://"))
     if storage.is_url(path) and not storage.is_bucket(path):
         raise BadRow(MISSING_FILE, f"{path} is a web address. Download the images first.")
+    if storage.is_url(path) and storage.has_login(path):
+        raise BadRow(MISSING_FILE, f"{path} holds a login. Remove it, and put the credentials in the environment.")
     store = storage.store(path)
     if found := look(store, path):
         return found
@@ -130,17 +134,18 @@ def _find(root: str, name: str, look: Callable[[storage.Store, str], Result | No
             continue
         candidates = store.extended(spelling, IMAGE_EXTENSIONS)
         if len(candidates) > 1:
-            raise BadRow("ambiguous id", f"It fits {' and '.join(candidates)}. Add the extension to the manifest.")
+            fitting = " and ".join(map(posixpath.basename, candidates))
+            raise BadRow("ambiguous id", f"It fits {fitting}. Add the extension to the manifest.")
         if candidates and (found := look(store, candidates[0])):
             return found
     if not os.path.exists(path) and (bare := _DECORATION.sub("", name)) not in ("", name):
         with contextlib.suppress(BadRow):
             return _find(root, bare, look)
     if os.path.exists(path):
-        raise BadRow("unreadable file", f"{path} is a folder or a device. Name an image file.")
+        raise BadRow("unreadable file", f"{name} is a folder or a device. Name an image file.")
     if store.hides_missing_files(path):
-        raise BadRow(MISSING_FILE, f"{path} is missing, or may not be read. Mend the path or the permissions.")
-    raise BadRow(MISSING_FILE, f"There is no {path}. Mend the path, or set --root.")
+        raise BadRow(MISSING_FILE, f"{name} is missing, or may not be read. Mend the path or the permissions.")
+    raise BadRow(MISSING_FILE, f"There is no {name}. Mend the path, or set --root.")
 
 
 def _respellings(root: str, name: str) -> list[str]:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from ..errors import BadRow, failure_at
 from ..image.arrays import open_array
+from ..messages import without_secrets
 from ..sample import Part, Place, Sample
 from ..storage import Store
 from ..targets import Target
@@ -61,7 +62,9 @@ class RowLoader:
             columns = {name: self._column(row, name, files) for name in self.columns}
         except BadRow as fault:
             place = placed.place(self.version(placed))
-            return Sample(row.filename, part.split, place=place).reject(fault.reason, fault.detail)
+            # Checkpoints and ledgers keep these texts, and a cell may be a signed address.
+            filename, detail = without_secrets(row.filename), without_secrets(fault.detail)
+            return Sample(filename, part.split, place=place).reject(fault.reason, detail)
         place = placed.place(version)
         return Sample(row.filename, part.split, targets=targets, columns=columns, content=files["image"], place=place)
 

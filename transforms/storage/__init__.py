@@ -8,12 +8,14 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from ..errors import UsageError
+from ..messages import without_secrets
 from .base import Reader, Stat, Store
 from .local import LocalStore
 
 __all__ = ["Reader", "Stat", "Store", "absolute", "for_each", "is_bucket", "is_url", "join", "reader", "store"]
 
 _URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://")
+_ADDRESS = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+:/")  # A `Path` keeps only one of the two slashes.
 _LOCAL = LocalStore()
 _EXTRAS = {"s3": "s3", "gs": "gcs"}
 _mounts: dict[str, Store] = {}  # The archives that this process knows, by the path or the glob that names them.
@@ -27,10 +29,24 @@ def is_bucket(path: str) -> bool:
     return path.startswith(("s3://", "gs://"))
 
 
+def has_login(url: str) -> bool:
+    """Whether a password or a token stands ahead of the host or the bucket."""
+    return "@" in url and "***@" in without_secrets(url)
+
+
 def absolute(path: Any) -> str:
-    """A path that means the same in any process."""
+    """Return a path that the user named so that it means the same in any process, and is safe to write down."""
     text = os.fspath(path).removeprefix("file://")
+    if _ADDRESS.match(text) and without_secrets(text) != text:
+        raise _secret_refused(text)
     return text.rstrip("/") if is_url(text) else os.path.abspath(os.path.expanduser(text))
+
+
+def _secret_refused(address: str) -> UsageError:
+    return UsageError(
+        f"{address} holds a login or a query, and such addresses are not read. Use a local path, or a plain gs:// or "
+        "s3:// path with the credentials in the environment."
+    )
 
 
 def join(folder: str, name: str) -> str:
@@ -82,6 +98,8 @@ def plain_store(path: str) -> Store:
     scheme = path.partition("://")[0]
     if scheme not in _EXTRAS:
         raise UsageError(f"{path}: {scheme}:// is not supported. Use a local path, gs:// or s3://.")
+    if has_login(path):  # The store's client would take it for the bucket's name, and repeat it in its error.
+        raise _secret_refused(path)
     try:
         return _bucket_store(scheme)
     except ImportError as error:
