@@ -7,22 +7,25 @@ from collections.abc import Iterable
 _SCHEME = r"(?<=\w\w):[/\\]++"  # A `Path` keeps only one of the two slashes, and JSON may escape them.
 _TO_THE_END = r"""\S*?(?=[.,:;)'"\]]*(?:\s|$))"""  # Of a word, without the punctuation that follows it.
 _NO_PORT = r"""(?!\d*[.,:;)'"]*(?:[/?#\s]|$))"""
-# Each has one group, which stays. What follows that is a secret.
-_SECRETS = (
+# Each of these has one group, which stays. What follows that is a secret.
+_IN_AN_ADDRESS = (
     re.compile(rf"({_SCHEME})[^\s/?#]+(?=@)"),  # A token, or a name and its password.
     re.compile(rf"({_SCHEME})[^\s/:\[]*:{_NO_PORT}(?:\S+(?=@)|{_TO_THE_END})"),  # A password has a slash, or is cut.
     re.compile(rf"([?#])[\w.%-]+=(?:\S*\s(?=\S*[=&]))*{_TO_THE_END}"),  # A query. It and the path may have spaces.
     re.compile(rf"((?i:https?){_SCHEME}[^\s?]*\?){_TO_THE_END}"),  # In a bucket, this would be part of a glob.
 )
-_LOGIN_OF_A_HOST = re.compile(r"(?<![^\s='\"(])[\w.%-]+:[^\s/]+(?=@[\w.-]+:\d)")  # As in name:password@host:8081.
+_WITHOUT_A_SCHEME = (
+    re.compile(r"""(^|[\s='"(/])[\w.%-]+:[^\s/]+(?=@[\w.-]+:\d)"""),  # As in name:password@host:8081.
+    re.compile(rf"(\?)(?=[^\s?]*(?i:sig|signature|token|key|secret|password)=){_TO_THE_END}"),  # As in a.png?sig=x.
+)
 
 
 def without_secrets(text: str) -> str:
     """Return `text` with *** for the login and the query of each address in it, since they may grant access."""
-    if re.search(_SCHEME, text):
-        for secret in _SECRETS:
-            text = secret.sub(r"\1***", text)
-    return _LOGIN_OF_A_HOST.sub("***", text)
+    secrets = _IN_AN_ADDRESS if re.search(_SCHEME, text) else ()
+    for secret in (*secrets, *_WITHOUT_A_SCHEME):
+        text = secret.sub(r"\1***", text)
+    return text
 
 
 def printable(text: str) -> str:
