@@ -11,18 +11,21 @@ import numpy as np
 
 from ..reader.shards import ShardFile
 from ..transforms.errors import BadRow
-from ..transforms.format.fields import Field, Values, features_of
+from ..transforms.format.charset import Charset
+from ..transforms.format.fields import Field, Stored, Values, features_of
 from ..transforms.format.framing import Damage, frames
 from ..transforms.format.image_fields import ImageFile
 from ..transforms.format.schema import Feature
 from ..transforms.image.decode import open_picture
-from ..transforms.image.origin import REPAIRED
-from .class_names import HIDDEN_LABEL
+from ..transforms.image.origin import REPAIRED, Origin
+from .class_names import HIDDEN_LABEL, ClassLabel
 from .duplicates import mark
 from .fingerprints import fingerprint
 from .group_leaks import groups_in
+from .label_checks import name_faults, named_ids, text_faults
 from .object_checks import ObjectRules, object_faults
 from .object_survey import ObjectsSeen
+from .old_defaults import Flaw, flaws_of
 from .records import RecordReader, image_files
 
 _TENSORFLOW_FORMATS = ("jpg", "png", "JPEG", "GIF", "BMP", "WEBP")
@@ -35,6 +38,9 @@ class Rules:
     fields: list[Field]  # With none, only the framing is checked.
     ours: bool
     num_classes: int | None = None
+    classes: tuple[str, ...] = ()  # The names by id, if the label is a class and they are known.
+    charset: Charset | None = None
+    has_usual_label: bool = False  # Whether another tool's image/class/text belongs to its label.
     empty_image_key: str | None = None  # A key that should hold an image, though no sampled record has one there.
     objects: ObjectRules | None = None
     group_by: str | None = None
@@ -70,6 +76,9 @@ class Findings:
     fingerprints: bytearray = field(default_factory=bytearray)
     groups: collections.Counter[str] = field(default_factory=collections.Counter)
     objects: ObjectsSeen = field(default_factory=ObjectsSeen)
+    class_ids: collections.Counter[int] = field(default_factory=collections.Counter)
+    named_ids: set[ClassLabel] = field(default_factory=set)  # Those of records that no list of classes explains.
+    flawed: dict[Flaw, list[int]] = field(default_factory=dict)  # The numbers of the records that have each.
 
 
 def check(task: Check) -> Findings:
@@ -102,10 +111,12 @@ def _check_record(record: bytes, number: int, reader: RecordReader, rules: Rules
     try:
         stored = reader.stored(record)
         values = reader.values(stored)
-        findings.faults += (Fault(number, cause) for cause in _faults(values, rules))
+        shape = _check_image(values, number, rules, findings)
+        findings.faults += (Fault(number, cause) for cause in _faults(values, shape, rules))
     except ValueError as error:
         findings.faults.append(Fault(number, str(error)))
         return
+    _check_classes(stored, values, number, rules, findings)
     findings.marks += mark(values, number)
     if rules.objects:
         findings.faults += (Fault(number, cause) for cause in object_faults(stored, values, rules.objects))
@@ -117,7 +128,35 @@ def _check_record(record: bytes, number: int, reader: RecordReader, rules: Rules
             findings.fingerprints += fingerprint(values["image"], number)
 
 
-def _faults(values: Values, rules: Rules) -> Iterator[str]:
+def _check_image(values: Values, number: int, rules: Rules, findings: Findings) -> tuple[int, ...] | None:
+    """Decode the record's image files. Return their shape, or None if there are none or they have a fault."""
+    files = image_files(values.get("image"))
+    if not files:
+        return None
+    try:
+        origins = [_decoded(file, rules.ours) for file in files]
+        shape = _common_shape(files, origins, features_of(rules.fields)["image"], rules.ours)
+    except ValueError as error:
+        findings.faults.append(Fault(number, str(error)))
+        return None
+    pictures = zip(files, origins, strict=True)
+    for flaw in {flaw for file, origin in pictures for flaw in flaws_of(file.data, origin, rules.ours)}:
+        findings.flawed.setdefault(flaw, []).append(number)
+    return shape
+
+
+def _check_classes(stored: Stored, values: Values, number: int, rules: Rules, findings: Findings) -> None:
+    """Hold the record's ids to its names or its text, and keep what can be judged only with the other records."""
+    if rules.charset:
+        findings.faults += (Fault(number, cause) for cause in text_faults(values, rules.charset))
+    elif rules.classes and "label" in values:
+        findings.faults += (Fault(number, cause) for cause in name_faults(stored, rules.classes, rules.ours))
+        findings.class_ids.update(np.ravel(values["label"]).tolist())
+    elif rules.has_usual_label:
+        findings.named_ids.update(named_ids(stored))
+
+
+def _faults(values: Values, decoded_shape: tuple[int, ...] | None, rules: Rules) -> Iterator[str]:
     features = features_of(rules.fields)
     shapes = {name: value.shape for name, value in values.items() if isinstance(value, np.ndarray)}
     for name in shapes:
@@ -125,11 +164,8 @@ def _faults(values: Values, rules: Rules) -> Iterator[str]:
         if name != "mask" and values[name].dtype != features[name].dtype:
             yield f"its {name} is {values[name].dtype}, and the dataset has {features[name]}"
 
-    if files := image_files(values.get("image")):
-        try:
-            shapes["image"] = _check_files(files, features["image"], rules.ours)
-        except ValueError as error:
-            yield str(error)
+    if decoded_shape:
+        shapes["image"] = decoded_shape
     if rules.empty_image_key and _is_empty(values, rules.fields, rules.empty_image_key):
         yield f"its image is empty: there are no bytes under {rules.empty_image_key!r}"
     if "mask" in shapes and "image" in shapes and shapes["mask"][:2] != shapes["image"][:2]:
@@ -157,9 +193,9 @@ def _label_faults(labels: np.ndarray, num_classes: int, ours: bool) -> Iterator[
         yield f"its label {wrong[0]} is outside 0 to {num_classes - 1}"
 
 
-def _check_files(files: list[ImageFile], feature: Feature, ours: bool) -> tuple[int, ...]:
+def _common_shape(files: list[ImageFile], origins: list[Origin], feature: Feature, ours: bool) -> tuple[int, ...]:
     """Return the shape that a record's image files decode to. Raises ValueError at the first fault."""
-    shapes = [_decoded_shape(file, ours) for file in files]
+    shapes = [origin.shape for origin in origins]
     if len({shape[:2] for shape in shapes}) > 1:
         raise ValueError("its frames differ in size")
     if ours:
@@ -174,7 +210,8 @@ def _check_files(files: list[ImageFile], feature: Feature, ours: bool) -> tuple[
     return shapes[0]
 
 
-def _decoded_shape(image: ImageFile, ours: bool) -> tuple[int, ...]:
+def _decoded(image: ImageFile, ours: bool) -> Origin:
+    """Open and check an image file. Raises ValueError if TensorFlow would not give what the record states."""
     try:
         origin = open_picture(image.data, upright=False).origin
         origin.check()
@@ -193,4 +230,4 @@ def _decoded_shape(image: ImageFile, ours: bool) -> tuple[int, ...]:
     stated = image.shape if ours else image.shape[:2]
     if any(size not in (None, found) for size, found in zip(stated, origin.shape, strict=False)):
         raise ValueError(f"its image decodes to {origin.shape}, and the record states {image.shape}")
-    return origin.shape
+    return origin

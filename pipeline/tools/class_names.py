@@ -14,8 +14,9 @@ from ..transforms.format.object_fields import OBJECT_NAMES
 from .records import as_text
 
 HIDDEN_LABEL = -1  # TFDS and Hugging Face give it to a record whose class is not published.
+CLASS_TEXT = "image/class/text"
 
-_NAME_KEYS = ("image/class/text", OBJECT_NAMES)
+_NAME_KEYS = (CLASS_TEXT, OBJECT_NAMES)
 _LONGEST_NAME = 1000
 
 

@@ -12,6 +12,7 @@ from ..transforms.format.fields import Values
 from ..transforms.messages import printable
 from .places import Place, RecordTable, equal_rows, name_records
 from .records import image_files
+from .remarks import Remark, Weight
 
 # What is kept of each record, to find duplicates: 24 bytes.
 MARK = np.dtype([("image", "S12"), ("label", "S8"), ("record", "<u4")])
@@ -19,7 +20,7 @@ MARK = np.dtype([("image", "S12"), ("label", "S8"), ("record", "<u4")])
 _EXAMPLES = 5
 _LEAKED, _MISLABELLED, _REPEATED = "in two splits", "under two labels", "twice"
 _ADVICE = {
-    _LEAKED: "Scores on them are too good. Keep each in one split.",
+    _LEAKED: "Scores on them are too good. Keep each in one split, or accept that with --allow-leaks.",
     _MISLABELLED: "Keep the right label.",
     _REPEATED: "Remove the copies, unless they are meant.",
 }
@@ -43,8 +44,8 @@ def mark(values: Values, number: int) -> bytes:
     return image_digest.digest()[:12] + label_digest + number.to_bytes(4, "little")
 
 
-def duplicate_warnings(dataset: Dataset, marks: RecordTable) -> Iterator[str]:
-    """Yield a warning, with a few examples, for each kind of duplicate that the `marks` of all records show."""
+def duplicate_remarks(dataset: Dataset, marks: RecordTable) -> Iterator[Remark]:
+    """Yield a remark, with a few examples, for each kind of duplicate that the `marks` of all records show."""
     counts = collections.Counter[str]()
     examples: dict[str, list[list[Place]]] = collections.defaultdict(list)
     groups = equal_rows(marks.rows["image"])
@@ -64,7 +65,7 @@ def duplicate_warnings(dataset: Dataset, marks: RecordTable) -> Iterator[str]:
         lines += (printable(" = ".join(str(names[place]) for place in places)) for places in examples[kind])
         if count > _EXAMPLES:
             lines.append("and more")
-        yield "\n  ".join(lines)
+        yield Remark(Weight.LEAK if kind == _LEAKED else Weight.WARNING, "\n  ".join(lines))
 
 
 def _kinds(places: list[Place], labels: set[bytes]) -> list[str]:

@@ -13,6 +13,7 @@ from ..transforms.format.fields import features_of
 from ..transforms.format.schema import Feature
 from ..transforms.messages import printable, some
 from .records import as_text
+from .remarks import Remark, Weight
 
 NO_GROUP = ""
 
@@ -74,24 +75,22 @@ class GroupCounts:
             for group in leaked
         }
 
-    def warnings(self) -> Iterator[str]:
-        """Yield a warning that lists the leaks, if there are any."""
+    def remarks(self) -> Iterator[Remark]:
+        """Say what could not be compared, and list the leaks if there are any."""
+        if len(self._by_split) == 1:
+            yield Remark(Weight.NOTE, "There is only one split, so no group can be in two.")
+        if without := sum(counts[NO_GROUP] for counts in self._by_split.values()):
+            empty = f"The {self._column} of {counted(without, 'record')} is empty, which is taken for no group."
+            yield Remark(Weight.NOTE, empty)
         leaks = list(self.leaks().items())
         if not leaks:
             return
         verb = "is" if len(leaks) == 1 else "are"
         lines = [
             f"{counted(len(leaks), 'group')} of {self._column} {verb} in more than one split. "
-            "Scores on them are too good. Split again with convert --group-by."
+            "Scores on them are too good. Split again with convert --group-by, or accept that with --allow-leaks."
         ]
         lines += (f"{group}: {ranked(counts)}" for group, counts in leaks[:_MOST_LINES])
         if len(leaks) > _MOST_LINES:
             lines.append(f"--json lists the other {len(leaks) - _MOST_LINES:,}.")
-        yield "\n  ".join(map(printable, lines))
-
-    def notes(self) -> Iterator[str]:
-        """Say what could not be compared."""
-        if len(self._by_split) == 1:
-            yield "There is only one split, so no group can be in two."
-        if without := sum(counts[NO_GROUP] for counts in self._by_split.values()):
-            yield f"The {self._column} of {counted(without, 'record')} is empty, which is taken for no group."
+        yield Remark(Weight.LEAK, "\n  ".join(map(printable, lines)))

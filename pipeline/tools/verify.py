@@ -1,8 +1,9 @@
 """`verify`: find every fault before training does."""
 
+import collections
 import contextlib
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
@@ -18,18 +19,24 @@ from ..transforms.format.names import DATASET_JSON, TFDS_INFO
 from ..transforms.format.object_fields import BOX_KEYS
 from ..transforms.messages import printable, some
 from .checks import Check, Findings, Rules, check
-from .duplicates import MARK, duplicate_warnings
+from .class_names import ClassLabel
+from .duplicates import MARK, duplicate_remarks
 from .fingerprints import FINGERPRINT
 from .folder_checks import WRITE_AGAIN, folder_faults
 from .group_leaks import GroupCounts, check_group_column
+from .label_checks import clash_warnings, miscounted_classes
 from .object_checks import ObjectRules
 from .object_survey import ObjectSurvey
+from .old_defaults import Flaw, Flawed, flaw_remarks, side_remarks
 from .places import NamedRecord, Place, RecordTable, name_records
 from .record_objects import has_boxes
+from .remarks import Remark, Weight
 from .similar import similar_places, similar_warnings
 from .workers import in_parallel, parts_for
 
 _MOST_LINES = 1000
+_NEXT_LINE = "\n  "  # It comes ahead of each example of a finding.
+_CONVERT_ANEW = "Run the same convert command with --overwrite to rebuild it."
 
 
 @dataclass
@@ -40,7 +47,7 @@ class Verdict(ShownInline):
     records: int
     shards: int
     faults: list[str]
-    warnings: list[str]  # Duplicates, leaks, and what only some detectors mind.
+    warnings: list[str]  # Duplicates, metadata, leaks that are allowed, and what only some detectors mind.
     ok: bool
     notes: list[str] = field(default_factory=list)  # What was not looked into, or may have been read wrongly.
     # With `group_by`: for each group that is in more than one split, its records in each.
@@ -53,13 +60,14 @@ class Verdict(ShownInline):
         return asdict(self)
 
     def __str__(self) -> str:
-        lines = [*map(printable, self.faults[:_MOST_LINES]), *(f"Warning: {warning}" for warning in self.warnings)]
+        lines = [*self.faults[:_MOST_LINES], *(f"Warning: {warning}" for warning in self.warnings)]
         if len(self.faults) > _MOST_LINES:
             lines.append(f"--json lists the other {len(self.faults) - _MOST_LINES:,} faults.")
-        lines += (printable(f"Note: {note}") for note in self.notes)
+        lines += (f"Note: {note}" for note in self.notes)
         found = f"{counted(len(self.faults), 'fault')} and {counted(len(self.warnings), 'warning')}"
         checked = f"{counted(self.records, 'record')} in {counted(self.shards, 'shard')}"
-        return "\n".join([*lines, f"{'OK' if self.ok else 'FAILED'}: {checked}, with {found}."])
+        lines.append(f"{'OK' if self.ok else 'FAILED'}: {checked}, with {found}.")
+        return "\n".join(_NEXT_LINE.join(map(printable, line.split(_NEXT_LINE))) for line in lines)
 
 
 def verify(
@@ -72,11 +80,12 @@ def verify(
     image_key: str | None = None,
     group_by: str | None = None,
     similar: bool = False,
+    allow_leaks: bool = False,
 ) -> Verdict:
     """Check framing, checksums, counts, images, labels, boxes and side files. With `strict`, warnings fail it too.
 
-    It warns of identical images, with `similar` of near copies, and of each value of the column `group_by` that is in
-    more than one split.
+    An image in two splits is a fault, unless `allow_leaks`, and so is a value of the column `group_by`. It warns of
+    other identical images, and with `similar` of near copies.
 
     `shape`, `dtype`, `label_key` and `image_key` describe another tool's records, where they do not tell.
     """
@@ -87,10 +96,24 @@ def verify(
     with needing_memory(dataset.path):
         comparison = _Comparison(dataset, group_by, similar)
         _check_shards(dataset, comparison, verdict)
+        remarks = list(comparison.remarks())
         comparison.report(verdict)
+    if dataset.info and dataset.whole:
+        remarks += side_remarks(dataset.info)
     _add_notes(dataset, verdict)
-    verdict.ok = not verdict.faults and not (strict and verdict.warnings)
+    _conclude(verdict, remarks, strict, allow_leaks)
     return verdict
+
+
+def _conclude(verdict: Verdict, remarks: Iterable[Remark], strict: bool, allow_leaks: bool) -> None:
+    """Put each remark in its list, and judge. Leaks that are allowed are warnings which fail no check."""
+    allowed: list[str] = []
+    lists = {Weight.FAULT: verdict.faults, Weight.WARNING: verdict.warnings, Weight.NOTE: verdict.notes}
+    lists[Weight.LEAK] = allowed if allow_leaks else verdict.faults
+    for remark in remarks:
+        lists[remark.weight].append(remark.text)
+    verdict.ok = not verdict.faults and not (strict and verdict.warnings)
+    verdict.warnings[:0] = allowed
 
 
 def find_similar(dataset: Dataset) -> list[list[Place]]:
@@ -101,7 +124,7 @@ def find_similar(dataset: Dataset) -> list[list[Place]]:
 
 
 class _Comparison:
-    """It keeps a little of every record, to find what records have in common: images, looks, groups and ids."""
+    """It keeps a little of every record, to find what records have in common: images, looks, groups, ids and flaws."""
 
     def __init__(self, dataset: Dataset, group_by: str | None, similar: bool) -> None:
         self._dataset = dataset
@@ -110,6 +133,9 @@ class _Comparison:
         self.fingerprints = RecordTable(FINGERPRINT)
         self._groups = GroupCounts(group_by or "")
         self._objects = ObjectSurvey(ours=bool(dataset.info))
+        self._class_ids: dict[str, collections.Counter[int]] = collections.defaultdict(collections.Counter)
+        self._named_ids: set[ClassLabel] = set()
+        self._flawed: dict[Flaw, Flawed] = {}
 
     def added_to(self, rules: Rules) -> Rules:
         """Return `rules` with the request for what is to be compared."""
@@ -121,17 +147,38 @@ class _Comparison:
         self.fingerprints.add(split, shard, findings.fingerprints)
         self._groups.add(split, findings.groups)
         self._objects.add(split, shard, findings.objects)
+        self._class_ids[split].update(findings.class_ids)
+        self._named_ids |= findings.named_ids
+        for flaw, numbers in findings.flawed.items():
+            records, example = self._flawed.get(flaw) or Flawed(0, Place(split, shard, numbers[0]))
+            self._flawed[flaw] = Flawed(records + len(numbers), example)
+
+    def remarks(self) -> Iterator[Remark]:
+        """Yield what the images, the groups and the flaws of all records show."""
+        yield from duplicate_remarks(self._dataset, self._marks)
+        yield from flaw_remarks(self._flawed, self._dataset.info)
+        if self._group_by:
+            yield from self._groups.remarks()
+
+    def _miscounts(self) -> Iterator[str]:
+        """Most layouts store no names, so there only the counts show that an id has another name than it had."""
+        info = self._dataset.info
+        if not (info and info.classes and self._dataset.whole):
+            return
+        for split, ids in self._class_ids.items():
+            if differing := miscounted_classes(ids, info.splits[split].class_counts, info.schema):
+                yield f"The ids in {split} do not fit the classes in {DATASET_JSON}: {differing}. {_CONVERT_ANEW}"
 
     def report(self, verdict: Verdict) -> None:
         """Compare the records, and add what is found to `verdict`."""
-        verdict.warnings += duplicate_warnings(self._dataset, self._marks)
+        if not verdict.faults:  # Otherwise some records may not have been counted.
+            verdict.faults += self._miscounts()
+        verdict.warnings += clash_warnings(self._named_ids)
         verdict.faults += self._objects.faults()
         verdict.warnings += self._objects.warnings()
         verdict.notes += self._objects.notes()
         if self._group_by:
             verdict.leaked_groups = self._groups.leaks()
-            verdict.warnings += self._groups.warnings()
-            verdict.notes += self._groups.notes()
         if self._similar:
             groups = similar_places(self.fingerprints)
             names = name_records(self._dataset, itertools.chain.from_iterable(groups))
@@ -178,7 +225,14 @@ def _rules(dataset: Dataset, split: str) -> Rules:
     if dataset.info:
         fields, info = dataset.fields(split), dataset.info
         objects = ObjectRules.of(fields, info.schema) if has_boxes(fields) else None
-        return Rules(fields, ours=True, num_classes=info.num_classes, objects=objects)
+        return Rules(
+            fields,
+            ours=True,
+            num_classes=info.num_classes,
+            classes=info.schema.classes or (),
+            charset=info.charset,
+            objects=objects,
+        )
     if not dataset.has_sound_record(split):  # The framing will show why.
         return Rules([], ours=False)
     guess = dataset.guess(split)
@@ -186,8 +240,15 @@ def _rules(dataset: Dataset, split: str) -> Rules:
     has_objects = guess.layout == "detection" or guess.keys >= set(BOX_KEYS)
     objects = ObjectRules.of(guess.fields, schema=None) if has_objects else None
     num_classes = len(dataset.classes) if dataset.classes else None
+    classes = tuple(dataset.classes or ()) if guess.has_usual_label else ()
     return Rules(
-        guess.fields, ours=False, num_classes=num_classes, empty_image_key=guess.empty_image_key, objects=objects
+        guess.fields,
+        ours=False,
+        num_classes=num_classes,
+        classes=classes,
+        has_usual_label=guess.has_usual_label,
+        empty_image_key=guess.empty_image_key,
+        objects=objects,
     )
 
 
@@ -209,6 +270,8 @@ def _shard_faults(shard: ShardFile, parts: list[Findings], wrong_size: str | Non
         way_out = NAME_ANOTHER_FILE if first.other_kind else WRITE_AGAIN
     elif wrong_size:  # A rerun rebuilds a shard that is gone or has the wrong size.
         way_out = REBUILD
+    elif shard.sha256 == first.sha256:  # It is as it was written.
+        way_out = _CONVERT_ANEW
     else:
         way_out = "Delete it, and run the same convert command to rebuild it."
 

@@ -95,10 +95,10 @@ def test_groups_in_two_splits_are_named_with_their_counts():
     convert(patients(train=["ann", "ann", "bo", "", "cy"], val=["ann", "di", ""], test=["cy", "ed", "ann"]))
     verdict = imgshard.verify("out", group_by="patient")
     assert verdict.leaked_groups == {"ann": {"train": 2, "val": 1, "test": 1}, "cy": {"train": 1, "test": 1}}
-    assert "2 groups of patient are in more than one split" in verdict.warnings[0]
+    assert "2 groups of patient are in more than one split" in verdict.faults[0]
     assert verdict.notes == ["The patient of 2 records is empty, which is taken for no group."]
-    assert cli.main(["verify", "out", "--group-by", "patient"]) == 0
-    assert cli.main(["verify", "out", "--group-by", "patient", "--strict"]) == 1
+    assert cli.main(["verify", "out", "--group-by", "patient"]) == 1
+    assert cli.main(["verify", "out", "--group-by", "patient", "--allow-leaks"]) == 0
 
 
 def test_groups_that_keep_to_their_splits_pass():

@@ -118,16 +118,24 @@ def test_load_refuses_an_absurd_length_without_allocating_it():
 
 
 @pytest.mark.parametrize("layout", ["encoded", "raw"])
-@pytest.mark.parametrize(
-    ("copy", "words"),
-    [({}, "stored twice"), ({"label": "dog"}, "under two labels"), ({"split": "test"}, "in two splits")],
-)
+@pytest.mark.parametrize(("copy", "words"), [({}, "stored twice"), ({"label": "dog"}, "under two labels")])
 def test_duplicates_are_warnings_that_fail_only_strict(layout, copy, words, capsys):
     rows = [{"path": picture(f"{name}.png", seed), "label": "cat", "split": "train"} for seed, name in enumerate("ab")]
     convert([*rows, {**rows[0], "path": picture("copy.png"), **copy}], layout=layout)
     assert (cli.main(["verify", "out", "--strict"]), cli.main(["verify", "out"])) == (1, 0)
     (warning,) = imgshard.verify("out").warnings
     assert words in warning and "a.png" in warning and "copy.png" in warning and "b.png" not in warning
+
+
+@pytest.mark.parametrize("layout", ["encoded", "raw"])
+def test_an_image_in_two_splits_fails_unless_leaks_are_allowed(layout, capsys):
+    convert([{"path": picture(f"{split}.png"), "split": split} for split in ("train", "test")], layout=layout)
+    assert cli.main(["verify", "out"]) == 1
+    fault, example, _ = capsys.readouterr().out.splitlines()
+    assert "in two splits" in fault and "--allow-leaks" in fault
+    assert "train.png" in example and "test.png" in example
+    assert cli.main(["verify", "out", "--allow-leaks", "--strict"]) == 0
+    assert capsys.readouterr().out.startswith("Warning: 1 image is stored in two splits.")
 
 
 def test_inspect_reads_no_record_and_imports_neither_tensorflow_nor_beam():
