@@ -13,8 +13,8 @@ class ImgshardError(Exception):
 
     exit_code = 1
 
-    def __init__(self, message: str = "") -> None:
-        super().__init__(without_secrets(message))
+    def __init__(self, message: str = "", **details: Any) -> None:
+        super().__init__(without_secrets(message), **details)
 
 
 class ConversionError(ImgshardError):

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterable
 
 _SCHEME = r"(?<=\w\w):[/\\]++"  # A `Path` keeps only one of the two slashes, and JSON may escape them.
-_TO_THE_END = r"""\S*?(?=[.,:;)'"\]]*(?:\s|$))"""  # Of a word, without the punctuation that follows it.
+_TO_THE_END = r"""\S*?(?=[.,:;)'"\]]{0,4}(?:\s|$))"""  # Of a word, without the punctuation that follows it.
 _NO_PORT = r"""(?!\d*[.,:;)'"]*(?:[/?#\s]|$))"""
 # Each of these has one group, which stays. What follows that is a secret.
 _IN_AN_ADDRESS = (
@@ -15,7 +15,7 @@ _IN_AN_ADDRESS = (
     re.compile(rf"((?i:https?){_SCHEME}[^\s?]*\?){_TO_THE_END}"),  # In a bucket, this would be part of a glob.
 )
 _WITHOUT_A_SCHEME = (
-    re.compile(r"""(^|[\s='"(/])[\w.%-]+:[^\s/]+(?=@[\w.-]+:\d)"""),  # As in name:password@host:8081.
+    re.compile(r"""(^|[\s='"(/])[\w.%-]+:[^\s/]{1,200}(?=@[\w.-]+:\d)"""),  # As in name:password@host:8081.
     re.compile(rf"(\?)(?=[^\s?]*(?i:sig|signature|token|key|secret|password)=){_TO_THE_END}"),  # As in a.png?sig=x.
 )
 

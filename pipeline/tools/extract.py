@@ -86,7 +86,10 @@ def _write(dataset: Dataset, folder: OutputFolder) -> Extraction:
                     ) from error
                 for writer in writers:
                     writer.add(values, split, path)
-    command = shlex.join(["imgshard", "convert", *writers[0].arguments()])
+    arguments = writers[0].arguments()
+    if dataset.info and (dataset.info.options or {}).get("keep_metadata"):
+        arguments.append("--keep-metadata")
+    command = shlex.join(["imgshard", "convert", *arguments])
     return Extraction(folder.path, folder.records, command, [name for writer in writers for name in writer.names])
 
 

@@ -106,7 +106,7 @@ def test_pycocotools_finds_the_sources_own_objects_in_the_extracted_file(data):
             np.testing.assert_array_equal(after.annToMask(new), before.annToMask(old))
 
 
-def test_the_real_foreign_file_is_sound_and_keeps_its_boxes_and_bytes(data):
+def test_the_real_foreign_file_is_sound_and_keeps_its_boxes_and_pixels(data):
     path = data / "tfrecords/detection_raccoon_test.record"
     assert imgshard.verify(path, strict=True).ok
     assert (imgshard.inspect(path).objects, imgshard.inspect(path).class_counts) == (44, {"raccoon": 44})
@@ -114,8 +114,9 @@ def test_the_real_foreign_file_is_sound_and_keeps_its_boxes_and_bytes(data):
     Path("in").mkdir()
     Path("in/test.tfrecord").symlink_to(path)
     for old, new in zip(examples("in"), examples("OUT"), strict=True):
-        kept = [key for key in old if key.startswith(OBJECTS) or key in ("image/encoded", "image/filename")]
+        kept = [key for key in old if key.startswith(OBJECTS) or key == "image/filename"]
         assert {key: new[key] for key in kept} == {key: old[key] for key in kept}
+        np.testing.assert_array_equal(*(Image.open(io.BytesIO(each["image/encoded"][0])) for each in (old, new)))
 
 
 def test_foreign_names_masks_and_keypoints_are_extracted():

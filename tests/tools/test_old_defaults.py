@@ -95,6 +95,7 @@ def test_metadata_that_was_asked_for_or_is_another_tools_is_sound():
     write_records("foreign", [{"image": with_position("JPEG")}])
     assert imgshard.verify("out", strict=True).ok
     assert imgshard.verify("foreign", strict=True).ok
+    assert imgshard.extract("out", "files").command.endswith("--keep-metadata")
 
 
 def test_another_tools_odd_png_is_a_warning():
