@@ -190,3 +190,8 @@ def test_a_dofn_may_replace_a_doubtful_label_that_is_not_checked():
         samples = pipeline | ReadManifest("in", check=False) | beam.Map(lambda sample: sample.replace(label=7))
         samples | DecodeImages() | SerializeExamples(label_type="int") | WriteDataset("out")
     assert labels() == {"images/7.png": [7]}
+
+
+def test_an_option_of_objects_is_refused_where_none_are_wanted():
+    with pytest.raises(imgshard.UsageError, match="objects=False"):
+        ReadManifest(manifest(2), box_format="xywh", objects=False)

@@ -17,14 +17,17 @@ from .. import messages, storage
 from ..errors import ConversionError, UsageError
 from ..format.splits import split_kind, split_named_in, split_words
 from ..globs import split_glob
-from ..image.signatures import IMAGE_EXTENSIONS, extension
+from ..image.signatures import extension
 from ..messages import some
 from ..options import SourceOptions
 from ..storage.archive_formats import ENDING, looks_like_archive
 from ..storage.archive_index import Index, follow_links
 from ..storage.archive_listing import Listing
 from ..storage.archives import ArchiveStore
-from .listing import is_clutter, visible_files
+from ..storage.members import open_member
+from .ignoring import SourceFiles
+from .listing import is_clutter
+from .pictures import HEAD_BYTES, picture_format
 from .rows import Slice
 from .scan import Scan
 from .webdataset import SIDECARS, WebDataset, sidecars_of_shards
@@ -46,11 +49,40 @@ class _Archive:
     is_flat: bool = True  # Whether all images lie at the top of this archive, or of archives inside it.
 
 
+class _Members:
+    """The members of the archives at `root`, while those are being listed and no store holds them yet."""
+
+    def __init__(self, root: str, listing: Listing, files: SourceFiles) -> None:
+        self.listing, self.index = listing, listing.index
+        self._root, self._files = root, files
+
+    def names(self, archive: _Archive, folder: str = "") -> Iterator[str]:
+        """Yield the names below a folder of `archive` that count, relative to the archive."""
+        names = (name.removeprefix(archive.listed_in) for name in self.index.names(archive.listed_in + folder))
+        return filter(self.counts, names)
+
+    def counts(self, name: str) -> bool:
+        """Whether a member is neither clutter nor ignored."""
+        return not (is_clutter(name) or self._files.matches(self._root, name))
+
+    def is_picture(self, archive: _Archive, name: str) -> bool:
+        """Whether a member of `archive` is a picture, in any format."""
+        return picture_format(self._root, archive.listed_in + name, self._head) is not None
+
+    def _head(self, name: str) -> bytes:
+        member = self.index.find(name)
+        if member is None or member.link is not None or ENDING.search(name):
+            return b""
+        path = self.listing.holders[member.holder].path
+        with open_member(storage.plain_store(path).open(path), member, name) as file:
+            return file.read(HEAD_BYTES)
+
+
 class Archives:
     """The archives that one source needs. Once it has opened them, their members have paths like files."""
 
-    def __init__(self, options: SourceOptions, out: str | None, spool: str, quiet: bool) -> None:
-        self._options, self._out, self._spool, self._quiet = options, out, spool, quiet
+    def __init__(self, options: SourceOptions, files: SourceFiles, spool: str, quiet: bool) -> None:
+        self._options, self._files, self._spool, self._quiet = options, files, spool, quiet
         self._stores: list[ArchiveStore] = []
         self._flat: set[str] = set()  # The roots of the stores whose archives all are flat.
         self._with_sidecars: set[str] = set()  # The roots of those that hold .cls, .txt or .json files.
@@ -63,6 +95,7 @@ class Archives:
         for folder in filter(None, (self._options.root, self._options.masks, self._options.annotations)):
             self._open(storage.absolute(folder), is_source=False)
         if store and path == store.root and store.wrapper and self._is_meaningless(store.wrapper):
+            self._files.tops.add(path)
             return f"{path}/{store.wrapper}"
         return source
 
@@ -76,8 +109,8 @@ class Archives:
         store = storage.store(folder)
         if not isinstance(store, ArchiveStore) or store.root not in self._with_sidecars:
             return None
-        sidecars = sidecars_of_shards(folder, store.root in self._flat)
-        return WebDataset(folder, sidecars, self._options, wants_text) if sidecars else None
+        sidecars = sidecars_of_shards(folder, self._files, store.root in self._flat)
+        return WebDataset(folder, self._files, sidecars, self._options, wants_text) if sidecars else None
 
     def attach_to(self, slices: list[Slice]) -> None:
         """Have the archives travel to the workers with each slice."""
@@ -117,11 +150,11 @@ class Archives:
             return []
         archives: list[_Archive] = []
         others = []
-        for name in visible_files(folder, pattern, self._out):
-            if extension(name) in IMAGE_EXTENSIONS:
-                return []
+        for name in self._files.below(folder, pattern):
             if ENDING.search(name):
                 archives.append(_Archive(storage.join(folder, name), ENDING.sub("", name), f"{len(archives)}/"))
+            elif picture_format(folder, name):
+                return []
             else:
                 others.append(name)
         if archives and others:
@@ -139,12 +172,13 @@ class Archives:
                 contextlib.closing(Index.create(f"{scratch}/unpacked")) as unpacked,
             ):
                 listing = Listing(listed, self._spool, largest_read, self._options.encoding, say)
+                members = _Members(root, listing, self._files)
                 for archive in archives:
-                    _list(archive, listing)
+                    _list(archive, members)
                 if is_source and len(archives) > 1:
-                    self._choose_folders(root, archives, listed)
-                _unpack(archives, listed, unpacked)
-                wrapper = _only_folder(unpacked)
+                    self._choose_folders(root, archives, members)
+                _unpack(archives, members, unpacked)
+                wrapper = _only_folder(unpacked, root, self._files)
             with open(f"{scratch}/unpacked", "rb") as file, storage.store(index_path).create(index_path) as copy:
                 shutil.copyfileobj(file, copy)
 
@@ -159,7 +193,7 @@ class Archives:
             )
         return ArchiveStore(root, index_path, listing.holders, wrapper)
 
-    def _choose_folders(self, glob: str, archives: list[_Archive], listed: Index) -> None:
+    def _choose_folders(self, glob: str, archives: list[_Archive], members: _Members) -> None:
         """Each archive unpacks where it lies, unless that would lose a split or a class that only its name tells."""
         for archive in archives:
             archive.folder = archive.name.removesuffix(posixpath.basename(archive.name))
@@ -169,7 +203,7 @@ class Archives:
                 _move_to_its_split(archive, glob)
 
         if any(archive.sidecars > archive.images / 2 for archive in archives):
-            needs_own_folders = all(archive.is_flat for archive in archives) and _repeats_names(archives, listed)
+            needs_own_folders = all(archive.is_flat for archive in archives) and _repeats_names(archives, members)
         else:
             needs_own_folders = _are_classes(archives)
             if needs_own_folders and self._options.label_column != "none":
@@ -205,36 +239,29 @@ def _scratch_folder(root: str) -> Iterator[str]:
             ) from error
 
 
-def _list(archive: _Archive, listing: Listing) -> None:
+def _list(archive: _Archive, members: _Members) -> None:
     """Archives inside it count as folders only if it has no images itself. Beside images, they are stray files."""
-    listing.add_archive(archive.path, archive.listed_in)
-    _count(archive, listing.index, archive.listed_in)
+    members.listing.add_archive(archive.path, archive.listed_in)
+    _count(archive, members, "")
     if archive.images:
         return
-    for name in [name for name in _names(listing.index, archive.listed_in) if ENDING.search(name)]:
-        member = listing.index.find(archive.listed_in + name)
+    for name in [name for name in members.names(archive) if ENDING.search(name)]:
+        member = members.index.find(archive.listed_in + name)
         if member and member.link is None:
-            folder = f"{archive.listed_in}{ENDING.sub('', name)}/"
-            listing.add_inner_archive(member, f"{archive.path}/{name}", folder)
-            _count(archive, listing.index, folder)
+            folder = f"{ENDING.sub('', name)}/"
+            members.listing.add_inner_archive(member, f"{archive.path}/{name}", archive.listed_in + folder)
+            _count(archive, members, folder)
 
 
-def _names(index: Index, folder: str) -> Iterator[str]:
-    """Yield the names that a person would see below `folder`, relative to it."""
-    names = (name.removeprefix(folder) for name in index.names(folder))
-    return (name for name in names if not is_clutter(name))
-
-
-def _count(archive: _Archive, index: Index, folder: str) -> None:
+def _count(archive: _Archive, members: _Members, folder: str) -> None:
     """Take note of what lies below `folder`, which is the top of `archive` or of an archive inside it."""
-    above = folder.removeprefix(archive.listed_in)
-    for name in _names(index, folder):
+    for name in members.names(archive, folder):
         if extension(name) in SIDECARS:
             archive.sidecars += 1
-        elif extension(name) in IMAGE_EXTENSIONS:
+        elif members.is_picture(archive, name):
             archive.images += 1
-            archive.is_flat &= "/" not in name
-            top, slash, _ = (above + name).partition("/")
+            archive.is_flat &= "/" not in name.removeprefix(folder)
+            top, slash, _ = name.partition("/")
             archive.tops.add(top if slash else "")
 
 
@@ -266,22 +293,24 @@ def _are_classes(archives: list[_Archive]) -> bool:
     return not (is_one_series_a_folder and all(len(word) > 1 for _, word in words))
 
 
-def _repeats_names(archives: list[_Archive], listed: Index) -> bool:
+def _repeats_names(archives: list[_Archive], members: _Members) -> bool:
     """Whether an image's name comes back in the next archive, as in shards that each number theirs from zero."""
     for archive, following in itertools.pairwise(archives):
-        images = (name for name in _names(listed, archive.listed_in) if extension(name) in IMAGE_EXTENSIONS)
-        if archive.folder == following.folder and any(listed.find(following.listed_in + name) for name in images):
+        images = (name for name in members.names(archive) if members.is_picture(archive, name))
+        repeated = (name for name in images if members.index.find(following.listed_in + name))
+        if archive.folder == following.folder and any(repeated):
             return True
     return False
 
 
-def _unpack(archives: list[_Archive], listed: Index, unpacked: Index) -> None:
+def _unpack(archives: list[_Archive], members: _Members, unpacked: Index) -> None:
     """Give every member the name that it has once all the archives are unpacked. No file is written."""
     links = {}
     for number, archive in enumerate(archives):
-        for listed_member in listed.starting_with(archive.listed_in):
-            name = archive.folder + listed_member.name.removeprefix(archive.listed_in)
-            if number and extension(name) in IMAGE_EXTENSIONS and unpacked.find(name) and not is_clutter(name):
+        for listed_member in members.index.starting_with(archive.listed_in):
+            own_name = listed_member.name.removeprefix(archive.listed_in)
+            name = archive.folder + own_name
+            if number and members.is_picture(archive, own_name) and unpacked.find(name) and members.counts(name):
                 raise UsageError(
                     f"{archive.path} holds {name}, and so does an archive before it. One would replace the other. "
                     "Leave one archive out, or unpack each into a folder of its own."
@@ -293,9 +322,9 @@ def _unpack(archives: list[_Archive], listed: Index, unpacked: Index) -> None:
     follow_links(unpacked, list(links.values()))
 
 
-def _only_folder(index: Index) -> str | None:
+def _only_folder(index: Index, root: str, files: SourceFiles) -> str | None:
     """Return the folder that holds everything, if there is one."""
-    names = _names(index, "")
+    names = (name for name in index.names("") if not (is_clutter(name) or files.is_ignored(root, name)))
     folder, slash, _ = next(names, "").partition("/")
     if slash and all(name.startswith(folder + slash) for name in names):
         return folder

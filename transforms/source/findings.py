@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from .. import storage
 from ..errors import UsageError
-from ..format.splits import check_split_name
+from ..format.splits import DEFAULT_SPLIT, check_split_name
 from ..image.signatures import IMAGE_EXTENSIONS, extension
 from ..options import SourceOptions
 from ..targets import KINDS
@@ -21,6 +21,7 @@ from .digest import new_digest
 from .fetch import MISSING_FILE, fault_of
 from .identity import named
 from .numbered import NumberedSlice
+from .pictures import NOT_READ
 from .repeats import PathKeys
 from .rows import PIXELS_ADVICE, Row, Slice, fingerprint
 from .sections import Section
@@ -119,6 +120,8 @@ class Findings:
             if row.problem:
                 reason, _ = row.problem
                 self.problems[split, reason] += 1
+                if reason == NOT_READ:  # A class of only such pictures is lost, and must show.
+                    self._observe_targets(row, split or DEFAULT_SPLIT, slice)
             elif split is not None:
                 self._observe_row(row)
                 self._observe_cells(row, split, slice)
@@ -130,8 +133,7 @@ class Findings:
         self.rows_left_out += 1
         if row.problem or split is None:
             return
-        for name, cell in row.targets.items():
-            self._observe_target(name, cell, split, slice)
+        self._observe_targets(row, split, slice)
         if Text.name in row.columns:
             self._observe_target(Text.name, row.columns[Text.name], split, slice)
 
@@ -154,12 +156,15 @@ class Findings:
             self.paths.add(row)
 
     def _observe_cells(self, row: Row, split: str, slice: Slice) -> None:
-        for name, cell in row.targets.items():
-            self._observe_target(name, cell, split, slice)
+        self._observe_targets(row, split, slice)
         for name, cell in row.columns.items():
             self.columns[name].add(cell, slice, row.root)
             if name in KINDS and KINDS[name].is_column:
                 self._observe_target(name, cell, split, slice)
+
+    def _observe_targets(self, row: Row, split: str, slice: Slice) -> None:
+        for name, cell in row.targets.items():
+            self._observe_target(name, cell, split, slice)
 
     def _observe_target(self, name: str, cell: Any, split: str, slice: Slice) -> None:
         target = self.targets[name]

@@ -8,14 +8,15 @@ from typing import NamedTuple
 from .. import storage
 from ..errors import UsageError
 from ..globs import Glob
-from ..image.signatures import IMAGE_EXTENSIONS, PICTURE, extension
+from ..image.signatures import extension
 from ..options import SourceOptions
 from ..storage.archive_formats import ENDING
 from ..targets.cells import stored_name
 from ..targets.text import Text
-from .folder_names import Folders, holds_images, holds_masks, top_splits, without_holders
-from .listing import visible_files
+from .folder_names import Folders, holds_images, holds_masks, sibling_splits, top_splits, without_holders
+from .ignoring import SourceFiles
 from .pairing import Masks
+from .pictures import READABLE, not_read, picture_format
 from .rows import Row, Slice
 from .sidecars import GROUND_TRUTH, no_text, read_sidecar, stem
 from .stated import as_stated, no_match, stated_masks
@@ -35,6 +36,8 @@ class _Files(NamedTuple):
     texts: dict[str, str]  # By their path without its extension.
     others: list[str]
     unmatched: list[str]  # Images that --pattern leaves out.
+    unread: dict[str, str]  # The format of each picture that cannot be read.
+    ignored: list[str]
 
     def text_of(self, image: str) -> str | None:
         name = stored_name(stem(image))
@@ -47,10 +50,10 @@ class Folder(Slice):
     float_labels = False  # A folder called 0.5 is a class.
 
     def __init__(
-        self, folder: str, glob: Glob | None, skip: str | None, options: SourceOptions, wants_text: bool
+        self, folder: str, glob: Glob | None, files: SourceFiles, options: SourceOptions, wants_text: bool
     ) -> None:
         super().__init__(folder, wants_text)
-        self._glob, self._skip, self._options = glob, skip, options
+        self._glob, self.files, self._options = glob, files, options
         self.metadata: list[str] = []  # The tables among its files that describe its images.
         self.image_count = 0
         self._listing = listing = self._take_stock()
@@ -59,7 +62,7 @@ class Folder(Slice):
         self._mask_folders = set() if is_stated or options.masks else _mask_folders(listing.places, options)
         self.has_masks = bool(options.masks or self._mask_folders)
         places = {self._meaningful(folders) for folders in listing.places - self._mask_folders}
-        self._splits = {} if is_stated else top_splits(places)
+        self._splits = {} if is_stated else self._find_splits(places)
         classes = {self._split_and_class(folders)[1] for folders in places} - {None}
         self.has_class_folders = sum(not holds_images(str(name)) for name in classes) > 1
 
@@ -77,11 +80,19 @@ class Folder(Slice):
 
     def _take_stock(self) -> "_Listing":
         listing = _Listing()
-        for files in self._files(stated_masks(self._options, self.name)):
+        for files in self._files(stated_masks(self._options, self.name, self.files)):
             listing.add(files)
             self.image_count += len(files.images)
             self.metadata += [path for path in files.others if posixpath.basename(path) in _METADATA_NAMES]
         return listing
+
+    def _find_splits(self, places: set[Folders]) -> dict[str, str]:
+        """seg_train stays a split when seg_test is ignored."""
+        places = places | {self._meaningful(folders) for folders in self._listing.unread_places}
+        tops = {folders[0] for folders in places if folders}
+        ignored_tops = {folders[0] for folders in self._listing.ignored_places if folders}
+        with_ignored = sibling_splits(tops | ignored_tops)
+        return top_splits(places) or {top: split for top, split in with_ignored.items() if top in tops}
 
     def check_has_images(self) -> None:
         """Raise UsageError if there are none."""
@@ -89,6 +100,11 @@ class Folder(Slice):
             return
         if self._listing.first_unmatched:
             raise no_match(self.name, self._options, self._listing.first_unmatched)
+        if self._listing.first_unread:
+            path, format = self._listing.first_unread
+            raise UsageError(f"{self.name} holds {path}, and {format} is not read. Save the images as PNG or .npy.")
+        if self._listing.ignored_places:
+            raise UsageError(f"{self.name} holds no images but those that --ignore leaves out. Check its globs.")
         raise UsageError(f"{self.name} holds no images. {_advice_for(self._listing.passed_over)}")
 
     def _report(self, listing: "_Listing") -> None:
@@ -119,39 +135,31 @@ class Folder(Slice):
 
     def _files(self, masks: Masks | None) -> Iterator[_Files]:
         pattern = self._options.pattern
-        for folder, paths in itertools.groupby(visible_files(self.name, None, self._skip), posixpath.dirname):
-            files = _Files(tuple(stored_name(folder).split("/")) if folder else (), [], {}, [], [])
+        for folder, paths in itertools.groupby(self.files.with_ignored(self.name), posixpath.dirname):
+            files = _Files(tuple(stored_name(folder).split("/")) if folder else (), [], {}, [], [], {}, [])
             left_out = []
             for path in paths:
-                if extension(path) == ".txt":
-                    files.texts[stored_name(stem(path))] = path
-                elif self._glob and not self._glob.fullmatch(path):
+                is_text = extension(path) == ".txt"
+                if self._glob and not is_text and not self._glob.fullmatch(path):
                     left_out.append(path)
+                elif self.files.is_ignored(self.name, path):
+                    files.ignored.append(path)
+                elif is_text:
+                    files.texts[stored_name(stem(path))] = path
                 elif masks and storage.join(self.name, path) in masks.paths:
                     continue
-                elif not self._is_image(path):
+                elif not (format := picture_format(self.name, path)):
                     files.others.append(path)
                 elif pattern and pattern.match(stored_name(path)) is None:
                     files.unmatched.append(path)
-                else:
+                elif format == READABLE:
                     files.images.append(path)
+                else:
+                    files.unread[path] = format
             if files.texts:
-                _forget_texts_of([*left_out, *files.unmatched], files)
-            if files.images or not self._glob:
+                _forget_texts_of([*left_out, *files.unmatched, *files.unread, *files.ignored], files)
+            if files.images or files.unread or files.ignored or not self._glob:
                 yield files
-
-    def _is_image(self, name: str) -> bool:
-        if extension(name) in IMAGE_EXTENSIONS:
-            return True
-        path = storage.join(self.name, name)
-        store = storage.store(path)
-        try:
-            if not store.stat(path):
-                return False
-            with store.open(path) as file:
-                return PICTURE.match(file.read(16)) is not None
-        except PermissionError:
-            return True  # So that it is reported.
 
     def _meaningful(self, folders: Folders) -> Folders:
         return without_holders(folders) if self.has_masks else folders
@@ -174,7 +182,7 @@ class Folder(Slice):
         return split
 
     def rows(self) -> Iterator[Row]:
-        masks = stated_masks(self._options, self.name)
+        masks = stated_masks(self._options, self.name, self.files)
         if self._mask_folders:
             paths = [
                 path for files in self._files(None) if files.folders in self._mask_folders for path in files.images
@@ -191,12 +199,23 @@ class Folder(Slice):
         for files in self._files(masks):
             split, label = self._split_and_class(self._meaningful(files.folders))
             problem = _OUTSIDE_SPLITS if split == "" else None
+            targets = {"label": label} if self._has_labels else {}
             if self.has_texts:
                 yield from self._rows_with_texts(files, split, problem)
-                continue
-            targets = {"label": label} if self._has_labels else {}
-            for path in files.images:
-                yield Row(stored_name(path), path, targets, split, {}, self.name, self._odd_key(path) or problem)
+            else:
+                for path in files.images:
+                    yield Row(stored_name(path), path, targets, split, {}, self.name, self._odd_key(path) or problem)
+            for path, format in files.unread.items():
+                yield Row(stored_name(path), path, targets, split, {}, self.name, not_read(path, format))
+            if masks:
+                self._excuse_masks_of([*files.unread, *files.ignored], masks)
+
+    def _excuse_masks_of(self, left_out: list[str], masks: Masks) -> None:
+        pattern = self._options.pattern
+        for path in left_out:
+            values = pattern.match(stored_name(path)) if pattern else {}
+            if values is not None:
+                masks.excuse(Row(stored_name(path), path, root=self.name), values)
 
     def _odd_key(self, path: str) -> tuple[str, str] | None:
         """A bucket may list a key with a doubled slash. As a path, that would lead to another file."""
@@ -224,6 +243,9 @@ class _Listing:
 
     def __init__(self) -> None:
         self.places: set[Folders] = set()  # The folders that hold images.
+        self.unread_places: set[Folders] = set()
+        self.ignored_places: set[Folders] = set()
+        self.first_unread: tuple[str, str] | None = None  # A picture that cannot be read, and its format.
         self.with_text = self.with_ground_truth = 0  # Images that have a .txt, or only a .gt.txt.
         self.passed_over: list[str] = []  # Some of the files that are no images.
         self.unmatched, self.first_unmatched = 0, ""
@@ -231,6 +253,11 @@ class _Listing:
     def add(self, files: _Files) -> None:
         if files.images:
             self.places.add(files.folders)
+        if files.unread:
+            self.unread_places.add(files.folders)
+            self.first_unread = self.first_unread or next(iter(files.unread.items()))
+        if files.ignored:
+            self.ignored_places.add(files.folders)
         for image in files.images if files.texts else ():
             if stored_name(stem(image)) in files.texts:
                 self.with_text += 1
@@ -267,5 +294,4 @@ def _advice_for(others: list[str]) -> str:
             return f"It holds {path}: to read a manifest, name the file itself."
     if ENDING.search(others[0]):
         return f"It holds {others[0]}: to read archives, name one, or a quoted glob of them."
-    kind = "DICOM, which is not read" if extension(others[0]) in (".dcm", ".dicom") else "of a kind that is not read"
-    return f"It holds {others[0]}, {kind}. Save the images as PNG or .npy."
+    return f"It holds {others[0]}, of a kind that is not read. Save the images as PNG or .npy."

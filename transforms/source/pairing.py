@@ -11,7 +11,8 @@ from ..image.signatures import IMAGE_EXTENSIONS, extension
 from ..path_pattern import PathPattern
 from ..targets.cells import stored_name
 from .folder_names import Folders, without_holders
-from .listing import visible_files
+from .ignoring import SourceFiles
+from .pictures import READABLE, picture_format
 from .rows import Row
 from .sidecars import stem
 
@@ -28,17 +29,18 @@ class Masks:
         self._names = pattern.names if pattern else [STEM]
         self._by_name: dict[tuple[str, ...], list[tuple[Folders, str]]] = collections.defaultdict(list)
         self._image_of: dict[str, str] = {}
+        self._excused: set[str] = set()
         self.paths: set[str] = set()
         for path in paths:
             name = stored_name(path)
             values = pattern.match(name) if pattern else {STEM: stem(posixpath.basename(name))}
-            if values and extension(path) in IMAGE_EXTENSIONS:
+            if values and picture_format(folder, path) == READABLE:
                 folders = () if pattern and self._names != [STEM] else _folders_of(name)
                 self._by_name[tuple(values.values())].append((folders, path))
                 self.paths.add(storage.join(folder, path))
 
     @classmethod
-    def stated(cls, place: str, source_folder: str, known_names: Iterable[str]) -> "Masks":
+    def stated(cls, place: str, source_folder: str, known_names: Iterable[str], files: SourceFiles) -> "Masks":
         """List what --masks names: a folder, or a pattern with {stem} or with some of `known_names`.
 
         A relative path starts from the working folder, or else from the source's.
@@ -49,7 +51,7 @@ class Masks:
                 raise UsageError(f"--masks {place} has {{{name}}}. Use {{stem}}, or give it a value with --pattern.")
         for start in (storage.absolute(folder or "."), storage.join(source_folder, folder).rstrip("/")):
             start = start if storage.is_url(start) else os.path.normpath(start)
-            masks = cls(start, visible_files(start), pattern)
+            masks = cls(start, files.below(start), pattern)
             if masks.paths:
                 return masks
         raise UsageError(
@@ -58,11 +60,7 @@ class Masks:
 
     def pair(self, row: Row, values: Mapping[str, str]) -> Row:
         """Return the row with its mask, if it has one. `values` are those that --pattern found in its path."""
-        image_name = posixpath.basename(row.filename)
-        has_extension = extension(image_name) in IMAGE_EXTENSIONS
-        values = {STEM: stem(image_name) if has_extension else image_name, **values}
-        namesakes = self._by_name.get(tuple(values[name] for name in self._names), [])
-        found = _closest(namesakes, _folders_of(row.filename))
+        found = self._fitting(row, values)
         if not found:
             return row
         for path in found:
@@ -77,12 +75,33 @@ class Masks:
         mask = storage.join(self._folder, found[0]).removeprefix(f"{row.root}/")
         return row._replace(targets={**row.targets, "mask": mask})
 
+    def excuse(self, row: Row, values: Mapping[str, str]) -> None:
+        """Note that the masks of an image which is left out are not masks without an image."""
+        self._excused.update(self._fitting(row, values))
+
+    def _fitting(self, row: Row, values: Mapping[str, str]) -> list[str]:
+        name = posixpath.basename(row.filename)
+        values = {STEM: stem(name) if _has_extension(row) else name, **values}
+        namesakes = self._by_name.get(tuple(values[name] for name in self._names), [])
+        return _closest(namesakes, _folders_of(row.filename))
+
     def orphans(self) -> Iterator[Row]:
         """Yield a bad row for each mask that `pair` has given to no image."""
         for namesakes in self._by_name.values():
             for _, path in namesakes:
-                if path not in self._image_of:
+                if path not in self._image_of and path not in self._excused:
                     yield Row(stored_name(path), None, problem=_ORPHAN)
+
+
+def _has_extension(row: Row) -> bool:
+    """Whether a row's filename ends in an extension. An id such as 1.5 does not, and nor is it a file's whole name."""
+    ending = extension(row.filename)
+    if ending in IMAGE_EXTENSIONS:
+        return True
+    if not isinstance(row.image, str) or not ending[1:2].isalpha():
+        return False
+    path = storage.join(row.root, row.image)
+    return storage.store(path).stat(path) is not None
 
 
 def _folder_and_pattern(place: str) -> tuple[str, PathPattern | None]:

@@ -58,6 +58,7 @@ class Scan:
     names_splits: bool  # Whether the source puts any row in a split.
     folders: set[Folders]  # The folders in the rows' paths, up to a limit.
     few_values: dict[str, set[str]]  # All the values of each column that has few.
+    ignored: int = 0  # The files that --ignore has left out.
     is_checked: bool = True  # It is False if a user's DoFn mends the rows, so that no doubt refuses the source.
 
     @property
@@ -115,6 +116,8 @@ def scan_slices(
     if slices and (options.limit or options.balances_splits):
         choices, warnings = select(slices, options, earlier)
         sections = [Section(0, slices, choices=choices)]
+    elif options.ignore:  # What it matches is counted in this process.
+        sections = [Section(0, slices)]
     else:
         sections = in_sections(slices)
 
@@ -170,7 +173,8 @@ class _Conclusion:
     def scan(self) -> Scan:
         found = self._found
         if not found.counts:
-            raise UsageError(f"{self._source} has no rows. List at least one image.")
+            advice = "Check --ignore." if self._options.ignore else "List at least one image."
+            raise UsageError(f"{self._source} has no rows. {advice}")
         if found.sound_rows < FIRST_ROWS:
             check_some_exist(found.first_rows)
 

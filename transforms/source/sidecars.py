@@ -8,7 +8,8 @@ from ..errors import BadRow
 from ..image.signatures import IMAGE_EXTENSIONS, extension
 from ..options import SourceOptions
 from ..text import stated_encoding
-from .fetch import MISSING_FILE, fault_of, fetch
+from .fetch import MISSING_FILE, fetch
+from .ignoring import SourceFiles
 
 GROUND_TRUTH = ".gt"  # Tesseract and Kraken put this between the stem and .txt.
 
@@ -20,13 +21,17 @@ def stem(path: str) -> str:
     return path[: len(path) - len(extension(path))]
 
 
-def read_sidecar_of(root: str, image: str, options: SourceOptions) -> tuple[str | None, tuple[str, str] | None]:
+def read_sidecar_of(
+    root: str, image: str, options: SourceOptions, files: SourceFiles
+) -> tuple[str | None, tuple[str, str] | None]:
     """Return the text that belongs to `image`, or the row's problem."""
     name = stem(image) if extension(image) in IMAGE_EXTENSIONS else image
-    text, problem = read_sidecar(root, f"{name}.txt", options)
-    if problem and problem[0] == _NO_TEXT and not fault_of(root, f"{name}{GROUND_TRUTH}.txt"):
-        return read_sidecar(root, f"{name}{GROUND_TRUTH}.txt", options)
-    return text, problem
+    for path in (f"{name}.txt", f"{name}{GROUND_TRUTH}.txt"):
+        text, problem = read_sidecar(root, path, options)
+        is_missing = problem is not None and problem[0] == _NO_TEXT
+        if not (is_missing or files.is_ignored(root, path)):
+            return text, problem
+    return None, no_text(storage.join(root, f"{name}.txt"))
 
 
 def no_text(path: str) -> tuple[str, str]:

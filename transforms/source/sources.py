@@ -28,9 +28,11 @@ from .doubts import judge
 from .folders import Folder
 from .hugging_face import HuggingFaceParquet
 from .identity import Earlier
+from .ignoring import SourceFiles
 from .in_python import PythonRows, listed_slices
 from .json_files import Json, JsonLines
 from .listing import visible_files
+from .pictures import picture_format
 from .rows import Slice
 from .scan import Scan, Scanner, in_this_process, scan_slices
 from .spool import Spool
@@ -79,6 +81,8 @@ def scan_source(
     if isinstance(source, str) and not source:
         raise UsageError("SOURCE is empty. Name a manifest, a folder or a quoted glob.")
     if isinstance(source, SelfScanning):
+        if options.ignore:
+            raise UsageError("--ignore is for files, and SOURCE is TFRecords. Leave it out.")
         with reading("the source"):
             scan = source.scan(
                 options, wants_text=wants_text, wants_objects=wants_objects, earlier=earlier, scanner=scanner
@@ -88,15 +92,18 @@ def scan_source(
         if getattr(options, name):
             raise UsageError(f"{flag(name)} describes TFRecords, and SOURCE holds none. Leave it out.")
     with reading("the source"):
-        archives = Archives(options, out, spool, quiet)
+        files = SourceFiles(options.ignore, out)
+        archives = Archives(options, files, spool, quiet)
         wants_objects = options.speaks_of_objects or wants_objects
-        slices = _Chooser(archives, options, wants_text, wants_objects, out, spool).slices(archives.open(source))
+        slices = _Chooser(archives, options, wants_text, wants_objects, files, spool).slices(archives.open(source))
         archives.attach_to(slices)
         scan = archives.attach(scan_slices(slices, options, earlier, scanner))
+        if not earlier:  # An update inherits --ignore, and the files may have been deleted since.
+            files.check_all_matched()
         # An update reads the source as its dataset did, and must open no picture to judge that.
         if check and not earlier:
             scan.warnings.extend(judge(scan, options))
-    return replace(scan, is_checked=check)
+    return replace(scan, ignored=files.ignored_count, is_checked=check)
 
 
 @dataclass(frozen=True)
@@ -107,15 +114,17 @@ class _Chooser:
     options: SourceOptions
     wants_text: bool
     wants_objects: bool | None
-    out: str | None
+    files: SourceFiles
     spool: str
 
     def slices(self, source: Any) -> list[Slice]:
         if not isinstance(source, str | os.PathLike):
             return self._of_python(source)
         path = storage.absolute(source)
-        if self.out is None:
+        if self.files.out is None:
             _refuse_records(path)
+        if self.options.ignore:
+            self.files.tops.add(_top_of(path))
         if self.options.annotations:
             return self._of_stated_annotations(path)
         if storage.store(path).stat(path):
@@ -128,6 +137,7 @@ class _Chooser:
         if not isinstance(source, Iterable) and not hasattr(source, "schema"):
             raise UsageError(f"A source is a path, a dict, a table or an iterable of rows, not {source!r}.")
         rows = PythonRows(source, self.options, self.wants_text)
+        rows.files = self.files
         if self.wants_objects:
             return self._of_tables([rows])
         return list(listed_slices(rows, Spool(self.spool)))
@@ -137,7 +147,7 @@ class _Chooser:
             raise UsageError(f"{path} is one image. Give its folder, a quoted glob, or a manifest.")
         if annotated := self._finder(self.options.root).in_file(path):
             return self._of_annotated(annotated)
-        return self._of_tables([_manifest(path, self.options, self.wants_text)])
+        return self._of_tables([_manifest(path, self.files, self.options, self.wants_text)])
 
     def _of_folder(self, path: str) -> list[Slice]:
         finder, options = self._finder(self.options.root), self.options
@@ -149,7 +159,7 @@ class _Chooser:
             found = [] if is_stated else finder.in_folder(path)
             return self._of_annotated(the_only(found, path)) if found else [shards]
 
-        folder = Folder(path, None, self.out, options, self.wants_text)
+        folder = Folder(path, None, self.files, options, self.wants_text)
         found = finder.in_folder(path) if folder.has_other_files and not is_stated else []
         has_own_texts = folder.has_texts and all(each.format != "YOLO" for each in found)
         if found and not (folder.has_own_labels or folder.metadata or has_own_texts):
@@ -170,12 +180,12 @@ class _Chooser:
         if pattern is None:
             raise UsageError(f"{path} does not exist. SOURCE is a manifest, a folder or a quoted glob.")
         matches = []
-        for name in visible_files(folder, pattern, self.out):
-            if extension(name) in IMAGE_EXTENSIONS:
+        for name in self.files.below(folder, pattern):
+            if picture_format(folder, name):
                 return self._of_image_glob(path, folder, pattern)
             matches.append(name)
         if not matches:
-            raise UsageError(f"No file matches {path}. Check the pattern.")
+            raise UsageError(f"No file matches {path}. Check the pattern, and any --ignore.")
         if found := self._finder(self.options.root).in_folder(folder, pattern):
             return self._of_annotated(the_only(found, path))
         return self._of_manifests(folder, matches, path)
@@ -183,7 +193,7 @@ class _Chooser:
     def _of_image_glob(self, path: str, folder: str, pattern: Glob) -> list[Slice]:
         if self.wants_objects:
             raise UsageError(f"{path} matches images, and those have no boxes. Give their folder, or the annotations.")
-        images = Folder(folder, pattern, self.out, self.options, self.wants_text)
+        images = Folder(folder, pattern, self.files, self.options, self.wants_text)
         images.check_has_images()
         return [images]
 
@@ -198,7 +208,8 @@ class _Chooser:
         if storage.store(annotations).stat(annotations):
             if annotated := self._finder(root).in_file(annotations):
                 return self._of_annotated(annotated)
-            return self._of_tables([_manifest(annotations, replace(self.options, root=root), self.wants_text)])
+            options = replace(self.options, root=root)
+            return self._of_tables([_manifest(annotations, self.files, options, self.wants_text)])
         folder, pattern = (annotations, None) if storage.is_folder(annotations) else split_glob(annotations)
         found = self._finder(root).in_folder(folder, pattern) if pattern or folder == annotations else []
         if not found:
@@ -206,14 +217,14 @@ class _Chooser:
         return self._of_annotated(the_only(found, annotations))
 
     def _of_tables_in(self, folder: str) -> list[Slice]:
-        names = [name for name in visible_files(folder, None, self.out) if extension(name) in _TABLE_EXTENSIONS]
+        names = [name for name in self.files.below(folder) if extension(name) in _TABLE_EXTENSIONS]
         if not names:
             raise UsageError(f"{folder} has no files of COCO, VOC or YOLO, and no table. Name them with --annotations.")
         return self._of_manifests(folder, names, folder)
 
     def _of_manifests(self, folder: str, names: list[str], source: str) -> list[Slice]:
         options = self.options
-        tables = [_manifest(storage.join(folder, name), options, self.wants_text) for name in names]
+        tables = [_manifest(storage.join(folder, name), self.files, options, self.wants_text) for name in names]
         if not (options.split or options.split_column or "split" in options.pattern_names()):
             _name_splits_after_files(tables, names, source)
         return self._of_tables(tables)
@@ -227,7 +238,14 @@ class _Chooser:
         return spooled_slices(annotated, self.spool)
 
     def _finder(self, root: str | None) -> Finder:
-        return Finder(self.options, root, self.out)
+        return Finder(self.options, root, self.files)
+
+
+def _top_of(source: str) -> str:
+    """Return the folder that SOURCE is, or that holds the file or the glob that it is."""
+    if storage.store(source).stat(source):
+        return posixpath.dirname(source)
+    return source if storage.is_folder(source) else split_glob(source)[0]
 
 
 def _refuse_records(path: str) -> None:
@@ -257,7 +275,8 @@ def _folder_or_its_metadata(folder: Folder, options: SourceOptions) -> list[Slic
     """A folder without class folders is described by its metadata.csv or the like, as Hugging Face has it."""
     if not folder.metadata or folder.has_class_folders or options.pattern:
         return [folder]
-    tables = [_manifest(storage.join(folder.name, name), options, folder.wants_text) for name in folder.metadata]
+    paths = [storage.join(folder.name, name) for name in folder.metadata]
+    tables = [_manifest(path, folder.files, options, folder.wants_text) for path in paths]
     for table, name in zip(tables, folder.metadata, strict=True):
         table.split = folder.split_of(name) or None
         table.form = f"a folder of images, with {posixpath.basename(name)}"
@@ -269,16 +288,19 @@ def _folder_or_its_metadata(folder: Folder, options: SourceOptions) -> list[Slic
     return list(tables)
 
 
-def _manifest(path: str, options: SourceOptions, wants_text: bool) -> Table:
+def _manifest(path: str, files: SourceFiles, options: SourceOptions, wants_text: bool) -> Table:
     with storage.store(path).open(path) as file:
         head = file.read(64)
         size = file.seek(0, os.SEEK_END) if storage.store(path) is storage.plain_store(path) else 0
-    if head.startswith(b"PAR1"):
-        return HuggingFaceParquet(path, posixpath.dirname(path), options, wants_text)
     if head.startswith(_ARCHIVES):
         raise UsageError(f"{path} is a spreadsheet or an archive. Save it as CSV, or unpack it.")
-    table = _text_table(path, head, options, wants_text)
-    table.size = size
+    table: Table
+    if head.startswith(b"PAR1"):
+        table = HuggingFaceParquet(path, posixpath.dirname(path), options, wants_text)
+    else:
+        table = _text_table(path, head, options, wants_text)
+        table.size = size
+    table.files = files
     return table
 
 

@@ -5,15 +5,16 @@ from collections.abc import Iterable, Iterator
 from ..errors import UsageError
 from ..options import SourceOptions
 from ..targets import FEATURE_TARGETS
+from .ignoring import SourceFiles
 from .pairing import Masks
 from .rows import Row, Slice
 
 
-def stated_masks(options: SourceOptions, source_folder: str) -> Masks | None:
+def stated_masks(options: SourceOptions, source_folder: str, files: SourceFiles) -> Masks | None:
     """Return the masks that --masks names, if it is given."""
     if not options.masks:
         return None
-    return Masks.stated(options.masks, source_folder, options.pattern_names())
+    return Masks.stated(options.masks, source_folder, options.pattern_names(), files)
 
 
 def as_stated(rows: Iterable[Row], slice: Slice, options: SourceOptions, masks: Masks | None) -> Iterator[Row]:

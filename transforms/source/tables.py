@@ -12,6 +12,7 @@ from ..targets import KINDS
 from ..targets.cells import as_name, as_word, decoded_text, file_and_name, is_empty
 from ..targets.text import Text
 from .fetch import fault_of
+from .ignoring import SourceFiles
 from .rows import PIXELS_ADVICE, Row, Slice
 from .sidecars import read_sidecar_of
 from .stated import as_stated, stated_masks
@@ -50,6 +51,7 @@ class Table(Slice):
         super().__init__(name, wants_text)
         self.root = options.root or root
         self.options = options
+        self.files = SourceFiles()  # They say which rows --ignore leaves out.
         self.split: str | None = None  # For rows without a split column.
         self.flag_columns: Names = ()  # The 0/1 columns that make up the label, if it is given so.
         self._named = options.named_columns()
@@ -68,9 +70,19 @@ class Table(Slice):
         return not (self.options.pattern or self.options.masks)
 
     def rows(self) -> Iterator[Row]:
+        rows = self._without_ignored(self._rows()) if self.options.ignore else self._rows()
         if not (self.options.pattern or self.options.masks):
-            return self._rows()
-        return as_stated(self._rows(), self, self.options, stated_masks(self.options, self.root))
+            return rows
+        return as_stated(rows, self, self.options, stated_masks(self.options, self.root, self.files))
+
+    def _without_ignored(self, rows: Iterable[Row]) -> Iterator[Row]:
+        """Leave out the rows of ignored pictures. A row whose mask is ignored has none."""
+        for row in rows:
+            mask = row.targets.get("mask")
+            if isinstance(mask, str) and mask and self.files.is_ignored(row.root, mask.strip().replace("\\", "/")):
+                row = row._replace(targets={**row.targets, "mask": None})
+            if not self.files.is_row_ignored(row):
+                yield row
 
     def _rows(self) -> Iterator[Row]:
         self.chosen, self.flag_columns = {}, ()
@@ -189,7 +201,7 @@ class _Header:
             problem = ("malformed row", f"{table.name}: a path or label runs over several lines. Check its quotes.")
             targets.pop("label", None)
         elif self._needs_sidecar and isinstance(image, str):
-            columns[Text.name], problem = read_sidecar_of(table.root, image, table.options)
+            columns[Text.name], problem = read_sidecar_of(table.root, image, table.options, table.files)
         return Row(filename, image, targets, split, columns, table.root, problem)
 
 

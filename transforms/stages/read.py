@@ -9,6 +9,7 @@ from typing import Any
 import apache_beam as beam
 
 from .. import storage
+from ..errors import UsageError
 from ..messages import warn
 from ..option_groups import takes_options
 from ..options import ShardOptions, SourceOptions
@@ -58,9 +59,12 @@ class ReadManifest(beam.PTransform):
         self._job, self._keep_rejected = job, keep_rejected
         self._spool = job.out.path(SPOOL) if job else storage.absolute(spool or _temporary_folder())
         if not isinstance(source, Scan):
+            source_options = SourceOptions(seed=seed, **options)
+            if objects is False and source_options.speaks_of_objects:
+                raise UsageError("annotations, box_format and object_masks read objects. Leave out objects=False.")
             source = scan_source(
                 source,
-                SourceOptions(seed=seed, **options),
+                source_options,
                 wants_text=text,
                 wants_objects=objects,
                 out=None,

@@ -15,7 +15,8 @@ from ...image.signatures import extension
 from ...messages import some
 from ...options import SourceOptions
 from ..folder_names import holds_masks
-from ..listing import is_clutter, visible_files
+from ..ignoring import SourceFiles
+from ..listing import is_clutter
 from ..sidecars import stem
 from . import coco_files, yolo, yolo_yaml
 from .annotated import Annotated
@@ -41,14 +42,14 @@ class Found(NamedTuple):
 class Finder:
     """It looks for annotations. `root` is the images' folder, if the user has named it."""
 
-    def __init__(self, options: SourceOptions, root: str | None, out: str | None) -> None:
-        self._options, self._root, self._out = options, root, out
+    def __init__(self, options: SourceOptions, root: str | None, files: SourceFiles) -> None:
+        self._options, self._root, self._files = options, root, files
 
     def in_file(self, path: str) -> Annotated | None:
         """Return the source that a file is, or None if it may be a table."""
         folder, name = posixpath.split(path)
         if extension(path) in yolo_yaml.YAML_EXTENSIONS:
-            return yolo_yaml.described_by(path, self._root, self._options, self._out)
+            return yolo_yaml.described_by(path, self._root, self._options, self._files)
         if extension(path) in (".names", ".labels") or name == "classes.txt":
             return self._yolo(folder, None)
         if extension(path) == ".xml":
@@ -58,12 +59,12 @@ class Finder:
             return None
         if kind == "no objects":
             raise UsageError(f"{path} is a COCO file whose annotations have no boxes. Give its instances file instead.")
-        return Coco(path, [coco_files.CocoFile.named(folder, name)], self._root, self._options)
+        return Coco(path, [coco_files.CocoFile.named(folder, name)], self._root, self._options, self._files)
 
     def in_folder(self, folder: str, glob: Glob | None = None) -> list[Found]:
         """Return each format that the files below a folder have."""
         samples: dict[str, list[str]] = collections.defaultdict(list)
-        for path in visible_files(folder, glob, self._out):
+        for path in self._files.below(folder, glob):
             paths = samples[extension(path)]
             is_sample = len(paths) <= _FILES_TRIED and (extension(path) != ".txt" or _may_hold_labels(folder, path))
             if is_sample or coco_files.is_named_like_coco(path):
@@ -92,24 +93,24 @@ class Finder:
         return Found("YOLO", storage.join(folder, labels[0]), lambda: self._yolo(folder, glob))
 
     def _coco(self, folder: str, names: list[str]) -> Coco:
-        return Coco(folder, coco_files.with_splits(folder, names, self._options), self._root, self._options)
+        return Coco(
+            folder, coco_files.with_splits(folder, names, self._options), self._root, self._options, self._files
+        )
 
     def _voc(self, folder: str, glob: Glob | None) -> Voc:
-        paths = list(visible_files(folder, glob, self._out))
-        return Voc(folder, self._holdings(folder, paths, ".xml"), self._options)
+        return Voc(folder, self._holdings(folder, glob, ".xml"), self._options)
 
     def _yolo(self, folder: str, glob: Glob | None) -> yolo.Yolo:
         """A YAML file in the folder says all. One in the folder above only says what the labels mean."""
-        paths = list(visible_files(folder, glob, self._out))
-        own = [storage.join(folder, path) for path in paths]
-        above = _files_above(folder) if holds_masks(posixpath.basename(folder)) else []
+        own = [storage.join(folder, path) for path in self._files.below(folder, glob)]
+        above = _files_above(folder, self._files) if holds_masks(posixpath.basename(folder)) else []
         yamls = self._yamls_among(own) or self._yamls_among(above)
         if len(yamls) > 1:
             raise UsageError(f"There are several YAML files of YOLO: {some(yamls, 3)}. Give one of them as SOURCE.")
         if yamls and yamls[0] in own and not SPLIT_NAMES.isdisjoint(yolo_yaml.read_yaml(yamls[0], self._options)):
-            return yolo_yaml.described_by(yamls[0], self._root, self._options, self._out)
+            return yolo_yaml.described_by(yamls[0], self._root, self._options, self._files)
 
-        holdings = self._holdings(folder, paths, ".txt")
+        holdings = self._holdings(folder, glob, ".txt")
         if yamls:
             return yolo_yaml.with_classes_of(yamls[0], holdings, self._options)
         names_files = list(filter(yolo.is_names_file, own)) or list(filter(yolo.is_names_file, above))
@@ -119,10 +120,12 @@ class Finder:
         yamls = [path for path in paths if extension(path) in yolo_yaml.YAML_EXTENSIONS]
         return [path for path in yamls if yolo_yaml.describes_dataset(path, self._options)]
 
-    def _holdings(self, folder: str, paths: list[str], ending: str) -> Holdings:
+    def _holdings(self, folder: str, glob: Glob | None, ending: str) -> Holdings:
+        paths = list(self._files.with_ignored(folder, glob))
         annotations = Files(folder, [path for path in paths if extension(path) == ending])
-        images = find_images(folder, self._root, self._out)
-        return Holdings(annotations, images, self._lists(folder, paths, images))
+        images = find_images(folder, self._root, self._files)
+        kept = [path for path in paths if not self._files.is_ignored(folder, path)]
+        return Holdings(annotations, images, self._files, self._lists(folder, kept, images))
 
     def _lists(self, folder: str, paths: list[str], images: Files) -> list[Listed]:
         """Read the lists in ImageSets, or else those such as train.txt, unless folders tell the splits."""
@@ -149,9 +152,10 @@ def _may_hold_labels(folder: str, name: str) -> bool:
     return found is not None and found.size > 0  # An empty file tells nothing.
 
 
-def _files_above(folder: str) -> list[str]:
+def _files_above(folder: str, files: SourceFiles) -> list[str]:
     above = posixpath.dirname(folder)
-    return [f"{above}/{name}" for name in sorted(storage.store(above).names(above)) if not is_clutter(name)]
+    names = sorted(storage.store(above).names(above))
+    return [f"{above}/{name}" for name in names if not (is_clutter(name) or files.matches(above, name))]
 
 
 def the_only(found: Iterable[Found], folder: str) -> Annotated:

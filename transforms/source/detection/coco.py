@@ -12,6 +12,7 @@ from ...options import SourceOptions
 from ...targets.annotation import Annotation, Drawn
 from ...targets.cells import as_int, as_name, as_word, file_and_name
 from ..fetch import MISSING_FILE
+from ..ignoring import SourceFiles
 from ..json_stream import restored
 from ..rows import Row
 from .annotated import BROKEN, Annotated, as_flag, class_name, declared_side, numbers, with_fault
@@ -25,15 +26,17 @@ _NAMES_TRIED = 20
 class Coco(Annotated):
     """One or more COCO files. `root` is the folder that the user named for the images, if any."""
 
-    def __init__(self, name: str, files: list[CocoFile], root: str | None, options: SourceOptions) -> None:
+    def __init__(
+        self, name: str, documents: list[CocoFile], root: str | None, options: SourceOptions, files: SourceFiles
+    ) -> None:
         super().__init__(name, options)
         self.typed = True
-        self.form = f"COCO, from {some(dict.fromkeys(posixpath.basename(file.path) for file in files), 3)}"
-        self._files, self._root = files, root
+        self.form = f"COCO, from {some(dict.fromkeys(posixpath.basename(file.path) for file in documents), 3)}"
+        self._documents, self._root, self._files = documents, root, files
         self._keypoint_lists: set[tuple[str, ...]] = set()
 
     def annotated_rows(self) -> Iterator[Row]:
-        for file in self._files:
+        for file in self._documents:
             encoding = text.find_encoding(file.path, self.options.encoding)
             if encoding.sample:
                 self.warn(encoding.warning(file.path, "If that is wrong, name its encoding with --encoding."))
@@ -118,6 +121,8 @@ class Coco(Annotated):
             yield Row("", None, split=file.split, problem=(MISSING_FILE, detail))
         for image in images:
             row = self._row(image, file, root, has_bare_names)
+            if self._files.is_row_ignored(row):
+                continue
             try:
                 if row.image is None:
                     raise BadRow("no path", f"the image {image.get('id')!r} has no file_name. Give it one.")

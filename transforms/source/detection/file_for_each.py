@@ -12,6 +12,8 @@ from ...options import SourceOptions
 from ...targets.annotation import Annotation
 from ...targets.cells import stored_name
 from ..fetch import MISSING_FILE
+from ..ignoring import SourceFiles
+from ..pictures import READABLE, not_read, picture_format
 from ..rows import Row
 from ..sidecars import stem
 from .annotated import Annotated, with_fault
@@ -35,6 +37,7 @@ class Holdings:
 
     annotations: Files
     images: Files
+    files: SourceFiles  # They say which of those are ignored.
     lists: list[Listed] = field(default_factory=list)
     stated_splits: Splits = field(default_factory=dict)
 
@@ -49,6 +52,10 @@ class FileForEach(Annotated):
         self.annotations, self.images = holdings.annotations, holdings.images
         self._lists, self._stated_splits = holdings.lists, holdings.stated_splits
         self.index = ImageIndex(self.images.paths)
+        self._files = holdings.files
+        self._ignored = {path for path in self.images.paths if self._files.is_ignored(self.images.folder, path)}
+        self._unread = self._unread_formats()
+        self._given_up: set[str] = set()  # The images whose annotation is ignored.
         self._images_by_file: dict[str, list[str]] = {}
         self._files_by_image: dict[str, list[str]] = collections.defaultdict(list)
         self._files_by_stem: dict[str, list[str]] = collections.defaultdict(list)
@@ -69,9 +76,17 @@ class FileForEach(Annotated):
         """Return the images that one of the annotations' files may belong to."""
         return self.index.namesakes(path)
 
+    def _unread_formats(self) -> dict[str, str]:
+        """Return the format of each picture that cannot be read."""
+        formats = ((path, picture_format(self.images.folder, path)) for path in self.images.paths)
+        return {path: format for path, format in formats if format and format != READABLE}
+
     def annotated_rows(self) -> Iterator[Row]:
         self._pair()
-        images = self.images.paths if self._stated_splits or self._lists else self._without_strays()
+        left_out = self._ignored | (self._given_up - self._files_by_image.keys())
+        images = [image for image in self.images.paths if image not in left_out]
+        if not (self._stated_splits or self._lists):
+            images = self._without_strays(images)
         splits = self._splits(images)
         for image in images:
             for split in splits[image]:
@@ -80,27 +95,35 @@ class FileForEach(Annotated):
 
         unlisted = [image for image in images if not splits[image]]
         self._warn_of(unlisted, "are in no split's list", "They are left out. To use every image, add --split.")
-        without_files = [image for image in images if splits[image] and not self._files_by_image[image]]
+        readable = [image for image in images if image not in self._unread]
+        without_files = [image for image in readable if splits[image] and not self._files_by_image[image]]
         self._warn_of(without_files, "have no annotation file", self.outcome_without_file)
 
     def _pair(self) -> None:
+        """Ignored files are paired too, or else their partners would be paired with namesakes in other folders."""
         for path in self.annotations.paths:
-            self._images_by_file[path] = self.images_of(path)
+            found = self.images_of(path)
+            kept = [image for image in found if image not in self._ignored]
+            readable = [image for image in kept if image not in self._unread]
+            self._images_by_file[path] = readable or kept or found
             self._files_by_stem[stored_name(stem(posixpath.basename(path)))].append(path)
+            if self._files.is_ignored(self.annotations.folder, path):
+                self._given_up.update(found)
+                continue
             for image in self._images_by_file[path]:
                 self._files_by_image[image].append(path)
-        if not self._files_by_image:
+        if not (self._files_by_image or self._given_up):
             raise UsageError(
                 f"No image in {self.images.folder} is named as a file in {self.annotations.folder} is. "
                 "Name the images' folder with --root, or the annotations' with --annotations."
             )
 
-    def _without_strays(self) -> list[str]:
+    def _without_strays(self, images: list[str]) -> list[str]:
         """Return the images, but for plots and the like: those in a folder with no annotation that is no split's."""
         folders = {posixpath.dirname(image) for image in self._files_by_image}
         kept: list[str] = []
         strays: list[str] = []
-        for image in self.images.paths:
+        for image in images:
             is_of_dataset = posixpath.dirname(image) in folders or named_split_kind(place_of(image))
             (kept if is_of_dataset else strays).append(image)
         self._warn_of(strays, "lie in folders that have no annotation", "They are left out.")
@@ -145,6 +168,9 @@ class FileForEach(Annotated):
     def _row(self, image: str, split: str | None) -> Iterator[Row]:
         """Yield the image's row, unless it is left out."""
         row, files = Row(stored_name(image), image, {}, split, {}, self.images.folder), self._files_by_image[image]
+        if image in self._unread:
+            yield row._replace(problem=not_read(image, self._unread[image]))
+            return
         try:
             annotation = self._annotation(files, is_listed=bool(self._lists and split))
         except BadRow as fault:
@@ -162,11 +188,12 @@ class FileForEach(Annotated):
 
     def _rows_without_images(self) -> Iterator[Row]:
         for path, images in self._images_by_file.items():
-            if not images and self.is_annotation(path):
+            if not images and not self._files.is_ignored(self.annotations.folder, path) and self.is_annotation(path):
                 detail = f"No image in {self.images.folder} has its name. Add the image, or remove the annotation."
                 yield Row(stored_name(path), None, problem=(MISSING_FILE, detail))
         for listed in self._lists:
-            if not (self._listed_files(listed) or self._listed_images(listed)):
+            is_found = self._listed_files(listed) or self._listed_images(listed)
+            if not (is_found or self._files.matches(self.images.folder, listed.path)):
                 detail = f"{listed.list_path} lists it, and no image has that name. Add the image, or remove the line."
                 yield Row(listed.path, None, split=listed.split, problem=(MISSING_FILE, detail))
 

@@ -8,10 +8,10 @@ from typing import NamedTuple
 from ... import storage
 from ...errors import BadRow, UsageError
 from ...format.splits import SplitKind, split_kind
-from ...image.signatures import IMAGE_EXTENSIONS, extension
 from ...targets.cells import stored_name
 from ..folder_names import Folders, holds_images, holds_masks, top_splits, without_holders
-from ..listing import visible_files
+from ..ignoring import SourceFiles
+from ..pictures import READABLE, picture_format
 from ..sidecars import stem
 
 _DEVKIT_IMAGES = "JPEGImages/"
@@ -24,16 +24,20 @@ class Files(NamedTuple):
     paths: list[str]
 
 
-def find_images(annotations_folder: str, root: str | None, out: str | None) -> Files:
-    """List the images in `root`, or else in the annotations' folder, or else in one such as images beside it."""
+def find_images(annotations_folder: str, root: str | None, files: SourceFiles) -> Files:
+    """List the pictures in `root`, or else in the annotations' folder, or else in one such as images beside it.
+
+    Ignored pictures are among them, so that their annotations are known.
+    """
     for folder in [root] if root else _at_and_beside(annotations_folder):
-        paths = _without_masks([path for path in visible_files(folder, None, out) if is_image(path)])
+        paths = _without_masks([path for path in files.with_ignored(folder) if picture_format(folder, path)])
+        if not any(picture_format(folder, path) == READABLE and not files.is_ignored(folder, path) for path in paths):
+            continue
         if in_devkit := [path.removeprefix(_DEVKIT_IMAGES) for path in paths if path.startswith(_DEVKIT_IMAGES)]:
             return Files(f"{folder}/{_DEVKIT_IMAGES.rstrip('/')}", in_devkit)
-        if paths:
-            return Files(folder, paths)
+        return Files(folder, paths)
     raise UsageError(
-        f"{root or annotations_folder} holds no images for the annotations. Name their folder with --root."
+        f"{root or annotations_folder} holds no readable images for the annotations. Name their folder with --root."
     )
 
 
@@ -41,11 +45,6 @@ def _at_and_beside(folder: str) -> Iterator[str]:
     yield folder
     above = posixpath.dirname(folder)
     yield from (f"{above}/{name}" for name in sorted(storage.store(above).names(above)) if holds_images(name))
-
-
-def is_image(path: str) -> bool:
-    """Whether a file is named as an image is."""
-    return extension(path) in IMAGE_EXTENSIONS
 
 
 def _without_masks(paths: list[str]) -> list[str]:
@@ -81,8 +80,8 @@ class ImageIndex:
         self._places: set[Folders] = set()
         for path in paths:
             name = stored_name(posixpath.basename(path))
-            self._by_name[stem(name)].append(path)
-            self._by_name[name].append(path)  # Some tools keep the extension, as in a.jpg.xml.
+            for spelling in {stem(name), name}:  # Some tools keep the extension, as in a.jpg.xml.
+                self._by_name[spelling].append(path)
             self._places.add(place_of(path))
 
     def namesakes(self, annotation: str, name: str | None = None) -> list[str]:

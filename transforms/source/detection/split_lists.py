@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from ... import storage, text
 from ...format.splits import DEFAULT_SPLIT, split_kind
+from ...image.signatures import IMAGE_EXTENSIONS, extension
 from ...options import SourceOptions
 from ...targets.cells import stored_name
 from ..sidecars import stem
-from .pairs import is_image
 
 _CLASS_LINE = re.compile(r".*\s(-1|0|1)")
 _MORE_COLUMNS = re.compile(r"(\s+-?[0-9]+){2,}\Z")
@@ -49,4 +49,4 @@ def read_split_lists(folder: str, names: list[str], options: SourceOptions) -> l
 
 def _without_extension(line: str) -> str:
     path = _MORE_COLUMNS.sub("", line).removeprefix("./")
-    return stored_name(stem(path) if is_image(path) or path.endswith(".xml") else path)
+    return stored_name(stem(path) if extension(path) in IMAGE_EXTENSIONS or path.endswith(".xml") else path)

@@ -13,9 +13,10 @@ from ...format.splits import SPLIT_NAMES, split_words
 from ...image.signatures import extension
 from ...options import SourceOptions
 from ...targets.cells import as_int, as_name
-from ..listing import visible_files
+from ..ignoring import SourceFiles
+from ..pictures import picture_format
 from .file_for_each import Holdings, Splits
-from .pairs import Files, ImageIndex, is_image
+from .pairs import Files, ImageIndex
 from .split_lists import list_lines
 from .yolo import Yolo, names_in_files
 
@@ -54,7 +55,7 @@ def _class_names(path: str, document: dict[str, Any], options: SourceOptions) ->
     return [as_name(by_id.get(id, unused_class(id + 1))) for id in range(max(ids, default=-1) + 1)]
 
 
-def described_by(path: str, root: str | None, options: SourceOptions, out: str | None) -> Yolo:
+def described_by(path: str, root: str | None, options: SourceOptions, files: SourceFiles) -> Yolo:
     """Return the source whose splits are the file's keys, each with folders or lists of images."""
     document = read_yaml(path, options)
     entries = [_Entry(key, place) for key in document if key.lower() in SPLIT_NAMES for place in _texts(document[key])]
@@ -62,12 +63,12 @@ def described_by(path: str, root: str | None, options: SourceOptions, out: str |
         raise UsageError(f"{path} has no key such as train or val. Give it YOLO's, or give its folder as SOURCE.")
     folder = posixpath.dirname(path)
     starts = [root] if root else [*(_joined(folder, start) for start in _texts(document.get("path"))), folder]
-    images = {entry: _images_at(entry.place, starts, options, out) for entry in entries}
+    images = {entry: _images_at(entry.place, starts, options, files) for entry in entries}
     missing = [f"{entry.split}: {entry.place}" for entry in entries if not images[entry]]
     if len(missing) == len(entries):
         raise UsageError(f"{path} leads to no images ({missing[0]}). Name the dataset's folder with --root.")
 
-    source = with_classes_of(path, _holdings(images, starts, options, out), options)
+    source = with_classes_of(path, _holdings(images, starts, options, files), options)
     for entry in missing:
         source.warn(f"{path} leads to no images for {entry}. That is left out.")
     return source
@@ -91,18 +92,20 @@ class _Entry(NamedTuple):
     place: str
 
 
-def _images_at(place: str, starts: list[str], options: SourceOptions, out: str | None) -> list[str]:
+def _images_at(place: str, starts: list[str], options: SourceOptions, files: SourceFiles) -> list[str]:
     """Return the full paths of the images in a folder or a list."""
     found = _find(place, starts)
     if found is None:
         return []
     if storage.is_folder(found):
-        return [f"{found}/{path}" for path in visible_files(found, None, out) if is_image(path)]
+        return [f"{found}/{path}" for path in files.with_ignored(found) if picture_format(found, path)]
     starts = [posixpath.dirname(found), *starts]
     return [_find(line, starts) or _joined(starts[0], line) for line in list_lines(found, options)]
 
 
-def _holdings(images: dict[_Entry, list[str]], starts: list[str], options: SourceOptions, out: str | None) -> Holdings:
+def _holdings(
+    images: dict[_Entry, list[str]], starts: list[str], options: SourceOptions, files: SourceFiles
+) -> Holdings:
     paths = sorted({path for listed in images.values() for path in listed})
     holding_all = [start for start in starts if all(path.startswith(f"{start}/") for path in paths)]
     top = holding_all[0] if holding_all else _common_folder(paths)
@@ -111,11 +114,11 @@ def _holdings(images: dict[_Entry, list[str]], starts: list[str], options: Sourc
         for path in listed:
             splits[path.removeprefix(f"{top}/")].append(entry.split)
 
-    labels = _label_files(top, paths, options, out)
+    labels = _label_files(top, paths, options, files)
     if any(extension(entry.place) == ".txt" for entry in images):  # A list may leave out images on purpose.
         index = ImageIndex(splits)
         labels = Files(labels.folder, [path for path in labels.paths if index.namesakes(path)])
-    return Holdings(labels, Files(top, list(splits)), stated_splits=splits)
+    return Holdings(labels, Files(top, list(splits)), files, stated_splits=splits)
 
 
 def _keypoint_shape(path: str, document: dict[str, Any]) -> tuple[int, int] | None:
@@ -179,10 +182,10 @@ def _common_folder(paths: list[str]) -> str:
     return above if mark else shared
 
 
-def _label_files(top: str, images: list[str], options: SourceOptions, out: str | None) -> Files:
+def _label_files(top: str, images: list[str], options: SourceOptions, files: SourceFiles) -> Files:
     """YOLO keeps an image's labels at its own path with labels in the place of the last images, or else beside it."""
     if options.annotations and storage.is_folder(options.annotations):
-        paths = visible_files(options.annotations, None, out)
+        paths = files.with_ignored(options.annotations)
         return Files(options.annotations, [path for path in paths if extension(path) == ".txt"])
     found = []
     for folder in dict.fromkeys(map(posixpath.dirname, images)):
