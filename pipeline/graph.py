@@ -14,12 +14,12 @@ from .transforms.write.job import Job
 from .transforms.write.plan import Plan
 
 
-def step_stages(scan: Scan, settings: Settings, plan: Plan | None = None) -> list[StepStage]:
-    """List what happens to each sample between reading and writing. The trial, which has no plan yet, does the same."""
+def step_stages(scan: Scan, settings: Settings, plan: Plan | None) -> list[StepStage]:
+    """List what happens to each sample between reading and writing. The trial does it with a draft of the plan."""
     decoding = dataclasses.replace(settings.decoding, mask_dtype=plan.mask_dtype) if plan else settings.decoding
     return [
         DecodeImages(verify=False, scan=scan, keep_rejected=True, **vars(decoding)),
-        NormaliseChannels(scan=scan, keep_rejected=True, **vars(settings.channels)),
+        NormaliseChannels(scan=scan, plan=plan, keep_rejected=True, **vars(settings.channels)),
         ResizeImages(scan=scan, keep_rejected=True, **vars(settings.resizing)),
         SerializeExamples(scan=scan, plan=plan, keep_rejected=True, **vars(settings.records)),
     ]

@@ -16,11 +16,13 @@ from .transforms.format.index import FRAMING
 from .transforms.format.layouts import layouts_for
 from .transforms.format.tally import Record
 from .transforms.image import arrays
+from .transforms.image.colour import Colour
 from .transforms.messages import warn
 from .transforms.options import ShardOptions
 from .transforms.sample import Sample
 from .transforms.settings import MASK_OPTIONS, Settings
 from .transforms.source.scan import Scan
+from .transforms.stages.trial import PictureTrial
 from .transforms.steps import Step, attempt, try_masks
 from .transforms.targets.mask import Mask
 from .transforms.write.parts import gzip_compressor
@@ -59,9 +61,15 @@ class Trial:
 def make_plan(scan: Scan, settings: Settings, workers: int | None) -> tuple[Plan, dict[str, Trial]]:
     """Return the plan, and the trial of each split. `workers` is known only for a local run."""
     _refuse_arrays_as_pictures(scan, settings)
-    mask_dtype = check_masks(scan, settings)
-    settings = dataclasses.replace(settings, decoding=dataclasses.replace(settings.decoding, mask_dtype=mask_dtype))
-    steps = [stage.step(scan) for stage in step_stages(scan, settings)]
+    if Mask.name not in scan.targets and (names := sorted(settings.given & MASK_OPTIONS)):
+        raise UsageError(
+            f"{flag(names[0])} is for masks, and the source has none. Leave it out, or name them with --masks or "
+            "--mask-column."
+        )
+    pictures = try_pictures(scan, settings)
+    pictures.check(scan, settings.running.most_rejected(scan.rows))
+    draft = Plan({}, None, mask_dtype=check_masks(scan, settings), uses_full_scale=pictures.uses_full_scale)
+    steps = [stage.step(scan) for stage in step_stages(scan, settings, draft)]
     trials = {split: _try(scan, split, steps, settings) for split in scan.splits}
 
     sharding = settings.sharding
@@ -69,14 +77,18 @@ def make_plan(scan: Scan, settings: Settings, workers: int | None) -> tuple[Plan
     plan = Plan.cut(scan.splits, shards, sharding)
     if workers and sharding.compression == "none":
         plan = plan.with_whole_shards(workers)
-    return dataclasses.replace(plan, expected=_commonest_types(trials), mask_dtype=mask_dtype), trials
+    return dataclasses.replace(draft, splits=plan.splits, seed=plan.seed, expected=_commonest_types(trials)), trials
+
+
+def try_pictures(scan: Scan, settings: Settings) -> PictureTrial:
+    """Open the pictures of the trial rows as `settings` say."""
+    only_pictures = settings.records.chosen_layout.dtypes is not None
+    return PictureTrial.of(scan, settings.decoding, Colour(**vars(settings.channels)), only_pictures)
 
 
 def check_masks(scan: Scan, settings: Settings) -> str | None:
     """Refuse masks that need another option, warn of what may not be meant, and return the dtype that all get."""
     if Mask.name not in scan.targets:
-        for name in sorted(settings.given & MASK_OPTIONS):
-            warn(f"{flag(name)} has no effect, as the source has no masks. Name them with --masks or --mask-column.")
         return settings.decoding.mask_dtype
     trial = try_masks(scan, settings.decoding)
     trial.check(settings.resizing.mask_fill or 0)

@@ -1,9 +1,13 @@
 """`--sync` on the launcher: running an update or rehearsing it, and counting what it has changed."""
 
+import collections
+import dataclasses
 from collections.abc import Iterator
 
+import numpy as np
+
 from .graph import step_stages
-from .planning import check_masks
+from .planning import check_masks, try_pictures
 from .transforms.errors import UsageError
 from .transforms.format.dataset_json import DatasetInfo
 from .transforms.format.tally import Record
@@ -16,15 +20,54 @@ from .transforms.steps import attempt
 from .transforms.update.begin import Update
 from .transforms.update.changes import Counts, compare
 from .transforms.update.old_dataset import add_records, rows_in_shards
+from .transforms.update.plan import Action
 from .transforms.update.rows import RowsBuilder
 from .transforms.write.job import Job
 from .transforms.write.out_folder import OutFolder
 from .transforms.write.plan import Plan
 
+_NEW_ROWS_TRIED = 64
+_OLD_ROWS_TRIED = 4  # They outweigh a few dark pictures among the new ones, but not a batch from another camera.
+
 
 def update_job(update: Update, scan: Scan, settings: Settings) -> Job:
-    """Return the job of an update, and write nothing."""
-    return update.job(try_masks=lambda: check_masks(scan, settings))
+    """Return the job of an update, and write nothing. Raises UsageError if many new pictures need other options."""
+    uses_full_scale = _check_new_pictures(update, scan, settings)
+    job = update.job(try_masks=lambda: check_masks(scan, settings))
+    assert job.recipe
+    plan = dataclasses.replace(job.recipe.plan, uses_full_scale=uses_full_scale)
+    return dataclasses.replace(job, recipe=dataclasses.replace(job.recipe, plan=plan))
+
+
+def _check_new_pictures(update: Update, scan: Scan, settings: Settings) -> bool:
+    """Try the pictures that the update has to read, and return whether they use their full scale."""
+    is_new = update._planner.orders["action"] == Action.CONVERT
+    if not is_new.any():
+        return False
+    new_rows = _drawn_from(scan, is_new, _NEW_ROWS_TRIED)
+    trial = try_pictures(new_rows, settings)
+    if trial.crushed:
+        trial.full += try_pictures(_drawn_from(scan, ~is_new, _OLD_ROWS_TRIED), settings).full
+    doubts = trial.doubts(new_rows.splits)
+    if doubts.fewest_rows() > settings.running.most_rejected(scan.rows):
+        raise UsageError(
+            f"{doubts} --sync keeps the options of {update.old.info.path}, so convert anew with those added, with "
+            "--overwrite and without --sync. Or leave these files out with --ignore."
+        )
+    return trial.uses_full_scale
+
+
+def _drawn_from(scan: Scan, is_among: np.ndarray, count: int) -> Scan:
+    """Return the scan of only the rows that `is_among` marks, with `count` of them as its trial rows."""
+    drawn = set(np.random.default_rng(0).permutation(np.flatnonzero(is_among))[:count].tolist())
+    splits, trial_rows = collections.Counter[str](), collections.defaultdict(list)
+    rows = (entry for numbered in scan.slices for entry in numbered.rows())
+    for index, ((number, split, row), is_counted) in enumerate(zip(rows, is_among.tolist(), strict=False)):
+        if is_counted and split:
+            splits[split] += 1
+            if index in drawn:
+                trial_rows[split].append((number, row))
+    return dataclasses.replace(scan, splits=splits, trial_rows=trial_rows)
 
 
 def begin_update(update: Update, scan: Scan, settings: Settings) -> Job:
@@ -49,9 +92,9 @@ def rehearsed_counts(update: Update, scan: Scan, settings: Settings) -> Counts:
     """Return what an update would change. Without ledgers, every record is made here and then dropped."""
     if refusal := update.mass_removal():
         warn(refusal)
+    plan, rows = update_job(update, scan, settings).plan, RowsBuilder()
     if update.counts is not None:
         return update.counts
-    plan, rows = update_job(update, scan, settings).plan, RowsBuilder()
     for split in scan.splits:
         add_records(rows, _records(scan, split, settings, plan), split, update.old.info)
     return compare(update.old.rows, rows.finish()).counts()

@@ -1,6 +1,7 @@
 """Parsing and checking of option values, which come as text from the command line or as values from Python."""
 
 import difflib
+import math
 import operator
 import re
 from collections.abc import Collection, Iterable
@@ -79,6 +80,23 @@ def parse_size(name: str, value: Any) -> Any:
         side = parse_int(name, value, 1)
         return side, side
     return parse_dimensions(name, value)
+
+
+def parse_range(name: str, value: Any) -> tuple[float, float] | str:
+    """Return the lowest and the highest value, or the word full. Whole numbers stay integers."""
+    if isinstance(value, str) and value.strip().lower() == "full":
+        return "full"
+    try:
+        low, high = map(float, value.split(",") if isinstance(value, str) else value)
+    except (TypeError, ValueError):
+        low = high = math.nan
+    if not -math.inf < low < high < math.inf:
+        raise UsageError(f"{flag(name)} must be LOW,HIGH with LOW below HIGH, such as 0,4095, or full, not {value!r}.")
+    return _plainest(low), _plainest(high)
+
+
+def _plainest(number: float) -> float:
+    return int(number) if number.is_integer() and abs(number) < 2**53 else number
 
 
 def parse_colour(name: str, value: Any) -> tuple[int, ...]:

@@ -14,7 +14,7 @@ from fractions import Fraction
 from typing import TYPE_CHECKING, Any
 
 from . import storage
-from .checks import flag, parse_amount, parse_choice, parse_colour, parse_int, parse_size
+from .checks import flag, parse_amount, parse_choice, parse_colour, parse_int, parse_range, parse_size
 from .errors import UsageError
 from .format import LAYOUT_NAMES
 from .format.boxes import BOX_FORMATS
@@ -131,7 +131,7 @@ def _dtype_name(name: str, value: Any) -> str:
 
 def _background() -> Any:
     """Two stages take this one option."""
-    return option("white", "COLOUR", "what lies under transparency and padding", parse_colour)
+    return option(None, "COLOUR", "what lies under transparency and padding (default: white)", parse_colour)
 
 
 def _seed() -> Any:
@@ -240,6 +240,7 @@ class DecodeOptions(OptionGroup):
     title = "images"
 
     exif: str = option("apply", "WHAT", "what to do with an orientation: apply or ignore", one_of("apply", "ignore"))
+    frame: int | None = option(None, "N", "the page of a TIFF stack or an animation's frame, from 0", whole_number(0))
     # This is half again as many as the largest phone cameras make.
     max_pixels: Any = option("300M", "N", "the limit for one image", parse_amount)
     mask_dtype: str | None = option(
@@ -270,7 +271,15 @@ class ChannelOptions(OptionGroup):
         one_of("uint8", "uint16", "float32", "keep"),
     )
     background: Any = _background()
-    to_srgb: bool = switch(False, "apply ICC profiles")
+    range: Any = option(
+        None, "LOW,HIGH", "black and white in pictures of over 8 bits, such as 0,4095; or full", parse_range
+    )
+    # In Python, False applies none.
+    to_srgb: bool | None = option(None, None, "apply every ICC profile (default: those that are far from sRGB)")
+
+    def check_together(self) -> None:
+        if self.dtype == "keep" and isinstance(self.range, tuple):
+            raise UsageError("--range scales the values, and --dtype keep leaves them as they are. Give only one.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -334,6 +343,9 @@ class RecordOptions(OptionGroup):
                 raise UsageError(f"{flag(name)} is for texts. Add {layouts_that(lambda other: other.spells_text)}.")
 
         self.store("format", self.format or layout.formats[0])
+        if self.quality and (self.format == "png" or "jpeg" not in layout.formats):
+            chosen = "--format png" if "jpeg" in layout.formats else f"the {layout.name} layout"
+            raise UsageError(f"--quality is for JPEG, and {chosen} writes none. Leave it out.")
         self.store("max_length", self.max_length or layout.max_length)
         if self.charset is not None and not isinstance(self.charset, Charset):
             lines = read_lines(storage.absolute(self.charset), "--charset")

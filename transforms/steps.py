@@ -5,11 +5,12 @@ from collections.abc import Callable
 
 from .errors import BadRow, failure_at
 from .format.tally import Record
-from .image.colour import Colour
+from .image import doubts
+from .image.colour import WHITE, Colour
 from .image.decode import open_picture
 from .image.geometry import Geometry
 from .image.kept import KeptPicture
-from .image.origin import TENSORFLOW_LIMIT
+from .image.origin import TENSORFLOW_LIMIT, Origin
 from .image.picture import Picture
 from .options import DecodeOptions, ResizeOptions
 from .sample import Sample
@@ -44,7 +45,10 @@ def decode(sample: Sample, options: DecodeOptions, verify: bool) -> Sample:
     """Open the image and turn it upright, with its targets. With `verify`, all of its data is checked now."""
     picture: Picture
     if isinstance(sample.content, bytes):
-        picture = open_picture(sample.content, options.max_pixels, upright=options.exif == "apply")
+        upright = options.exif == "apply"
+        picture = open_picture(sample.content, options.max_pixels, upright=upright, frame=options.frame or 0)
+        if found := doubts_on_opening(picture.origin, options):
+            raise found[0]
     elif isinstance(sample.content, KeptPicture):  # Its targets are new.
         picture = sample.content
     else:
@@ -53,6 +57,13 @@ def decode(sample: Sample, options: DecodeOptions, verify: bool) -> Sample:
         picture.origin.check()
     targets = {name: KINDS[name].decode(value, picture.geometry, options) for name, value in sample.targets.items()}
     return sample.with_content(picture, targets)
+
+
+def doubts_on_opening(origin: Origin, options: DecodeOptions) -> list[doubts.Doubt]:
+    """List what taking `origin` for its whole file would lose unasked."""
+    if origin.frames > 1 and options.frame is None:
+        return [doubts.stack(origin.frames)]
+    return []
 
 
 def normalise(sample: Sample, colour: Colour) -> Sample:
@@ -75,7 +86,7 @@ def resize(sample: Sample, options: ResizeOptions) -> Sample:
         geometry = Geometry.fitting(sample.picture.geometry.canvas, options.size, options.fit, options.align)
     else:
         return sample
-    picture = sample.picture.resized(geometry, options.background)
+    picture = sample.picture.resized(geometry, options.background or WHITE)
     _check_resized_size(geometry, options, picture.max_pixels)
     targets = {name: KINDS[name].resize(value, geometry, options) for name, value in sample.targets.items()}
     return sample.with_content(picture, targets)

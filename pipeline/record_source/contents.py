@@ -19,7 +19,7 @@ from ..transforms.format import framing
 from ..transforms.format.fields import Field, Plain, Stored, Values, features_of
 from ..transforms.format.image_fields import CHANNELS, FORMAT, HEIGHT, MASK_FORMAT, WIDTH, EncodedImage, EncodedMask
 from ..transforms.format.layouts import fsns
-from ..transforms.format.object_fields import BOX_KEYS, OBJECT_LABELS, OBJECT_NAMES, Boxes
+from ..transforms.format.object_fields import BOX_KEYS, OBJECT_LABELS, OBJECT_NAMES, OBJECTS, Boxes
 from ..transforms.format.schema import Feature
 from ..transforms.options import SourceOptions
 from ..transforms.targets.cells import CellType
@@ -53,6 +53,11 @@ class Contents:
     text: str = "text"  # The column that is the text.
     columns: dict[str, CellType] = field(default_factory=dict)
     left_out: list[str] = field(default_factory=list)  # What no column can hold.
+
+    @property
+    def object_lists(self) -> list[str]:
+        """The columns that have items for each object. They are stored as they are."""
+        return [name for name, type in self.columns.items() if type.many and name.startswith((OBJECTS, "objects/"))]
 
 
 def sound_records(shards: list[ShardFile], fields: list[Field]) -> Iterator[tuple[Stored, Values]]:

@@ -1,45 +1,96 @@
-"""The options that are not given come from the first source, so that nothing is changed unasked."""
+"""The options that are not given come from the sources, so that nothing is changed unasked."""
 
 from typing import Any
 
 import numpy as np
 
 from ..tools.records import as_text
+from ..transforms.errors import UsageError
 from ..transforms.format.charset import Charset
+from ..transforms.format.layouts import layouts_for
+from ..transforms.format.schema import Feature
 from .contents import sound_records
+from .doubts import check_object_lists
 from .merge import Merge
 from .source import Source
 
+_PICTURE_DTYPES = ("uint8", "uint16", "float32")  # From the narrowest.
 _MASK_DTYPES = ("uint8", "uint16", "int32", "int64")
 
 
 def with_defaults(options: dict[str, Any], merge: Merge) -> dict[str, Any]:
     """Return `convert`'s keywords, with those added that keep the records as they are."""
     given = {name: value for name, value in options.items() if value is not None}
+    check_object_lists(merge.sources, str(given.get("fit")).lower())
     # No reader of records applies an orientation, and their masks and boxes lie on the pixels as they are stored.
     defaults = {"layout": merge.layout.name, "exif": "ignore"}
-    defaults |= _pixels(merge, given) | _format(merge, given) | _masks(merge, given)
+    defaults |= _pixels(merge, given) | _profiles(merge) | _format(merge, given) | _masks(merge, given)
     if merge.layout.spells_text:
         defaults |= _line_size(merge.sources[0], given) | _spelling(merge.sources, given)
     return defaults | given
 
 
 def _pixels(merge: Merge, given: dict[str, Any]) -> dict[str, Any]:
-    """Arrays keep their channels and their type as it is. Pictures would become RGB of 8 bits."""
-    source, layout = merge.sources[0], merge.layout
-    image = source.first.image
-    if not (source.first.holds_files or merge.pictures(source).include(image.shape, image.dtype)):
+    """Pictures would become RGB of 8 bits. They get the most channels and the widest type among the sources."""
+    pictures: dict[Feature, str] = {}  # Each with the path of a source that has it.
+    arrays: dict[Feature, str] = {}
+    for source in merge.sources:
+        for contents in source.splits.values():
+            image = contents.image
+            is_picture = contents.holds_files or merge.pictures(source).include(image.shape, image.dtype)
+            (pictures if is_picture else arrays).setdefault(image, source.path)
+    if arrays:
+        _check_one_type(pictures | arrays, given)
+    if not pictures:  # Arrays keep their channels and their type as it is.
         return {}
-    defaults: dict[str, Any] = {}
+
     wants_jpeg = given.get("format") in ("jpeg", "jpg")
-    channels = (*image.shape, 1)[2]
-    if channels in (1, 3) or (channels == 4 and not wants_jpeg):
-        defaults["channels"] = channels
-    elif not (wants_jpeg or layout.size):
-        defaults["channels"] = "keep"
-    if image.dtype in (layout.dtypes or ("uint8", "uint16", "float32")) and not wants_jpeg:
-        defaults["dtype"] = image.dtype
+    defaults: dict[str, Any] = {"channels": _most_channels(pictures, arrays, wants_jpeg)}
+    if defaults["channels"] == "keep" and (wants_jpeg or merge.layout.size):
+        del defaults["channels"]
+    if not (wants_jpeg or "dtype" in given):
+        defaults["dtype"] = "keep" if arrays else _widest_dtype(pictures, merge)
     return defaults
+
+
+def _most_channels(pictures: dict[Feature, str], arrays: dict[Feature, str], wants_jpeg: bool) -> int | str:
+    counts = {(*image.shape, 1)[2] for image in pictures}
+    if arrays or not counts <= {1, 3, 4}:
+        return "keep"
+    most = max(filter(None, counts))
+    return min(most, 3) if wants_jpeg else most
+
+
+def _widest_dtype(pictures: dict[Feature, str], merge: Merge) -> str | None:
+    """Return None where all have one type that the chosen layout cannot hold. They then get the default."""
+    dtypes = {image.dtype: path for image, path in pictures.items()}
+    held = merge.layout.dtypes or _PICTURE_DTYPES
+    if dtypes.keys() <= set(held):
+        return max(dtypes, key=_PICTURE_DTYPES.index)
+    if len(dtypes) == 1:
+        return None
+    widest = next(dtype for dtype in dtypes if dtype not in held)
+    raise UsageError(
+        f"The pictures of {dtypes[widest]} are {widest}, which the {merge.layout.name} layout cannot hold. To keep "
+        f"them, add {layouts_for(widest)}. To scale them down, add --dtype {held[-1]}."
+    )
+
+
+def _check_one_type(images: dict[Feature, str], given: dict[str, Any]) -> None:
+    """Arrays are never rescaled, and those of a rarer type or rank would be rejected one by one."""
+    (first, first_path), *others = images.items()
+    for image, path in others:
+        found = f"The images of {first_path} are {first}, and those of {path} are {image}."
+        if len(image.shape) != len(first.shape):
+            raise UsageError(f"{found} One dataset cannot hold both. Convert them apart.")
+        if image.dtype != first.dtype and "dtype" not in given:
+            raise UsageError(f"{found} Arrays are never rescaled. To give all one type, add --dtype float32.")
+
+
+def _profiles(merge: Merge) -> dict[str, Any]:
+    """Datasets that were written with their colour profiles ignored keep their values."""
+    listed = [(source.dataset.info and source.dataset.info.options) or {} for source in merge.sources]
+    return {"to_srgb": False} if all(options.get("to_srgb") is False for options in listed) else {}
 
 
 def _format(merge: Merge, given: dict[str, Any]) -> dict[str, Any]:

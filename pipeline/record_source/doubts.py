@@ -1,9 +1,10 @@
-"""What the user may not have meant, or may not expect, in a scan of records."""
+"""What a scan of records must refuse, and what the user may not expect of it."""
 
 import shlex
 from collections.abc import Iterator
 
-from ..transforms.format.object_fields import OBJECTS, SOURCE_ID
+from ..transforms.errors import UsageError
+from ..transforms.format.object_fields import SOURCE_ID
 from ..transforms.format.splits import DEFAULT_SPLIT, split_kind
 from ..transforms.messages import some
 from ..transforms.options import SourceOptions
@@ -13,8 +14,21 @@ from ..transforms.targets.objects import Objects
 from .source import Source
 
 
+def check_object_lists(sources: list[Source], fit: str) -> None:
+    """Refuse to crop or pad where plain columns describe the objects, as those would no longer fit the picture."""
+    for source in sources:
+        for contents in source.splits.values():
+            may_be_places = [name for name in contents.object_lists if contents.columns[name].kind == "float"]
+            lists = {"crop": contents.object_lists, "pad": may_be_places}.get(fit)
+            if lists:
+                raise UsageError(
+                    f"{source.path} describes its objects under {some(lists, 3)}, which cannot follow --fit {fit}. "
+                    "Use --resize or --fit stretch."
+                )
+
+
 def merge_warnings(sources: list[Source], scan: Scan, options: SourceOptions, dropped: set[str]) -> Iterator[str]:
-    """Yield each warning. `dropped` are the columns that are not kept. Raises UsageError if most boxes are faulty."""
+    """Yield each warning. `dropped` are the columns that are not kept. Raises UsageError for a misread source."""
     all_contents = [contents for source in sources for contents in source.splits.values()]
     for source in sources:
         yield from source.warnings
@@ -32,17 +46,15 @@ def merge_warnings(sources: list[Source], scan: Scan, options: SourceOptions, dr
 def _about_other_tools(source: Source, scan: Scan, options: SourceOptions) -> Iterator[str]:
     yield from check_box_format(scan, options)
     columns = list(scan.loader.columns)
-    if lists := [name for name in columns if name.startswith((OBJECTS, "objects/"))]:
-        yield f"{some(lists, 3)} become plain columns, which do not follow a crop, padding or a dropped box."
     if columns and not (scan.targets or options.label_column):
         yield f"{source.path} has no label. If one of {some(columns, 20)} is, name it with --label-key."
     if scan.names_splits or options.split or options.split_column:
         return
     for name, values in scan.few_values.items():
         if len({split_kind(value) for value in values} - {None}) > 1:
-            yield (
-                f"{source.path}: {name!r} seems to name splits, but all records join {DEFAULT_SPLIT}. "
-                f"To keep to it, add --split-column {shlex.quote(name)}."
+            raise UsageError(
+                f"{source.path}: {name!r} seems to name splits, whose records would all join {DEFAULT_SPLIT}. "
+                f"To keep to it, add --split-column {shlex.quote(name)}. If it names none, add --split-column none."
             )
 
 

@@ -75,6 +75,10 @@ class Merge(SelfScanning):
         if len(shapes) > 1:
             one, other, *_ = shapes.values()
             raise UsageError(f"The objects of {one.path} and of {other.path} have other keypoints. Convert them apart.")
+        flips = {_flip_idx(source): source for source in self.sources if _flip_idx(source)}
+        if len(flips) > 1:
+            one, other, *_ = flips.values()
+            raise UsageError(f"{one.path} and {other.path} flip their keypoints differently. Convert them apart.")
 
     def _check_alike(self, what: str, way_out: str, has: Callable[[Contents], bool], options: SourceOptions) -> None:
         """Refuse to fill one split with records of which only some have a target, as the others would be rejected."""
@@ -111,6 +115,7 @@ class Merge(SelfScanning):
         names_splits = all_splits != {DEFAULT_SPLIT} and options.split_column != "none"
         form = self._form()
         keypoint_names = next(filter(None, map(_keypoint_names, self.sources)), None)
+        flip_idx = next(filter(None, map(_flip_idx, self.sources)), None)
         for split, shards in source.dataset.splits.items():
             contents = source.splits.get(split, source.first)  # The reader may have found no sound record in it.
             kept = {name: columns.get(name, type) for name, type in contents.columns.items() if name not in dropped}
@@ -128,7 +133,7 @@ class Merge(SelfScanning):
             )
             for shard in shards:
                 slice = ShardSlice(shard, maker, source.path, form)
-                slice.keypoint_names = keypoint_names
+                slice.keypoint_names, slice.flip_idx = keypoint_names, flip_idx
                 yield slice
 
     def _form(self) -> str:
@@ -152,6 +157,10 @@ def _split_name(split: str) -> str:
 
 def _keypoint_names(source: Source) -> tuple[str, ...] | None:
     return source.dataset.info.schema.keypoint_names if source.dataset.info else None
+
+
+def _flip_idx(source: Source) -> tuple[int, ...] | None:
+    return source.dataset.info.schema.flip_idx if source.dataset.info else None
 
 
 def _keypoints(source: Source) -> tuple[object, ...] | None:

@@ -16,7 +16,9 @@ from .finding import holds_records, open_sources
 from .merge import Merge
 
 _PATHS_LOOKED_AT = 8  # Where a shell has expanded a glob, a few other files may come ahead of the first shard.
-_OPTIONS_OF_FILES = ("image_column", "columns", "delimiter", "pattern", "masks", "annotations", "root", "encoding")
+_OPTIONS_OF_FILES = (
+    "image_column", "columns", "delimiter", "pattern", "ignore", "masks", "annotations", "root", "encoding",
+)  # fmt: skip
 
 
 class Records(SelfScanning):

@@ -31,6 +31,7 @@ from .source import name_of
 
 _HEADER_BYTES = 12  # Ahead of each record's own.
 _NO_LABEL = -1  # As TFDS marks the records of a test split.
+_TARGET_KEYS = ("label", "image/class/", "image/object/", "image/segmentation/")
 _RESTORE = "Restore the shard from a copy, or do without the record."
 
 
@@ -198,8 +199,19 @@ class ShardSlice(Slice):
             yield self._row(reader, RecordCells(record, shard.path, offset), number)
             if offset is not None:
                 offset += len(record) + FRAMING
-        if unseen := reader.other_keys - maker.contents.keys:
-            self.warn(f"Only some records of {self.name} have the keys {some(sorted(unseen))}. Those are not stored.")
+        self._judge_other_keys(sorted(reader.other_keys - maker.contents.keys))
+
+    def _judge_other_keys(self, keys: list[str]) -> None:
+        """These keys are in none of the records that showed what the source holds."""
+        contents = self._maker.contents
+        has_target = contents.label_key or contents.label or contents.mask
+        if not has_target and (targets := [key for key in keys if key.startswith(_TARGET_KEYS)]):
+            raise UsageError(
+                f"Only some records of {self.name} have {some(targets)}, so all would be stored without. "
+                "Name only the shards whose records have them."
+            )
+        if keys:
+            self.warn(f"Only some records of {self.name} have the keys {some(keys)}. Those are not stored.")
 
     def _row(self, reader: RecordReader, cells: RecordCells, number: int) -> Row:
         try:

@@ -48,7 +48,7 @@ class Source:
             source.has_object_masks = source.first.has_objects and OBJECT_MASKS in source.first.keys
             source.used = [name for split in readable for name in dataset.info.splits[split].class_counts]
         else:
-            source._find_classes()
+            source._find_classes(options)
         return source
 
     @property
@@ -72,7 +72,7 @@ class Source:
             return None
         return "name" if self.classes or contents.label_type.kind == "text" else contents.label_type.kind
 
-    def _find_classes(self) -> None:
+    def _find_classes(self, options: SourceOptions) -> None:
         names_of_ids: dict[int, set[str]] = collections.defaultdict(set)
         names: set[str] = set()
         for split, contents in self.splits.items():
@@ -87,7 +87,7 @@ class Source:
                 names.update(stated, (name_of(label) for label in labels if isinstance(label, bytes)))
                 for place, id in enumerate(ids):
                     names_of_ids[id].update(stated[place : place + 1] if len(stated) == len(ids) else ())
-        self._settle_classes(names_of_ids, names - {""})
+        self._settle_classes(names_of_ids, names - {""}, options)
 
     def _stated_names(self, stored: Stored, split: str) -> list[str]:
         contents = self.splits[split]
@@ -95,15 +95,21 @@ class Source:
             return []
         return [name_of(name) for name in stored.get(OBJECT_NAMES if contents.has_objects else LABEL_NAMES, ())]
 
-    def _settle_classes(self, names_of_ids: dict[int, set[str]], names: set[str]) -> None:
+    def _settle_classes(self, names_of_ids: dict[int, set[str]], names: set[str], options: SourceOptions) -> None:
         ids = sorted(names_of_ids)
         stated = {id: found - {"", str(id)} for id, found in names_of_ids.items()}
         by_id = {id: min(found) for id, found in stated.items() if found}
         doubled = [id for id in ids if len(stated[id]) > 1]
         if doubled:
             both = " and ".join(map(repr, sorted(stated[doubled[0]])[:2]))
-            outcome = "The names decide" if self.first.has_objects else "The ids are kept, without names"
-            self.warnings.append(f"{self.path} calls the class {doubled[0]} both {both}. {outcome}.")
+            found = f"{self.path} calls the class {doubled[0]} both {both}."
+            states_label = options.label_type != "auto" or options.classes or options.label_key
+            if self.first.has_objects:
+                self.warnings.append(f"{found} The names decide.")
+            elif not states_label:
+                raise UsageError(
+                    f"{found} If the names are right, add --label-key {LABEL_NAMES}. If the ids are, add --label-type int."
+                )
         if not ids or (doubled and self.first.has_objects):
             self.used, self.are_named_in_records = sorted(names), bool(names)
             return

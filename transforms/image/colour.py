@@ -1,19 +1,18 @@
-"""Channels, sample types and colour profiles."""
+"""Giving pixels their channels, their sample type and their colour space."""
 
-import io
-from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..errors import BadRow
-from . import arrays, memory, orientation
-from .origin import NEARLY_BLACK, Bands, Origin
-from .pillow import Cmyk
+from . import arrays, depth, profiles
+from .depth import Range, full_scale, rounded
+from .origin import CLIPPED, Origin
+
+WHITE = (255, 255, 255)
 
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)  # ITU-R 601, as in Pillow and TensorFlow.
 _NAMES = {1: "grey", 2: "grey with alpha", 3: "RGB", 4: "RGBA"}
-_DARK_LIMIT = 2**14  # Cameras and scanners put 10, 12 or 14 bits into 16.
 
 
 class Colour(NamedTuple):
@@ -21,8 +20,10 @@ class Colour(NamedTuple):
 
     channels: int | str | None
     dtype: str | None
-    background: tuple[int, ...] = (255, 255, 255)  # What lies under transparency.
-    to_srgb: bool = False
+    background: tuple[int, ...] | None = None  # What lies under transparency. It is white unless it is stated.
+    to_srgb: bool | None = False  # With None, only a profile that is far from sRGB is applied.
+    range: Range = None
+    uses_full_scale: bool = False  # Whether the source's pictures do, so that a dark one among them is just dark.
 
 
 def has_alpha(channels: int) -> bool:
@@ -30,9 +31,19 @@ def has_alpha(channels: int) -> bool:
     return channels % 2 == 0
 
 
-def is_met(shape: tuple[int, ...], dtype: str, colour: Colour) -> bool:
-    """Whether pixels plainly are what `colour` asks for, as those of most pictures are."""
-    return shape[2:] == (colour.channels or 3,) and dtype == (colour.dtype or "uint8") and not colour.to_srgb
+def colours_of(pixels: np.ndarray, origin: Origin) -> np.ndarray:
+    """Return the pixels of `origin` without their alpha."""
+    return pixels[..., :-1] if origin.has_alpha else pixels
+
+
+def is_met(origin: Origin, colour: Colour) -> bool:
+    """Whether `origin` plainly is what `colour` asks for, as most pictures are."""
+    has_the_type = origin.shape[2:] == (colour.channels or 3,) and origin.dtype == (colour.dtype or "uint8")
+    return has_the_type and not (_is_windowed(origin, colour) or profiles.is_applied(origin, colour.to_srgb))
+
+
+def _is_windowed(origin: Origin, colour: Colour) -> bool:
+    return isinstance(colour.range, tuple) and origin.dtype != "uint8" and not origin.is_array
 
 
 def shape_and_dtype(origin: Origin, colour: Colour) -> tuple[tuple[int, ...], str]:
@@ -41,11 +52,13 @@ def shape_and_dtype(origin: Origin, colour: Colour) -> tuple[tuple[int, ...], st
     dtype = colour.dtype or ("keep" if origin.is_array else "uint8")
     if dtype == "keep":
         dtype = origin.dtype
+    if "complex" in origin.dtype and dtype != origin.dtype and not origin.is_array:
+        raise BadRow("complex values", "A picture has none. Keep them with --dtype keep --layout tensor-example.")
     if channels != "keep":
         if len(origin.shape) not in (2, 3) or origin.shape[2:] > (4,):
             raise BadRow("array has other channels", f"Its shape is {origin.shape}. Leave out --channels.")
         shape = (*origin.shape[:2], channels)
-    elif origin.shape[2:] == (2,) and not (origin.is_array or isinstance(origin, Bands)):
+    elif origin.shape[2:] == (2,) and origin.has_alpha:
         shape = (*origin.shape[:2], 4)  # TensorFlow's decoders cannot be asked for two channels.
     else:
         shape = origin.shape
@@ -63,53 +76,45 @@ def changes(origin: Origin, colour: Colour, shape: tuple[int, ...], dtype: str) 
             found.add(f"{_NAMES[before]} to {_NAMES[after]}")
     if dtype != origin.dtype:
         found.add(f"{origin.dtype} to {dtype}")
-        if dtype == "uint8" and _has_only_low_bits(origin):
-            found.add(NEARLY_BLACK)
-    if colour.to_srgb and origin.colour_profile():
+    if _is_windowed(origin, colour):
+        found.add("scaled from the range")
+    if profiles.is_applied(origin, colour.to_srgb):
         found.add("colour profile applied")
     return found
-
-
-def loss_warnings(counts: Mapping[str, int]) -> Iterator[str]:
-    """Yield a warning for each counted change that the user may not have meant."""
-    dark = counts.get(NEARLY_BLACK, 0)
-    if 10 * dark > counts.get("uint16 to uint8", 0):  # A few among many are just dark.
-        yield (
-            f"{dark:,} of the pictures came out nearly black: they use only the low bits of their 16, "
-            "as 12-bit cameras do. To keep their values, add --dtype uint16."
-        )
-
-
-def _has_only_low_bits(origin: Origin) -> bool:
-    """Whether a 16-bit picture leaves its highest bits unused, and so loses most of its levels in 8."""
-    if origin.is_array or origin.dtype != "uint16":
-        return False
-    pixels, _ = origin.load()
-    if has_alpha(pixels.shape[2]) and not isinstance(origin, Bands):
-        pixels = pixels[..., :-1]
-    return bool(0 < pixels.max() < _DARK_LIMIT)
 
 
 def normalise(pixels: np.ndarray, origin: Origin, colour: Colour) -> np.ndarray:
     """Give the pixels of `origin` the profile, dtype and channels that `colour` asks for."""
     shape, dtype = shape_and_dtype(origin, colour)
-    if colour.to_srgb and origin.colour_profile():
-        pixels = _to_srgb(pixels, origin)
+    if _is_windowed(origin, colour):
+        pixels = _windowed(pixels, origin, colour)
+    if profiles.is_applied(origin, colour.to_srgb):
+        pixels = profiles.to_srgb(pixels, origin)
     if origin.is_array:
         cast = arrays.cast(pixels, dtype)
         if cast is None:
             raise BadRow("array does not fit its type", f"Arrays are never rescaled, and {dtype} cannot hold this one.")
         pixels = cast
     else:
-        pixels = _rescale(pixels, dtype)
+        pixels = depth.rescale(pixels, dtype, colour.range)
     if shape[2:] != pixels.shape[2:]:
-        pixels = _with_channels(np.atleast_3d(pixels), shape[2], colour.background)
+        pixels = _with_channels(np.atleast_3d(pixels), shape[2], colour.background or WHITE)
     return pixels
 
 
-def full_scale(dtype: np.dtype) -> int:
-    """Return the value that stands for white."""
-    return int(np.iinfo(dtype).max) if dtype.kind in "iu" else 1
+def _windowed(pixels: np.ndarray, origin: Origin, colour: Colour) -> np.ndarray:
+    """Return floats that run from 0 to 1 over the stated range, which is in the file's own values."""
+    assert isinstance(colour.range, tuple)
+    low, high = colour.range
+    if origin.stated_white:
+        low, high = (value * full_scale(pixels.dtype) / origin.stated_white for value in (low, high))
+    colours = colours_of(pixels, origin)
+    if not low <= colours.min() <= colours.max() <= high:
+        origin.changes.add(CLIPPED)
+    shares = depth.window(colours, low, high)
+    if origin.has_alpha:
+        return np.dstack([shares, depth.window(pixels[..., -1:], 0, full_scale(pixels.dtype))])
+    return shares
 
 
 def fill(background: tuple[int, ...], channels: int, dtype: np.dtype) -> np.ndarray:
@@ -119,36 +124,6 @@ def fill(background: tuple[int, ...], channels: int, dtype: np.dtype) -> np.ndar
     if has_alpha(channels):
         levels.append(full_scale(dtype))
     return rounded(np.array(levels), dtype)
-
-
-def rounded(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
-    """Return the nearest values that `dtype` holds."""
-    if dtype.kind in "iu":
-        values = np.clip(np.rint(values), np.iinfo(dtype).min, np.iinfo(dtype).max)
-    return values.astype(dtype)
-
-
-def _rescale(pixels: np.ndarray, dtype: str) -> np.ndarray:
-    """Scale from the full range of one type to that of another. Nothing is clipped."""
-    if pixels.dtype == dtype:
-        return pixels
-    if pixels.dtype.kind == "c":
-        raise BadRow("complex values", "A picture has none. Keep them with --dtype keep --layout tensor-example.")
-    if pixels.dtype in (np.uint8, np.uint16):
-        top = full_scale(pixels.dtype)
-    elif dtype == "float32":
-        return pixels.astype(np.float32)
-    else:
-        low, high = pixels.min(), pixels.max()
-        if low >= 0 and high <= 1 and pixels.dtype.kind == "f":
-            top = 1
-        elif low >= 0 and high <= 255 and (pixels == np.rint(pixels)).all():
-            top = 255
-        else:
-            way_out = "Keep them with --dtype float32, in a layout such as tensor-example."
-            raise BadRow("values outside the picture range", f"They run from {low:g} to {high:g}. {way_out}")
-    wanted = np.dtype(dtype)
-    return rounded(pixels.astype(np.float32) * full_scale(wanted) / top, wanted)
 
 
 def _with_channels(pixels: np.ndarray, channels: int, background: tuple[int, ...]) -> np.ndarray:
@@ -170,34 +145,3 @@ def _with_channels(pixels: np.ndarray, channels: int, background: tuple[int, ...
             alpha = np.full(pixels.shape[:2], top, dtype)
         colours = np.dstack([colours, alpha])
     return colours
-
-
-def _to_srgb(pixels: np.ndarray, origin: Origin) -> np.ndarray:
-    """Apply the colour profile. One that is damaged, or made for other channels, is passed over, as viewers do."""
-    import imagecodecs
-    from PIL import ImageCms
-
-    profile = origin.colour_profile()
-    assert profile
-    try:
-        if isinstance(origin, Cmyk):
-            return _inks_to_srgb(origin, profile)
-        bands, space = (1, "gray") if pixels.shape[2] < 3 else (3, "rgb")
-        colours = np.ascontiguousarray(pixels[..., 0] if bands == 1 else pixels[..., :3])
-        srgb = imagecodecs.cms_profile("srgb")
-        result = imagecodecs.cms_transform(colours, profile, srgb, colorspace=space, outcolorspace="rgb")
-    except (RuntimeError, ValueError, ImageCms.PyCMSError) as error:
-        memory.rule_out_shortage(error, is_vague=True)
-        return pixels
-    return np.dstack([result[..., :bands], pixels[..., bands:]])
-
-
-def _inks_to_srgb(origin: Cmyk, profile: bytes) -> np.ndarray:
-    from PIL import ImageCms
-
-    assert origin.inks
-    srgb = ImageCms.createProfile("sRGB")
-    pixels = np.asarray(ImageCms.profileToProfile(origin.inks, io.BytesIO(profile), srgb, outputMode="RGB"))
-    if origin.format == "TIFF":  # Pillow has turned the inks already.
-        return orientation.undo(pixels, origin.orientation)
-    return pixels

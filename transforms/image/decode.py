@@ -2,25 +2,35 @@
 
 from ..errors import BadRow
 from . import arrays, deep, jpeg, pillow, png, tiff
+from .doubts import no_such_frame
 from .geometry import Geometry, Size
-from .origin import TENSORFLOW_LIMIT, Origin, check_size, from_pixels
+from .origin import FIRST_FRAME, TENSORFLOW_LIMIT, Origin, check_size, from_pixels
 from .picture import Picture
 
 
-def open_picture(data: bytes, max_pixels: int = TENSORFLOW_LIMIT, *, upright: bool = True) -> Picture:
+def open_picture(data: bytes, max_pixels: int = TENSORFLOW_LIMIT, *, upright: bool = True, frame: int = 0) -> Picture:
     """Open an image or a .npy array. With `upright`, the orientation in its metadata is applied."""
-    origin = _open_origin(data, max_pixels)
+    origin = _open_origin(data, max_pixels, frame)
     turn = origin.orientation if upright else 1
     return Picture(origin, Geometry.turning(Size.of(origin.shape), turn), max_pixels=max_pixels)
 
 
-def _open_origin(data: bytes, max_pixels: int) -> Origin:
+def _open_origin(data: bytes, max_pixels: int, frame: int) -> Origin:
+    if data.startswith(tiff.MAGICS):
+        return tiff.open_tiff(data, max_pixels, frame)
+    first = _open_first_frame(data, max_pixels)
+    if frame == 0:
+        return first
+    if FIRST_FRAME not in first.changes:
+        raise no_such_frame(frame, 1)
+    return pillow.open_image(data, max_pixels, frame)
+
+
+def _open_first_frame(data: bytes, max_pixels: int) -> Origin:
     if data.startswith(jpeg.MAGIC):
         return jpeg.open_jpeg(data, max_pixels)
     if data.startswith(png.MAGIC):
         return png.open_png(data, max_pixels)
-    if data.startswith(tiff.MAGICS):
-        return tiff.open_tiff(data, max_pixels)
     if data.startswith(arrays.MAGIC):
         array = arrays.open_array(data)
         if array.ndim == 0 or array.size == 0:

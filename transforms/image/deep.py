@@ -5,7 +5,7 @@ import struct
 
 import numpy as np
 
-from .origin import Origin, check_size, cut_to_8_bits, decoder_fault, from_pixels, to_full_range
+from .origin import Origin, check_size, cut_to_8_bits, decoder_fault, from_pixels, from_stated_depth
 
 _CODESTREAM = b"\xff\x4f\xff\x51"
 _JPEG2000_MAGICS = (b"\0\0\0\x0cjP  ", _CODESTREAM)
@@ -45,7 +45,10 @@ def _open_jpeg2000(data: bytes, max_pixels: int) -> Origin | None:
         samples = imagecodecs.jpeg2k_decode(data)
     except Exception as error:
         raise decoder_fault(error, (height - top) * (width - left), is_vague=True) from error
-    origin = from_pixels(to_full_range(samples, 2**bits - 1), "JPEG2000")
+    if samples.dtype.kind == "u":
+        origin = from_stated_depth(samples, 2**bits - 1, "JPEG2000")
+    else:
+        origin = from_pixels(samples, "JPEG2000")
     origin.lossy = is_lossy_jpeg2000(data)
     return origin
 
@@ -69,7 +72,7 @@ def _open_ppm(data: bytes, header: re.Match[bytes], max_pixels: int) -> Origin |
     else:
         samples = np.array(data[header.end() :].split()[:count], int)
     pixels = samples.astype(np.uint16).reshape(height, width, channels)
-    return from_pixels(to_full_range(pixels, highest), "PPM")
+    return from_stated_depth(pixels, highest, "PPM")
 
 
 def _open_bitfield_bmp(data: bytes, max_pixels: int) -> Origin:

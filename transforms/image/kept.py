@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from . import png
-from .colour import Colour
+from .colour import WHITE, Colour
 from .geometry import Geometry, Size
 from .origin import Origin
 from .picture import Picture
@@ -39,7 +39,7 @@ class KeptPicture(Picture):
     def normalised(self, colour: Colour) -> Picture:
         return self
 
-    def resized(self, geometry: Geometry, background: tuple[int, ...] = (255, 255, 255)) -> Picture:
+    def resized(self, geometry: Geometry, background: tuple[int, ...] = WHITE) -> Picture:
         return replace(self, geometry=geometry.after(self.geometry), has_chosen_size=True)
 
     @property

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image
 
-from . import colour, orientation
+from . import depth, orientation
 from .geometry import Geometry, Size
 
 try:
@@ -90,7 +90,7 @@ def _resample(pixels: np.ndarray, size: Size, crop: _Crop | None, alpha: bool, m
     channels = pixels.shape[2]
     if channels > 4 or pixels.dtype not in _PIXEL_TYPES:
         bands = [_resample(pixels[..., band].astype(np.float32), size, crop, False, method) for band in range(channels)]
-        return colour.rounded(np.stack(bands, -1).astype(np.float64), pixels.dtype)
+        return depth.rounded(np.stack(bands, -1).astype(np.float64), pixels.dtype)
     if cykooz is None:
         return _scale_with_pillow(pixels, size, crop, alpha, method)
     return _scale_with_cykooz(pixels, size, crop, alpha, method)
@@ -152,7 +152,7 @@ def _scale_with_pillow(pixels: np.ndarray, size: Size, crop: _Crop | None, alpha
     if alpha:
         weighted, opacity = scaled[..., :-1], scaled[..., -1:]
         scaled[..., :-1] = np.divide(weighted, opacity, out=np.zeros_like(weighted), where=opacity > 0)
-    return colour.rounded(scaled, pixels.dtype)
+    return depth.rounded(scaled, pixels.dtype)
 
 
 def _crop(geometry: Geometry, shrunk: int, height: int, width: int) -> _Crop:

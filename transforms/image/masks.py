@@ -8,9 +8,9 @@ from PIL import Image
 from PIL.PngImagePlugin import PngImageFile
 
 from ..errors import BadRow
-from . import arrays, orientation, pillow, png
+from . import arrays, doubts, orientation, pillow, png, tiff_pages
 from .decode import open_picture
-from .origin import decoder_fault
+from .origin import Bands, decoder_fault
 
 BLACK_AND_WHITE = np.array([[0, 0, 0], [255, 255, 255]], np.uint8)
 
@@ -50,14 +50,25 @@ def as_plane(value: np.ndarray | Image.Image) -> np.ndarray:
     return indices.astype(np.uint8) if indices.dtype == bool else indices
 
 
-def open_mask(data: bytes, max_pixels: int) -> MaskFile:
-    """Open an image or a .npy array as a mask."""
+def open_mask(data: bytes, max_pixels: int, frame: int | None = None) -> MaskFile:
+    """Open an image or a .npy array as a mask. `frame` chooses among the pages of a stack."""
     if data.startswith(arrays.MAGIC):
         return MaskFile.of(arrays.open_array(data))
 
-    origin = open_picture(data, max_pixels, upright=False).origin.as_picture()
+    origin = open_picture(data, max_pixels, upright=False).origin
+    if origin.frames == 1:
+        frame = 0  # One mask may serve all the pages of its picture.
+    elif frame is None:
+        raise doubts.stack(origin.frames)
+    elif frame:
+        origin = open_picture(data, max_pixels, upright=False, frame=frame).origin
+    if isinstance(origin, Bands) and (origin.has_extra_data or not origin.picture):
+        raise BadRow("too many bands", f"The TIFF has {origin.shape[2]}. Save one class index for each pixel.")
+    origin = origin.as_picture()
     origin.check()
     with pillow.opened(data, max_pixels) as image:
+        if image.format == "TIFF":
+            pillow.seek(image, tiff_pages.picture_pages(data)[frame], max_pixels)
         if image.mode in _INDEX_MODES:
             indices = _indices(image, data, origin.orientation)
             return MaskFile(indices, _palette(image), origin.orientation, origin.lossy)

@@ -1,7 +1,7 @@
 """What a file holds, before anything is done to it."""
 
 import zlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -17,9 +17,7 @@ REPAIRED = "stray bytes repaired"
 FIRST_FRAME = "first frame taken"
 FROM_CMYK = "CMYK to RGB"
 BAND_DROPPED = "extra band dropped"
-NEARLY_BLACK = "nearly black"
-
-KEEP_BANDS = "--channels keep --dtype keep --layout tensor-example"
+CLIPPED = "clipped to the range"
 
 
 @dataclass(eq=False)
@@ -37,6 +35,13 @@ class Origin:
     portable: bytes | None = None  # File bytes that TensorFlow decodes to exactly these pixels.
     changes: set[str] = field(default_factory=set)
     pixels: np.ndarray | None = None
+    stated_white: int | None = None  # Of a file that states its depth, such as 4095. The pixels are spread from that.
+    frames: int = 1  # The pictures of equal rank that the file holds. This is one of them.
+
+    @property
+    def has_alpha(self) -> bool:
+        """Whether the last channel is opacity."""
+        return not self.is_array and self.shape[2:] in ((2,), (4,))
 
     def load(self, shrink: int = 1) -> tuple[np.ndarray, int]:
         """Return the pixels, and by what factor they were shrunk: at most `shrink`, and only where that is free."""
@@ -50,12 +55,12 @@ class Origin:
     def check(self) -> None:
         """Raise BadRow unless the whole picture decodes."""
 
-    def with_all_bands(self) -> "Origin":
-        """Return the file with any bands that are neither colour nor alpha."""
+    def for_channels(self, channels: int | str | None) -> "Origin":
+        """Return the file with those of its bands that --channels asks for."""
         return self
 
     def as_picture(self) -> "Origin":
-        """Return the file with only its colours and alpha. Raises BadRow if it does not say which those are."""
+        """Return the file with only its colours and alpha."""
         return self
 
 
@@ -63,12 +68,35 @@ class Origin:
 class Bands(Origin):
     """Pixels with bands such as near infrared. Any number is allowed, and none is taken for alpha."""
 
-    picture: Origin | None = None
+    picture: Origin | None = None  # The colours and alpha, if the file says which bands those are.
+    has_extra_data: bool = True  # Whether `as_picture` leaves out anything that matters.
+
+    @property
+    def has_alpha(self) -> bool:
+        return False
+
+    def for_channels(self, channels: int | str | None) -> Origin:
+        bands = self.shape[2]
+        if channels == "keep" or channels == bands == 4:
+            return self
+        if channels == 4 and bands > 4:
+            return self._first(4)
+        if channels == 1 and not self.picture:
+            return self._first(1)
+        return self.as_picture()
 
     def as_picture(self) -> Origin:
-        if self.picture is None:
-            raise BadRow("too many bands", f"The TIFF has {self.shape[2]}. Keep them with {KEEP_BANDS}.")
-        return self.picture
+        return self.picture or self._first(3 if self.shape[2] >= 3 else 1)
+
+    def _first(self, count: int) -> Origin:
+        """Return the first bands. One is grey and three are colours, but a fourth is no alpha."""
+        assert self.pixels is not None
+        pixels = self.pixels[..., :count]
+        changes = self.changes | {BAND_DROPPED} if count < self.shape[2] else self.changes
+        first = replace(self, shape=pixels.shape, pixels=pixels, changes=changes, picture=None)
+        if count == 4:
+            return first
+        return Origin(**{name: getattr(first, name) for name in Origin.__dataclass_fields__})
 
 
 def cut_to_8_bits(bits: int) -> str:
@@ -89,6 +117,14 @@ def from_pixels(pixels: np.ndarray, format: str) -> Origin:
     if pixels.ndim == 2:
         pixels = pixels[..., None]
     return Origin(pixels.shape, pixels.dtype.name, format, pixels=pixels)
+
+
+def from_stated_depth(samples: np.ndarray, white: int, format: str) -> Origin:
+    """Make the origin of a file that says which value is `white`, such as 4095."""
+    origin = from_pixels(to_full_range(samples, white), format)
+    if white < np.iinfo(samples.dtype).max:
+        origin.stated_white = white
+    return origin
 
 
 def check_size(height: int, width: int, max_pixels: int, bands: int = 1) -> None:

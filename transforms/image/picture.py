@@ -6,7 +6,7 @@ that the result is small and decode a JPEG at a fraction of its size.
 
 import functools
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -14,8 +14,9 @@ from PIL import Image
 
 from ..errors import BadRow
 from . import colour as colours
-from . import jpeg, lanczos, memory, orientation, pillow, png
-from .colour import Colour
+from . import jpeg, lanczos, losses, memory, orientation, pillow, png, profiles
+from .colour import WHITE, Colour
+from .depth import full_scale
 from .geometry import Geometry, Size
 from .origin import TENSORFLOW_LIMIT, Bands, Origin, from_pixels
 
@@ -30,7 +31,7 @@ class Picture:
     origin: Origin
     geometry: Geometry
     colour: Colour | None = None
-    background: tuple[int, ...] = (255, 255, 255)  # What padding is filled with.
+    background: tuple[int, ...] = WHITE  # What padding is filled with.
     has_chosen_size: bool = False  # Whether a stage or a user's DoFn has given it a size.
     max_pixels: int = TENSORFLOW_LIMIT  # The limit that it was opened with, which holds for resizing too.
 
@@ -70,7 +71,9 @@ class Picture:
         self.origin.lossy = earlier.origin.lossy
         self.origin.changes = earlier.changes()
         self.has_chosen_size = earlier.has_chosen_size or earlier.geometry.canvas != self.geometry.canvas
-        profile_is_applied = earlier.colour and earlier.colour.to_srgb
+        if earlier.origin.dtype == "uint8" or earlier.origin.stated_white:  # However dark it is, its scale is known.
+            self.origin.stated_white = full_scale(np.dtype(self.origin.dtype))
+        profile_is_applied = earlier.colour and profiles.is_applied(earlier.origin, earlier.colour.to_srgb)
         if not (self.origin.icc or profile_is_applied):
             # It still describes the pixels, and a later step may apply it.
             self.origin.icc, self.origin.deflated_icc = earlier.origin.icc, earlier.origin.deflated_icc
@@ -80,21 +83,24 @@ class Picture:
         return Picture.of(self.pixels, like=self)
 
     def normalised(self, colour: Colour) -> "Picture":
-        """Return the picture with its channels and dtype as `colour` says."""
-        if colours.is_met(self.shape, self.dtype, colour) and not isinstance(self.origin, Bands):
+        """Return the picture with its channels and dtype as `colour` says. Raises Doubt where data would be lost."""
+        if not self.colour and colours.is_met(self.origin, colour) and not isinstance(self.origin, Bands):
             return self
         start = self._computed() if self.colour or self.geometry.resizes else self
-        origin = start.origin.with_all_bands() if colour.channels == "keep" else start.origin.as_picture()
+        if found := losses.doubts_about(start.origin, colour):
+            raise found[0]
+        origin = start.origin.for_channels(colour.channels)
         return Picture(
             origin, start.geometry, colour, has_chosen_size=start.has_chosen_size, max_pixels=self.max_pixels
         )
 
     def without_extra_bands(self) -> "Picture":
-        """Return the picture with only colours and alpha, for a layout that holds nothing else."""
-        origin = self.origin.as_picture()
-        return self if origin is self.origin else replace(self, origin=origin)
+        """Return the picture for a layout that holds only pictures. Raises Doubt if its bands do not fit one."""
+        if found := losses.doubts_about_layout(self.origin):
+            raise found[0]
+        return self
 
-    def resized(self, geometry: Geometry, background: tuple[int, ...] = (255, 255, 255)) -> "Picture":
+    def resized(self, geometry: Geometry, background: tuple[int, ...] = WHITE) -> "Picture":
         """Return the picture after `geometry`, which starts from its present size and does not turn."""
         if len(self.shape) not in (2, 3) or self.dtype.startswith("complex"):
             raise BadRow("array cannot be resized", f"It is {self.dtype} {self.shape}. Leave out --resize and --size.")

@@ -14,9 +14,11 @@ from PIL import Image, UnidentifiedImageError
 
 from ..errors import BadRow
 from . import deep, memory, orientation
+from .doubts import no_such_frame
 from .origin import (
     FIRST_FRAME,
     FROM_CMYK,
+    Bands,
     Origin,
     check_size,
     cut_to_8_bits,
@@ -38,9 +40,17 @@ _VAGUE_FORMATS = ("JPEG", "MPO", "WEBP", "TIFF", "AVIF", "HEIF", "JPEG2000")
 
 @dataclass(eq=False)
 class Cmyk(Origin):
-    """RGB by the plain formula, with the inks kept for `--to-srgb`."""
+    """RGB by the plain formula, with the inks kept for a colour profile."""
 
     inks: Image.Image | None = None
+
+    def for_channels(self, channels: int | str | None) -> Origin:
+        """Many tools tag any four bands of a TIFF as CMYK, so those can be kept as they are."""
+        if channels != "keep" or self.format != "TIFF":
+            return self
+        bands = orientation.undo(np.asarray(self.inks), self.orientation)  # Pillow has turned them already.
+        changes = self.changes - {FROM_CMYK}
+        return Bands(bands.shape, "uint8", "TIFF", self.lossy, self.orientation, changes=changes, pixels=bands)
 
 
 @contextlib.contextmanager
@@ -100,9 +110,10 @@ def _register_heic() -> None:
     pillow_heif.register_heif_opener()
 
 
-def open_image(data: bytes, max_pixels: int) -> Origin:
-    """Decode the first frame of a file."""
+def open_image(data: bytes, max_pixels: int, frame: int = 0) -> Origin:
+    """Decode one frame of a file."""
     with opened(data, max_pixels) as image:
+        seek(image, frame, max_pixels)
         format = image.format or ""
         turn = orientation.read(image)
         image.load()
@@ -116,9 +127,20 @@ def open_image(data: bytes, max_pixels: int) -> Origin:
         bits = _stated_bits(format, data)
         if bits > 8 and origin.dtype == "uint8":
             origin.changes.add(cut_to_8_bits(bits))
-        if _has_more_frames(image):
+        if frame == 0 and _has_more_frames(image):
             origin.changes.add(FIRST_FRAME)
         return origin
+
+
+def seek(image: Image.Image, frame: int, max_pixels: int) -> None:
+    """Go to a frame of an image that has just been opened, and judge its size."""
+    if frame == 0:
+        return
+    try:
+        image.seek(frame)
+    except EOFError:
+        raise no_such_frame(frame, getattr(image, "n_frames", 1)) from None
+    check_size(image.height, image.width, max_pixels)
 
 
 def _stated_bits(format: str, data: bytes) -> int:

@@ -4,15 +4,14 @@ import contextlib
 import io
 import logging
 import math
-import struct
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from ..errors import BadRow
-from . import orientation, pillow
+from . import orientation, pillow, tiff_pages
+from .doubts import no_such_frame
 from .origin import (
     BAND_DROPPED,
     FIRST_FRAME,
@@ -29,15 +28,11 @@ from .origin import (
 MAGICS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 
 # The values of PhotometricInterpretation, ExtraSamples, Compression and PlanarConfiguration.
-_WHITE_IS_ZERO, _BLACK_IS_ZERO, _RGB, _YCBCR = 0, 1, 2, 6
+_WHITE_IS_ZERO, _BLACK_IS_ZERO, _RGB, _CMYK, _YCBCR = 0, 1, 2, 5, 6
 _UNSPECIFIED, _PREMULTIPLIED = 0, 1
 _UNCOMPRESSED, _OLD_JPEG = 1, 6
 _INTERLEAVED, _IN_PLANES = 1, 2
 
-# The width, length and depth of the image and of a tile, and the samples in a pixel.
-_SIZE_TAGS = (256, 257, 32997, 322, 323, 32998, 277)
-_INTEGER_TYPES = (1, 3, 4, 6, 8, 9, 16, 17)
-_MOST_TAGS = 4096  # tifffile refuses more.
 _LARGEST_USUAL_TILE = 4096 * 4096
 
 logging.getLogger("tifffile").setLevel(logging.CRITICAL)  # It reports damage that rejected.csv reports too.
@@ -45,85 +40,86 @@ logging.getLogger("tifffile").setLevel(logging.CRITICAL)  # It reports damage th
 Page = Any  # A tifffile.TiffPage. That library is imported only when a TIFF is met.
 
 
-@dataclass(eq=False)
-class _WithoutExtraBand(Origin):
-    """The colours of a TIFF that has one more band. That is decoded only if it is asked for."""
-
-    data: bytes = b""
-    max_pixels: int = 0
-
-    def with_all_bands(self) -> Origin:
-        with _first_page(self.data, self.max_pixels) as page:
-            return _bands(page, picture=self)
-
-
-def open_tiff(data: bytes, max_pixels: int) -> Origin:
-    """Decode the first page: with Pillow, unless that would lose bits or cannot read it."""
-    origin = None
-    with _first_page(data, max_pixels) as page:
-        is_grey_or_rgb = page.photometric in (_WHITE_IS_ZERO, _BLACK_IS_ZERO, _RGB)
-        if is_grey_or_rgb and page.samplesperpixel > _colour_count(page) + 1:
-            return _bands(page, picture=None)
-        has_extra_band = page.samplesperpixel > _colour_count(page) and _UNSPECIFIED in page.extrasamples
-        bits = page.bitspersample if isinstance(page.bitspersample, int) else 8
-        is_grey_with_extra_band = has_extra_band and page.samplesperpixel == 2 and bits == 8
-        if is_grey_or_rgb and (bits > 8 or is_grey_with_extra_band):
-            origin = _origin(page, _colours(page))
-    if origin is None:
-        origin = pillow.open_image(data, max_pixels)
-        if bits > 8 and origin.dtype == "uint8":
-            origin.changes.add(cut_to_8_bits(bits))
-    if has_extra_band:
-        origin.changes.add(BAND_DROPPED)
-        if is_grey_or_rgb:
-            return _WithoutExtraBand(**vars(origin), data=data, max_pixels=max_pixels)
+def open_tiff(data: bytes, max_pixels: int, frame: int = 0) -> Origin:
+    """Decode one of the file's pictures, with all its bands."""
+    numbers = tiff_pages.picture_pages(data)
+    if frame >= len(numbers):
+        raise no_such_frame(frame, len(numbers))
+    with _page(data, numbers[frame], max_pixels) as page:
+        origin = _decoded(page, data, max_pixels)
+        origin.frames = max(len(numbers), tiff_pages.stated_count(page.description))
+    for view in (origin, origin.as_picture()):
+        view.changes.discard(FIRST_FRAME)  # Pillow counts thumbnails too.
+        if origin.frames > 1:
+            view.changes.add(f"frame {frame} taken" if frame else FIRST_FRAME)
     return origin
 
 
-def _bands(page: Page, picture: Origin | None) -> Bands:
-    bands = Bands(**vars(_origin(page, _samples(page))), picture=picture)
-    bands.icc = None  # It describes only the colours.
-    if picture:  # The frame is turned by then, as the other decoder said.
-        bands.orientation = picture.orientation
-        if bands.shape[:2] != picture.shape[:2]:
+def _decoded(page: Page, data: bytes, max_pixels: int) -> Origin:
+    """Decode a page: with Pillow, unless that would lose bits or bands, or cannot read it."""
+    bits = page.bitspersample if isinstance(page.bitspersample, int) else 8
+    extra_samples = page.samplesperpixel - _colour_count(page)
+    has_extra_bands = extra_samples > 1 or (extra_samples == 1 and _UNSPECIFIED in page.extrasamples)
+    is_grey_or_rgb = page.photometric in (_WHITE_IS_ZERO, _BLACK_IS_ZERO, _RGB)
+    if is_grey_or_rgb and has_extra_bands:
+        return _colours_and_bands(page)
+    if is_grey_or_rgb and bits > 8:
+        return _colours(page, _samples(page))
+    if page.photometric == _CMYK and (extra_samples > 0 or bits > 8):
+        return _inks_or_bands(page, data, max_pixels)
+    return _by_pillow(page, data, max_pixels)
+
+
+def _by_pillow(page: Page, data: bytes, max_pixels: int) -> Origin:
+    origin = pillow.open_image(data, max_pixels, page.index)
+    if isinstance(page.bitspersample, int) and page.bitspersample > 8 and origin.dtype == "uint8":
+        origin.changes.add(cut_to_8_bits(page.bitspersample))
+    return origin
+
+
+def _colours_and_bands(page: Page) -> Bands:
+    """Tools such as GDAL tag any bands as one grey and others. Three of those are taken for colours."""
+    bands = _bands(page)
+    assert bands.pixels is not None
+    if _colour_count(page) == 3 or page.samplesperpixel == 2:
+        bands.picture = _colours(page, bands.pixels)
+        bands.picture.changes.add(BAND_DROPPED)
+    extra = bands.pixels[..., bands.as_picture().shape[2] :]
+    bands.has_extra_data = bool((extra != extra[0, 0]).any())  # A band of one value only pads each pixel.
+    return bands
+
+
+def _inks_or_bands(page: Page, data: bytes, max_pixels: int) -> Bands:
+    """Many tools tag any four bands as CMYK. Beyond four of 8 bits, only a profile shows that they are inks."""
+    bands = _bands(page)
+    if bands.dtype in ("uint8", "uint16") and page.samplesperpixel == 4 and _profile(page):
+        bands.picture, bands.has_extra_data = _by_pillow(page, data, max_pixels), False
+        if bands.shape[:2] != bands.picture.shape[:2]:
             raise damaged("the TIFF's tags give it two sizes")
     return bands
 
 
+def _bands(page: Page) -> Bands:
+    bands = Bands(**vars(_origin(page, _samples(page))))
+    bands.icc = None  # It describes only the colours.
+    return bands
+
+
 @contextlib.contextmanager
-def _first_page(data: bytes, max_pixels: int) -> Iterator[Page]:
+def _page(data: bytes, number: int, max_pixels: int) -> Iterator[Page]:
     """Give a page whose tags are sound. Whatever is raised inside the block is the decoder's."""
     import tifffile
 
     pixels = 0
     try:
-        _check_size_tags(data)
         with tifffile.TiffFile(io.BytesIO(data)) as file:
-            page = file.pages.first
+            page = file.pages.get(number)
             _check_sizes(page, max_pixels)
             _check_segments(page, len(data))
             pixels = page.imagelength * page.imagewidth * math.ceil(page.samplesperpixel / 4)
             yield page
     except Exception as error:
         raise decoder_fault(error, pixels, is_vague=pixels > 0) from error
-
-
-def _check_size_tags(data: bytes) -> None:
-    """See that each size is one whole number. tifffile multiplies them as it opens a file, even lists and texts."""
-    order = "<" if data.startswith(b"II") else ">"
-    is_big_tiff = b"+" in data[2:4]
-    header, tag_count, entry = ("8xQ", "Q", "HHQ8x") if is_big_tiff else ("4xI", "H", "HHI4x")
-    try:
-        (start,) = struct.unpack_from(order + header, data)
-        (tags,) = struct.unpack_from(order + tag_count, data, start)
-        start += struct.calcsize(order + tag_count)
-        end = start + min(tags, _MOST_TAGS) * struct.calcsize(order + entry)
-        entries = list(struct.iter_unpack(order + entry, data[start:end]))
-    except (struct.error, OverflowError):
-        raise damaged("the TIFF ends before its tags do") from None
-    for tag, type, count in entries:
-        if tag in _SIZE_TAGS and (count != 1 or type not in _INTEGER_TYPES):
-            raise damaged("a size in the TIFF's tags is not one whole number")
 
 
 def _check_sizes(page: Page, max_pixels: int) -> None:
@@ -193,7 +189,7 @@ def _least_length(page: Page, index: int) -> int:
 
 
 def _colour_count(page: Page) -> int:
-    return 3 if page.photometric == _RGB else 1
+    return {_RGB: 3, _CMYK: 4}.get(page.photometric, 1)
 
 
 def _samples(page: Page) -> np.ndarray:
@@ -211,25 +207,30 @@ def _samples(page: Page) -> np.ndarray:
     return samples
 
 
-def _colours(page: Page) -> np.ndarray:
-    """Decode the colours, with 0 for black, and any alpha."""
-    pixels = _samples(page)
-    if tuple(page.extrasamples) == (_UNSPECIFIED,):  # Such as near infrared. It is no alpha.
-        pixels = pixels[..., : _colour_count(page)]
-    if pixels.dtype.kind == "u" and pixels.itemsize <= 2 and page.photometric == _WHITE_IS_ZERO:
-        pixels = ~pixels
-    if pixels.dtype == np.uint16 and tuple(page.extrasamples) == (_PREMULTIPLIED,):
-        straight = pixels[..., :-1] * (65535.0 / np.maximum(pixels[..., -1:], 1))
-        pixels[..., :-1] = np.minimum(np.rint(straight), 65535)
-    return pixels
+def _colours(page: Page, samples: np.ndarray) -> Origin:
+    """Return the colours among a page's samples, with 0 for black, and any alpha."""
+    first_extra = next(iter(page.extrasamples), None)
+    has_alpha = first_extra != _UNSPECIFIED and (first_extra or samples.shape[2] == _colour_count(page) + 1)
+    pixels = samples[..., : _colour_count(page) + bool(has_alpha)]
+    is_unsigned = pixels.dtype in (np.uint8, np.uint16)
+    if is_unsigned and page.photometric == _WHITE_IS_ZERO:
+        pixels = np.dstack([~pixels[..., :1], pixels[..., 1:]])
+    if is_unsigned and first_extra == _PREMULTIPLIED and pixels.shape[2] % 2 == 0:
+        opaque = np.iinfo(pixels.dtype).max
+        straight = pixels[..., :-1] * (opaque / np.maximum(pixels[..., -1:], 1))
+        pixels = np.dstack([np.minimum(np.rint(straight), opaque).astype(pixels.dtype), pixels[..., -1:]])
+    return _origin(page, pixels)
 
 
 def _origin(page: Page, pixels: np.ndarray) -> Origin:
     origin = from_pixels(pixels, "TIFF")
     origin.orientation = orientation.from_tag(page.tags.valueof("Orientation"))
-    profile = page.tags.valueof("InterColorProfile")
-    if isinstance(profile, bytes):
-        origin.icc = profile
-    if len(page.parent.pages) > 1:
-        origin.changes.add(FIRST_FRAME)
+    origin.icc = _profile(page)
+    if pixels.dtype == np.uint16 and isinstance(page.bitspersample, int) and page.bitspersample < 16:
+        origin.stated_white = 2**page.bitspersample - 1
     return origin
+
+
+def _profile(page: Page) -> bytes | None:
+    profile = page.tags.valueof("InterColorProfile")
+    return profile if isinstance(profile, bytes) else None

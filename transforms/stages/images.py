@@ -9,12 +9,14 @@ import apache_beam as beam
 from .. import steps
 from ..image.colour import Colour
 from ..option_groups import takes_options
-from ..options import ChannelOptions, DecodeOptions, ResizeOptions
+from ..options import ChannelOptions, DecodeOptions, ResizeOptions, RunOptions
 from ..sample import Sample
 from ..source.scan import Scan
 from ..steps import attempt
+from ..write.plan import Plan
 from .samples import ApplyInBatches, route_rejected
-from .upstream import find_upstream
+from .trial import PictureTrial
+from .upstream import Upstream, find_upstream, stage_that_made
 
 
 class StepStage(beam.PTransform):
@@ -70,6 +72,11 @@ class DecodeImages(StepStage):
             options = dataclasses.replace(options, mask_dtype=steps.mask_dtype_for(scan, options))
         return functools.partial(steps.decode, options=options, verify=self.verify)
 
+    def expand(self, samples: beam.PCollection) -> beam.PCollection:
+        if not self._scan and (scan := find_upstream(samples).scan):
+            _try_pictures(scan, self.options, None)
+        return super().expand(samples)
+
 
 class NormaliseChannels(StepStage):
     """Gives every image the same channels and dtype."""
@@ -80,14 +87,32 @@ class NormaliseChannels(StepStage):
         channels: int | str | None = None,
         *,
         scan: Scan | None = None,
+        plan: Plan | None = None,
         keep_rejected: bool = False,
         **options: Any,
     ) -> None:
+        """A `plan` says what the trial found. Without one, the stage tries the source's pictures as it is applied."""
         super().__init__(scan, keep_rejected)
         self.options = ChannelOptions(channels=channels, **options)
+        self._plan = plan
+        self._colour = Colour(**vars(self.options), uses_full_scale=bool(plan and plan.uses_full_scale))
 
     def step(self, scan: Scan | None) -> steps.Step:
-        return functools.partial(steps.normalise, colour=Colour(**vars(self.options)))
+        return functools.partial(steps.normalise, colour=self._colour)
+
+    def expand(self, samples: beam.PCollection) -> beam.PCollection:
+        if not self._plan:
+            self._try_source(find_upstream(samples))
+        return super().expand(samples)
+
+    def _try_source(self, upstream: Upstream) -> None:
+        """The source's pictures say nothing of those that an earlier `NormaliseChannels` has made of them."""
+        scan = self._scan or upstream.scan
+        decoders = [stage for result in upstream.rejected if (stage := stage_that_made(result, DecodeImages))]
+        is_first = not any(stage_that_made(result, NormaliseChannels) for result in upstream.rejected)
+        if scan and decoders and is_first:
+            trial = _try_pictures(scan, decoders[0].options, Colour(**vars(self.options)))
+            self._colour = self._colour._replace(uses_full_scale=trial.uses_full_scale)
 
 
 class ResizeImages(StepStage):
@@ -102,3 +127,10 @@ class ResizeImages(StepStage):
 
     def step(self, scan: Scan | None) -> steps.Step:
         return functools.partial(steps.resize, options=self.options)
+
+
+def _try_pictures(scan: Scan, decoding: DecodeOptions, colour: Colour | None) -> PictureTrial:
+    """Refuse in a user's own pipeline what `convert` would with its default --max-rejected."""
+    trial = PictureTrial.of(scan, decoding, colour)
+    trial.check(scan, RunOptions().most_rejected(scan.rows))
+    return trial

@@ -47,6 +47,7 @@ class Plan:
     seed: int | None  # None keeps the source's order.
     expected: dict[str, tuple[str, int]] = field(default_factory=dict)  # The dtype and rank of arrays.
     mask_dtype: str | None = None
+    uses_full_scale: bool = False  # Whether the pictures of over 8 bits do, so that a dark one among them is just dark.
 
     @classmethod
     def cut(cls, rows: dict[str, int], shards: dict[str, int], options: ShardOptions) -> "Plan":
@@ -120,14 +121,17 @@ class Plan:
 
     def to_json(self) -> dict[str, Any]:
         """Return the plan as job.json stores it."""
-        return asdict(self)
+        json = asdict(self)
+        if not self.uses_full_scale:  # The text names the job, and so must stay what it is in datasets that exist.
+            del json["uses_full_scale"]
+        return json
 
     @classmethod
     def from_json(cls, json: dict[str, Any]) -> "Plan":
         """Read what `to_json` wrote."""
         splits = {name: SplitPlan(*split) for name, split in json["splits"].items()}
         expected = {name: (dtype, rank) for name, (dtype, rank) in json["expected"].items()}
-        return cls(splits, json["seed"], expected, json["mask_dtype"])
+        return cls(splits, json["seed"], expected, json["mask_dtype"], json.get("uses_full_scale", False))
 
 
 def permute(indices: np.ndarray, count: int, key: str) -> np.ndarray:
