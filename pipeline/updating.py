@@ -27,7 +27,7 @@ from .transforms.write.out_folder import OutFolder
 from .transforms.write.plan import Plan
 
 _NEW_ROWS_TRIED = 64
-_OLD_ROWS_TRIED = 4  # They outweigh a few dark pictures among the new ones, but not a batch from another camera.
+_OLD_ROWS_TRIED = 6  # They outweigh a few dark pictures among the new ones, but not a batch from another camera.
 
 
 def update_job(update: Update, scan: Scan, settings: Settings) -> Job:

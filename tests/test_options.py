@@ -9,6 +9,7 @@ import pytest
 import imgshard
 from imgshard.transforms import ResizeImages
 from imgshard.transforms.options import DECLARATIONS
+from imgshard.transforms.settings import Settings
 
 from helpers import convert, manifest, run, write
 
@@ -39,7 +40,7 @@ def test_a_stage_spells_out_its_own_options():
     ("option", "value", "message"),
     [
         ("resize", 8, "--resize was not set and is now 8"),
-        ("to_srgb", True, "--to-srgb was False and is now True"),
+        ("to_srgb", True, "--to-srgb was not set and is now True"),
         ("exif", "ignore", "--exif was apply and is now ignore"),
     ],
 )
@@ -69,3 +70,32 @@ def test_a_size_is_spelt_alike_for_writing_and_reading(size):
     assert imgshard.open("square")[0]["image"].shape == (6, 6, 3)
     assert imgshard.open("out", size=size)[0]["image"].shape == (6, 6, 3)
     assert imgshard.load("out", size=size).element_spec["image"].shape == (6, 6, 3)
+
+
+@pytest.mark.parametrize(
+    ("given", "listed"), [("0,4095", [0, 4095]), ((-1.5, 2.0), [-1.5, 2]), ([0, 9], [0, 9]), ("Full", "full")]
+)
+def test_a_range_is_listed_in_a_form_that_is_taken_again(given, listed):
+    written = json.loads(json.dumps(Settings.of({"range": given}).to_json()))
+    assert written["range"] == listed
+    assert Settings.of({"range": listed}).differences_from(written) == []
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"range": "4095"}, "LOW,HIGH"),
+        ({"range": 4095}, "LOW,HIGH"),
+        ({"range": "9,1"}, "LOW,HIGH"),
+        ({"range": "0,inf"}, "LOW,HIGH"),
+        ({"range": "0,4095", "dtype": "keep"}, "Give only one"),
+        ({"range": "0,4095"}, "more than 8 bits"),
+        ({"frame": 1}, "last is --frame 0"),
+        ({"quality": 80, "format": "png"}, "--quality is for JPEG"),
+        ({"quality": 80, "layout": "raw"}, "--quality is for JPEG"),
+        ({"mask_map": "255=1"}, "--mask-map is for masks"),
+    ],
+)
+def test_an_option_that_cannot_apply_is_refused(options, message):
+    with pytest.raises(imgshard.UsageError, match=message):
+        convert(manifest(2), **options)

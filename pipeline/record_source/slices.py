@@ -21,6 +21,7 @@ from ..transforms.format.object_fields import OBJECT_NAMES, SOURCE_ID
 from ..transforms.format.schema import Shape
 from ..transforms.messages import some
 from ..transforms.source.rows import BYTES_FOR_A_ROW, Row, Slice
+from ..transforms.targets.annotation import Annotation
 from ..transforms.targets.cells import CellType
 from ..transforms.targets.label import NO_LABELS
 from ..transforms.targets.objects import Objects
@@ -126,7 +127,16 @@ class RowMaker:
         size = image_size(values["image"]) or (1, 1)  # A file without a size is rejected when it is opened.
         with_masks = self.with_object_masks
         annotation = annotation_of(stored, names, size, in_pixels=self.boxes_in_pixels, with_masks=with_masks)
+        if self.contents.object_lists and _may_lose_a_box(annotation, size, self.boxes_in_pixels):
+            lists = some(self.contents.object_lists, 3)
+            raise BadRow("box with no area", f"Dropping it would put {lists} out of step. Mend the box.")
         return annotation.to_cell(with_masks)
+
+
+def _may_lose_a_box(annotation: Annotation, size: tuple[int, ...], in_pixels: bool) -> bool:
+    """Whether a box has no area inside its picture, and so will be dropped."""
+    corners = annotation.corners().reshape(-1, 2, 2).clip(0, size if in_pixels else 1)
+    return bool((corners[:, 0] == corners[:, 1]).any())
 
 
 def _column(value: Any, type: CellType, cells: RecordCells) -> Any:

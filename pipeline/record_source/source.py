@@ -43,6 +43,9 @@ class Source:
             _check_decodable(dataset, split)
         source = cls(dataset, {split: contents_of(dataset, split, options, wants_objects) for split in readable})
         source.warnings += [doubt for split in readable for doubt in dataset.doubts(split)]
+        for doubt in source.warnings:
+            if "--image-key" in doubt:  # A reader shows its guess at once, but a dataset would make it final.
+                raise UsageError(f"{dataset.path}: {doubt}")
         if dataset.info and source.first.label in ("label", None):
             source.classes = _by_id(dict(enumerate(dataset.info.classes))) if dataset.info.classes else None
             source.has_object_masks = source.first.has_objects and OBJECT_MASKS in source.first.keys
@@ -108,7 +111,8 @@ class Source:
                 self.warnings.append(f"{found} The names decide.")
             elif not states_label:
                 raise UsageError(
-                    f"{found} If the names are right, add --label-key {LABEL_NAMES}. If the ids are, add --label-type int."
+                    f"{found} If the names are right, add --label-key {LABEL_NAMES}. "
+                    "If the ids are, add --label-type int."
                 )
         if not ids or (doubled and self.first.has_objects):
             self.used, self.are_named_in_records = sorted(names), bool(names)

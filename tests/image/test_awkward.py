@@ -18,6 +18,8 @@ REJECTED = {
     "made/png_bad_idat_crc.png": "damaged image",
     "made/png_cut50.png": "damaged image",
     "pillow/10ct_32bit_128.tiff": "values outside the picture range",
+    "pillow/multipage.tiff": "stack of pictures",
+    "pillow/transparent_background_text.png": "blank on white",
     "pillow/ultrahdr.jpg": "damaged image",  # It ends two bytes into its picture.
 }
 CLUTTER = {"made/Thumbs.db", "made/._a.jpg"}
@@ -60,7 +62,7 @@ def seen(path):
 def test_every_awkward_file(data, layout, monkeypatch):
     monkeypatch.setattr(PngImagePlugin, "MAX_TEXT_CHUNK", 10**8)
     folder = data / "awkward"
-    summary = convert(folder, layout=layout, max_rejected="100%")
+    summary = convert(folder, layout=layout, range="full", max_rejected="100%")
     files = {str(path.relative_to(folder)) for path in folder.rglob("*") if path.is_file()}
     stored = by_name()
     assert rejections() == REJECTED

@@ -1,4 +1,4 @@
-"""No band or depth is lost unannounced."""
+"""No band is lost unasked."""
 
 import imagecodecs
 import numpy as np
@@ -6,6 +6,7 @@ import pytest
 import tifffile
 from PIL import Image
 
+import imgshard
 from imgshard.transforms.image.decode import open_picture
 
 from helpers import convert, examples, image_of, loaded, picture, pixels, rejections, write
@@ -19,7 +20,7 @@ def tiff(bands, dtype="uint8", photometric="rgb", planarconfig="contig", name="a
     if dtype != "uint8":
         samples = samples * 100 + 1
     stored = np.moveaxis(samples, 2, 0) if planarconfig == "separate" else samples
-    extra = ["unspecified"] * (bands - (3 if photometric == "rgb" else 1))
+    extra = ["unspecified"] * (bands - {"rgb": 3, "separated": 4}.get(photometric, 1))
     tifffile.imwrite(name, stored, photometric=photometric, planarconfig=planarconfig, extrasamples=extra)
     return samples
 
@@ -29,6 +30,7 @@ def tiff(bands, dtype="uint8", photometric="rgb", planarconfig="contig", name="a
     [
         ("tensor-example", (4, "uint8")),
         ("raw", (4, "uint16", "rgb", "separate")),
+        ("raw", (4, "uint16", "separated")),
         ("tensor", (2, "uint8", "minisblack")),
         ("raw", (3, "int16", "minisblack")),
         ("tensor-example", (13, "float32", "minisblack", "separate")),
@@ -48,31 +50,44 @@ def test_a_fourth_band_is_resized_as_a_band_and_not_as_alpha():
     np.testing.assert_allclose(image_of(examples()[0]), np.dstack(expected), atol=2)
 
 
-@pytest.mark.parametrize("options", [{}, KEEP, {"channels": 4, "layout": "raw"}])
-def test_a_picture_drops_one_band_and_says_so_but_is_not_made_of_more(options):
-    samples = tiff(4)
-    tiff(3, photometric="minisblack", name="b.tif")
-    summary = convert({"a.tif": 0, "b.tif": 0}, **options)
-    np.testing.assert_array_equal(image_of(examples()[0])[..., :3], samples[..., :3])
-    assert summary.changes["extra band dropped"] == 1
-    assert rejections() == {"b.tif": "too many bands"}
+@pytest.mark.parametrize("kind", [(4,), (6,), (2, "uint8", "minisblack"), (4, "uint16", "separated")])
+def test_extra_bands_are_refused_until_the_channels_are_stated(kind):
+    tiff(*kind)
+    with pytest.raises(imgshard.UsageError, match=r"a\.tif: The TIFF has \d bands.*--channels"):
+        convert({"a.tif": 0})
 
 
-def test_twelve_bits_in_sixteen_bring_a_warning_whose_option_keeps_them(capsys):
-    samples = pixels(channels=1).astype(np.uint16) * 16
-    tifffile.imwrite("a.tif", samples[..., 0])
-    assert convert({"a.tif": 0}).changes["nearly black"] == 1
-    assert "--dtype uint16" in capsys.readouterr().err
+@pytest.mark.parametrize(
+    ("kind", "channels", "kept"),
+    [
+        ((4,), 3, 3),
+        ((4,), 4, 4),
+        ((4,), "keep", 4),
+        ((6,), 4, 4),
+        ((5, "uint8", "minisblack"), 3, 3),
+        ((5, "uint8", "minisblack"), 1, 1),
+        ((3, "uint8", "minisblack"), None, 3),
+        ((4, "uint8", "separated"), "keep", 4),
+    ],
+)
+def test_channels_states_the_bands_of_an_encoded_picture(kind, channels, kept):
+    samples = tiff(*kind)
+    summary = convert({"a.tif": 0}, channels=channels)
+    np.testing.assert_array_equal(image_of(examples()[0]), samples[..., :kept])
+    assert ("extra band dropped" in summary.changes) == (kept < kind[0])
 
-    convert({"a.tif": 0}, "deep", dtype="uint16")
-    np.testing.assert_array_equal(image_of(examples("deep")[0], "uint16")[..., :1], samples)
-    assert "Warning" not in capsys.readouterr().err
+
+def test_more_bands_than_a_png_holds_are_refused_with_a_layout_that_does():
+    tiff(5)
+    with pytest.raises(imgshard.UsageError, match="--layout tensor-example"):
+        convert({"a.tif": 0}, **KEEP)
 
 
-def test_sixteen_bits_that_are_used_bring_no_warning(capsys):
-    tifffile.imwrite("a.tif", pixels().astype(np.uint16) * 257)
-    assert "nearly black" not in convert({"a.tif": 0}).changes
-    assert "Warning" not in capsys.readouterr().err
+def test_a_band_that_only_pads_each_pixel_is_no_data():
+    padded = np.dstack([pixels(), np.full((12, 16), 255, np.uint8)])
+    tifffile.imwrite("a.tif", padded, photometric="rgb", extrasamples=["unspecified"])
+    convert({"a.tif": 0})
+    np.testing.assert_array_equal(image_of(examples()[0]), pixels())
 
 
 def test_depth_that_a_decoder_cuts_is_counted():

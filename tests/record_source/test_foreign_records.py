@@ -5,7 +5,19 @@ import pytest
 
 import imgshard
 
-from helpers import by_name, convert, encoded, examples, image_of, labels, manifest, pixels, write, write_records
+from helpers import (
+    by_name,
+    convert,
+    encoded,
+    examples,
+    image_of,
+    labels,
+    manifest,
+    pixels,
+    rejections,
+    write,
+    write_records,
+)
 
 CORNERS = [f"image/object/bbox/{side}" for side in ("xmin", "ymin", "xmax", "ymax")]
 
@@ -56,10 +68,10 @@ def test_raw_pixels_need_their_shape_and_a_label_its_key():
 def test_a_label_or_a_split_that_is_overlooked_is_named_with_its_option(capsys):
     pairs = enumerate([b"train", b"test"])
     write_records("a.tfrecord", [{"image": encoded(pixels()), "digit": i, "part": split} for i, split in pairs])
-    convert("a.tfrecord", dry_run=True)
-    warnings = capsys.readouterr().err
-    assert "--label-key" in warnings
-    assert "--split-column part" in warnings
+    with pytest.raises(imgshard.UsageError, match="--split-column part"):
+        convert("a.tfrecord")
+    assert convert("a.tfrecord", split_column="none", dry_run=True).splits == {"train": 2}
+    assert "--label-key" in capsys.readouterr().err
     assert convert("a.tfrecord", label_key="digit", split_column="part").splits == {"test": 1, "train": 1}
 
 
@@ -102,3 +114,36 @@ def test_text_lines_keep_the_ids_that_their_records_show():
     write_records("lines.tfrecord", [line | spelling])
     convert("lines.tfrecord")
     assert examples()[0].items() >= {"image/class": [1, 2, 0, 0], "image/orig_width": [8], "image/width": [16]}.items()
+
+
+def test_an_id_with_two_names_is_refused_until_names_or_ids_are_chosen():
+    write_records("a.tfrecord", [slim(0, 1, b"owl"), slim(1, 1, b"cat")])
+    with pytest.raises(imgshard.UsageError, match="--label-key image/class/text"):
+        convert("a.tfrecord")
+    assert convert("a.tfrecord", "names", label_key="image/class/text").classes == ["cat", "owl"]
+    convert("a.tfrecord", label_type="int")
+    assert labels() == {"0.jpg": [1], "1.jpg": [1]}
+
+
+def test_two_keys_that_could_be_the_image_are_refused():
+    write_records("a.tfrecord", [{"left": encoded(pixels(0)), "right": encoded(pixels(1))}])
+    with pytest.raises(imgshard.UsageError, match="--image-key"):
+        convert("a.tfrecord")
+    convert("a.tfrecord", image_key="right")
+    np.testing.assert_array_equal(image_of(examples()[0]), pixels(1))
+
+
+def test_boxes_are_not_lost_to_one_record_whose_corners_differ_in_number():
+    write_records("a.tfrecord", [with_box(1), with_box(2) | {CORNERS[0]: [0.1, 0.2]}])
+    with pytest.raises(imgshard.UsageError, match="--layout detection"):
+        convert("a.tfrecord")
+    assert convert("a.tfrecord", layout="detection").reasons == {"malformed record": 1}
+
+
+def test_other_lists_about_the_objects_stay_in_step_with_the_boxes():
+    view = {"image/object/view": [b"left"]}
+    write_records("a.tfrecord", [with_box(i) | view for i in range(1, 9)] + [with_box(9, (0.5, 0.1, 0.5, 0.9)) | view])
+    with pytest.raises(imgshard.UsageError, match="cannot follow --fit crop"):
+        convert("a.tfrecord", size=8, fit="crop")
+    convert("a.tfrecord", size=8, fit="pad")
+    assert list(rejections().values()) == ["box with no area"]

@@ -4,6 +4,7 @@ import json
 import shutil
 from pathlib import Path
 
+import imagecodecs
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -269,3 +270,31 @@ def test_objects_come_through_unchanged_and_merge_by_name():
         convert("a", "plain", layout="encoded")
     convert("a", "plain", layout="encoded", label_column="none")
     assert not any("object" in key for key in examples("plain")[0])
+
+
+def test_a_merge_has_the_most_channels_and_the_widest_type_among_its_sources():
+    deep = pixels(1).astype(np.uint16) * 256 + 7
+    convert({picture("grey.png", channels=1): 0}, "a", channels=1)
+    convert([{"image": write("deep.png", bytes(imagecodecs.png_encode(deep))), "label": 0}], "b", dtype="uint16")
+    convert(["a", "b"])
+    found = {name: image_of(example, "uint16") for name, example in by_name().items()}
+    np.testing.assert_array_equal(found["deep.png"], deep)
+    np.testing.assert_array_equal(found["grey.png"], pixels(channels=1).repeat(3, 2) * np.uint16(257))
+
+
+def test_a_merge_whose_widest_type_the_layout_cannot_hold_is_refused():
+    convert(rows(int), "a")
+    convert(rows(int, prefix="b"), "b", dtype="float32", layout="raw")
+    with pytest.raises(imgshard.UsageError, match=r"float32.*--layout.*--dtype"):
+        convert(["a", "b"])
+    convert(["a", "b"], layout="raw")
+    assert imgshard.info("out").features["image"].dtype == "float32"
+
+
+def test_arrays_of_two_types_are_merged_only_into_a_stated_one():
+    for name, dtype in (("a", "int16"), ("b", "float32")):
+        np.save(f"{name}.npy", np.full((2, 3), 5, dtype))
+        convert({f"{name}.npy": 0}, name, layout="raw")
+    with pytest.raises(imgshard.UsageError, match="--dtype float32"):
+        convert(["a", "b"])
+    assert convert(["a", "b"], dtype="float32").written == 2

@@ -69,9 +69,8 @@ class Doubts:
         kinds = [f"{some(sorted(self._filenames[reason]), 3)}: {each.detail}" for reason, each in self._joined.items()]
         if len(kinds) > 1:
             kinds = [f"({number}) {kind}" for number, kind in enumerate(kinds, 1)]
-        return " ".join(
-            [f"An option is needed for {self._doubted.total()} of {self._tried.total()} tried rows.", *kinds]
-        )
+        count = f"An option is needed for {self._doubted.total()} of {self._tried.total()} tried rows."
+        return " ".join([count, *kinds])
 
 
 def stack(frames: int) -> Doubt:

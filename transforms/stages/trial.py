@@ -82,8 +82,8 @@ class PictureTrial:
 
     @property
     def uses_full_scale(self) -> bool:
-        """Whether the pictures that use only a little of their scale are just dark ones among others that fill it."""
-        return self.full > self.crushed or self.full == self.crushed == 1
+        """Whether the pictures that use only a little of their scale are just a few dark ones among many."""
+        return self.full > 0 and self.crushed <= max(1, self.full // 2)
 
     def doubts(self, rows: dict[str, int]) -> Doubts:
         """Return the doubts that remain. The tried rows stand for these numbers of `rows` in each split."""
