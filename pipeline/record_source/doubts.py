@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Iterator
 
 from ..transforms.errors import UsageError
-from ..transforms.format.object_fields import BOX_KEYS, SOURCE_ID
+from ..transforms.format.object_fields import SOURCE_ID
 from ..transforms.format.splits import DEFAULT_SPLIT, split_kind
 from ..transforms.messages import some
 from ..transforms.options import SourceOptions
@@ -46,11 +46,6 @@ def merge_warnings(sources: list[Source], scan: Scan, options: SourceOptions, dr
 def _about_other_tools(source: Source, scan: Scan, options: SourceOptions) -> Iterator[str]:
     yield from check_box_format(scan, options)
     columns = list(scan.loader.columns)
-    if set(BOX_KEYS) <= set(columns) and options.label_column is None and not scan.targets:
-        raise UsageError(
-            f"{source.path} has boxes that are not sound in every record. To keep the sound ones, add --layout "
-            "detection. To store them as plain columns, add --label-column none."
-        )
     if columns and not (scan.targets or options.label_column):
         yield f"{source.path} has no label. If one of {some(columns, 20)} is, name it with --label-key."
     if scan.names_splits or options.split or options.split_column:

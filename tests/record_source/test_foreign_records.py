@@ -135,9 +135,8 @@ def test_two_keys_that_could_be_the_image_are_refused():
 
 def test_boxes_are_not_lost_to_one_record_whose_corners_differ_in_number():
     write_records("a.tfrecord", [with_box(1), with_box(2) | {CORNERS[0]: [0.1, 0.2]}])
-    with pytest.raises(imgshard.UsageError, match="--layout detection"):
-        convert("a.tfrecord")
-    assert convert("a.tfrecord", layout="detection").reasons == {"malformed record": 1}
+    assert convert("a.tfrecord").reasons == {"malformed record": 1}
+    assert examples()[0][CORNERS[0]] == [0.25]
 
 
 def test_other_lists_about_the_objects_stay_in_step_with_the_boxes():

@@ -298,3 +298,21 @@ def test_arrays_of_two_types_are_merged_only_into_a_stated_one():
     with pytest.raises(imgshard.UsageError, match="--dtype float32"):
         convert(["a", "b"])
     assert convert(["a", "b"], dtype="float32").written == 2
+
+
+def test_a_merge_keeps_the_way_that_keypoints_flip():
+    for name, flip in (("a", [1, 0, 2]), ("b", [0, 2, 1])):
+        picture(f"{name}-yolo/images/train/{name}.png")
+        write(f"{name}-yolo/labels/train/{name}.txt", "0 0.5 0.5 0.4 0.4 0.4 0.4 2 0.6 0.4 2 0.5 0.6 2\n")
+        yaml = f"train: images/train\nnames: [owl]\nkpt_shape: [3, 3]\nflip_idx: {flip}\n"
+        convert(write(f"{name}-yolo/data.yaml", yaml), name)
+    convert("a")
+    assert imgshard.info("out").schema.flip_idx == (1, 0, 2)
+    with pytest.raises(imgshard.UsageError, match="flip their keypoints differently"):
+        convert(["a", "b"], "both")
+
+
+def test_a_precise_column_keeps_its_digits():
+    convert(rows(int, latitude=47.3768866), "a")
+    convert("a")
+    assert imgshard.open("out")[0]["latitude"] == 47.3768866
