@@ -15,6 +15,7 @@ from ..transforms.source.findings import Report
 from ..transforms.source.scan import Scan, in_this_process
 from ..transforms.source.sections import Section
 from ..transforms.write.job import Job
+from ..transforms.write.lock import shut_out_others
 from ..transforms.write.out_folder import OutFolder
 from ..transforms.write.submission import refuse_if_submitted
 
@@ -56,6 +57,12 @@ class Runner(abc.ABC):
 
     def rejoin(self, source: Any, out: OutFolder, options: dict[str, Any]) -> bool:
         """Make sure that no earlier run's job is writing to `out`. Return whether one was followed to its success."""
+        has_followed = self.follow_earlier_job(source, out, options)
+        shut_out_others(out)
+        return has_followed
+
+    def follow_earlier_job(self, source: Any, out: OutFolder, options: dict[str, Any]) -> bool:
+        """Wait for a job that has outlived its launcher, or refuse to start. Return whether one has succeeded."""
         refuse_if_submitted(out)
         return False
 

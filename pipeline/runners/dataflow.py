@@ -16,6 +16,8 @@ from ..transforms import storage
 from ..transforms.errors import ConversionError, ImgshardError, UsageError
 from ..transforms.messages import say
 from ..transforms.options import DECLARATIONS
+from ..transforms.settings import Settings
+from ..transforms.source.scan import Scan
 from ..transforms.write.job import Job
 from ..transforms.write.out_folder import WORK, OutFolder
 from ..transforms.write.submission import SUBMISSION, Submission, console_address, find_submission, forget_submission
@@ -30,6 +32,7 @@ class DataflowRunner(RemoteRunner):
     """Submits a job to Dataflow, or only builds it for a dry run or a template."""
 
     least_scan_cost = 100_000_000  # Its workers take minutes to start.
+    can_be_rejoined = True
 
     _out: OutFolder
     _command = ""  # A digest of SOURCE and the options.
@@ -53,7 +56,7 @@ class DataflowRunner(RemoteRunner):
     def in_containers(self) -> bool:
         return True
 
-    def rejoin(self, source: Any, out: OutFolder, options: dict[str, Any]) -> bool:
+    def follow_earlier_job(self, source: Any, out: OutFolder, options: dict[str, Any]) -> bool:
         self._command = self._digest_of_command(source, options)
         self._out = out
         self._submission = find_submission(out)
@@ -113,6 +116,11 @@ class DataflowRunner(RemoteRunner):
             cloud.job_name = cloud.job_name or f"imgshard-{uuid.uuid4().hex[:12]}"
         return super().pipeline(job, stack)
 
+    def run(self, scan: Scan, settings: Settings, job: Job, progress: contextlib.AbstractContextManager[None]) -> None:
+        if self.builds_template and not self.settings.running.overwrite:
+            job = dataclasses.replace(job, found=job.out.dataset_digest())
+        super().run(scan, settings, job, progress)
+
     def guard(self, job: Job) -> Any:
         if self.builds_template and not self.settings.running.overwrite:
             return KeepOtherDatasets(job)
@@ -139,9 +147,9 @@ class DataflowRunner(RemoteRunner):
         submission.write(job.out)
         try:
             return pipeline.run()
-        except STOPS:
+        except STOPS as stop:
             with self.cancelling():
-                if _has_client(pipeline) and (result := find_job(submission, self.beam)):
+                if self.cancels_on(stop) and _has_client(pipeline) and (result := find_job(submission, self.beam)):
                     self.cancel(result)
             raise
         except Exception as error:

@@ -23,6 +23,7 @@ from ..transforms.messages import say, warn
 from ..transforms.settings import Settings
 from ..transforms.source.sections import Section
 from ..transforms.write.job import Job
+from ..transforms.write.lease import ClaimLost
 from .base import Runner
 from .engine import PlainPipeline
 from .local import LocalRunner
@@ -68,6 +69,7 @@ class RemoteRunner(Runner):
     """Submits a job to the runner that Beam's options name, and waits for it."""
 
     least_scan_cost = 10_000_000  # The launcher's own cores scan fewer rows than these before a job would have.
+    can_be_rejoined = False  # Whether a later run finds a job that is still alive, and waits for it.
 
     def __init__(self, settings: Settings, beam: Any) -> None:
         super().__init__(settings, beam)
@@ -148,6 +150,10 @@ class RemoteRunner(Runner):
         """Return Beam's own runner. Whatever it starts is left on `stack`."""
         return create_runner(self.name)
 
+    def cancels_on(self, stop: BaseException) -> bool:
+        """Whether the job ends with its launcher. A run that has taken the claim may be waiting for the job."""
+        return not (self.can_be_rejoined and isinstance(stop, ClaimLost))
+
     def cancel(self, result: Any) -> None:
         """Stop the job that was submitted."""
         result.cancel()
@@ -176,9 +182,10 @@ class RemoteRunner(Runner):
         try:
             self.announce(result)
             state = self.wait_for_end(result)
-        except STOPS:
+        except STOPS as stop:
             with self.cancelling():
-                self.cancel(result)  # Or the job would go on writing beside the run that resumes it.
+                if self.cancels_on(stop):
+                    self.cancel(result)  # Or the job would go on writing beside the run that resumes it.
             raise
         if state != "DONE":
             raise ConversionError(f"The job ended as {state}. Run the same command to resume.")

@@ -38,7 +38,7 @@ def test_a_second_run_is_refused_until_the_first_has_ended(s3, place, request):
     with claimed(OutFolder(f"{s3.url}/out")):
         with pytest.raises(UsageError, match="is in use by another imgshard run"):
             convert(manifest(2), f"{s3.url}/out")
-        assert s3.names("out") == [".imgshard/claim.json"]
+        assert ".imgshard/claim.json" in s3.names("out")
     assert s3.names("out") == []
     assert convert(manifest(2), f"{s3.url}/out").written == 2
 
@@ -69,7 +69,7 @@ with claimed(OutFolder("{s3.url}/out")):
     os._exit(9)
 """
     assert subprocess.run([sys.executable, "-c", code]).returncode == 9
-    assert s3.names("out") == [".imgshard/claim.json"]
+    assert ".imgshard/claim.json" in s3.names("out")
     monkeypatch.setattr(lease, "LAPSE_SECONDS", None)  # Waiting for it to lapse would fail.
     assert convert(manifest(2), f"{s3.url}/out").written == 2
 
@@ -85,3 +85,26 @@ def test_a_run_that_has_lost_its_claim_stops_and_leaves_the_others_files(s3, req
             time.sleep(0.05)
         pytest.fail("The run was not interrupted.")
     assert s3.names("out") == [".imgshard/claim.json", ".imgshard/spool/a.pack"]
+
+
+def test_a_renewal_does_not_make_a_deleted_claim_anew(s3):
+    with pytest.raises(ConversionError, match="has taken over"), claimed(OutFolder(f"{s3.url}/out")):
+        s3.boto.delete_object(Bucket="bucket", Key=f"{s3.key}/{CLAIM}")
+        time.sleep(60)
+    assert s3.names("out") == []
+
+
+def test_a_delete_that_arrives_after_the_file_was_written_again_leaves_it(s3):
+    def write_first(request, forward):
+        if request.method == "DELETE" and request.path.endswith("/labels.txt"):
+            s3.put("out/labels.txt", b"0:cat")
+        return forward()
+
+    s3.put("out/labels.txt", b"0:cat")
+    s3.put("out/rejected.csv", b"row")
+    s3.proxy.tamper = write_first
+    with claimed(OutFolder(f"{s3.url}/out")) as out:
+        out.store.delete(out.path("labels.txt"))
+        out.store.delete(out.path("rejected.csv"))
+    assert s3.names("out") == ["labels.txt"]
+    assert s3.get("out/labels.txt") == b"0:cat"

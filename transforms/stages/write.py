@@ -1,6 +1,6 @@
 """`WriteDataset`: from records to parts, from parts to shards, and the commit."""
 
-import uuid
+import dataclasses
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -12,9 +12,11 @@ from ..option_groups import takes_options
 from ..options import ShardOptions
 from ..write.arrangement import Arrangement, AsPlanned, AsTheyCome
 from ..write.assemble import assemble
+from ..write.commit import take_turn
 from ..write.contents import Contents
 from ..write.job import Job
-from ..write.out_folder import OutFolder
+from ..write.lock import give_up_permit
+from ..write.out_folder import OutFolder, writing_to
 from ..write.resume import begin_own_pipeline
 from .commit import commit_in_one_step, commit_in_parallel
 from .serialize import SerializeExamples
@@ -46,7 +48,7 @@ class WriteDataset(beam.PTransform):
         upstream = find_upstream(samples)
         job = Job(self._out, stage.options.layout, stage.step_for(samples).schema, self.options.compression)
         scan = upstream.scan
-        begin_own_pipeline(job, scan.splits if scan else (), self._overwrite)
+        job = begin_own_pipeline(job, scan.splits if scan else (), self._overwrite)
         return _write(samples, upstream.rejected, job, AsTheyCome(self.options, scan.rows if scan else None))
 
 
@@ -60,10 +62,26 @@ def _write(
         | "Assemble" >> beam.Map(_assemble, job).with_output_types(Any)
     )
     # The swap's id is drawn while the job runs, as a template runs many times, and before any attempt at the commit.
-    gathered = _gather([contents, *rejected], "Shards", start_with=lambda _: uuid.uuid4().hex)
-    if arrangement.has_few_shards() and not storage.is_url(job.out.root):
-        return commit_in_one_step(gathered, job)
-    return commit_in_parallel(gathered, job)
+    gathered = _gather([contents, *rejected], "Shards", start_with=lambda _: job.new_swap())
+    is_small = arrangement.has_few_shards() and not storage.is_url(job.out.root)
+    commit = commit_in_one_step if is_small else commit_in_parallel
+    if job.out.run:
+        return commit(gathered, job)
+    # No launcher holds OUT for a user's own pipeline or a template, so the commit takes its own turn.
+    job = dataclasses.replace(job, out=OutFolder(job.out.root, job.id))
+    in_turn = gathered | "TakeTurn" >> beam.Map(_take_turn, job).with_output_types(Any)
+    return commit(in_turn, job) | "EndTurn" >> beam.Map(_end_turn, job.out)
+
+
+def _take_turn(gathered: Any, job: Job) -> Any:
+    take_turn(job)
+    return gathered
+
+
+def _end_turn(root: str, out: OutFolder) -> str:
+    with writing_to(out):
+        give_up_permit(out)
+    return root
 
 
 def _gather(collections: list[beam.PCollection], name: str, start_with: Callable[[Any], Any]) -> beam.PCollection:

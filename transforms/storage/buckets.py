@@ -195,15 +195,35 @@ class BucketStore(Store):
         with contextlib.suppress(FileNotFoundError):
             client.retrying(client.delete, Location.of(path))
 
+    def delete_if(self, path: str, old: bytes) -> None:
+        """Delete a file only if it holds `old`."""
+        client = self._client
+        with contextlib.suppress(FileNotFoundError, FileExistsError):
+            present, _, revision = self._fetch(path, 0, len(old) + 1)
+            if present != old:
+                return
+            if revision:
+                client.retrying(client.delete_if, Location.of(path), revision)
+            else:
+                client.retrying(client.delete, Location.of(path))
+
     def delete_tree(self, folder: str) -> None:
         """The pieces of the uploads that a killed run began there go too."""
         client, top = self._client, Location.of(f"{folder}/")
-        keys = [top.key + name for name in self.walk(folder)]
+        keys, uploads = [top.key + name for name in self.walk(folder)], []
+        with contextlib.suppress(OSError):  # It takes a permission of its own, and so does aborting them.
+            uploads = client.retrying(client.unfinished_uploads, top)
+        if keys or uploads:
+            self._before_deleting_listed()
         for start in range(0, len(keys), _PAGE_KEYS):
             left = client.retrying(client.delete_many, top, keys[start : start + _PAGE_KEYS])
             for_each(self.delete, [str(top._replace(key=key)) for key in left], remote=True)
-        with contextlib.suppress(OSError):  # It takes a permission of its own.
-            client.retrying(client.abort_uploads, top)
+        for upload in uploads:
+            with contextlib.suppress(OSError):
+                client.retrying(lambda _, upload: upload.abort(), top, upload)
+
+    def _before_deleting_listed(self) -> None:
+        """Give a subclass the chance to stop `delete_tree`."""
 
     def copy(self, source: str, target: str) -> None:
         client = self._client

@@ -143,8 +143,9 @@ class Client(abc.ABC):
     def start_upload(self, where: Location) -> Upload:
         """Begin an object that is sent in pieces."""
 
-    def abort_uploads(self, where: Location) -> None:  # noqa: B027
-        """Abort the unfinished uploads whose keys start with the given one, if the store charges for those."""
+    def unfinished_uploads(self, where: Location) -> list[Upload]:
+        """List the uploads whose keys start with the given one, if the store charges for those."""
+        return []
 
     @abc.abstractmethod
     def copy(self, source: Location, target: Location) -> None:
@@ -153,6 +154,10 @@ class Client(abc.ABC):
     @abc.abstractmethod
     def delete(self, where: Location) -> None:
         """Delete an object."""
+
+    @abc.abstractmethod
+    def delete_if(self, where: Location, revision: str) -> None:
+        """Delete an object if it has `revision`. Else raise FileExistsError."""
 
     def delete_many(self, where: Location, keys: list[str]) -> list[str]:
         """Delete up to 1,000 objects below `where` with one request, if the store can. Return the keys left."""

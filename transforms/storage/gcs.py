@@ -131,6 +131,10 @@ class GcsClient(Client):
         with _translating(where):
             self._blob(where).delete(**_ONE_TRY)
 
+    def delete_if(self, where: Location, revision: str) -> None:
+        with _translating(where):
+            self._blob(where).delete(if_generation_match=int(revision), **_ONE_TRY)
+
 
 class _ResumableUpload(Upload):
     def __init__(self, session: Any, url: str, where: Location) -> None:

@@ -149,17 +149,19 @@ class S3Client(Client):
             self._boto.put_object(Bucket=where.bucket, Key=where.key, Body=data, **condition)
 
     def start_upload(self, where: Location) -> Upload:
-        return _MultipartUpload(self._boto, where)
-
-    def abort_uploads(self, where: Location) -> None:
         with _translating(where):
-            paginator = self._boto.get_paginator("list_multipart_uploads")
-            for page in paginator.paginate(Bucket=where.bucket, Prefix=where.key):
-                for upload in page.get("Uploads", ()):
-                    if upload["Key"].startswith(where.key):  # Not every store heeds the prefix.
-                        self._boto.abort_multipart_upload(
-                            Bucket=where.bucket, Key=upload["Key"], UploadId=upload["UploadId"]
-                        )
+            started = self._boto.create_multipart_upload(Bucket=where.bucket, Key=where.key)
+        return _MultipartUpload(self._boto, where, started["UploadId"])
+
+    def unfinished_uploads(self, where: Location) -> list[Upload]:
+        with _translating(where):
+            pages = self._boto.get_paginator("list_multipart_uploads").paginate(Bucket=where.bucket, Prefix=where.key)
+            listed = [upload for page in pages for upload in page.get("Uploads", ())]
+        return [
+            _MultipartUpload(self._boto, where._replace(key=upload["Key"]), upload["UploadId"])
+            for upload in listed
+            if upload["Key"].startswith(where.key)  # Not every store heeds the prefix.
+        ]
 
     def copy(self, source: Location, target: Location) -> None:
         origin = {"Bucket": source.bucket, "Key": source.key}
@@ -174,6 +176,13 @@ class S3Client(Client):
         with _translating(where):
             self._boto.delete_object(Bucket=where.bucket, Key=where.key)
 
+    def delete_if(self, where: Location, revision: str) -> None:
+        try:
+            with _translating(where):
+                self._boto.delete_object(Bucket=where.bucket, Key=where.key, IfMatch=revision)
+        except _BadRequest:  # Some stores take no conditions.
+            self.delete(where)
+
     def delete_many(self, where: Location, keys: list[str]) -> list[str]:
         objects = [{"Key": key} for key in keys]
         try:
@@ -186,12 +195,10 @@ class S3Client(Client):
 
 
 class _MultipartUpload(Upload):
-    def __init__(self, boto: Any, where: Location) -> None:
+    def __init__(self, boto: Any, where: Location, id: str) -> None:
         self._boto, self._where = boto, where
         self._tags: dict[int, str] = {}
-        with _translating(where):
-            started = boto.create_multipart_upload(Bucket=where.bucket, Key=where.key)
-        self._name = {"Bucket": where.bucket, "Key": where.key, "UploadId": started["UploadId"]}
+        self._name = {"Bucket": where.bucket, "Key": where.key, "UploadId": id}
 
     def send(self, number: int, offset: int, data: bytes, is_last: bool) -> None:
         with _translating(self._where):

@@ -15,12 +15,15 @@ from typing import NamedTuple, TypeVar
 from ..errors import ImgshardError
 from .contents import Contents
 from .draft import check_good_enough, name_shards, small_files
-from .job import Job
+from .fence import taken_over
+from .job import Job, job_of
 from .journal import Journal, close_swap, confirmed_swap, given_up, has_begun
+from .lock import give_up_permit, locked, other_runs, shut_out_others
 from .moves import Batch, in_batches, move
-from .out_folder import CONFIRMED_SWAP, DONE, OutFolder, encoded, is_ours
+from .out_folder import CONFIRMED_SWAP, DONE, OutFolder, encoded, is_ours, writing_to
 from .ownership import owned
 from .staging import NamedShard, Staged, stage_shards
+from .submission import refuse_if_submitted
 
 Result = TypeVar("Result")
 
@@ -42,6 +45,24 @@ class ToStage(NamedTuple):
     shards: list[NamedShard]
 
 
+def take_turn(job: Job) -> None:
+    """Let a job that no launcher holds OUT for commit, unless another run has come between."""
+    out = job.out
+    with writing_to(out), locked(out):
+        try:
+            refuse_if_submitted(out)
+            _refuse_if_replaced(job)
+            journal = Journal.read(out)
+            if journal and job_of(journal.id) != job.id:
+                raise taken_over(out.root)
+            if other_runs(out) and not out.store.has_files(out.path(job.work)):  # One of them has cleared it away.
+                raise taken_over(out.root)
+        except ImgshardError:
+            give_up_permit(out)
+            raise
+        shut_out_others(out)
+
+
 def commit(contents: Contents, swap: str, job: Job) -> None:
     """Take all five steps in this process. `swap` is an id that all attempts at this commit share, and no other."""
     draft, to_stage = check(contents, swap, job)
@@ -54,6 +75,7 @@ def check(contents: Contents, swap: str, job: Job) -> tuple[Draft, list[ToStage]
     follows, named = confirmed_swap(job.out), name_shards(contents, job)
 
     def texts_if_good_enough() -> dict[str, str]:
+        _refuse_if_replaced(job)
         check_good_enough(contents, job)
         return small_files(contents, named, job)
 
@@ -70,18 +92,34 @@ def stage(some: ToStage, job: Job) -> Staged | None:
 def begin(draft: Draft, staged: list[Staged | None], job: Job) -> list[Batch]:
     """Begin the swap, or join the one that another attempt has begun. Return one batch or more for `move`."""
     out = job.out
-    planned = _unless_begun(lambda: _plan_swap(draft, staged, out), out, draft.swap)
+    planned = _unless_begun(lambda: _plan_swap(draft, staged, job), out, draft.swap)
     if planned is None:
-        if stored := Journal.read(out):
-            return stored.open(out)
-        if confirmed_swap(out) != draft.swap:
-            raise given_up(out)
-        return in_batches(None, [], {})
+        return _join_swap(draft.swap, job)
     journal, changes_anything = planned
     if not changes_anything:
         return in_batches(None, journal.remove, {})
     journal.store(out)
     return journal.open(out)
+
+
+def _join_swap(swap: str, job: Job) -> list[Batch]:
+    """Return what is left to do of a swap that has begun. Another job's would not give this one's dataset."""
+    stored = Journal.read(job.out)
+    if stored and job_of(stored.id) == job.id:
+        return stored.open(job.out)
+    if stored:
+        raise taken_over(job.out.root)
+    if confirmed_swap(job.out) != swap:
+        raise given_up(job.out)
+    return in_batches(None, [], {})
+
+
+def _refuse_if_replaced(job: Job) -> None:
+    """A job replaces only the dataset that it was planned against, or its own, as a template runs many times."""
+    if job.found is None or job.out.dataset_digest() in (job.found, ""):
+        return
+    if job_of(confirmed_swap(job.out)) != job.id:
+        raise taken_over(job.out.root)
 
 
 def _unless_begun(step: Callable[[], Result], out: OutFolder, swap: str) -> Result | None:
@@ -97,9 +135,10 @@ def _unless_begun(step: Callable[[], Result], out: OutFolder, swap: str) -> Resu
     return None if has_begun(out, swap) else result
 
 
-def _plan_swap(draft: Draft, batches: list[Staged | None], out: OutFolder) -> tuple[Journal, bool]:
+def _plan_swap(draft: Draft, batches: list[Staged | None], job: Job) -> tuple[Journal, bool]:
     """Return the swap that makes the dataset, and whether OUT differs from that dataset."""
-    texts, staged = draft.texts, Staged()
+    out, texts, staged = job.out, draft.texts, Staged()
+    _refuse_if_replaced(job)
     if texts is None or None in batches or confirmed_swap(out) != draft.follows:
         raise given_up(out)
     for batch in filter(None, batches):

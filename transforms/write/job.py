@@ -50,6 +50,7 @@ class Job:
     resume: bool = False  # There is unfinished work to go on from.
     repair: bool = False  # There is a finished dataset, whose sound shards stay.
     most_rejected: int | None = None  # Above this the old dataset is kept, and the new one is not committed.
+    found: str | None = None  # The digest of the dataset that it was planned against. With None, it replaces any.
     rules: dict[str, str] = field(default_factory=dict)  # For the ledgers of each split's parts.
 
     @property
@@ -61,3 +62,12 @@ class Job:
     def work(self) -> str:
         """The folder of its parts. A part's path thus proves which job wrote it, whatever else was left behind."""
         return f"{WORK}/{self.id}"
+
+    def new_swap(self) -> str:
+        """Return the id for one commit of this job."""
+        return f"{self.id}-{uuid.uuid4().hex}"
+
+
+def job_of(swap: str | None) -> str | None:
+    """Return the id of the job that a commit belongs to."""
+    return swap.partition("-")[0] if swap else None

@@ -8,10 +8,12 @@ it has deleted them. Without the note they are still to be written. With it, ope
 
 import json
 import posixpath
+import uuid
 from dataclasses import dataclass
 
 from ..errors import ConversionError
 from ..format.names import DATASET_JSON, STATE_FOLDER
+from .first_release import interrupted_swap
 from .moves import Batch, Moved, Placement, in_batches, move
 from .out_folder import CONFIRMED_SWAP, FINISHED_JOB, JOURNAL, WORK, OutFolder, encoded, writing_to
 
@@ -35,15 +37,12 @@ class Journal:
     def read(cls, out: OutFolder) -> "Journal | None":
         """Return the journal that OUT holds, if it has one that can be carried out."""
         stored = out.read_state(JOURNAL)
-        if stored is None:
+        if stored is None or "texts" not in stored:  # The first release's form is left to `finish_swap`.
             return None
         for name in stored["remove"]:
             out.path(name)  # It refuses a name that is not ours, before anything is touched.
-        if "texts" not in stored:  # Its form is another release's. The job rebuilds whatever it was to move.
-            out.store.delete(out.path(JOURNAL))
-            return None
         files = {name: Placement(*placement) for name, placement in stored["files"].items()}
-        return cls(stored.get("id", ""), stored["remove"], files, stored["texts"])
+        return cls(stored["id"], stored["remove"], files, stored["texts"])
 
     def store(self, out: OutFolder) -> None:
         """Write the journal. From here on, the old dataset is given up."""
@@ -128,8 +127,12 @@ def given_up(out: OutFolder) -> GivenUp:
 
 def finish_swap(out: OutFolder) -> bool:
     """Carry out, in this process, the journal that a killed run left. Return whether that gave a dataset."""
+    if swap := interrupted_swap(out):
+        Journal(uuid.uuid4().hex, *swap).store(out)
     journal = Journal.read(out)
     if journal is None:
+        if out.has(JOURNAL):  # Nothing in it is left to do.
+            out.store.delete(out.path(JOURNAL))
         return False
     try:
         close_swap([move(batch, out) for batch in journal.open(out)], out)

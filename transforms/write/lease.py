@@ -10,13 +10,14 @@ import socket
 import tempfile
 import threading
 import time
-import uuid
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any, NoReturn
 
-from ..errors import ConversionError, UsageError
+from ..errors import UsageError
 from ..storage.base import cannot_write
 from ..storage.buckets import BucketStore
+from .fence import taken_over
 
 RENEW_SECONDS = 2.0
 LAPSE_SECONDS = 20.0  # A claim that stays the same for so long is a dead run's. No clock of another machine is trusted.
@@ -31,15 +32,18 @@ _renewing = threading.Lock()
 os.register_at_fork(before=_renewing.acquire, after_in_parent=_renewing.release, after_in_child=_renewing.release)
 
 
+class ClaimLost(KeyboardInterrupt):
+    """It interrupts the main thread, as Ctrl-C does, when another run has taken the claim."""
+
+
 class Lease:
     """The file `path` names the run that holds the folder `out`. Every write to it is conditional."""
 
-    def __init__(self, store: BucketStore, out: str, path: str) -> None:
-        self._store, self._out, self._path = store, out, path
-        self._run = uuid.uuid4().hex
+    def __init__(self, store: BucketStore, out: str, path: str, run: str) -> None:
+        self._store, self._out, self._path, self._run = store, out, path, run
         self._renewals = 0
         self._ending = threading.Event()
-        self.is_lost = False  # Whether another run has taken the claim.
+        self._is_lost = False  # Whether another run has taken the claim.
 
     @contextlib.contextmanager
     def held(self) -> Iterator[None]:
@@ -58,10 +62,6 @@ class Lease:
                     self._ending.set()
                     renewer.join()
             finally:
-                if self.is_lost:
-                    raise ConversionError(
-                        f"Another imgshard run has taken over {self._out}, as this one seemed dead. Wait for that run."
-                    ) from None
                 self._release()
 
     def _text(self, renewals: int) -> bytes:
@@ -79,14 +79,10 @@ class Lease:
             self._store.has_files(self._out)  # It names a wrong bucket, which some stores would create on a write.
         elif not self._has_lapsed(found):
             raise self._in_use()
-        if not self._replace(found, self._text(0)):
+        if self._store.replace(self._path, found, self._text(0)):
+            return
+        if found is None or not self._store.replace(self._path, None, self._text(0)):  # It may have been released.
             raise self._in_use()
-
-    def _replace(self, old: bytes | None, new: bytes) -> bool:
-        """Put `new` in the place of `old`, or of a claim that has been deleted. Return False if there is another."""
-        if self._store.replace(self._path, old, new):
-            return True
-        return old is not None and self._store.replace(self._path, None, new)
 
     def _has_lapsed(self, claim: bytes) -> bool:
         """Wait until it is clear whether the run that wrote `claim` has ended."""
@@ -108,26 +104,44 @@ class Lease:
         while not self._ending.wait(RENEW_SECONDS):
             # If the store is down, the job itself will say so.
             with _renewing, contextlib.suppress(OSError):
-                self.is_lost = not self._replace(self._text(self._renewals), self._text(self._renewals + 1))
+                # A claim that is gone is lost too: another run may have taken it, and ended.
+                old, new = self._text(self._renewals), self._text(self._renewals + 1)
+                self._is_lost = not self._store.replace(self._path, old, new)
                 self._renewals += 1
-            if self.is_lost:
+            if self._is_lost:
                 if may_interrupt and not self._ending.is_set():
                     signal.pthread_kill(threading.main_thread().ident or 0, _INTERRUPTION)
                 return
 
     def _release(self) -> None:
+        """Delete the claim. If it is lost, that is the cause of whatever else the run has ended with."""
         with contextlib.suppress(OSError):  # Then it lapses.
-            if self._run.encode() in (self._read() or b""):
-                self._store.delete(self._path)
+            claim = self._read()
+            if claim and run_named_in(claim) == self._run:
+                self._store.delete_if(self._path, claim)
+            else:
+                self._is_lost = True
+        if self._is_lost:
+            raise taken_over(self._out) from None
+
+
+def run_named_in(claim: bytes | None) -> str | None:
+    """Return the run that wrote `claim`."""
+    found = re.search(rb'"run": "([0-9a-f]+)"', claim or b"")
+    return found[1].decode() if found else None
+
+
+def _interrupt(*_: Any) -> NoReturn:
+    raise ClaimLost
 
 
 @contextlib.contextmanager
 def _interruptible() -> Iterator[bool]:
-    """Have `_INTERRUPTION` act as Ctrl-C does. Give False outside the main thread, which alone can be interrupted."""
+    """Have `_INTERRUPTION` raise `ClaimLost`. Give False outside the main thread, which alone can be interrupted."""
     if threading.current_thread() is not threading.main_thread():
         yield False
         return
-    before = signal.signal(_INTERRUPTION, signal.default_int_handler)
+    before = signal.signal(_INTERRUPTION, _interrupt)
     try:
         yield True
     finally:
@@ -139,8 +153,8 @@ def _sign_path(run: str) -> str:
 
 
 def _sign_named_in(claim: bytes) -> str | None:
-    found = re.search(rb'"run": "([0-9a-f]{32})"', claim)
-    return _sign_path(found[1].decode()) if found else None
+    run = run_named_in(claim)
+    return _sign_path(run) if run else None
 
 
 @contextlib.contextmanager

@@ -4,14 +4,16 @@ import contextlib
 import fcntl
 import os
 import time
+import uuid
 from collections.abc import Iterator
 
-from ..errors import UsageError
+from .. import storage
+from ..errors import ConversionError, UsageError
 from ..format.names import STATE_FOLDER
 from ..storage.base import cannot_write
-from ..storage.buckets import BucketStore
 from ..storage.local import make_folders
-from .lease import Lease
+from .fence import RUNS, FencedStore, taken_over
+from .lease import Lease, run_named_in
 from .out_folder import SPOOL, OutFolder
 from .submission import SUBMISSION
 
@@ -22,28 +24,76 @@ _PATIENCE = 1.5  # Seconds. The workers of a killed conversion need a moment to 
 
 @contextlib.contextmanager
 def claimed(out: OutFolder) -> Iterator[OutFolder]:
-    """Hold OUT, and leave behind neither spooled images nor folders that stayed empty."""
-    store = out.store
-    lease = Lease(store, out.root, out.path(CLAIM)) if isinstance(store, BucketStore) else None
-    with lease.held() if lease else _locked(out.root):
-        if not lease:
-            _delete_spool(out)  # A killed run may have left a whole unpacked archive, whose room this one needs.
+    """Hold OUT for a conversion, and leave behind neither spooled images nor folders that stayed empty.
+
+    The run calls `shut_out_others` before it looks at the dataset, once it has no earlier job to wait for.
+    """
+    held = OutFolder(out.root, uuid.uuid4().hex)
+    with locked(held):
+        if not storage.is_bucket(out.root):
+            _clean_up(held)  # A killed run may have left a whole unpacked archive, whose room this one needs.
         try:
-            yield out
+            yield held
         finally:
-            if not (lease and lease.is_lost):
-                _delete_spool(out)
-
-
-def _delete_spool(out: OutFolder) -> None:
-    """Delete the spool, unless a job that may still be alive reads it."""
-    with contextlib.suppress(OSError):
-        if not out.has(SUBMISSION):
-            out.store.delete_tree(out.path(SPOOL))
+            _clean_up(held)
 
 
 @contextlib.contextmanager
-def _locked(out: str) -> Iterator[None]:
+def locked(out: OutFolder) -> Iterator[None]:
+    """Keep other runs from starting. In a bucket the run gets a permit, which lasts until it is revoked."""
+    assert out.run
+    store = out.store
+    if not isinstance(store, FencedStore):
+        with _locked_on_disk(out.root):
+            yield
+        return
+    with Lease(store.unfenced, out.root, out.path(CLAIM), out.run).held():
+        store.issue_permit()
+        if not _has_claim(out):
+            give_up_permit(out)
+            raise taken_over(out.root)
+        yield
+
+
+def other_runs(out: OutFolder) -> set[str]:
+    """Return the other runs that have a permit or a draft in a bucket."""
+    return {name.partition("/")[0] for name in out.store.walk(out.path(RUNS))} - {out.run}
+
+
+def shut_out_others(out: OutFolder) -> None:
+    """Revoke the permits of earlier runs. They, or their workers, may only be standing still."""
+    store = out.store
+    if isinstance(store, FencedStore) and (others := other_runs(out)):
+        if not _has_claim(out):  # Then a later run may be among them.
+            raise taken_over(out.root)
+        for run in others:
+            store.revoke_permit(run)
+
+
+def give_up_permit(out: OutFolder) -> None:
+    """End the writing of this run and its workers."""
+    store = out.store
+    if out.run and isinstance(store, FencedStore):
+        store.revoke_permit(out.run)
+
+
+def _has_claim(out: OutFolder) -> bool:
+    return run_named_in(out.read(CLAIM)) == out.run
+
+
+def _clean_up(out: OutFolder) -> None:
+    """Delete the spool and the permit, unless a job that may still be alive needs them."""
+    with contextlib.suppress(OSError):
+        if out.read_state(SUBMISSION):
+            return
+        with contextlib.suppress(ConversionError):  # Without the claim or the permit, it is a later run's spool.
+            if not storage.is_bucket(out.root) or _has_claim(out):
+                out.store.delete_tree(out.path(SPOOL))
+        give_up_permit(out)
+
+
+@contextlib.contextmanager
+def _locked_on_disk(out: str) -> Iterator[None]:
     """The lock is the kernel's, on the folder itself, so it goes with the process."""
     made, folder = [f"{out}/{STATE_FOLDER}"], out
     while not os.path.lexists(folder):

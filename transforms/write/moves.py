@@ -13,6 +13,7 @@ from .out_folder import JOURNAL, OutFolder, writing_to
 
 _FILES_IN_A_BATCH = 128
 _BLOCK = 1 << 20
+_JOURNAL_START = 128  # Bytes.
 
 
 class Placement(NamedTuple):
@@ -59,11 +60,20 @@ def move(batch: Batch, out: OutFolder) -> Moved:
     """Delete the batch's old files, move its new ones in, and confirm that those are there."""
     in_bucket = storage.is_url(out.root)
     with writing_to(out):
-        if batch.swap is not None and not out.has(JOURNAL):  # The swap is over.
+        if batch.swap is not None and not _is_under_way(batch.swap, out):
             return Moved(batch.swap, list(batch.files))
         storage.for_each(lambda name: out.store.delete(out.path(name)), batch.remove, in_bucket)
         placed = storage.for_each(lambda name: _place(out, name, batch.files[name]), batch.files, in_bucket)
     return Moved(batch.swap, [name for name, is_there in zip(batch.files, placed, strict=True) if not is_there])
+
+
+def _is_under_way(swap: str, out: OutFolder) -> bool:
+    """Whether the journal is that of `swap`. It starts with its id, and the rest may be large."""
+    try:
+        with out.store.open(out.path(JOURNAL)) as file:
+            return f'"{swap}"'.encode() in file.read(_JOURNAL_START)
+    except FileNotFoundError:
+        return False
 
 
 def _place(out: OutFolder, name: str, file: Placement) -> bool:

@@ -1,6 +1,7 @@
 """OUT, and the state that the writer keeps below it."""
 
 import contextlib
+import hashlib
 import json
 import re
 from collections.abc import Iterator
@@ -9,8 +10,9 @@ from typing import Any
 
 from .. import storage
 from ..errors import ConversionError
-from ..format.names import SHARD_NAME, STATE_FOLDER
+from ..format.names import DATASET_JSON, SHARD_NAME, STATE_FOLDER
 from ..storage.base import cannot_write
+from .fence import FencedStore
 
 WORK = f"{STATE_FOLDER}/work"  # Unfinished jobs. Each has a folder for its parts, shards and checkpoints.
 UNFINISHED_JOB = f"{WORK}/job.json"
@@ -45,10 +47,13 @@ class OutFolder:
     """The folder of a dataset that is being written. Its files are named relative to it."""
 
     root: str
+    run: str | None = None  # The run that has claimed it. In a bucket, only its permit allows changes.
 
     @property
     def store(self) -> storage.Store:
         """The disk or the bucket that holds it."""
+        if self.run and storage.is_bucket(self.root):
+            return FencedStore(self.root, self.run, scratch=(WORK, SPOOL))
         return storage.store(self.root)
 
     def path(self, name: str) -> str:
@@ -77,6 +82,11 @@ class OutFolder:
             return self.store.read(self.path(name))
         except (FileNotFoundError, NotADirectoryError):
             return None
+
+    def dataset_digest(self) -> str:
+        """Return a text that tells the dataset in OUT from any other. It is empty if there is none."""
+        document = self.read_state(DATASET_JSON)
+        return hashlib.sha256(compact_json(document).encode()).hexdigest() if document else ""
 
     def read_state(self, name: str) -> Any:
         """Return the JSON in a file, or None if the file is missing or was cut short by a power failure."""

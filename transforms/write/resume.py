@@ -10,6 +10,7 @@ Nothing in OUT is touched before the job is known to be welcome, except to finis
 """
 
 import dataclasses
+import uuid
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -24,10 +25,11 @@ from ..storage.base import DRAFT, cannot_write
 from ..targets.label import Label
 from ..targets.objects import Objects
 from .checkpoints import PART_CHECKPOINT, SHARD_CHECKPOINT
-from .job import Job, Recipe
-from .journal import finish_swap
+from .job import Job, Recipe, job_of
+from .journal import confirmed_swap, finish_swap
 from .ledger import record_rules
-from .out_folder import FINISHED_JOB, UNFINISHED_JOB, WORK, OutFolder
+from .lock import give_up_permit, locked, shut_out_others
+from .out_folder import FINISHED_JOB, UNFINISHED_JOB, WORK, OutFolder, writing_to
 from .ownership import check_room, likely_side_files
 from .plan import Plan
 from .submission import refuse_if_submitted
@@ -69,8 +71,10 @@ def begin_conversion(
     has_just_committed = finish_swap(out)
     info = find_info(out.root, out.store)
     finished, unfinished = _read_recipe(out, FINISHED_JOB), _read_recipe(out, UNFINISHED_JOB)
+    if has_just_committed and finished:  # What an earlier release began is not what --overwrite asks for.
+        has_just_committed = job_of(confirmed_swap(out)) == finished.digest()
     if overwrite:
-        _warn_of_other_ids(info, schema)
+        _warn_of_other_ids(info, schema, "--overwrite", "--sync keeps the ids.")
     else:
         earlier = unfinished if unfinished and _has_checkpoints(out, WORK) else finished
         if settings.running.sync and earlier and not (finished or settings.differences_from(earlier.options)):
@@ -103,17 +107,31 @@ def prepare(job: Job, scan: Scan, settings: Settings, old: DatasetInfo | None) -
     check_room(job.out, scan.splits, likely_side_files(job.layout, job.schema, job.compression))
     _clear_leftovers(job)
     most_rejected = _most_rejected(old, scan, settings, job.repair) if old else None
-    return dataclasses.replace(job, resume=_has_checkpoints(job.out, job.work), most_rejected=most_rejected)
+    resume = _has_checkpoints(job.out, job.work)
+    return dataclasses.replace(job, resume=resume, most_rejected=most_rejected, found=job.out.dataset_digest())
 
 
-def begin_own_pipeline(job: Job, splits: Iterable[str], overwrite: bool) -> None:
-    """Get OUT ready for a user's own pipeline, which always starts afresh."""
+def begin_own_pipeline(job: Job, splits: Iterable[str], overwrite: bool) -> Job:
+    """Get OUT ready for a user's own pipeline, which always starts afresh. Return the job, tied to what OUT holds."""
+    held = OutFolder(job.out.root, uuid.uuid4().hex)
+    with writing_to(held), locked(held):
+        try:
+            _make_room(dataclasses.replace(job, out=held), splits, overwrite)
+            return dataclasses.replace(job, found=held.dataset_digest())
+        finally:
+            give_up_permit(held)  # The pipeline may run much later, or never. Its commit gets a permit of its own.
+
+
+def _make_room(job: Job, splits: Iterable[str], overwrite: bool) -> None:
     out = job.out
     refuse_if_submitted(out)
+    shut_out_others(out)
     finish_swap(out)
     if out.has(DATASET_JSON) and not overwrite:
         raise UsageError(f"{out.root} already holds a dataset. Pass overwrite=True, or use another folder.")
     check_room(out, splits, likely_side_files(job.layout, job.schema, job.compression))
+    advice = "To keep the ids, give ReadManifest the old classes first in classes=, or keep the old charset."
+    _warn_of_other_ids(find_info(out.root, out.store), job.schema, "overwrite=True", advice)
     _clear_leftovers(job)
     out.store.write_json(out.path(UNFINISHED_JOB), {})  # From here on, readers say that the dataset is unfinished.
 
@@ -180,7 +198,7 @@ def _refuse_other_ids(out: OutFolder, info: DatasetInfo | None, schema: Schema) 
         )
 
 
-def _warn_of_other_ids(old: DatasetInfo | None, schema: Schema) -> None:
+def _warn_of_other_ids(old: DatasetInfo | None, schema: Schema, option: str, advice: str) -> None:
     """A model that was trained on the old dataset would name the wrong classes."""
     if not old:
         return
@@ -192,8 +210,8 @@ def _warn_of_other_ids(old: DatasetInfo | None, schema: Schema) -> None:
     if moved:
         what = "characters" if schema.charset else "classes"
         warn(
-            f"--overwrite renumbers the {what} of {old.path}: {some(moved, 3)}. A model that was trained on the old "
-            "ids will be wrong with the new ones. --sync keeps the ids."
+            f"{option} renumbers the {what} of {old.path}: {some(moved, 3)}. A model that was trained on the old "
+            f"ids will be wrong with the new ones. {advice}"
         )
 
 

@@ -1,0 +1,114 @@
+"""A bucket in memory that takes conditions as S3 does, and a runner without Beam. Together they convert in 20 ms."""
+
+import collections
+import hashlib
+
+from imgshard.graph import step_stages
+from imgshard.runners.base import Runner
+from imgshard.transforms.stages.read import _ReadFiles
+from imgshard.transforms.stages.sink import _PartSink, _WriteParts
+from imgshard.transforms.steps import attempt
+from imgshard.transforms.storage.base import Stat
+from imgshard.transforms.storage.client import BeyondTheEnd, Client, Download, Page
+from imgshard.transforms.update.plan import UpdatePlan
+from imgshard.transforms.update.reuse import pack_as_ordered
+from imgshard.transforms.write.arrangement import AsPlanned
+from imgshard.transforms.write.assemble import assemble
+from imgshard.transforms.write.commit import commit
+from imgshard.transforms.write.contents import Contents
+from imgshard.transforms.write.grouping import pack_by_part
+
+
+def _etag(data):
+    return hashlib.md5(data).hexdigest()
+
+
+class Bucket(Client):
+    """A revision follows from the bytes. `before_request` gets the kind of each request, before that takes effect."""
+
+    def __init__(self):
+        self.files = {}
+        self.takes_conditions = True
+        self.before_request = lambda kind: None
+
+    def retrying(self, request, where, *arguments):
+        self.before_request(request.__name__)
+        return request(where, *arguments)
+
+    def _bytes(self, where):
+        if where.key not in self.files:
+            raise FileNotFoundError(2, "No such file", str(where))
+        return self.files[where.key]
+
+    def _require(self, where, revision):
+        present = _etag(self.files[where.key]) if where.key in self.files else None
+        if self.takes_conditions and present != revision:
+            raise FileExistsError(17, "Precondition failed", str(where))
+
+    def get(self, where, start, end):
+        data = self._bytes(where)
+        if start and start >= len(data):
+            raise BeyondTheEnd
+        return Download(self.head(where), start, _etag(data), iter([data[start:end]]), lambda: None)
+
+    def head(self, where):
+        data = self._bytes(where)
+        return Stat(len(data), _etag(data))
+
+    def list_page(self, where, is_deep, token, limit):
+        rests = [key.removeprefix(where.key) for key in self.files if key.startswith(where.key)]
+        if not is_deep:
+            rests = {"".join(rest.partition("/")[:2]) for rest in rests}
+        return Page(sorted(where.key + rest for rest in rests), None)
+
+    def put(self, where, data):
+        self.files[where.key] = data
+
+    def put_if(self, where, data, revision):
+        self._require(where, revision)
+        self.put(where, data)
+
+    def start_upload(self, where):
+        raise NotImplementedError
+
+    def copy(self, source, target):
+        self.put(target, self._bytes(source))
+
+    def delete(self, where):
+        self.files.pop(where.key, None)
+
+    def delete_if(self, where, revision):
+        self._require(where, revision)
+        self.delete(where)
+
+
+class WithoutBeam(Runner):
+    """It takes the steps of the graph one after another."""
+
+    workers = 1
+
+    def pipeline(self, job, stack):
+        raise NotImplementedError
+
+    def for_scan(self, sections):
+        return None
+
+    def run(self, scan, settings, job, progress):
+        packs, arrangement = collections.defaultdict(list), AsPlanned(job.plan)
+        for rows in scan.slices:
+            is_update = isinstance(job.plan, UpdatePlan)
+            for part, pack in pack_as_ordered(rows, job, "") if is_update else pack_by_part(rows, job.plan, ""):
+                packs[part].append(pack)
+        steps = [stage.step(scan) for stage in step_stages(scan, settings, job.plan)]
+        reader = _ReadFiles(scan.loader, job.plan, job)
+        writer = _WriteParts(job, arrangement, _PartSink(job, arrangement))
+        reader.start_bundle()
+        for group in packs.items():
+            for sample in reader.process(group):
+                for step in steps:
+                    sample = attempt(step, sample)
+                list(writer.process(sample))
+        contents = Contents()
+        for shard in arrangement.shards([]):
+            contents.add_shard(shard, assemble(shard, job))
+        commit(contents, job.new_swap(), job)
