@@ -14,11 +14,12 @@ from apache_beam.runners.runner import PipelineState
 
 from ..transforms import storage
 from ..transforms.errors import ConversionError, ImgshardError, UsageError
+from ..transforms.format.dataset_json import find_info
 from ..transforms.messages import say
 from ..transforms.options import DECLARATIONS
 from ..transforms.settings import Settings
 from ..transforms.source.scan import Scan
-from ..transforms.write.job import Job
+from ..transforms.write.job import Job, dataset_digest
 from ..transforms.write.out_folder import WORK, OutFolder
 from ..transforms.write.submission import SUBMISSION, Submission, console_address, find_submission, forget_submission
 from .dataflow_job import LostContact, find_job, follow, one_line, showing_beams_warnings
@@ -118,7 +119,7 @@ class DataflowRunner(RemoteRunner):
 
     def run(self, scan: Scan, settings: Settings, job: Job, progress: contextlib.AbstractContextManager[None]) -> None:
         if self.builds_template and not self.settings.running.overwrite:
-            job = dataclasses.replace(job, found=job.out.dataset_digest())
+            job = dataclasses.replace(job, found=dataset_digest(find_info(job.out.root, job.out.store)))
         super().run(scan, settings, job, progress)
 
     def guard(self, job: Job) -> Any:

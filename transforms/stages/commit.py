@@ -1,16 +1,19 @@
 """The commit as Beam steps. What each does is in `write/commit.py`."""
 
+import dataclasses
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 import apache_beam as beam
 
 from ..format.rejections import Rejection
-from ..write.commit import Draft, begin, check, commit, stage
+from ..write.commit import Draft, begin, check, commit, in_turn, stage
 from ..write.contents import Contents
 from ..write.job import Job
 from ..write.journal import close_swap
+from ..write.lock import give_up_permit
 from ..write.moves import move
+from ..write.out_folder import OutFolder, writing_to
 
 _KEYED = tuple[int, Any]
 _Group = tuple[int, Iterable[Any]]
@@ -21,11 +24,26 @@ def commit_in_one_step(gathered: beam.PCollection, job: Job) -> beam.PCollection
 
     `gathered` is one list of the workers' `Contents`, of the rejections that no part holds, and of the swap's id.
     """
-    return gathered | "Commit" >> beam.Map(_commit, job)
+    if job.out.run:
+        return gathered | "Commit" >> beam.Map(_commit, job)
+    return gathered | "Commit" >> beam.Map(_commit_in_turn, _as_its_own_run(job))
 
 
 def commit_in_parallel(gathered: beam.PCollection, job: Job) -> beam.PCollection:
     """Commit what `commit_in_one_step` takes, and have all workers make the requests that each shard needs."""
+    if job.out.run:
+        return _five_steps(gathered, job)
+    job = _as_its_own_run(job)
+    permitted = gathered | "TakeTurn" >> beam.Map(_take_turn, job).with_output_types(Any)
+    return _five_steps(permitted, job) | "EndTurn" >> beam.Map(_end_turn, job)
+
+
+def _as_its_own_run(job: Job) -> Job:
+    """No launcher holds OUT for a user's own pipeline or a template, so the commit claims it in the job's name."""
+    return dataclasses.replace(job, out=OutFolder(job.out.root, job.id))
+
+
+def _five_steps(gathered: beam.PCollection, job: Job) -> beam.PCollection:
     return (
         gathered
         | "CheckDataset" >> beam.FlatMap(_check, job).with_output_types(_KEYED)
@@ -55,6 +73,22 @@ def _merged(gathered: Iterable[Any]) -> tuple[Contents, str]:
 def _commit(gathered: Any, job: Job) -> str:
     commit(*_merged(gathered), job)
     return job.out.root
+
+
+def _commit_in_turn(gathered: Any, job: Job) -> str:
+    with in_turn(job):
+        return _commit(gathered, job)
+
+
+def _take_turn(gathered: Any, job: Job) -> Any:
+    with in_turn(job):
+        return gathered
+
+
+def _end_turn(root: str, job: Job) -> str:
+    with writing_to(job.out):
+        give_up_permit(job.out)
+    return root
 
 
 def _check(gathered: Any, job: Job) -> Iterator[tuple[int, Any]]:

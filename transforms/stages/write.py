@@ -1,6 +1,5 @@
 """`WriteDataset`: from records to parts, from parts to shards, and the commit."""
 
-import dataclasses
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -12,11 +11,9 @@ from ..option_groups import takes_options
 from ..options import ShardOptions
 from ..write.arrangement import Arrangement, AsPlanned, AsTheyCome
 from ..write.assemble import assemble
-from ..write.commit import take_turn
 from ..write.contents import Contents
 from ..write.job import Job
-from ..write.lock import give_up_permit
-from ..write.out_folder import OutFolder, writing_to
+from ..write.out_folder import OutFolder
 from ..write.resume import begin_own_pipeline
 from .commit import commit_in_one_step, commit_in_parallel
 from .serialize import SerializeExamples
@@ -63,25 +60,9 @@ def _write(
     )
     # The swap's id is drawn while the job runs, as a template runs many times, and before any attempt at the commit.
     gathered = _gather([contents, *rejected], "Shards", start_with=lambda _: job.new_swap())
-    is_small = arrangement.has_few_shards() and not storage.is_url(job.out.root)
-    commit = commit_in_one_step if is_small else commit_in_parallel
-    if job.out.run:
-        return commit(gathered, job)
-    # No launcher holds OUT for a user's own pipeline or a template, so the commit takes its own turn.
-    job = dataclasses.replace(job, out=OutFolder(job.out.root, job.id))
-    in_turn = gathered | "TakeTurn" >> beam.Map(_take_turn, job).with_output_types(Any)
-    return commit(in_turn, job) | "EndTurn" >> beam.Map(_end_turn, job.out)
-
-
-def _take_turn(gathered: Any, job: Job) -> Any:
-    take_turn(job)
-    return gathered
-
-
-def _end_turn(root: str, out: OutFolder) -> str:
-    with writing_to(out):
-        give_up_permit(out)
-    return root
+    if arrangement.has_few_shards() and not storage.is_url(job.out.root):
+        return commit_in_one_step(gathered, job)
+    return commit_in_parallel(gathered, job)
 
 
 def _gather(collections: list[beam.PCollection], name: str, start_with: Callable[[Any], Any]) -> beam.PCollection:

@@ -9,14 +9,16 @@
 No step of one worker makes a request for each shard. Each step is safe to repeat, also at the same time or late.
 """
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
 from typing import NamedTuple, TypeVar
 
 from ..errors import ImgshardError
+from ..format.dataset_json import find_info
 from .contents import Contents
 from .draft import check_good_enough, name_shards, small_files
 from .fence import taken_over
-from .job import Job, job_of
+from .job import Job, dataset_digest, job_of
 from .journal import Journal, close_swap, confirmed_swap, given_up, has_begun
 from .lock import give_up_permit, locked, other_runs, shut_out_others
 from .moves import Batch, in_batches, move
@@ -45,8 +47,9 @@ class ToStage(NamedTuple):
     shards: list[NamedShard]
 
 
-def take_turn(job: Job) -> None:
-    """Let a job that no launcher holds OUT for commit, unless another run has come between."""
+@contextlib.contextmanager
+def in_turn(job: Job) -> Iterator[None]:
+    """Claim OUT for a job that has no launcher, unless another run has come between. Its permit outlasts the block."""
     out = job.out
     with writing_to(out), locked(out):
         try:
@@ -61,6 +64,7 @@ def take_turn(job: Job) -> None:
             give_up_permit(out)
             raise
         shut_out_others(out)
+        yield
 
 
 def commit(contents: Contents, swap: str, job: Job) -> None:
@@ -116,7 +120,7 @@ def _join_swap(swap: str, job: Job) -> list[Batch]:
 
 def _refuse_if_replaced(job: Job) -> None:
     """A job replaces only the dataset that it was planned against, or its own, as a template runs many times."""
-    if job.found is None or job.out.dataset_digest() in (job.found, ""):
+    if job.found is None or dataset_digest(find_info(job.out.root, job.out.store)) in (job.found, ""):
         return
     if job_of(confirmed_swap(job.out)) != job.id:
         raise taken_over(job.out.root)

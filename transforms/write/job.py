@@ -6,8 +6,9 @@ import uuid
 from dataclasses import dataclass, field
 from typing import Any
 
+from ..format.dataset_json import DatasetInfo
 from ..format.schema import Schema
-from .out_folder import WORK, OutFolder
+from .out_folder import WORK, OutFolder, encoded
 from .plan import Plan
 
 
@@ -66,6 +67,11 @@ class Job:
     def new_swap(self) -> str:
         """Return the id for one commit of this job."""
         return f"{self.id}-{uuid.uuid4().hex}"
+
+
+def dataset_digest(info: DatasetInfo | None) -> str:
+    """Return a text that tells a dataset from any other. It is empty if there is none."""
+    return hashlib.sha256(encoded(info.to_text())).hexdigest() if info else ""
 
 
 def job_of(swap: str | None) -> str | None:

@@ -1,7 +1,6 @@
 """OUT, and the state that the writer keeps below it."""
 
 import contextlib
-import hashlib
 import json
 import re
 from collections.abc import Iterator
@@ -10,7 +9,7 @@ from typing import Any
 
 from .. import storage
 from ..errors import ConversionError
-from ..format.names import DATASET_JSON, SHARD_NAME, STATE_FOLDER
+from ..format.names import SHARD_NAME, STATE_FOLDER
 from ..storage.base import cannot_write
 from .fence import FencedStore
 
@@ -82,11 +81,6 @@ class OutFolder:
             return self.store.read(self.path(name))
         except (FileNotFoundError, NotADirectoryError):
             return None
-
-    def dataset_digest(self) -> str:
-        """Return a text that tells the dataset in OUT from any other. It is empty if there is none."""
-        document = self.read_state(DATASET_JSON)
-        return hashlib.sha256(compact_json(document).encode()).hexdigest() if document else ""
 
     def read_state(self, name: str) -> Any:
         """Return the JSON in a file, or None if the file is missing or was cut short by a power failure."""

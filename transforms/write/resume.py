@@ -16,7 +16,7 @@ from typing import Any
 
 from ..errors import UsageError
 from ..format.dataset_json import DatasetInfo, find_info
-from ..format.names import DATASET_JSON, REJECTED_CSV, STATE_FOLDER
+from ..format.names import REJECTED_CSV, STATE_FOLDER
 from ..format.schema import Schema
 from ..messages import some, warn
 from ..settings import Settings
@@ -25,7 +25,7 @@ from ..storage.base import DRAFT, cannot_write
 from ..targets.label import Label
 from ..targets.objects import Objects
 from .checkpoints import PART_CHECKPOINT, SHARD_CHECKPOINT
-from .job import Job, Recipe, job_of
+from .job import Job, Recipe, dataset_digest, job_of
 from .journal import confirmed_swap, finish_swap
 from .ledger import record_rules
 from .lock import give_up_permit, locked, shut_out_others
@@ -108,7 +108,7 @@ def prepare(job: Job, scan: Scan, settings: Settings, old: DatasetInfo | None) -
     _clear_leftovers(job)
     most_rejected = _most_rejected(old, scan, settings, job.repair) if old else None
     resume = _has_checkpoints(job.out, job.work)
-    return dataclasses.replace(job, resume=resume, most_rejected=most_rejected, found=job.out.dataset_digest())
+    return dataclasses.replace(job, resume=resume, most_rejected=most_rejected, found=dataset_digest(old))
 
 
 def begin_own_pipeline(job: Job, splits: Iterable[str], overwrite: bool) -> Job:
@@ -116,24 +116,27 @@ def begin_own_pipeline(job: Job, splits: Iterable[str], overwrite: bool) -> Job:
     held = OutFolder(job.out.root, uuid.uuid4().hex)
     with writing_to(held), locked(held):
         try:
-            _make_room(dataclasses.replace(job, out=held), splits, overwrite)
-            return dataclasses.replace(job, found=held.dataset_digest())
+            old = _make_room(dataclasses.replace(job, out=held), splits, overwrite)
         finally:
             give_up_permit(held)  # The pipeline may run much later, or never. Its commit gets a permit of its own.
+    return dataclasses.replace(job, found=dataset_digest(old))
 
 
-def _make_room(job: Job, splits: Iterable[str], overwrite: bool) -> None:
+def _make_room(job: Job, splits: Iterable[str], overwrite: bool) -> DatasetInfo | None:
+    """Return the dataset that an own pipeline is to replace."""
     out = job.out
     refuse_if_submitted(out)
     shut_out_others(out)
     finish_swap(out)
-    if out.has(DATASET_JSON) and not overwrite:
+    old = find_info(out.root, out.store)
+    if old and not overwrite:
         raise UsageError(f"{out.root} already holds a dataset. Pass overwrite=True, or use another folder.")
     check_room(out, splits, likely_side_files(job.layout, job.schema, job.compression))
     advice = "To keep the ids, give ReadManifest the old classes first in classes=, or keep the old charset."
-    _warn_of_other_ids(find_info(out.root, out.store), job.schema, "overwrite=True", advice)
+    _warn_of_other_ids(old, job.schema, "overwrite=True", advice)
     _clear_leftovers(job)
     out.store.write_json(out.path(UNFINISHED_JOB), {})  # From here on, readers say that the dataset is unfinished.
+    return old
 
 
 def _read_recipe(out: OutFolder, name: str) -> Recipe | None:
