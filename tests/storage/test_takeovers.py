@@ -7,6 +7,7 @@ import struct
 from types import SimpleNamespace
 
 import pytest
+from in_memory import Bucket, WithoutBeam
 
 import imgshard
 from imgshard import runners
@@ -22,7 +23,6 @@ from imgshard.transforms.storage import buckets
 from imgshard.transforms.write import lease
 
 from helpers import checksums, convert, picture, write
-from in_memory import Bucket, WithoutBeam
 
 OUT = "s3://bucket/out"
 TAKEN_OVER = "Another imgshard run has taken over"

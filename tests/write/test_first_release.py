@@ -42,7 +42,7 @@ def test_the_next_command_gives_the_dataset(has_journal, options):
 
 
 def test_a_shard_that_is_lost_is_not_taken_for_the_file_of_its_name():
-    (staged,) = Path("out/.imgshard/work").glob("train-00001*.shard")
+    (staged,) = Path("out/.imgshard/work").glob("train-00001*.piece")
     write(f"out/{SECOND_SHARD}", bytes(staged.stat().st_size))
     staged.unlink()
     convert("in/new.csv", shards=2)
