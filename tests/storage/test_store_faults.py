@@ -7,6 +7,7 @@ import re
 import uuid
 
 import pytest
+from botocore.exceptions import ClientError
 
 import imgshard
 from imgshard import ConversionError, UsageError
@@ -248,3 +249,14 @@ def test_an_upload_whose_last_answer_is_lost_is_whole(s3):
     storage.store(s3.url).write(f"{s3.url}/a", content)
     assert lost
     assert s3.get("a") == content
+
+
+def test_a_role_that_cannot_be_renewed_is_not_taken_for_a_missing_file(s3, monkeypatch):
+    def refuse(credentials):
+        response = {"Error": {"Code": "AccessDenied"}, "ResponseMetadata": {"HTTPStatusCode": 403}}
+        raise ClientError(response, "AssumeRole")
+
+    s3.put("a.png", b"pixels")
+    monkeypatch.setattr("botocore.credentials.Credentials.get_frozen_credentials", refuse)
+    with pytest.raises(OSError, match="credentials could not be renewed"):
+        storage.store(s3.url).read_with_stat(f"{s3.url}/a.png", 100)

@@ -38,6 +38,7 @@ _CREDENTIALS_CODES = {
     "ExpiredToken", "InvalidAccessKeyId", "InvalidToken", "RequestTimeTooSkewed", "SignatureDoesNotMatch",
     "TokenRefreshRequired",
 }  # fmt: skip
+_RENEWALS = ("AssumeRole", "GetRoleCredentials", "CreateToken")  # boto3 asks other services for these on the way.
 _PASSING_CODES = {"BadDigest", "ConditionalRequestConflict", "IncompleteBody", "InternalError", "RequestTimeout"}
 _CUT_CONNECTION = (
     exceptions.ConnectionError,
@@ -224,6 +225,9 @@ def _translating(where: Location) -> Iterator[None]:
     try:
         yield
     except exceptions.ClientError as error:
+        if error.operation_name.startswith(_RENEWALS):  # Its 403 says nothing of the object, and must reject no row.
+            cause = f"The credentials could not be renewed ({error})"
+            raise StoreError(str(where), cause, _CREDENTIALS_ADVICE) from error
         raise _refusal(error.response, where) from error
     except (exceptions.EndpointConnectionError, exceptions.ConnectTimeoutError, exceptions.SSLError) as error:
         raise NoConnection(str(error)) from error
