@@ -22,6 +22,8 @@ class Contents:
     fields: list[Field]
     is_ours: bool
     flip_order: tuple[int, ...] | None
+    has_listed_shards: bool  # Whether any is of a dataset of ours, even if it is read along with others.
+    classes: list[str] | None  # Only then are they noted.
 
     @classmethod
     def of(cls, dataset: Dataset, splits: list[str]) -> "Contents":
@@ -30,7 +32,9 @@ class Contents:
         for doubt in dataset.doubts(*splits):
             warn(doubt)
         flip_order = dataset.info.schema.flip_order if dataset.info else None
-        return cls(dataset.path, splits, fields, dataset.info is not None, flip_order)
+        is_listed = any(shard.sha256 for shard in dataset.shards)
+        classes = dataset.classes if is_listed else None
+        return cls(dataset.path, splits, fields, dataset.info is not None, flip_order, is_listed, classes)
 
     @property
     def features(self) -> dict[str, Feature]:

@@ -11,13 +11,14 @@ from ..transforms.checks import suggestion
 from ..transforms.errors import DatasetError, UsageError
 from ..transforms.format.dataset_json import DatasetInfo, check_not_unfinished, find_info
 from ..transforms.format.layouts import LAYOUTS
-from ..transforms.format.names import DATASET_JSON, STATE_FOLDER, TFDS_INFO
+from ..transforms.format.names import DATASET_JSON, SHARD_NAME, STATE_FOLDER, TFDS_INFO
+from ..transforms.globs import split_glob
 from ..transforms.messages import some
-from ..transforms.storage.base import reading
+from ..transforms.storage.base import Stat, reading
 from .foreign_keys import stated_image_keys
 from .hints import Hints
 from .opened import Dataset
-from .shards import TFDS_NAME, ShardFile, expand, is_folder, matches, on_threads, recognise
+from .shards import TFDS_NAME, ShardFile, expand, finds, is_folder, is_hidden, link_chain, on_threads, recognise
 from .split_names import by_split
 
 REBUILD = "Run the same convert command to rebuild it."
@@ -97,26 +98,82 @@ def _find_dataset(path: Any) -> Dataset:
             return Dataset(name, _listed(ours), ours)
 
         files = {file: named for item in paths for file, named in expand(item).items()}
-        infos = [_our_info(folder) for folder in dict.fromkeys(map(posixpath.dirname, files))]
-        ours = infos[0]
-        listed = {shard.path for shards in _listed(ours).values() for shard in shards} if ours else set()
+        listings = _Listings()
+        listed = listings.shards_among(files, patterns=[item for item in paths if item not in files])
         others = recognise({file: named for file, named in files.items() if file not in listed})
-        if ours and not others and not listed.isdisjoint(files):
-            globs = [item for item in paths if item not in files]
-            return Dataset(name, _picked(ours, files, globs), ours, whole=False)
+        listings.check_no_strays(others)
+        by_path = listed | {shard.path: shard for shard in others}
+        shards = [by_path[path] for path in dict.fromkeys([*files, *listed]) if path in by_path]
+        infos = listings.infos_of(shards)
 
-        shards = recognise(files) if listed else others
-        _check_readable_together(name, shards, [info for info in infos if info])
-        counted = _with_tfds_counts(shards, posixpath.dirname(shards[0].path))
+        if len(infos) == 1 and not others and not any(shard.target for shard in shards):
+            picked = _picked(infos[0], listed)
+            return Dataset(infos[0].path if whole else name, picked, infos[0], whole)
+        _check_readable_together(name, shards, infos)
+        counted = _with_tfds_counts(shards, shards[0].folder)
         return Dataset(name, by_split(counted), None, whole)
 
 
-def _picked(info: DatasetInfo, files: Collection[str], globs: list[str]) -> dict[str, list[ShardFile]]:
-    """Return some of a dataset's shards. One that a glob should match counts even if it is gone, to be missed."""
-    picked = {
-        split: [shard for shard in shards if shard.path in files or any(matches(glob, shard.path) for glob in globs)]
-        for split, shards in _listed(info).items()
-    }
+class _Listings:
+    """What the dataset.json of each folder lists. Each is read once."""
+
+    def __init__(self) -> None:
+        self._infos: dict[str, DatasetInfo | None] = {}
+        self._shards: dict[str, ShardFile] = {}
+
+    def shards_among(self, files: Collection[str], patterns: list[str]) -> dict[str, ShardFile]:
+        """Return the listed shards among `files`, by path. `patterns` are the globs and folders that gave those.
+
+        A shard that a pattern should have found counts even if it is gone, so that it is missed.
+        """
+        found = {file: shard for file in files if (shard := self._shard_at(file))}
+        for pattern in patterns:
+            for folder in _described_folders(pattern):
+                self._info(folder)
+            found |= {path: shard for path, shard in self._shards.items() if finds(pattern, path)}
+        return found
+
+    def infos_of(self, shards: list[ShardFile]) -> list[DatasetInfo]:
+        """Return the datasets beside which `shards` lie."""
+        return list(filter(None, map(self._info, dict.fromkeys(shard.folder for shard in shards))))
+
+    def check_no_strays(self, unlisted: list[ShardFile]) -> None:
+        """Raise DatasetError for a file that passes for a dataset's shard. Its ids may be of other classes."""
+        for shard in unlisted:
+            if SHARD_NAME.fullmatch(shard.name) and self._info(shard.folder):
+                raise DatasetError(
+                    f"{shard.path} is a stray: the {DATASET_JSON} beside it does not list it. "
+                    "Move it away, or name the dataset's folder."
+                )
+
+    def _shard_at(self, file: str) -> ShardFile | None:
+        for path in link_chain(file):
+            if path == file or SHARD_NAME.fullmatch(posixpath.basename(path)):
+                self._info(posixpath.dirname(path))
+            if shard := self._shards.get(path):
+                return shard if path == file else shard._replace(path=file, target=path)
+        return None
+
+    def _info(self, folder: str) -> DatasetInfo | None:
+        if folder not in self._infos:
+            info = self._infos[folder] = _our_info(folder)
+            if info:
+                self._shards |= {shard.path: shard for shards in _listed(info).values() for shard in shards}
+        return self._infos[folder]
+
+
+def _described_folders(glob: str) -> list[str]:
+    """Return the folders in which `glob` looks, and that have a dataset.json."""
+    top, pattern = split_glob(f"{posixpath.dirname(glob)}/{DATASET_JSON}")
+    if not pattern:
+        return []
+    names = storage.reader(top).matching(top, pattern)
+    return [posixpath.dirname(f"{top}/{name}") for name in names if not is_hidden(name)]
+
+
+def _picked(info: DatasetInfo, paths: Collection[str]) -> dict[str, list[ShardFile]]:
+    """Return those of a dataset's shards that have one of `paths`."""
+    picked = {split: [shard for shard in shards if shard.path in paths] for split, shards in _listed(info).items()}
     return {split: shards for split, shards in picked.items() if shards}
 
 
@@ -150,12 +207,16 @@ def _listed(info: DatasetInfo) -> dict[str, list[ShardFile]]:
     }
 
 
-def size_faults(shards: list[ShardFile]) -> dict[str, str]:
-    """Say, by path, which shards have the wrong size. TensorFlow reads one that is cut between records silently."""
+def stats_of(shards: list[ShardFile]) -> list[Stat | None]:
+    """Return the stat of each shard, or None for one that is missing."""
     with reading("the dataset"):
-        stats = on_threads(lambda path: storage.reader(path).stat(path), [shard.path for shard in shards])
+        return on_threads(lambda path: storage.reader(path).stat(path), [shard.path for shard in shards])
+
+
+def size_faults(shards: list[ShardFile], stats: list[Stat | None] | None = None) -> dict[str, str]:
+    """Say, by path, which shards have the wrong size. TensorFlow reads one that is cut between records silently."""
     faults = {}
-    for shard, stat in zip(shards, stats, strict=True):
+    for shard, stat in zip(shards, stats or stats_of(shards), strict=True):
         if not stat:
             faults[shard.path] = MISSING
         elif stat.size != shard.size:
@@ -163,10 +224,18 @@ def size_faults(shards: list[ShardFile]) -> dict[str, str]:
     return faults
 
 
-def check_sizes(shards: list[ShardFile]) -> None:
+def check_sizes(shards: list[ShardFile], stats: list[Stat | None] | None = None) -> None:
     """Raise DatasetError for the first shard that is missing or has the wrong size."""
-    for path, fault in size_faults(shards).items():
+    for path, fault in size_faults(shards, stats).items():
         raise DatasetError(f"{path} {fault}. {REBUILD}")
+
+
+def check_count(shard: ShardFile, count: int) -> None:
+    """Raise DatasetError if a shard that has `count` records is listed with another number."""
+    if shard.records in (None, count):
+        return
+    lister, way_out = (DATASET_JSON, REBUILD) if shard.sha256 else (TFDS_INFO, "Copy or write it again.")
+    raise DatasetError(f"{shard.path} has {count:,} records, but {lister} lists {shard.records:,}. {way_out}")
 
 
 def _with_tfds_counts(shards: list[ShardFile], folder: str) -> list[ShardFile]:
@@ -178,6 +247,8 @@ def _with_tfds_counts(shards: list[ShardFile], folder: str) -> list[ShardFile]:
             counts |= {(split["name"], i, len(lengths)): int(count) for i, count in enumerate(lengths)}
 
     def count(shard: ShardFile) -> int | None:
+        if shard.sha256:
+            return shard.records
         match = TFDS_NAME.fullmatch(shard.path.removeprefix(folder + "/"))
         return match and counts.get((match[1], int(match[2]), int(match[3])))
 

@@ -13,7 +13,7 @@ from ..transforms.format import framing
 from ..transforms.lazy import import_tensorflow, tf
 from . import tensors
 from .contents import Contents
-from .datasets import check_sizes, open_dataset
+from .datasets import check_count, open_dataset
 from .finishing import Finish
 from .fit_options import FitOptions
 from .opened import Dataset
@@ -21,13 +21,14 @@ from .request import Request, with_valid
 from .shards import ShardFile
 from .shares import Share
 from .streams import LARGE_RECORD, RecordStream
+from .versions import ShardReader, with_versions
 
 _PARSE_BYTES, _PARSE_RECORDS = 1 << 21, 512  # Small records parsed in one call.
 _LARGE_BATCH = 24 << 20  # From 32 MB on, malloc maps fresh pages for each copy, and records one by one are faster.
 _FEWEST_CALLS = 8  # Parsed at once. AUTOTUNE stops at the number of cores, and then threads wait for one another.
 _RECORDS_MEASURED = 16
 _MOST_BYTES_COUNTED = 1 << 30
-# Reading so little of one of our datasets on opening is quicker than building the guards that name a damaged shard.
+# So little of one of our datasets is read through on opening, so that damage shows before training starts.
 _MOST_BYTES_CHECKED, _MOST_RECORDS_CHECKED = 16 << 20, 10_000
 
 
@@ -80,8 +81,7 @@ def load(
 
     dataset = open_dataset(path, shape, stored_dtype, cast=dtype, label_key=label_key, image_key=image_key)
     splits = dataset.choose(split)
-    shards = [shard for name in splits for shard in dataset.splits[name]]
-    check_sizes(shards)
+    shards = with_versions([shard for name in splits for shard in dataset.splits[name]])
     request = Request.of(
         Contents.of(dataset, splits),
         fit_options,
@@ -137,7 +137,7 @@ def _examples(stream: RecordStream, finish: Finish, batch_size: int | None, drop
         return _parsed_together(stream, finish, length, batch_size, drop)
     if together and batch_size and not size and batch_size * stream.record_bytes < _LARGE_BATCH:
         # This is all copying, so more cores would only hold more batches in memory.
-        return _parsed(stream.batches(batch_size, drop), finish, _FEWEST_CALLS)
+        return _parsed(stream.records().batch(batch_size, drop), finish, _FEWEST_CALLS)
     examples = _parsed(stream.seeded_records() if request.fit.is_random else stream.records(), finish)
     return _batched(examples, request, batch_size, drop) if batch_size else examples
 
@@ -161,7 +161,7 @@ def _record_bytes(shards: list[ShardFile]) -> float:
     stored = sum(shard.size for shard in shards) / sum(shard.records or 0 for shard in shards)
     if shards[0].compression == "none":
         return stored
-    first = itertools.islice(framing.records(shards[0].path, shards[0].compression), _RECORDS_MEASURED)
+    first = itertools.islice(ShardReader(shards[0]).records(), _RECORDS_MEASURED)
     return max(stored, statistics.fmean([*map(len, first)] or [0]))
 
 
@@ -173,10 +173,10 @@ def _parsed(records: Any, finish: Finish, calls: int | None = None) -> Any:
 def _parsed_together(stream: RecordStream, finish: Finish, length: int, batch_size: int | None, drop: bool) -> Any:
     """About `length` records are parsed in one call, and then cut into batches."""
     if not batch_size:
-        return _parsed(stream.batches(length), finish).unbatch()
+        return _parsed(stream.records().batch(length), finish).unbatch()
     if length < 2 * batch_size:
-        return _parsed(stream.batches(batch_size, drop), finish)
-    return _parsed(stream.batches(length - length % batch_size), finish).rebatch(batch_size, drop)
+        return _parsed(stream.records().batch(batch_size, drop), finish)
+    return _parsed(stream.records().batch(length - length % batch_size), finish).rebatch(batch_size, drop)
 
 
 def _batched(examples: Any, request: Request, size: int, drop: bool) -> Any:
@@ -204,7 +204,9 @@ def _check_if_small(shards: list[ShardFile], record_bytes: float) -> bool:
 
 
 def _counted(shard: ShardFile) -> ShardFile:
-    return shard._replace(records=sum(1 for _ in framing.records(shard.path, shard.compression)))
+    count = sum(1 for _ in ShardReader(shard).records())
+    check_count(shard, count)
+    return shard._replace(records=count)
 
 
 def _counted_by_headers(shard: ShardFile) -> ShardFile:

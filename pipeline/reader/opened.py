@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import posixpath
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -42,7 +41,7 @@ class Dataset:
             return self.info.classes
         guesses = [self.guess(split) for split in self.splits if self.has_sound_record(split)]
         files = dict.fromkeys(name for guess in guesses for name in _class_files(guess))
-        folders = dict.fromkeys(posixpath.dirname(shard.path) for shard in self.shards)
+        folders = dict.fromkeys(shard.folder for shard in self.shards)
         listed, *others = (_class_names(folder, list(files)) for folder in folders)
         if not listed or any(other != listed for other in others):
             return None

@@ -3,6 +3,7 @@
 import os
 import posixpath
 import re
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from ..transforms import storage
@@ -23,10 +24,22 @@ class ShardFile(NamedTuple):
     size: int
     records: int | None = None  # These two are known if a dataset.json lists the shard.
     sha256: str | None = None
+    target: str | None = None  # Where it lies beside its dataset.json, if `path` is a link to there.
+    stat: storage.Stat | None = None  # What it was when a reader opened it.
 
     @property
     def name(self) -> str:
         return posixpath.basename(self.path)
+
+    @property
+    def folder(self) -> str:
+        """The folder of its dataset, with the files that describe it."""
+        return posixpath.dirname(self.target or self.path)
+
+    @property
+    def listed_name(self) -> str:
+        """The name that it has in that folder."""
+        return posixpath.basename(self.target or self.path)
 
 
 def is_folder(path: str) -> bool:
@@ -44,7 +57,7 @@ def expand(path: str) -> dict[str, bool]:
         return {path: True}
     folder, pattern = (path, None) if is_folder(path) else split_glob(path)
     names = store.matching(folder, pattern) if pattern else store.walk(folder)
-    found = {f"{folder}/{name}": False for name in names if not re.search(r"(^|/)\.", name)}
+    found = {f"{folder}/{name}": False for name in names if not is_hidden(name)}
     if found:
         return found
     cause = "does not exist"
@@ -55,10 +68,26 @@ def expand(path: str) -> dict[str, bool]:
     raise UsageError(f"{path} {cause}. Name a dataset's folder, a TFRecord file or a glob.")
 
 
-def matches(glob: str, path: str) -> bool:
-    """Whether `glob` would find a file at `path`."""
-    folder, pattern = split_glob(glob)
-    return bool(pattern and pattern.fullmatch(path.removeprefix(f"{folder}/")))
+def is_hidden(name: str) -> bool:
+    """Whether a folder or a glob passes over the file that has this path below it."""
+    return re.search(r"(^|/)\.", name) is not None
+
+
+def finds(pattern: str, path: str) -> bool:
+    """Whether `pattern`, which is a folder or a glob, would find a file at `path`."""
+    if path.startswith(f"{pattern}/"):
+        return True
+    folder, glob = split_glob(pattern)
+    return bool(glob and path.startswith(f"{folder}/") and glob.fullmatch(path.removeprefix(f"{folder}/")))
+
+
+def link_chain(path: str) -> Iterator[str]:
+    """Yield the path of a file, and each that it leads to if it is a symbolic link."""
+    yield path
+    while not storage.is_url(path) and os.path.islink(path) and os.path.exists(path):
+        folder, name = os.path.split(os.path.join(os.path.dirname(path), os.readlink(path)))
+        path = os.path.join(os.path.realpath(folder), name)
+        yield path
 
 
 def on_threads(action: Any, paths: list[str]) -> list[Any]:

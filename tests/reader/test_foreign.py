@@ -130,8 +130,11 @@ def test_splits_come_from_file_names_and_may_differ_in_features():
     write_records("set/pets-train.tfrecord-00000-of-00001", [RELATIVES["tfds"](pixels(), 1)] * 2)
     write_records("set/pets-test.tfrecord-00000-of-00001", [{"image": encoded(pixels(1))}])
     write("set/label.labels.txt", "cat\ndog\n")
-    write("set/dataset_info.json", json.dumps({"splits": [{"name": "train", "shardLengths": ["3"]}]}))
     assert (len(loaded("set", "train")), loaded("set", "test")[0].keys()) == (2, {"image"})
+    write("set/dataset_info.json", json.dumps({"splits": [{"name": "train", "shardLengths": ["3"]}]}))
+    for read in (imgshard.open, imgshard.load):
+        with pytest.raises(imgshard.DatasetError, match=r"has 2 records, but dataset_info\.json lists 3"):
+            read("set", "train")
     assert imgshard.inspect("set").splits["train"].class_counts == {"dog": 2}
     assert "has 2 records, but dataset_info.json lists 3" in imgshard.verify("set").faults[0]
 

@@ -336,9 +336,10 @@ def test_a_shard_that_is_cut_is_refused_on_opening_and_after_it():
         os.truncate(path, os.path.getsize(path) - 3)
     with pytest.raises(imgshard.DatasetError, match=r"dataset\.json lists"):
         imgshard.open("out")
-    for read in (lambda: data[11], lambda: imgshard.open("theirs.tfrecord")):
-        with pytest.raises(imgshard.DatasetError, match=r"tfrecord, record 11: the file ends inside"):
-            read()
+    with pytest.raises(imgshard.DatasetError, match=r"tfrecord has been replaced or damaged"):
+        data[11]
+    with pytest.raises(imgshard.DatasetError, match=r"tfrecord, record 11: the file ends inside"):
+        imgshard.open("theirs.tfrecord")
 
 
 @pytest.mark.parametrize("size", [None, 8])

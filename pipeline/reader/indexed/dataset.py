@@ -15,8 +15,9 @@ from ...transforms.errors import UsageError
 from ...transforms.format.schema import Feature
 from ...transforms.messages import some
 from ..contents import Contents
-from ..datasets import absolute_paths, check_sizes, open_dataset
+from ..datasets import absolute_paths, open_dataset
 from ..opened import Dataset
+from ..versions import with_versions
 from .batches import Batches, Order, take
 from .epochs import Epoch, Schedule
 from .records import Records, check_not_compressed
@@ -69,12 +70,11 @@ def open(
     origin = _Origin(absolute_paths(path), shape, stored_dtype, dtype, label_key, image_key)
     dataset = origin.open()
     splits = dataset.choose(split)
-    shards = [shard for name in splits for shard in dataset.splits[name]]
-    check_not_compressed(shards, is_ours=dataset.info is not None)
-    check_sizes(shards)
+    shards = with_versions([shard for name in splits for shard in dataset.splits[name]])
+    check_not_compressed(shards)
     contents = Contents.of(dataset, splits)
     SampleMaker(contents, options)  # A wrong argument is refused before the records are counted.
-    records = Records(shards, contents.is_ours)
+    records = Records(shards)
     return IndexedDataset(origin, contents, options, records, range(len(records)))
 
 
@@ -157,7 +157,9 @@ class IndexedDataset:
     @functools.cached_property
     def classes(self) -> list[str] | None:
         """The class names by id, if they are known."""
-        return self._origin.open().classes
+        if self._contents.has_listed_shards:
+            return self._contents.classes
+        return self._open_again(self._origin).classes  # Finding another tool's takes a sample of every split.
 
     def select(self, indices: Any) -> "IndexedDataset":
         """Return a view of some samples, in the order given. `indices` is numbers, a slice or a mask of booleans."""
@@ -279,8 +281,14 @@ class IndexedDataset:
         if all(hint is None for hint in hints.values()):
             return self
         origin = _with_given(self._origin, **hints)
-        contents = Contents.of(origin.open(), self._contents.splits)
+        contents = Contents.of(self._open_again(origin), self._contents.splits)
         return IndexedDataset(origin, contents, self._options, self._records, self._numbers)
+
+    def _open_again(self, origin: _Origin) -> Dataset:
+        try:
+            return origin.open()
+        finally:
+            self._records.check()
 
     @functools.cached_property
     def _class_members(self) -> list[np.ndarray]:

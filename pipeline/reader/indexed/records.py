@@ -2,9 +2,7 @@
 
 import bisect
 import contextlib
-import functools
 import itertools
-import posixpath
 import threading
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Executor
@@ -17,14 +15,13 @@ from ...transforms.errors import DatasetError, UsageError
 from ...transforms.format import framing
 from ...transforms.format.index import read_index
 from ...transforms.format.names import index_name
-from ...transforms.messages import warn
-from ...transforms.storage.base import RangeReader, reading
+from ...transforms.storage.base import reading
 from ...transforms.storage.client import REQUESTS_AT_ONCE
 from ...transforms.storage.threads import started_early, thread_pool
-from ..datasets import REBUILD
+from ..datasets import check_count
 from ..shards import ShardFile
+from ..versions import OpenFiles, ShardReader
 
-_MOST_OPEN_FILES = 32
 _RUN_BYTES = 1 << 20  # Records that follow one another are read together, up to this much.
 
 
@@ -44,22 +41,19 @@ class Records:
 
     _bounds: list[np.ndarray]  # For each shard, where each record starts, and then the shard's size.
 
-    def __init__(self, shards: list[ShardFile], is_ours: bool) -> None:
-        self._shards = [shard._replace(sha256=None) for shard in shards]
-        self._is_ours = is_ours
+    def __init__(self, shards: list[ShardFile]) -> None:
+        self._readers = [ShardReader(shard) for shard in shards]
+        self._files = OpenFiles()
         self._start_in_this_process()
         self._bounds = self._find_bounds()
-        counts = (len(bounds) - 1 for bounds in self._bounds)
-        self._shards = [shard._replace(records=count) for shard, count in zip(self._shards, counts, strict=True)]
-        self._firsts = [0, *itertools.accumulate(shard.records or 0 for shard in self._shards)]
+        self._firsts = [0, *itertools.accumulate(len(bounds) - 1 for bounds in self._bounds)]
 
     def _start_in_this_process(self) -> None:
         self._bounds = []
         self._finding_bounds = threading.Lock()
-        self._open = functools.lru_cache(_MOST_OPEN_FILES)(_open_ranges)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"_shards": self._shards, "_is_ours": self._is_ours, "_firsts": self._firsts}
+        return {"_readers": self._readers, "_files": self._files, "_firsts": self._firsts}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -71,16 +65,21 @@ class Records:
     @property
     def is_remote(self) -> bool:
         """Whether any shard is in a bucket."""
-        return any(storage.is_url(shard.path) for shard in self._shards)
+        return any(storage.is_url(reader.shard.path) for reader in self._readers)
 
     def close(self) -> None:
         """Close the files that are open. Reading opens them again."""
-        self._open.cache_clear()
+        self._files.close()
+
+    def check(self) -> None:
+        """Raise DatasetError if any shard has been replaced since it was opened."""
+        storage.for_each(ShardReader.check, self._readers, self.is_remote)
 
     def fault(self, number: int, cause: Any) -> DatasetError:
         """Return the error for the record `number`, which names its shard and its place there."""
         shard = bisect.bisect_right(self._firsts, number) - 1
-        return DatasetError(framing.Damage(str(cause)).explain(self._shards[shard].path, number - self._firsts[shard]))
+        path = self._readers[shard].shard.path
+        return DatasetError(framing.Damage(str(cause)).explain(path, number - self._firsts[shard]))
 
     def read(self, numbers: Iterable[int], fetchers: Executor | None = None) -> Iterator[bytes]:
         """Return the records `numbers`. With `fetchers`, all are asked for now, and otherwise each when it is due."""
@@ -121,9 +120,9 @@ class Records:
 
     def _read_run(self, run: _Run) -> Iterator[bytes]:
         """Read the run's bytes now. Each record is checked when it is due, so that damage spoils none before it."""
-        path, start = self._shards[run.shard].path, run.bounds[0]
+        start = run.bounds[0]
         try:
-            block = self._open(path)(start, run.bounds[-1] - start)
+            block = self._readers[run.shard].read(start, run.bounds[-1] - start, self._files)
         except OSError as error:
             cause = f"it cannot be read ({error.strerror or error})"
             raise self.fault(self._firsts[run.shard] + run.first, cause) from error
@@ -139,25 +138,21 @@ class Records:
 
     def _find_bounds(self) -> list[np.ndarray]:
         with reading("the dataset"):
-            return storage.for_each(functools.partial(_bounds_of, is_ours=self._is_ours), self._shards, self.is_remote)
+            return storage.for_each(_bounds_of, self._readers, self.is_remote)
 
     def _find_bounds_again(self) -> list[np.ndarray]:
         with self._finding_bounds:
             if not self._bounds:
-                found = self._find_bounds()
-                for shard, bounds in zip(self._shards, found, strict=True):
-                    if len(bounds) - 1 != shard.records:
-                        raise DatasetError(f"{shard.path} has changed since it was opened. Open it again.")
-                self._bounds = found
+                self._bounds = self._find_bounds()
         return self._bounds
 
 
-def check_not_compressed(shards: list[ShardFile], is_ours: bool) -> None:
+def check_not_compressed(shards: list[ShardFile]) -> None:
     """Raise UsageError for a compressed shard, with the way to get a plain one."""
     for shard in shards:
         if shard.compression == "none":
             continue
-        if is_ours:
+        if shard.sha256:
             way_out = "Run the convert command again with --compression none --overwrite"
         else:
             program = "gzip -dc" if shard.compression == "gzip" else "pigz -dzc"
@@ -168,26 +163,21 @@ def check_not_compressed(shards: list[ShardFile], is_ours: bool) -> None:
         )
 
 
-def _open_ranges(path: str) -> RangeReader:
-    return storage.reader(path).open_ranges(path)
-
-
-def _bounds_of(shard: ShardFile, is_ours: bool) -> np.ndarray:
+def _bounds_of(reader: ShardReader) -> np.ndarray:
     """Return where each record starts, and then the shard's size: from its index, or else from its headers."""
-    bounds = _listed_bounds(shard) if is_ours else None
+    shard = reader.shard
+    bounds = _listed_bounds(shard) if shard.sha256 else None
     if bounds is not None:
         return bounds
-    bounds = framing.find_records(shard.path, shard.size)
-    if shard.records not in (None, len(bounds) - 1):
-        fault = f"{shard.path} has {len(bounds) - 1:,} records, but is listed with {shard.records:,}."
-        if is_ours:
-            raise DatasetError(f"{fault} {REBUILD}")
-        warn(f"{fault} Run imgshard verify for more.")
+    with reader.explaining_faults():
+        bounds = framing.find_records(shard.path, shard.size)
+    reader.check()
+    check_count(shard, len(bounds) - 1)
     return bounds
 
 
 def _listed_bounds(shard: ShardFile) -> np.ndarray | None:
-    path = f"{posixpath.dirname(shard.path)}/{index_name(shard.name)}"
+    path = f"{shard.folder}/{index_name(shard.listed_name)}"
     try:
         index = storage.reader(path).read(path)
     except (FileNotFoundError, NotADirectoryError, PermissionError):  # A bucket may deny what it does not have.
