@@ -208,7 +208,7 @@ def tf_by_hand() -> Iterable[Any]:
         image = tf.image.random_flip_left_right(
             tf.io.decode_and_crop_jpeg(jpeg, window, 3, dct_method="INTEGER_ACCURATE")
         )
-        return tf.cast(tf.image.resize(image, (SIDE, SIDE)), tf.uint8), label
+        return tf.cast(tf.image.resize(image, (SIDE, SIDE), antialias=True), tf.uint8), label
 
     files = tf.data.Dataset.list_files(f"{FOLDER}/shards/*.tfrecord")
     records = files.interleave(tf.data.TFRecordDataset, SHARDS).shuffle(8192)

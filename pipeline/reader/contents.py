@@ -1,40 +1,94 @@
 """What the chosen splits of a dataset hold, and whether that suits the arguments of `load`, `open` or `batches`."""
 
-from dataclasses import dataclass
-from typing import Any
+import functools
+from dataclasses import dataclass, replace
 
-from ..transforms.checks import parse_int
 from ..transforms.errors import UsageError
-from ..transforms.format.fields import Field, Values, features_of
-from ..transforms.format.schema import Feature
+from ..transforms.format.fields import Field, features_of
+from ..transforms.format.schema import Feature, Schema
+from ..transforms.image.geometry import Size
 from ..transforms.messages import some, warn
 from ..transforms.targets import KINDS
-from ..transforms.targets.mask import holds
+from . import survey
 from .opened import Dataset
+from .shards import ShardFile
 
 
 @dataclass(frozen=True)
 class Contents:
-    """The fields of the records that are to be read. It is small enough to send to another process."""
+    """What is known of the records that are to be read. It is small enough to send to another process.
+
+    What only the records can tell is found from a sample, when it is first asked for.
+    """
 
     path: str
     splits: list[str]
+    shards: list[ShardFile]
     fields: list[Field]
-    is_ours: bool
-    flip_order: tuple[int, ...] | None
-    has_listed_shards: bool  # Whether any is of a dataset of ours, even if it is read along with others.
-    classes: list[str] | None  # Only then are they noted.
+    layout: str
+    classes: list[str] | None  # They are noted only where a shard is of a dataset of ours.
+    # The rest is what dataset.json says.
+    schema: Schema | None = None
+    extreme_sizes: frozenset[Size] = frozenset()  # The least and the greatest sides of the images.
+    stated_mask_fill: int | None = None
+    counted_mask_values: frozenset[int] = frozenset()  # Those of all splits, so that all are padded alike.
+    are_masks_counted: bool = False
 
     @classmethod
     def of(cls, dataset: Dataset, splits: list[str]) -> "Contents":
-        """Find what `splits` hold, and warn of whatever is in doubt."""
+        """Find what `splits` hold, and say how another tool's records have been understood."""
         fields = dataset.decodable_fields(*splits)
         for doubt in dataset.doubts(*splits):
             warn(doubt)
-        flip_order = dataset.info.schema.flip_order if dataset.info else None
-        is_listed = any(shard.sha256 for shard in dataset.shards)
-        classes = dataset.classes if is_listed else None
-        return cls(dataset.path, splits, fields, dataset.info is not None, flip_order, is_listed, classes)
+        shards = [shard for split in splits for shard in dataset.splits[split]]
+        classes = dataset.classes if any(shard.sha256 for shard in shards) else None
+        contents = cls(dataset.path, splits, shards, fields, dataset.layout(*splits), classes)
+        if not (info := dataset.info):
+            return contents
+        sizes = [info.splits[split].sizes for split in splits if "width" in info.splits[split].sizes]
+        extremes = [Size(int(of["height"][end]), int(of["width"][end])) for of in sizes for end in ("min", "max")]
+        return replace(
+            contents,
+            schema=info.schema,
+            extreme_sizes=frozenset(extremes),
+            stated_mask_fill=(info.options or {}).get("mask_fill"),
+            counted_mask_values=frozenset(int(index) for counts in info.mask_pixels.values() for index in counts),
+            are_masks_counted=all(split in info.mask_pixels for split in splits),
+        )
+
+    @property
+    def is_ours(self) -> bool:
+        """Whether one dataset.json describes all the records."""
+        return self.schema is not None
+
+    @functools.cached_property
+    def sampled_masks(self) -> survey.SampledMasks:
+        """What some masks hold. None is looked at if dataset.json has counted them."""
+        if self.are_masks_counted:
+            return survey.SampledMasks()
+        return survey.sample_masks(self.shards, self.fields)
+
+    @functools.cached_property
+    def sampled_keypoints(self) -> survey.SampledKeypoints | None:
+        """The keypoints of another tool's records, if all objects have the same."""
+        return survey.sample_keypoints(self.shards, self.fields)
+
+    @functools.cached_property
+    def sampled_columns(self) -> survey.SampledColumns:
+        """Which of `picture_candidates` do hold pixels."""
+        return survey.sample_columns(self.shards, self.fields, self.picture_candidates)
+
+    @functools.cached_property
+    def picture_candidates(self) -> list[str]:
+        """The columns that may hold pixels: arrays, and in another tool's records any bytes or list."""
+        known = {"image", "mask"}
+        if "boxes" in self.features:
+            known |= {"boxes", "keypoints", "masks"}
+        decoded = {key for field in self.fields if not known.isdisjoint(field.gives) for key in field.needs}
+        others = features_of([field for field in self.fields if decoded.isdisjoint(field.needs)])
+        if self.is_ours:
+            return [name for name, feature in self.features.items() if name not in known and len(feature.shape) > 1]
+        return [name for name, feature in others.items() if feature.shape or feature.dtype == "string"]
 
     @property
     def features(self) -> dict[str, Feature]:
@@ -70,17 +124,3 @@ class Contents:
                     f"{argument}= is for height x width x channels, and the {name} is {features[name]}. Leave it out."
                 )
         return names
-
-    def paddings(self, mask_fill: Any) -> Values:
-        """Return what fills each feature where it is padded, unless that is zero."""
-        paddings = {name: value for field in self.fields for name, value in field.padding.items()}
-        mask_fill = parse_int("mask_fill", mask_fill, -(2**31), 2**31 - 1)
-        mask = self.features.get("mask")
-        if not (mask and mask_fill):
-            return paddings
-        if mask.dtype == "string" or not holds(mask.dtype, mask_fill):
-            raise UsageError(
-                f"The masks are {mask.dtype}, which cannot hold mask_fill={mask_fill}. "
-                "Choose another index, or convert with a wider --mask-dtype."
-            )
-        return paddings | {"mask": mask_fill}

@@ -11,6 +11,8 @@ from .fitting import Fitting
 from .parsing import decode, parse_keys
 from .request import Request
 
+_SHAPE_OF = "imgshard/shape of "  # What starts the keys that hold true shapes until a batch is padded.
+
 
 @dataclass(frozen=True)
 class Finish:
@@ -19,7 +21,7 @@ class Finish:
     request: Request
     dtype: Any
     antialias: bool
-    adds_shape: bool  # Whether images will be padded, and so need their true shapes beside them.
+    is_padded_later: bool  # Whether a batch may pad the images or masks, after which `padded` must be called.
 
     @property
     def is_for_one_record(self) -> bool:
@@ -37,9 +39,22 @@ class Finish:
             values = self._stretched(decode(request.fields, parsed))
         if request.object_lists:
             objects.reformat(values, request.object_lists, request.box_format)
-        if self.adds_shape:
-            values.setdefault("image_shape", tf.shape(values["image"]))
+        if self.is_padded_later:
+            return values | {_SHAPE_OF + name: tf.shape(values[name]) for name in ("image", "mask") if name in values}
         return request.paired(values)
+
+    def padded(self, batch: Values) -> Any:
+        """Finish a batch whose samples have been padded to one size."""
+        request, batch = self.request, dict(batch)
+        shapes = batch.pop(f"{_SHAPE_OF}image")
+        if request.shares:
+            objects.to_padded_frame(batch, request, shapes[:, :2])
+        if "mask" in batch:
+            mask_shapes = batch.pop(f"{_SHAPE_OF}mask")
+            batch["mask"] = request.mask_fill.checked(batch["mask"], tf.reduce_any(mask_shapes != mask_shapes[:1]))
+        if request.has_mixed_sizes:
+            batch.setdefault("image_shape", shapes)
+        return request.paired(batch)
 
     def _stretched(self, values: Values) -> Values:
         fit = self.request.fit
@@ -61,12 +76,11 @@ class Finish:
             values = decode(request.fields, parsed)
             fitting = Fitting.of(tf.shape(values["image"])[:2], request.fit, seed)
             window = fitting.cut(values.pop("image"))
-        values = {"image": fitting.place(window, request.fit.method, self.dtype, self.antialias), **values}
+        values = {"image": fitting.place(window, self.dtype, self.antialias), **values}
         for name in request.planes:
-            plane = values[name]
-            if request.fit.crops and not request.contents.is_ours:  # Its mask may have another resolution.
-                plane = tensors.resize(plane, fitting.source, "nearest")
-            values[name] = fitting.move_pixels(plane, request.paddings.get(name, 0))
+            values[name] = fitting.move_pixels(values[name], request.paddings.get(name, 0))
+        if request.fit.fit == "pad" and "mask" in request.planes:
+            values["mask"] = request.mask_fill.checked(values["mask"], fitting.pads)
         if request.object_lists:
             objects.follow(values, request, fitting)
         return values

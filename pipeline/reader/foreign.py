@@ -33,7 +33,7 @@ class Guess:
     has_usual_label: bool = True
     class_names: dict[int, bytes] = field(default_factory=dict)  # Those that the sample gives its ids.
     notes: list[str] = field(default_factory=list)  # What is not decoded, for the tools to say.
-    doubts: list[str] = field(default_factory=list)  # What may have been read wrongly, which `load` says too.
+    doubts: list[str] = field(default_factory=list)  # How something unusual was understood, which readers say too.
     # Why no image can be given. The records can still be counted and checked.
     refusal: UsageError | None = None
     needs_hint: bool = False  # Whether the user can settle that, by stating a shape or a key.
@@ -110,9 +110,9 @@ class _FieldFinder:
             return keys if set(keys) <= set(examples.kinds) else []
         candidates = foreign_keys.image_candidates(examples, self._hints)
         if len(candidates) > 1 and candidates[0] not in foreign_keys.IMAGE_KEYS:
-            self._guess.doubts.append(
-                f"The image is taken from {candidates[0]!r}, but could be in {some(map(repr, candidates[1:]))}. "
-                "Name it with --image-key, or image_key= in Python."
+            raise UsageError(
+                f"{examples.place}: any of {some(map(repr, candidates))} could be the image. "
+                f"Name it, as in --image-key {candidates[0]}, or image_key= in Python."
             )
         return candidates[:1]
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..transforms.errors import UsageError
 from ..transforms.format import protos
 from ..transforms.format.fields import DTYPES, Field, Key, Stored, Values, decode_raw, decode_raw_code
 from ..transforms.format.image_fields import EncodedImage, ImageFile, read_mask
@@ -25,7 +26,14 @@ FROM_COUNT = -1  # A side that follows from the number of samples, as in `tf.res
 class AnyFile(EncodedImage):
     """GIF, BMP or WebP among the files, which `decode_jpeg` does not take."""
 
+    misread_kind: str | None = None  # A kind of file among them to which TensorFlow gives wrong pixels.
+
     def decode(self, parsed: Stored) -> Values:
+        if self.misread_kind:
+            raise UsageError(
+                f"The images under {self.key!r} include a {self.misread_kind}, which TensorFlow decodes wrongly. "
+                "Read the records with imgshard.open, or convert them first with imgshard convert."
+            )
         image = tf.io.decode_image(parsed[self.key], self.feature.shape[2], expand_animations=False)
         return {"image": tf.ensure_shape(image, self.feature.shape)}
 

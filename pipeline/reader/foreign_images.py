@@ -93,7 +93,19 @@ def _files(key: str, files: list[bytes]) -> EncodedImage:
     field_class = AnyFile if has_other_format else EncodedImage
     field = field_class(feature, key=key)
     field.keys = {key: Key("bytes")}
+    if isinstance(field, AnyFile):
+        field.misread_kind = next(filter(None, map(_misread_kind, files)), None)
     return field
+
+
+def _misread_kind(file: bytes) -> str | None:
+    """Name the kind of `file`, if it is one to which TensorFlow gives wrong pixels."""
+    with contextlib.suppress(Exception), Image.open(io.BytesIO(file), formats=("GIF", "BMP")) as image:
+        if image.format == "BMP" and image.mode == "P":
+            return "BMP with a palette"
+        if "transparency" in image.info:
+            return "transparent GIF"
+    return None
 
 
 def _stated_sides(examples: Examples) -> list[Side]:

@@ -3,7 +3,8 @@
 import itertools
 import math
 import statistics
-from collections.abc import Sequence
+import zlib
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from ..machine import keep_freed_memory, usable_cores
@@ -40,16 +41,18 @@ def load(
     fit: str = "stretch",
     crop_fraction: float | None = None,
     flip: bool = False,
+    flip_pairs: Iterable[Sequence[str | int]] | None = None,
     method: str = "bilinear",
-    antialias: bool = False,
+    antialias: bool = True,
     dtype: Any = None,
     shuffle: bool = False,
     seed: int | None = None,
+    epoch: int | None = None,
     batch_size: int | None = None,
     drop_remainder: bool = False,
     as_supervised: bool = False,
     box_format: str | None = None,
-    mask_fill: int = 0,
+    mask_fill: int | None = None,
     num_shards: int = 1,
     shard_index: int = 0,
     even: bool = False,
@@ -61,11 +64,13 @@ def load(
     """Return a tf.data.Dataset of dicts with `image`, `label`, `filename` and the other columns.
 
     `path` is a dataset's folder, or any TFRecord files: one, a list, a glob or a folder. `split` may be a list.
-    `size=(height, width)` scales images by `method`, with `antialias` or without, and masks by nearest neighbour.
+    `size=(height, width)` scales images by `method`, to the picture that `open` gives unless `antialias` is off.
     `fit` is stretch, pad, crop or random-crop, and `crop_fraction` narrows the crop. `flip` mirrors half of the
-    pictures, at random. Masks, boxes and keypoints follow. `dtype` casts images and never rescales them.
+    pictures, at random. Every target follows, or the call is refused. `flip_pairs` lists the keypoints that change
+    places in a mirror, by name or index, where the dataset does not tell. `dtype` casts images and never rescales them.
+    Each pass has its own order, crops and flips. A call that states `seed` or `epoch` gives the same passes every time.
     A batch of mixed sizes is padded, and `image_shape` has the true shapes. Lists of objects are padded with -1.
-    `mask_fill` is the class index under any padding of masks.
+    `mask_fill` is the class index under any padding of masks: by default their ignore index, or 0 if they are binary.
     `box_format` is xyxy, xywh, yxyx or center_xywh in pixels, or one of those after rel_. The default is rel_yxyx.
     `as_supervised` gives (image, label), or (image, mask) without labels. For a detection dataset of ours, or with
     `box_format`, it gives (image, {"boxes": ..., "labels": ...}).
@@ -78,6 +83,9 @@ def load(
     batch_size = parse_int("batch_size", batch_size, 1)
     num_shards = parse_int("num_shards", num_shards, 1)
     shard_index = parse_int("shard_index", shard_index, 0, num_shards - 1)
+    if (epoch := parse_int("epoch", epoch, 0)) is not None:
+        seed = zlib.crc32(f"{seed or 0}/{epoch}".encode())
+    is_batched = (batch_size or 1) > 1
 
     dataset = open_dataset(path, shape, stored_dtype, cast=dtype, label_key=label_key, image_key=image_key)
     splits = dataset.choose(split)
@@ -89,9 +97,12 @@ def load(
         as_supervised=as_supervised,
         box_format=box_format,
         mask_fill=mask_fill,
+        flip_pairs=flip_pairs,
+        is_batched=is_batched,
     )
-    request.warn_of_surprises(is_batched=bool(batch_size))
-    finish = Finish(request, dtype, antialias, adds_shape=bool(batch_size) and request.has_mixed_sizes)
+    request.check_mask_fill(batches_all=is_batched)
+    is_padded_later = bool(batch_size) and (request.has_mixed_sizes or request.has_mixed_masks)
+    finish = Finish(request, dtype, antialias, is_padded_later)
     import_tensorflow()  # If it is missing, that is said before any shard is read through.
 
     keep_freed_memory()
@@ -139,7 +150,12 @@ def _examples(stream: RecordStream, finish: Finish, batch_size: int | None, drop
         # This is all copying, so more cores would only hold more batches in memory.
         return _parsed(stream.records().batch(batch_size, drop), finish, _FEWEST_CALLS)
     examples = _parsed(stream.seeded_records() if request.fit.is_random else stream.records(), finish)
-    return _batched(examples, request, batch_size, drop) if batch_size else examples
+    if not batch_size:
+        return examples
+    batches = _batched(examples, request, batch_size, drop)
+    if finish.is_padded_later:
+        return batches.map(tf.autograph.experimental.do_not_convert(lambda batch: finish.padded(batch)))
+    return batches
 
 
 def _with_valid(examples: Any, real_count: int | None, batch_size: int | None) -> Any:

@@ -1,13 +1,16 @@
 """Objects inside a tf.data graph. They follow their picture by the rules of `PictureObjects`."""
 
+from collections.abc import Callable
 from typing import Any
 
 from ..transforms.format.boxes import READERS_FORMAT, BoxFormat
 from ..transforms.format.fields import Values
-from ..transforms.format.object_fields import AREA, BOX_KEYS
+from ..transforms.format.keypoints import FlipOrder
+from ..transforms.format.object_fields import AREA, BOX_KEYS, KEYPOINT_KEYS, NO_OBJECT
 from ..transforms.lazy import tf
 from .fitting import Fitting
-from .request import FOREIGN_POINT_KEYS, Request
+from .following import FOREIGN_POINT_KEYS
+from .request import Request
 
 
 def follow(values: Values, request: Request, fitting: Fitting) -> None:
@@ -22,7 +25,7 @@ def follow(values: Values, request: Request, fitting: Fitting) -> None:
     if "area" in lists:
         values["area"] *= area_scale
     if "keypoints" in lists:
-        values["keypoints"] = _moved_keypoints(values["keypoints"], fitting, request.contents.flip_order)
+        values["keypoints"] = _moved_keypoints(values["keypoints"], fitting, request.flip_order)
     if "masks" in lists:
         values["masks"] = _moved_masks(values["masks"], fitting)
     _update_foreign_corners(values, request, fitting)
@@ -39,7 +42,7 @@ def _areas(boxes: Any) -> Any:
     return (bottom - top) * (right - left)
 
 
-def _moved_keypoints(keypoints: Any, fitting: Fitting, order: tuple[int, ...] | None) -> Any:
+def _moved_keypoints(keypoints: Any, fitting: Fitting, order: FlipOrder) -> Any:
     points, visibility = fitting.move_points(keypoints[..., :2]), keypoints[..., 2:]
     is_there = tf.reduce_all((points >= 0) & (points <= 1), axis=-1, keepdims=True) & (visibility > 0)
     moved = tf.where(is_there, tf.concat([points, visibility], axis=-1), 0)
@@ -60,8 +63,31 @@ def _update_foreign_corners(values: Values, request: Request, fitting: Fitting) 
         if key in request.object_lists:
             values[key] = side
     if request.has_foreign_points and (request.fit.flip or request.fit.fit != "stretch"):
-        points = fitting.move_points(tf.stack([values[key] for key in FOREIGN_POINT_KEYS], axis=-1))
-        values.update(zip(FOREIGN_POINT_KEYS, tf.unstack(points, axis=-1), strict=True))
+        _move_foreign_points(values, request, fitting)
+
+
+def _move_foreign_points(values: Values, request: Request, fitting: Fitting) -> None:
+    points = fitting.move_points(tf.stack([values[key] for key in FOREIGN_POINT_KEYS], axis=-1))
+    values.update(zip(FOREIGN_POINT_KEYS, tf.unstack(points, axis=-1), strict=True))
+
+    def change_if_for_each_point(name: str, change: Callable[[Any], Any]) -> None:
+        items = values[name]
+        values[name] = tf.cond(tf.size(items) == tf.shape(points)[0], lambda: change(items), lambda: items)
+
+    def hidden_outside(visibility: Any) -> Any:
+        is_inside = tf.reduce_all((points >= 0) & (points <= 1), axis=-1)
+        return tf.where(is_inside, visibility, tf.zeros_like(visibility))
+
+    def swapped(items: Any) -> Any:
+        objects = tf.shape(values["boxes"])[0] * tf.sign(tf.size(items))
+        by_object = tf.reshape(items, (objects, len(request.flip_order)))
+        return fitting.if_flipped(items, lambda: tf.reshape(tf.gather(by_object, request.flip_order, axis=1), [-1]))
+
+    if request.fit.crops and KEYPOINT_KEYS[2] in request.object_lists:
+        change_if_for_each_point(KEYPOINT_KEYS[2], hidden_outside)
+    if request.fit.flip:
+        for name in request.foreign_point_lists:
+            change_if_for_each_point(name, swapped)
 
 
 def _scale_foreign_areas(values: Values, lists: list[str], area_scale: Any) -> None:
@@ -88,3 +114,13 @@ def reformat(values: Values, lists: list[str], box_format: str) -> None:
     if "keypoints" in lists:
         y, x, visibility = tf.unstack(values["keypoints"], axis=-1)
         values["keypoints"] = tf.stack([*format.point(y * height, x * width), visibility], axis=-1)
+
+
+def to_padded_frame(batch: Values, request: Request, sizes: Any) -> None:
+    """Turn a batch's shares of each picture's own sides, which `sizes` has, into shares of the padded ones."""
+    scales = tf.pad(tf.cast(sizes / tf.reduce_max(sizes, axis=0), tf.float32), [[0, 0], [0, 1]], constant_values=1)
+    for name, sides in request.shares.items():
+        shares = batch[name]
+        factors = tf.gather(scales, ["yx-".index(side) for side in sides], axis=1)
+        factors = tf.reshape(factors, (-1, *[1] * (shares.shape.rank - 2), len(sides)))
+        batch[name] = tf.where(shares == NO_OBJECT, shares, shares * factors)

@@ -89,7 +89,7 @@ class Dataset:
         return self.info.layout if self.info else self.guess(*splits).layout
 
     def doubts(self, *splits: str) -> list[str]:
-        """Return what may have been read wrongly in `splits`."""
+        """Return how anything unusual in `splits` has been understood."""
         if self.info:
             return []
         merged = [note for split, note in merged_series(self.splits) if self.whole and split in splits]

@@ -1,5 +1,6 @@
 """What a user has asked each sample to be. `load` makes that with TensorFlow, and `open` with numpy."""
 
+import functools
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,15 +8,18 @@ from ..transforms.checks import parse_choice
 from ..transforms.errors import UsageError
 from ..transforms.format.boxes import BOX_FORMATS, READERS_FORMAT, BoxFormat
 from ..transforms.format.fields import Field, Values, features_of
-from ..transforms.format.object_fields import BOX_KEYS, KEYPOINT_KEYS, OBJECT_MASKS, OBJECTS, Boxes
+from ..transforms.format.keypoints import FlipOrder
+from ..transforms.format.object_fields import BOX_KEYS, OBJECTS, Boxes
 from ..transforms.format.objects import OBJECT_LISTS
 from ..transforms.format.schema import Feature
-from ..transforms.messages import warn
+from . import following
 from .contents import Contents
 from .fit_options import FitOptions
+from .following import FOREIGN_POINT_KEYS
+from .mask_fill import MaskFill
+from .survey import KEYPOINT_NAMES
 
 VALID = "valid"  # What marks the real samples of batches that are padded to be even.
-FOREIGN_POINT_KEYS = KEYPOINT_KEYS[:2]
 
 Target = str | dict[str, str]  # The name of a feature, or several under the keys that they are given by.
 
@@ -32,7 +36,8 @@ class Request:
     object_lists: list[str]  # All that has an item for each box.
     box_format: str
     target: Target | None  # What is paired with the image, in place of a dict.
-    paddings: Values
+    flip_order: FlipOrder  # Of each object's keypoints.
+    mask_fill: MaskFill
 
     @classmethod
     def of(
@@ -44,9 +49,14 @@ class Request:
         as_supervised: bool,
         box_format: Any,
         mask_fill: Any,
-        needs_all_fields: bool = False,
+        flip_pairs: Any,
+        is_batched: bool,
+        has_transform: bool = False,
     ) -> "Request":
-        """Check the arguments as a user gave them. `casts` says whether the image is to get another dtype."""
+        """Check the arguments as a user gave them. `casts` says whether the image is to get another dtype.
+
+        `is_batched` says whether samples will be joined, and `has_transform` whether the user changes them first.
+        """
         box_format = parse_choice("box_format", box_format, BOX_FORMATS)
         fields = contents.fields
         if casts or as_supervised or box_format or fit.moves_pixels:
@@ -58,25 +68,69 @@ class Request:
         if as_supervised:
             gives_objects = _object_lists(fields) and (contents.is_ours or box_format)
             target = _objects_target(contents.features) if gives_objects else contents.target()
-        if target and not needs_all_fields:
+        if target and not has_transform:
             wanted = {"image", *(target.values() if isinstance(target, dict) else [target])}
             if fit.crops:  # The boxes decide which labels are left.
                 wanted.add("boxes")
             fields = [field for field in fields if not wanted.isdisjoint(field.gives)]
 
         features = features_of(fields)
-        moved = contents.per_pixel_names("size" if fit.size else "flip") if fit.moves_pixels else []
+        object_lists = _object_lists(fields)
+        planes = following.planes_of(contents, features, fit)
+        following.check_all_follow(contents, features, fit, planes, object_lists)
+        has_points = "keypoints" in object_lists or following.has_foreign_points(features, object_lists)
+        mask = features.get("mask")
+        sides_may_differ = has_transform or bool(mask and not mask.fixed and not fit.size)
+        may_pad_masks = mask is not None and (fit.fit == "pad" or (is_batched and sides_may_differ))
         return cls(
             contents=contents,
             fields=fields,
             features=features,
             fit=fit,
-            planes=[name for name in moved if name != "image" and name in features],
-            object_lists=_object_lists(fields),
+            planes=planes,
+            object_lists=object_lists,
             box_format=box_format or READERS_FORMAT,
             target=target,
-            paddings=contents.paddings(mask_fill),
+            flip_order=following.flip_order(contents, flip_pairs, is_needed=fit.flip and has_points),
+            mask_fill=MaskFill.of(contents, mask_fill, may_pad_masks),
         )
+
+    def check_mask_fill(self, batches_all: bool) -> None:
+        """Refuse now if some mask is known to need a padding that is not known. Each is checked again when padded.
+
+        `batches_all` says whether all the records will be joined into batches, in the size that they have.
+        """
+        if not self.mask_fill.is_unknown:
+            return
+        sizes = self.contents.extreme_sizes or self.contents.sampled_masks.sizes
+        fit_pads = self.fit.fit == "pad" and any(self.fit.geometry(size, draws=[1]).pads for size in sizes)
+        batch_pads = batches_all and not self.fit.size and len(sizes) > 1
+        if fit_pads or batch_pads:
+            raise UsageError(self.mask_fill.refusal)
+
+    @functools.cached_property
+    def paddings(self) -> Values:
+        """What fills each feature where it is padded, unless that is zero."""
+        paddings = {name: value for field in self.contents.fields for name, value in field.padding.items()}
+        if self.mask_fill.index:
+            paddings["mask"] = self.mask_fill.index
+        return paddings
+
+    @functools.cached_property
+    def shares(self) -> dict[str, str]:
+        """The lists that hold shares of the picture's sides, each with the side of every number in a row: y, x or -."""
+        shares = {key: key.rpartition("/")[2][0] for key in (*BOX_KEYS, *FOREIGN_POINT_KEYS)}
+        format = BoxFormat.named(self.box_format)
+        if format.is_relative:
+            point = "".join(format.point("y", "x"))
+            shares |= {"boxes": point * 2, "keypoints": f"{point}-"}
+        are_floats = {name for name in self.object_lists if self.features[name].dtype == "float32"}
+        return {name: sides for name, sides in shares.items() if name in are_floats}
+
+    @property
+    def foreign_point_lists(self) -> list[str]:
+        """Another tool's lists that may have an item for each keypoint. The names stay in their places in a flip."""
+        return [name for name in self.object_lists if name.startswith(f"{OBJECTS}keypoint/") and name != KEYPOINT_NAMES]
 
     @property
     def has_mixed_sizes(self) -> bool:
@@ -84,31 +138,20 @@ class Request:
         return not self.fit.size and "image" in self.features and not self.features["image"].fixed
 
     @property
+    def has_mixed_masks(self) -> bool:
+        """Whether a batch may pad its masks. Another tool's need not have the size of their images."""
+        return not self.fit.size and "image" in self.features and not self.features.get("mask", Feature("")).fixed
+
+    @property
     def has_foreign_points(self) -> bool:
         """Whether another tool's keypoints are given, as a list of y and a list of x."""
-        return all(key in self.object_lists and self.features[key].dtype == "float32" for key in FOREIGN_POINT_KEYS)
+        return following.has_foreign_points(self.features, self.object_lists)
 
     def paired(self, values: Values) -> Any:
         """Return a sample or a batch as `as_supervised` asks for it."""
         if isinstance(self.target, dict):
             return values["image"], {key: values[name] for key, name in self.target.items()}
         return (values["image"], values[self.target]) if self.target else values
-
-    def warn_of_surprises(self, is_batched: bool) -> None:
-        """Warn of targets that will not match their pictures as the user may expect."""
-        is_relative = BoxFormat.named(self.box_format).is_relative
-        if is_batched and self.has_mixed_sizes and isinstance(self.target, dict) and is_relative:
-            warn(
-                "Boxes are shares of each picture's own sides, and a batch pads the pictures. Add size=, or use pixels."
-            )
-        has_points = "keypoints" in self.object_lists or self.has_foreign_points
-        if self.fit.flip and has_points and not self.contents.flip_order:
-            warn("The keypoints have no names, so a flip cannot swap the left ones with the right. Leave out flip=.")
-        if self.fit.flip or self.fit.fit != "stretch":
-            if OBJECT_MASKS in self.object_lists:
-                warn(f"The files under {OBJECT_MASKS!r} stay bytes, and so do not follow fit= or flip=.")
-            if BOX_KEYS[0] in self.features and not self.object_lists:
-                warn("The lists of box corners make no boxes, and so do not follow fit= or flip=.")
 
 
 def with_valid(batch: Any, valid: Any) -> Any:

@@ -25,7 +25,7 @@ class RecordSample(NamedTuple):
     complete: bool  # Whether they are all that there is.
 
 
-def sample_records(shards: list[ShardFile]) -> RecordSample:
+def sample_records(shards: list[ShardFile], most: int = _MOST_RECORDS) -> RecordSample:
     """Read the first records of files from all over the list. Raises DatasetError if none is sound."""
     chosen = shards[:: math.ceil(len(shards) / _MOST_FILES)]
     records: list[bytes] = []
@@ -35,7 +35,7 @@ def sample_records(shards: list[ShardFile]) -> RecordSample:
         room = _MOST_BYTES // len(chosen)
         with reading(shard.path):
             for number, frame in enumerate(frames(shard.path, shard.compression)):
-                if room < 0 or number * len(chosen) >= _MOST_RECORDS:
+                if room < 0 or number * len(chosen) >= most:
                     complete = False
                     break
                 if isinstance(frame, Damage):

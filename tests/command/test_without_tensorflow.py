@@ -114,6 +114,32 @@ if __name__ == "__main__":
     assert output == f"torch.Size([4, 12, 16, 3]) torch.int64 {list(range(12))}\n" * 2
 
 
+def test_a_data_loaders_workers_agree_on_each_epoch_and_notice_a_new_dataset(pytorch, run_script):
+    convert(manifest(12), layout="raw", shards=3)
+    convert(manifest(12, ("owl", "ant", "dog")), "newer", layout="raw", shards=3)
+    output = run_script("""
+import os, imgshard, torch
+
+class Names(torch.utils.data.IterableDataset):
+    def __iter__(self):
+        worker = torch.utils.data.get_worker_info()
+        for batch in data.batches(6, shuffle=True, num_shards=worker.num_workers, shard_index=worker.id):
+            yield from batch["filename"]
+
+data = imgshard.open("out")
+loader = torch.utils.data.DataLoader(Names(), None, num_workers=2, multiprocessing_context="fork")
+epochs = {tuple(loader) for _ in range(3)}
+print([len(set(names)) for names in epochs])
+os.rename("out", "older")
+os.rename("newer", "out")
+try:
+    list(torch.utils.data.DataLoader(data, num_workers=1, multiprocessing_context="fork"))
+except imgshard.DatasetError as error:
+    print("has been replaced" in str(error))
+""")
+    assert output == "[12, 12, 12]\nTrue\n"
+
+
 def test_a_pytorch_model_learns_from_batches(pytorch, run_script):
     chance, source = np.random.default_rng(0), {}
     for i in range(128):

@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 
 import imgshard
-from imgshard import cli
+from imgshard import cli, reader
 from imgshard.transforms.options import RecordOptions, ResizeOptions
 
-from helpers import by_name, convert, labels, loaded, picture, pixels, rejections, write
+from helpers import ROOT, by_name, convert, labels, loaded, picture, pixels, rejections, write
 
 
 def lines(texts, **options):
@@ -162,3 +162,22 @@ def test_a_column_keeps_the_name_of_a_measure():
     row = json.loads(Path("files/manifest.jsonl").read_text().splitlines()[0])
     assert row["length"] == 0.5
     assert "orig_width" not in row
+
+
+def test_the_manuals_ctc_recipe_scores_a_perfect_prediction_as_0_and_spells_it():
+    import keras
+
+    for number, text in enumerate(["a book", "zoo"]):
+        picture(f"lines/{number}.png")
+        write(f"lines/{number}.txt", text)
+    (command,) = re.findall(r"^imgshard (convert lines ctc .*)", (ROOT / "docs/layouts.md").read_text(), re.MULTILINE)
+    assert cli.main([*shlex.split(command), "--workers", "1"]) == 0
+    charset, (batch,) = imgshard.info("ctc").charset, loaded("ctc", batch_size=2)
+    steps = np.full((2, 2 * batch["label"].shape[1]), charset.null_id)
+    steps[:, ::2] = batch["label"]
+    logits = 30 * np.eye(len(charset), dtype=np.float32)[steps]
+
+    assert float(keras.losses.CTC()(batch["label"], logits)) < 1e-3
+    ids = keras.ops.ctc_decode(logits, [steps.shape[1]] * 2)[0][0]
+    assert [charset.decode(line).encode() for line in ids] == batch["text"].tolist()
+    assert reader.ids_to_text(ids, charset).numpy().tolist() == batch["text"].tolist()

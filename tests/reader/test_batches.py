@@ -90,7 +90,7 @@ def test_a_column_called_valid_is_not_lost():
 
 
 def test_the_bytes_are_the_same_for_any_number_of_threads(numbered):
-    options = {"size": (9, 7), "fit": "random-crop", "flip": True, "shuffle": True, "num_shards": 1}
+    options = {"size": (9, 7), "fit": "random-crop", "flip": True, "shuffle": True, "num_shards": 1, "epoch": 0}
     one, *others = (real_samples(numbered.batches(20, workers=count, **options)) for count in (1, 2, 7))
     assert others == [one, one]
 
@@ -112,6 +112,30 @@ def test_a_loop_that_reaches_the_end_moves_on_to_the_next_epoch(numbered):
     assert next(iter(loader))["label"].tolist() == labels(numbered.batches(16, shuffle=True, epoch=3))[32:48]
     assert len(labels(loader)) == 28
     assert labels(loader) == labels(numbered.batches(16, shuffle=True, epoch=4))
+
+
+@pytest.mark.parametrize("options", [{"shuffle": True}, {"fit": "random-crop"}, {"flip": True}], ids=str)
+def test_each_pass_is_another_epoch_however_the_loader_is_made(options):
+    convert(manifest(40))
+    data = imgshard.open("out", size=6)
+    kept = data.batches(40, **options)
+    loaders = [kept, kept, data.batches(40, **options), imgshard.open("out", size=6).batches(40, **options)]
+    passes = [next(iter(loader))["image"].tobytes() for loader in loaders]
+    assert len(set(passes)) == 4
+    assert passes == [next(data.batches(40, epoch=epoch, **options))["image"].tobytes() for epoch in range(4)]
+
+
+def test_workers_that_state_no_epoch_agree_whatever_else_one_of_them_asks(numbered):
+    for _ in range(3):
+        len(numbered.batches(30, shuffle=True, num_shards=2))
+        list(numbered.batches(30, num_shards=2))
+        parts = [next(numbered.batches(30, shuffle=True, num_shards=2, shard_index=i))["label"] for i in range(2)]
+        assert sorted(np.concatenate(parts)) == list(range(60))
+
+
+def test_a_resume_must_state_its_epoch(numbered):
+    with pytest.raises(imgshard.UsageError, match="epoch="):
+        numbered.batches(4, shuffle=True, start=8)
 
 
 def test_a_loop_goes_on_where_next_has_left_off(numbered):
@@ -158,7 +182,14 @@ def test_balance_refuses_lists_of_labels():
 
 @pytest.mark.parametrize("ending", ["jpg", "png"])
 @pytest.mark.parametrize(
-    "options", [{}, {"size": (7, 9)}, {"size": 16}, {"size": (6, 7), "fit": "crop"}, {"size": (12, 21), "fit": "pad"}]
+    "options",
+    [
+        {},
+        {"size": (7, 9)},
+        {"size": 16},
+        {"size": (6, 7), "fit": "crop"},
+        {"size": (12, 21), "fit": "pad", "mask_fill": 99},
+    ],
 )
 def test_a_flip_mirrors_half_of_the_pictures_with_their_masks(ending, options):
     convert([{"path": picture(f"a.{ending}"), "mask": write("m.png", encoded(pixels(1, channels=1) // 16))}])
@@ -179,8 +210,8 @@ def test_a_random_crop_is_pillows_resize_of_the_window_that_its_mask_shows(endin
     data = imgshard.open("out").select([0] * 300)
     whole = Image.fromarray(data[0]["image"])
     # Masks that are not scaled down show each row and column of the window.
-    masks = next(data.batches(300, size=150, fit="random-crop", flip=True))["mask"].astype(int)
-    images = next(data.batches(300, size=size, fit="random-crop", flip=True))["image"]
+    masks = next(data.batches(300, size=150, fit="random-crop", flip=True, epoch=0))["mask"].astype(int)
+    images = next(data.batches(300, size=size, fit="random-crop", flip=True, epoch=0))["image"]
     areas, ratios, edges = [], [], set()
     for image, mask in zip(images, masks, strict=True):
         rows, columns = np.divmod(mask[..., 0], width)

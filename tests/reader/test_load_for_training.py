@@ -7,6 +7,7 @@ from PIL import Image
 
 import imgshard
 from imgshard.reader import loading
+from imgshard.reader.indexed import pictures
 
 from helpers import convert, encoded, loaded, manifest, picture, pixels, psnr, write, write_records
 
@@ -78,16 +79,45 @@ def test_crop_fraction_narrows_the_centred_window():
     np.testing.assert_array_equal(example["image"], pixels(0, 32, 43)[2:30, 7:35])
 
 
-@pytest.mark.parametrize("fit", ["stretch", "pad"])
-def test_antialias_gives_pillows_pixels_and_is_off_by_default(fit):
-    noise = np.random.default_rng(0).integers(0, 256, (90, 90, 3), np.uint8)
-    convert({write("a.png", encoded(noise)): 0})
-    pillows = np.asarray(Image.fromarray(noise).resize((20, 20), Image.BILINEAR))
-    assert psnr(loaded(size=20, fit=fit, antialias=True)[0]["image"], pillows) >= 40
-    np.testing.assert_array_equal(loaded(size=20, fit=fit)[0]["image"], np.rint(tf.image.resize(noise, (20, 20))))
+@pytest.fixture(scope="module")
+def noise(tmp_path_factory):
+    """Pictures with masks, which are scaled down, scaled up, and only cut."""
+    folder, chance = tmp_path_factory.mktemp("noise"), np.random.default_rng(0)
+    images = [chance.integers(64, 192, (*size, 3), np.uint8) for size in [(91, 67), (30, 45), (9, 14), (20, 41)]]
+    rows = [{"image": image, "mask": image[..., 0] % 2} for image in images]
+    convert(rows, folder / "out", layout="raw", shuffle=False)
+    return images, folder / "out"
 
 
-@pytest.mark.parametrize("options", [{}, {"size": (12, 21), "fit": "pad"}, {"size": 7, "dtype": "float32"}])
+@pytest.mark.parametrize(
+    ("method", "fit"),
+    [*((method, "crop") for method in pictures.METHODS), ("bilinear", "stretch"), ("bilinear", "pad"), ("area", "pad")],
+)
+def test_load_gives_the_picture_and_the_mask_that_open_gives(noise, method, fit):
+    options = {"size": (20, 30), "fit": fit, "method": method}
+    for sample, example in zip(imgshard.open(noise[1], **options), loaded(noise[1], **options), strict=True):
+        np.testing.assert_allclose(example["image"], sample["image"].astype(int), atol=2)
+        np.testing.assert_array_equal(example["mask"], sample["mask"])
+
+
+def test_load_gives_pillows_pixels_unless_antialias_is_off(noise):
+    (image, *_), out = noise
+    assert (
+        psnr(loaded(out, size=20)[0]["image"], np.asarray(Image.fromarray(image).resize((20, 20), Image.BILINEAR))) > 50
+    )
+    plain = loaded(out, size=20, antialias=False)[0]["image"]
+    np.testing.assert_array_equal(plain, np.rint(tf.image.resize(image, (20, 20))))
+
+
+def test_a_stated_epoch_decides_the_order():
+    path = numbered_files(20, 20)
+    first, again, second = (labels_of(loaded(path, shuffle=True, batch_size=40, epoch=epoch)) for epoch in (0, 0, 1))
+    assert first == again != second
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"size": (12, 21), "fit": "pad", "mask_fill": 99}, {"size": 7, "dtype": "float32"}]
+)
 def test_a_flip_mirrors_half_of_the_pictures_with_their_masks(options):
     convert([{"path": picture("a.png"), "mask": write("m.png", encoded(pixels(1, channels=1) // 16))}] * 100)
     plain = loaded(**options)[0]

@@ -65,7 +65,7 @@ def theirs():
 def one_batch(reader, path, **options):
     if reader == "load":
         return loaded(path, batch_size=24, seed=0, **options)[0]
-    return next(imgshard.open(path).batches(24, **options))
+    return next(imgshard.open(path).batches(24, epoch=0, **options))
 
 
 def bounds(is_painted):
@@ -123,7 +123,7 @@ def test_boxes_masks_areas_and_keypoints_follow_the_paint(ours, reader, options)
 
 @pytest.mark.parametrize("reader", ["batches", "load"])
 @pytest.mark.parametrize("options", FITS[2:], ids=lambda options: options["fit"])
-def test_another_tools_lists_follow_too(theirs, reader, options, capsys):
+def test_another_tools_lists_follow_too(theirs, reader, options):
     batch = one_batch(reader, theirs, flip=True, box_format="yxyx", **options)
     height, width = batch["image"].shape[1:3]
     for number, place in assert_boxes_bound_the_paint(batch):
@@ -133,7 +133,6 @@ def test_another_tools_lists_follow_too(theirs, reader, options, capsys):
         y, x = (batch[f"image/object/keypoint/{axis}"][number, place] for axis in "yx")
         if 0 <= y < 1 and 0 <= x < 1:
             assert batch["image"][number, int(y * height), int(x * width), label - 1] == 255
-    assert "cannot swap the left ones" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("box_format", [None, "center_xywh", "rel_xyxy"])

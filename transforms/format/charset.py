@@ -96,8 +96,8 @@ class Charset:
         raise BadRow("character outside the charset", f"Add {', '.join(map(repr, missing))} to the charset.")
 
     def decode(self, ids: Iterable[Any]) -> str:
-        """Return the text of `ids`, which may be padded with the null id."""
-        return "".join(self.characters[int(id)] for id in ids)
+        """Return the text of `ids`, which may be padded with the null id, or with -1 as a CTC decoder does."""
+        return "".join(self.characters[int(id)] for id in ids if id >= 0)
 
     def __len__(self) -> int:
         """The number of ids, the null id among them."""

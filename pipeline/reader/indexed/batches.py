@@ -9,11 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...machine import keep_freed_memory
+from ...transforms.errors import UsageError
 from ...transforms.storage.threads import started_early, thread_pool
 from ..request import with_valid
-from .epochs import Epoch, Schedule, Step
+from . import objects
+from .epochs import Epoch, EpochCounter, Schedule, Step
 from .records import Records
-from .samples import SampleMaker
+from .samples import SampleMaker, Transformed
 from .values import collate
 
 _MOST_SAMPLES_A_TASK = 16  # A batch is cut into tasks, so that many threads need not each hold one.
@@ -41,7 +43,7 @@ class Order:
 class _Underway(NamedTuple):
     """A batch that threads are working on."""
 
-    tasks: list[Future[list[Any]]]  # Each gives some of its samples.
+    tasks: list[Future[list[Transformed]]]  # Each gives some of its samples.
     images: np.ndarray | None  # Where they put the images, if they need no padding.
     valid: np.ndarray
 
@@ -50,14 +52,15 @@ class _Underway(NamedTuple):
 class Batches:
     """The batches of one epoch, for one training worker. `IndexedDataset.batches` makes it.
 
-    A loop that reaches the end moves it on to the next epoch. Leaving a loop early stops its threads.
+    Each loop is another epoch, but a stated one moves on only when a loop reaches its end.
+    Leaving a loop early stops its threads.
     """
 
     _records: Records = dataclasses.field(repr=False)
     _maker: SampleMaker = dataclasses.field(repr=False)
     _order: Order = dataclasses.field(repr=False)
     schedule: Schedule
-    epoch: Epoch
+    epoch: Epoch | EpochCounter
     workers: int
     _marks_valid: bool = dataclasses.field(repr=False)
     _begun: Generator[Any, None, None] | None = dataclasses.field(default=None, repr=False)  # By `next`.
@@ -82,7 +85,8 @@ class Batches:
             self._begun.close()
 
     def _epoch_then_move_on(self) -> Generator[Any, None, None]:
-        schedule, epoch = self.schedule, self.epoch
+        schedule = self.schedule
+        epoch = self.epoch.take() if isinstance(self.epoch, EpochCounter) else self.epoch
         places = self._order.of(epoch)
         keep_freed_memory()
         # The fetchers are stopped first, so that no other thread is left waiting for their queue.
@@ -91,7 +95,8 @@ class Batches:
             begun = (self._begin(step, epoch, places, decoders, fetchers) for step in steps)
             yield from map(self._finish, started_early(begun, self._batches_ahead))
         self.schedule = dataclasses.replace(schedule, start=0)
-        self.epoch = dataclasses.replace(epoch, number=epoch.number + 1)
+        if isinstance(self.epoch, Epoch):
+            self.epoch = dataclasses.replace(epoch, number=epoch.number + 1)
 
     @property
     def _task_samples(self) -> int:
@@ -120,34 +125,62 @@ class Batches:
 
     def _samples(
         self, numbers: list[int], records: Iterator[bytes], draws: list[list[float]], outs: Sequence[np.ndarray | None]
-    ) -> list[Any]:
+    ) -> list[Transformed]:
         """Make the samples of one task. Each step is done for all in a row, which keeps its code in the caches."""
         parsed = self._for_each(self._maker.parse, numbers, list(records), draws)
         geometries = self._for_each(self._maker.decode, numbers, parsed, outs)
         finished = self._for_each(self._maker.finish, numbers, parsed, geometries)
-        return list(map(self._maker.transformed, finished))
+        return list(map(self._maker.transformed_for_padding, finished))
 
     def _for_each(self, step: Callable[..., Any], numbers: list[int], *arguments: Sequence[Any]) -> list[Any]:
         """Do a step for each of the records `numbers`, and name the one at which it fails."""
         results: list[Any] = []
         try:
             results.extend(map(step, *arguments))
+        except UsageError:
+            raise
         except ValueError as error:
             raise self._records.fault(numbers[len(results)], error) from error
         return results
 
     def _finish(self, underway: _Underway) -> Any:
-        samples = [sample for task in underway.tasks for sample in task.result()]
+        made = [each for task in underway.tasks for each in task.result()]
+        samples = [each.sample for each in made]
         if underway.images is not None:
             for sample in samples:
                 del sample["image"]
         batch = collate(samples, self._maker.request.paddings)
+        self._follow_padding(batch, made)
         if underway.images is not None:
             batch = {"image": underway.images, **batch}
         elif self._maker.request.has_mixed_sizes and isinstance(batch, dict) and "image" in batch:
             batch.setdefault("image_shape", np.array([np.shape(sample["image"]) for sample in samples], np.int32))
         batch = self._maker.paired(batch)
         return with_valid(batch, underway.valid) if self._marks_valid else batch
+
+    def _follow_padding(self, batch: Any, made: list[Transformed]) -> None:
+        """Have the targets of `batch` suit any padding that it has given to its samples."""
+        request, samples = self._maker.request, [each.sample for each in made]
+        if isinstance(batch, dict) and "mask" in batch and len({np.shape(sample["mask"]) for sample in samples}) > 1:
+            request.mask_fill.check(batch["mask"])
+        if not request.shares:
+            return
+        shapes = [_image_shape(sample) for sample in samples]
+        if len(set(shapes)) == 1:
+            return
+        if not all(each.has_same_shares for each in made):
+            raise UsageError(
+                "A batch pads its pictures, and cannot move relative boxes that the transform has changed. "
+                'Give size=, or a box_format in pixels such as "xyxy", or have the transform return one size.'
+            )
+        objects.to_padded_frame(batch, request, np.array([shape[:2] for shape in shapes]))
+
+
+def _image_shape(sample: Any) -> tuple[int, ...]:
+    """Return the shape of the image in a dict, or at the start of a tuple. It is empty if there is none."""
+    if isinstance(sample, dict):
+        return tuple(np.shape(sample.get("image", 0)))
+    return tuple(np.shape(sample[0])) if isinstance(sample, tuple) else ()
 
 
 def take(numbers: range | np.ndarray, places: np.ndarray) -> np.ndarray:

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import hashlib
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,12 +16,13 @@ from ...transforms.format.schema import Feature
 from ...transforms.messages import some
 from ..contents import Contents
 from ..datasets import absolute_paths, open_dataset
+from ..field_reader import FieldReader
 from ..opened import Dataset
 from ..versions import with_versions
 from .batches import Batches, Order, take
-from .epochs import Epoch, Schedule
+from .epochs import Epoch, EpochCounter, Schedule
 from .records import Records, check_not_compressed
-from .samples import FieldReader, SampleMaker, SampleOptions
+from .samples import SampleMaker, SampleOptions
 from .values import as_numpy, numpy_type
 
 _PICTURES = ("image", "mask", "masks")
@@ -40,7 +41,8 @@ def open(
     dtype: Any = None,
     as_supervised: bool = False,
     box_format: str | None = None,
-    mask_fill: int = 0,
+    mask_fill: int | None = None,
+    flip_pairs: Iterable[Sequence[str | int]] | None = None,
     transform: Callable[[Any], Any] | None = None,
     shape: Any = None,
     stored_dtype: Any = None,
@@ -51,7 +53,7 @@ def open(
 
     The result is a PyTorch map-style dataset and a Grain source, and its `batches` is a whole training loader.
     `transform` is called with each sample's dict, once that has its size and dtype, and returns the sample.
-    The other arguments are those of `load`, but that resizing is always antialiased.
+    The other arguments are those of `load`, but that resizing is always antialiased. `flip_pairs` is for `batches`.
     """
     if fit == "random-crop":
         raise UsageError('open gives the same sample every time. Give fit="random-crop" to its batches method.')
@@ -65,6 +67,7 @@ def open(
         as_supervised=as_supervised,
         box_format=box_format,
         mask_fill=mask_fill,
+        flip_pairs=list(flip_pairs) if isinstance(flip_pairs, Iterator) else flip_pairs,
         transform=transform,
     )
     origin = _Origin(absolute_paths(path), shape, stored_dtype, dtype, label_key, image_key)
@@ -73,7 +76,8 @@ def open(
     shards = with_versions([shard for name in splits for shard in dataset.splits[name]])
     check_not_compressed(shards)
     contents = Contents.of(dataset, splits)
-    SampleMaker(contents, options)  # A wrong argument is refused before the records are counted.
+    # A wrong argument is refused before the records are counted.
+    SampleMaker(contents, options).request.check_mask_fill(batches_all=False)
     records = Records(shards)
     return IndexedDataset(origin, contents, options, records, range(len(records)))
 
@@ -157,7 +161,7 @@ class IndexedDataset:
     @functools.cached_property
     def classes(self) -> list[str] | None:
         """The class names by id, if they are known."""
-        if self._contents.has_listed_shards:
+        if any(shard.sha256 for shard in self._contents.shards):
             return self._contents.classes
         return self._open_again(self._origin).classes  # Finding another tool's takes a sample of every split.
 
@@ -205,12 +209,13 @@ class IndexedDataset:
         fit: str | None = None,
         crop_fraction: float | None = None,
         flip: bool = False,
+        flip_pairs: Iterable[Sequence[str | int]] | None = None,
         method: str | None = None,
         antialias: bool | None = None,
         dtype: Any = None,
         shuffle: bool = False,
         seed: int | None = 0,
-        epoch: int = 0,
+        epoch: int | None = None,
         start: int = 0,
         balance: bool = False,
         drop_remainder: bool = False,
@@ -229,7 +234,8 @@ class IndexedDataset:
     ) -> Batches:
         """Return the batches of one epoch, which `workers` threads make ahead of the loop that takes them.
 
-        The order, the crops and the flips follow from `seed` and `epoch` alone.
+        The order, the crops and the flips follow from `seed` and `epoch` alone. Without `epoch`, the random passes
+        that this process makes over the same samples are counted, so each is another epoch.
         `start` is how many samples of this epoch all training workers together have had.
         `balance` draws each class equally often, in an epoch of the same length.
         With `num_shards`, every worker gets the same number of batches. Unless `drop_remainder` is set, the last is
@@ -249,7 +255,10 @@ class IndexedDataset:
             start=parse_int("start", start, 0) or 0,
             drop_remainder=drop_remainder,
         )
-        first_epoch = Epoch(parse_int("seed", seed, -(2**64), 2**64) or 0, parse_int("epoch", epoch, 0) or 0)
+        seed = parse_int("seed", seed, -(2**64), 2**64) or 0
+        epoch = parse_int("epoch", epoch, 0)
+        if epoch is None and schedule.start and (shuffle or balance):
+            raise UsageError("start= resumes an epoch, and each has its own order. Say which one with epoch=.")
         threads = parse_int("workers", workers, 1) or usable_cores()
 
         data = self._restated(shape=shape, stored_dtype=stored_dtype, label_key=label_key, image_key=image_key)
@@ -262,6 +271,7 @@ class IndexedDataset:
             fit=fit,
             crop_fraction=crop_fraction,
             flip=flip,
+            flip_pairs=flip_pairs,
             method=method,
             antialias=antialias,
             dtype=dtype,
@@ -270,11 +280,20 @@ class IndexedDataset:
             mask_fill=mask_fill,
             transform=transform,
         )
-        maker = SampleMaker(data._contents, options)
-        maker.request.warn_of_surprises(is_batched=True)
+        is_batched = schedule.batch_size > 1
+        try:
+            maker = SampleMaker(data._contents, options, is_batched)
+        except UsageError:
+            self._records.check()  # It may have looked at records that are no longer ours.
+            raise
+        if len(self) == len(self._records):
+            maker.request.check_mask_fill(batches_all=is_batched and not options.transform)
+        epochs: Epoch | EpochCounter = Epoch(seed, epoch or 0)
+        if epoch is None and (shuffle or balance or maker.request.fit.is_random):
+            epochs = EpochCounter(repr(self), seed, schedule.num_shards, schedule.shard_index)
         order = Order(self._numbers, shuffle, data._class_members if balance else None)
         marks_valid = num_shards is not None and not drop_remainder
-        return Batches(self._records, maker, order, schedule, first_epoch, threads, marks_valid)
+        return Batches(self._records, maker, order, schedule, epochs, threads, marks_valid)
 
     def _restated(self, **hints: Any) -> "IndexedDataset":
         """Return the same samples, read with the `hints` that are given in place of those that `open` had."""
@@ -339,6 +358,8 @@ class IndexedDataset:
         try:
             parsed = self._maker.parse(record)
             values = self._maker.finish(parsed, self._maker.decode(parsed))
+        except UsageError:
+            raise
         except ValueError as error:
             raise self._records.fault(number, error) from error
         return self._maker.paired(self._maker.transformed(values))

@@ -1,11 +1,15 @@
 """Which sample is at each position of an epoch, which worker gets it, and its random numbers.
 
-All of it follows from the arguments alone, so that workers agree without talking, and a resume needs no state.
+All of it follows from the seed and the epoch's number, so workers agree without talking, and a resume needs no state.
 numpy promises that `RandomState` gives the same numbers in every version, which it does not for `Generator`.
 """
 
+import collections
 import hashlib
+import itertools
 import math
+import sys
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -13,6 +17,9 @@ import numpy as np
 
 from ...transforms.errors import UsageError
 from ..fit_options import DRAWS
+
+# The numbers of the epochs that are still to come in this process, for each series of passes.
+_epochs_to_come: dict[Hashable, Iterator[int]] = collections.defaultdict(itertools.count)
 
 
 class Step(NamedTuple):
@@ -95,3 +102,33 @@ class Epoch:
         bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
         bits ^= bits >> np.uint64(31)
         return ((bits >> np.uint64(11)) / 2**53).tolist()
+
+
+class EpochCounter(NamedTuple):
+    """It numbers the random passes for which no epoch is stated.
+
+    Those with the same values share one count in a process, whichever `open` and `batches` they come from. Each
+    training worker has a count of its own, so workers that make the same passes agree.
+    """
+
+    samples: str  # What tells them from those of another dataset, split or view.
+    seed: int
+    num_shards: int
+    shard_index: int
+
+    def take(self) -> Epoch:
+        """Return the epoch of a pass that begins now."""
+        return Epoch(self.seed, self._first_number() + next(_epochs_to_come[self]))
+
+    def _first_number(self) -> int:
+        """PyTorch starts a DataLoader's workers anew for each epoch, so that a count of theirs would stay at 0."""
+        loaders = sys.modules.get("torch.utils.data")
+        worker = loaders.get_worker_info() if loaders else None
+        if worker is None:
+            return 0
+        if (self.num_shards, self.shard_index) not in ((1, 0), (worker.num_workers, worker.id)):
+            raise UsageError(
+                "The workers of several DataLoaders cannot count epochs together. "
+                "Give batches the number of the epoch, as epoch=."
+            )
+        return worker.seed - worker.id  # They all share this, and each start draws another.

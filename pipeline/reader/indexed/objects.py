@@ -6,10 +6,11 @@ import numpy as np
 
 from ...transforms.format.boxes import READERS_FORMAT, BoxFormat
 from ...transforms.format.fields import Values
-from ...transforms.format.object_fields import AREA, BOX_KEYS
+from ...transforms.format.object_fields import AREA, BOX_KEYS, KEYPOINT_KEYS, NO_OBJECT
 from ...transforms.format.objects import PictureObjects
 from ...transforms.image.geometry import Geometry
-from ..request import FOREIGN_POINT_KEYS, Request
+from ..following import FOREIGN_POINT_KEYS
+from ..request import Request
 
 _MIRRORED = 2  # The EXIF orientation that exchanges left and right.
 
@@ -24,10 +25,9 @@ def follow(values: Values, request: Request, geometry: Geometry) -> None:
     objects = objects.follow(geometry._replace(flip=False))
     if geometry.flip:
         objects = objects.follow(Geometry.turning(objects.frame, _MIRRORED))
-        if request.contents.flip_order:
-            objects = objects.with_sides_swapped(request.contents.flip_order)
+        objects = objects.with_sides_swapped(request.flip_order)
     if request.has_foreign_points:
-        _move_foreign_points(values, geometry)
+        _move_foreign_points(values, request, geometry)
 
     moved = objects.to_values()
     replaced: Values = {name: moved[name] for name in ("boxes", "keypoints") if name in moved}
@@ -55,10 +55,21 @@ def _numbered_objects(lists: Values, area_name: str | None, geometry: Geometry) 
     return dataclasses.replace(objects, areas=lists[area_name]) if area_name else objects
 
 
-def _move_foreign_points(values: Values, geometry: Geometry) -> None:
+def _move_foreign_points(values: Values, request: Request, geometry: Geometry) -> None:
     points = np.stack([values[key] for key in FOREIGN_POINT_KEYS], axis=-1)
     moved = geometry.move_points(points * geometry.source) / geometry.canvas
     values.update(zip(FOREIGN_POINT_KEYS, moved.T.astype(np.float32, order="C"), strict=True))
+    visibility = KEYPOINT_KEYS[2]
+    if request.fit.crops and len(values.get(visibility, ())) == len(points) > 0:
+        values[visibility] = values[visibility] * ((moved >= 0) & (moved <= 1)).all(axis=-1)
+    if not geometry.flip:
+        return
+    order = list(request.flip_order)
+    if len(points) not in (0, len(order) * len(values["boxes"])):
+        raise ValueError(f"its {len(points)} keypoints are not {len(order)} for each object")
+    for name in request.foreign_point_lists:
+        if len(values[name]) == len(points):
+            values[name] = values[name].reshape(-1, len(order))[:, order].ravel()
 
 
 def _kept(items: np.ndarray, numbers: np.ndarray, count: int) -> np.ndarray:
@@ -80,3 +91,13 @@ def reformat(values: Values, request: Request) -> None:
     if "keypoints" in request.object_lists:
         y, x, visibility = np.moveaxis(values["keypoints"], -1, 0)
         values["keypoints"] = np.stack([*format.point(y * height, x * width), visibility], axis=-1)
+
+
+def to_padded_frame(batch: Values, request: Request, sizes: np.ndarray) -> None:
+    """Turn a batch's shares of each picture's own sides, which `sizes` has, into shares of the padded ones."""
+    scales = np.column_stack([sizes / sizes.max(axis=0), np.ones(len(sizes))]).astype(np.float32)
+    for name in request.shares.keys() & batch.keys():
+        shares = batch[name]
+        factors = scales[:, ["yx-".index(side) for side in request.shares[name]]]
+        factors = factors.reshape(len(sizes), *[1] * (shares.ndim - 2), -1)
+        batch[name] = np.where(shares == NO_OBJECT, shares, shares * factors)

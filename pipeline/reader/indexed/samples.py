@@ -6,12 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...tools.records import _checked_values
 from ...transforms.errors import UsageError
-from ...transforms.format import protos
-from ...transforms.format.fields import BARE, Field, RawArray, Stored, Values, needed_keys
+from ...transforms.format.fields import Values
 from ...transforms.image.geometry import Geometry, Size
 from ..contents import Contents
+from ..field_reader import FieldReader
 from ..fit_options import FitOptions
 from ..hints import parse_dtype
 from ..request import Request
@@ -33,40 +32,9 @@ class SampleOptions:
     dtype: Any = None
     as_supervised: bool = False
     box_format: str | None = None
-    mask_fill: int = 0
+    mask_fill: int | None = None
+    flip_pairs: Any = None
     transform: Callable[[Any], Any] | None = None
-
-
-class FieldReader:
-    """It parses only the keys that some fields need, as `load` does."""
-
-    def __init__(self, fields: list[Field]) -> None:
-        self._fields = [field for field in fields if field.gives]
-        self._keys = needed_keys(self._fields)
-        for field in self._fields:
-            if isinstance(field, RawArray):  # It reads its shape, even where that is known.
-                self._keys |= field.keys
-        self._kinds = {key: spec.kind for key, spec in self._keys.items()}
-        # A record that has these numbers of values needs no closer look.
-        self._usual_counts = []
-        if not any(spec.in_steps or None in spec.shape for spec in self._keys.values()):
-            self._usual_counts = [spec.shape[0] if spec.shape else 1 for spec in self._keys.values()]
-
-    def read(self, record: bytes) -> Values:
-        """Return what the fields give, with image files undecoded. Raises ValueError if `record` does not suit them."""
-        stored = {BARE: [record]} if BARE in self._keys else self._stored(record)
-        values: Values = {}
-        for field in self._fields:
-            values |= field.read(stored)
-        return values
-
-    def _stored(self, record: bytes) -> Stored:
-        if self._usual_counts:
-            stored = protos.parse_keys(record, self._kinds)
-            if list(map(len, stored.values())) == self._usual_counts:
-                return stored
-        example = protos.parse_example(record)
-        return {key: _checked_values(key, spec, example.get(key)) for key, spec in self._keys.items()}
 
 
 class Parsed(NamedTuple):
@@ -77,10 +45,17 @@ class Parsed(NamedTuple):
     jpeg: PlannedJpeg | None
 
 
+class Transformed(NamedTuple):
+    """What the user's transform has made of a sample."""
+
+    sample: Any
+    has_same_shares: bool  # Whether any relative boxes in it are known to be shares of its image's first two sides.
+
+
 class SampleMaker:
     """A sample takes three steps: `parse`, `decode` and `finish`. It holds no state, so threads may share it."""
 
-    def __init__(self, contents: Contents, options: SampleOptions) -> None:
+    def __init__(self, contents: Contents, options: SampleOptions, is_batched: bool = False) -> None:
         fit = FitOptions.of(options.size, options.fit, options.crop_fraction, options.flip, options.method, METHODS)
         if not options.antialias:
             raise UsageError('open and batches always antialias. Leave out antialias=, or give method="nearest".')
@@ -95,7 +70,9 @@ class SampleMaker:
             as_supervised=options.as_supervised,
             box_format=options.box_format,
             mask_fill=options.mask_fill,
-            needs_all_fields=options.transform is not None,
+            flip_pairs=options.flip_pairs,
+            is_batched=is_batched,
+            has_transform=options.transform is not None,
         )
         self._reader = FieldReader(self.request.fields)
 
@@ -158,6 +135,8 @@ class SampleMaker:
             plane = values[name]
             if request.fit.size:
                 plane = geometry.for_source(Size.of(plane.shape)).move_nearest(plane, request.paddings.get(name, 0))
+                if name == "mask" and geometry.pads:
+                    request.mask_fill.check(plane)
             elif geometry.flip:
                 plane = plane[:, ::-1]
             values[name] = as_users_own(plane)
@@ -172,6 +151,18 @@ class SampleMaker:
         if sample is None:
             raise UsageError("The transform returned None. Have it return the sample.")
         return sample
+
+    def transformed_for_padding(self, values: Values) -> Transformed:
+        """Return what `transformed` does, with what a batch must know to pad it."""
+        if not self._transform or not self.request.shares:
+            return Transformed(self.transformed(values), True)
+        sides, shares = values["image"].shape[:2], {name: values[name].copy() for name in self.request.shares}
+        sample = self.transformed(values)
+        if not isinstance(sample, dict):
+            return Transformed(sample, False)
+        given = shares.keys() & sample.keys()
+        is_same = all(np.array_equal(sample[name], shares[name]) for name in given)
+        return Transformed(sample, not given or (is_same and np.shape(sample.get("image", 0))[:2] == sides))
 
     def paired(self, sample: Any) -> Any:
         """Return a sample or a batch as `as_supervised` asks for it, unless a transform has given it another form."""
