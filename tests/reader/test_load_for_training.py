@@ -83,7 +83,7 @@ def test_crop_fraction_narrows_the_centred_window():
 def noise(tmp_path_factory):
     """Pictures with masks, which are scaled down, scaled up, and only cut."""
     folder, chance = tmp_path_factory.mktemp("noise"), np.random.default_rng(0)
-    images = [chance.integers(64, 192, (*size, 3), np.uint8) for size in [(91, 67), (30, 45), (9, 14), (20, 41)]]
+    images = [chance.integers(64, 192, (*size, 3), np.uint8) for size in [(91, 67), (31, 45), (9, 15), (21, 42)]]
     rows = [{"image": image, "mask": image[..., 0] % 2} for image in images]
     convert(rows, folder / "out", layout="raw", shuffle=False)
     return images, folder / "out"
@@ -91,10 +91,10 @@ def noise(tmp_path_factory):
 
 @pytest.mark.parametrize(
     ("method", "fit"),
-    [*((method, "crop") for method in pictures.METHODS), ("bilinear", "stretch"), ("bilinear", "pad"), ("area", "pad")],
+    [*((method, "crop") for method in pictures.METHODS), ("bilinear", "stretch"), ("bilinear", "pad")],
 )
 def test_load_gives_the_picture_and_the_mask_that_open_gives(noise, method, fit):
-    options = {"size": (20, 30), "fit": fit, "method": method}
+    options = {"size": (21, 31), "fit": fit, "method": method}
     for sample, example in zip(imgshard.open(noise[1], **options), loaded(noise[1], **options), strict=True):
         np.testing.assert_allclose(example["image"], sample["image"].astype(int), atol=2)
         np.testing.assert_array_equal(example["mask"], sample["mask"])

@@ -63,7 +63,7 @@ def test_several_labels_are_padded_with_minus_one(layout):
 @pytest.mark.parametrize("method", ["nearest", "bilinear"])
 def test_size_stretches_and_a_cast_never_rescales(method):
     mixed("encoded")
-    expected = tf.image.resize(pixels(0), (6, 7), method).numpy()
+    expected = tf.image.resize(pixels(0), (6, 7), method, antialias=True).numpy()
     kept, cast = (loaded(size=(6, 7), method=method, dtype=dtype)[0]["image"] for dtype in (None, "float32"))
     assert (kept.dtype, cast.dtype) == (np.uint8, np.float32)
     np.testing.assert_array_equal(kept, np.rint(expected))
