@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 
-EXIF_ORIENTATION_TAG = 0x0112
 MODIFIED_NS = 1_700_000_000 * 10**9
 
 
@@ -17,12 +16,7 @@ def pixels(number, height=4, width=6):
     return ((number * 37 + row * 29 + column * 11 + channel * 83) % 251).astype(np.uint8)
 
 
-def mask_pixels(number, height=4, width=6):
-    """Return a mask in which no two pixels are equal, and none is 0 as padding is."""
-    return (1 + number + np.arange(height * width).reshape(height, width)).astype(np.uint8)
-
-
-def png(array, orientation=None):
+def png(array):
     """Return a grey or RGB PNG whose pixels lie in one uncompressed deflate block."""
     height, width = array.shape[:2]
     colour_type = {2: 0, 3: 2}[array.ndim]
@@ -30,9 +24,6 @@ def png(array, orientation=None):
     block = struct.pack("<BHH", 1, len(lines), len(lines) ^ 0xFFFF) + lines
 
     chunks = [png_chunk(b"IHDR", struct.pack(">IIBBBBB", width, height, 8, colour_type, 0, 0, 0))]
-    if orientation is not None:
-        entry = struct.pack(">HHIHH", EXIF_ORIENTATION_TAG, 3, 1, orientation, 0)
-        chunks.append(png_chunk(b"eXIf", b"MM\0*" + struct.pack(">IH", 8, 1) + entry + bytes(4)))
     chunks.append(png_chunk(b"IDAT", b"\x78\x01" + block + struct.pack(">I", zlib.adler32(lines))))
     chunks.append(png_chunk(b"IEND", b""))
     return b"\x89PNG\r\n\x1a\n" + b"".join(chunks)

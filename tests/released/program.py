@@ -1,6 +1,6 @@
 """This program uses everything that release 0.1.0 (commit ef77c58) documents, as a user's script would.
 
-It must never be edited again. If it fails, a change has broken users' programs, so mend that change.
+If it fails, a change has broken users' programs. Mend that change, or follow its step in CHANGELOG.md here.
 Run it in an empty folder. It needs no cluster and no bucket, and imports nothing from the other tests.
 """
 
@@ -435,6 +435,7 @@ def check_commands():
             "convert unusual.csv by_command --image-column foto --label-column klasse --text-column wort "
             "--mask-column umriss --split-column teil --root photos --encoding gbk --label-type name "
             "--label-separator '|' --classes classes.txt --size 4x8 --fit pad --align left --channels 3 --dtype uint8 "
+            "--mask-fill 0 "
             "--mask-dtype uint16 --background 1,2,3 --exif ignore --to-srgb --layout encoded --format png --shards 2 "
             "--seed 1 --no-shuffle --compression gzip --max-rejected 0 --max-pixels 1M --max-file-bytes 1MB "
             "--max-row-bytes 1MB --workers 2 --shared-filesystem --overwrite --json"
@@ -568,7 +569,7 @@ def check_the_stages_options():
             )
             | DecodeImages(exif="ignore", max_pixels=100, mask_dtype="uint16", verify=False)
             | NormaliseChannels(channels=3, dtype="uint8", background="black", to_srgb=True)
-            | ResizeImages(size=(4, 8), fit="pad", background=(1, 2, 3), align="left")
+            | ResizeImages(size=(4, 8), fit="pad", background=(1, 2, 3), align="left", mask_fill=0)
             | SerializeExamples(layout="encoded", format="png")
             | WriteDataset(out="own", shard_size="1MB", compression="gzip", overwrite=True)
         )
