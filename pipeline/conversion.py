@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from . import runners
+from .lost import describe_losses
 from .machine import usable_cores
 from .progress import Progress
 from .record_source import as_records, with_defaults
@@ -24,12 +25,14 @@ from .transforms.options import GROUPS, SourceOptions
 from .transforms.settings import Settings
 from .transforms.source.scan import Scan
 from .transforms.source.sources import scan_source
+from .transforms.stages.mask_defaults import mask_defaults
 from .transforms.storage.connecting import own_settings
 from .transforms.targets.objects import repair_warnings
 from .transforms.update.begin import Update
 from .transforms.update.changes import Counts
-from .transforms.update.old_dataset import OldDataset, info_to_update
+from .transforms.update.old_dataset import OldDataset, info_to_keep
 from .transforms.update.options import with_inherited
+from .transforms.update.settled import settled_options, with_columns_of
 from .transforms.write.journal import finish_swap
 from .transforms.write.lock import claimed
 from .transforms.write.out_folder import JOURNAL, SPOOL, OutFolder
@@ -53,7 +56,7 @@ def convert(source: Any, out: Any, **options: Any) -> Summary:
     `shuffle=False`, `runner="FlinkRunner"`. With `sync=True`, the dataset in `out` is brought up to date.
 
     Raises UsageError for a wrong call, ConversionError if the job fails, and TooManyRejected if the dataset is
-    written but more rows were rejected than `max_rejected` allows.
+    written but more rows were rejected than `max_rejected` allows, or all those of a class or a split.
     """
     start = time.monotonic()
     if not out:
@@ -75,14 +78,21 @@ def convert(source: Any, out: Any, **options: Any) -> Summary:
     summary.seconds = time.monotonic() - start
 
     limit = running.most_rejected(summary.rows)
-    if summary.rejected > limit:
-        raise TooManyRejected(
-            f"{summary.rejected:,} of {summary.rows:,} rows were rejected, and --max-rejected allows {limit:,}. "
-            f"The dataset is usable. Mend the rows in {folder.path(REJECTED_CSV)} and run again, "
-            "or raise --max-rejected.",
-            summary,
-        )
+    if summary.lost or summary.rejected > limit:
+        raise _too_many_rejected(summary, limit, folder.path(REJECTED_CSV))
     return summary
+
+
+def _too_many_rejected(summary: Summary, limit: int, report: str) -> TooManyRejected:
+    sentences = [f"The dataset is usable, but lacks rows. Mend those in {report} and run again."]
+    if summary.rejected > limit:
+        sentences.append(
+            f"{summary.rejected:,} of {summary.rows:,} rows were rejected, and --max-rejected allows {limit:,}. "
+            f"To accept that, add --max-rejected {summary.rejected}."
+        )
+    if summary.lost:
+        sentences.append(summary.lost)
+    return TooManyRejected(" ".join(sentences), summary)
 
 
 class _Work(NamedTuple):
@@ -119,6 +129,7 @@ def _convert(source: Any, out: OutFolder, options: dict[str, Any], runner: runne
 
     may_be_unchanged = job.repair or update is not None
     summary = outcome(info, scan, unchanged=may_be_unchanged and before == out.store.stat(out.path(DATASET_JSON)))
+    summary.lost = describe_losses(info, scan)
     for warning in repair_warnings(info.repairs):
         warn(warning)
     for warning in update.mixing_warnings() if update and not job.repair else ():
@@ -166,7 +177,7 @@ def _check_template(out: OutFolder, spool: str, scan: Scan, settings: Settings) 
 def _look(source: Any, out: OutFolder, spool: str, options: dict[str, Any], runner: runners.Runner) -> _Work:
     """Settle the options, scan the source, and compare it with the dataset that is to be updated, if there is one."""
     running = runner.settings.running
-    info = info_to_update(out, running, is_rehearsal=running.dry_run or runner.only_builds)
+    info = info_to_keep(out, running, is_rehearsal=running.dry_run or runner.only_builds)
     inherits = info is not None and running.sync
     if info and inherits:
         options = with_inherited(options, info)
@@ -175,9 +186,11 @@ def _look(source: Any, out: OutFolder, spool: str, options: dict[str, Any], runn
         source = records.open(SourceOptions.picked_from(options), options.get("layout"), out.root)
         if not inherits:
             options = with_defaults(options, source)
-    settings = Settings.of(options)
+    settled = settled_options(info) if info else {}
+    settings = Settings.with_settled(options, settled)
 
-    old = OldDataset.read(out, info) if info else None
+    # Once a dataset has been updated, a rerun is an update too.
+    old = OldDataset.read(out, info) if info and (running.sync or info.updates) else None
     scan = scan_source(
         source,
         settings.source,
@@ -190,10 +203,17 @@ def _look(source: Any, out: OutFolder, spool: str, options: dict[str, Any], runn
         scanner=functools.partial(runner.scan, spool=spool),
     )
     runner.check_paths(*scan.trial_paths())
+    if info and not (old and old.has_ledgers and running.sync):
+        scan = with_columns_of(info, scan)
+    if not (info and info.schema.mask):
+        defaults = mask_defaults(scan, settings.decoding, settings.resizing)
+        if records:  # Their masks hold class indices already.
+            defaults.pop("mask_map", None)
+        settings = Settings.with_settled(options, settled | defaults)
     settings = settings.for_targets(scan.targets)
-    if old and not running.sync:
-        refuse_another_job(out, old.info, None, scan, settings)
-    schema = _schema(scan, settings, info)
+    if info and not running.sync:
+        refuse_another_job(out, info, None, scan, settings)
+    schema = _schema(scan, settings, old.info if old else None)
     return _Work(scan, settings, schema, Update(out, old, scan, schema, settings) if old else None)
 
 

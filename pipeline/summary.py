@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 from .console import counted, ranked, size_text, table, time_text
 from .notebook import ShownInline
+from .transforms.checks import flag
 from .transforms.format.dataset_json import DatasetInfo
 from .transforms.format.names import DROPPED_CSV, REJECTED_CSV
 from .transforms.format.objects import OUTSIDE_THE_CROP
 from .transforms.format.schema import Schema
 from .transforms.messages import printable, some
-from .transforms.settings import Settings
+from .transforms.settings import SETTLED, Settings
 from .transforms.source.scan import Scan
 from .transforms.targets.placing import NO_AREA
 from .transforms.targets.text import Text
@@ -51,9 +52,10 @@ class Summary(ShownInline):
     sampled: int = 0
     taken_for: str = ""  # The form that the source was found to have.
     repairs: dict[str, int] = field(default_factory=dict)  # How often each was made to an annotation.
-    update: dict[str, int] | None = (
-        None  # With --sync, the rows that were added, removed, relabelled, changed or moved.
-    )
+    # With --sync, the rows that were added, removed, relabelled, changed or moved.
+    update: dict[str, int] | None = None
+    settled: dict[str, Any] = field(default_factory=dict)  # The options that nobody gave, and that the source settled.
+    lost: str | None = None  # It names any class or split whose every row was rejected.
 
     def to_json(self) -> dict[str, Any]:
         """Return what `--json` prints."""
@@ -105,6 +107,7 @@ class Summary(ShownInline):
             ("Changed", ranked(self.changes, 20)),
             ("Repaired", repairs),
             ("Source", self.taken_for),
+            ("Taken as", " ".join(f"{flag(name)} {value}" for name, value in self.settled.items())),
             ("Layout", self.layout),
             ("Columns", ", ".join(f"{role}: {name}" for role, name in self.columns.items())),
             ("Splits", ranked(self.splits)),
@@ -136,6 +139,7 @@ def outcome(info: DatasetInfo, scan: Scan, unchanged: bool) -> Summary:
         classes=info.classes,
         columns=scan.chosen,
         taken_for=scan.form,
+        settled=_settled(info.options or {}),
         changes=info.changes,
         repairs=info.repairs,
         advice=_advice(scan, info.schema),
@@ -181,11 +185,16 @@ def forecast(
         classes=list(schema.classes) if schema.classes else None,
         columns=scan.chosen,
         taken_for=scan.form,
+        settled=_settled(settings.to_json()),
         advice=_advice(scan, schema),
         seconds=_START_SECONDS + seconds / cores,
         dry_run=True,
         sampled=sum(len(trial.sizes) for trial in trials.values()),
     )
+
+
+def _settled(listed: dict[str, Any]) -> dict[str, Any]:
+    return {name: listed[name] for name in listed.get(SETTLED, ()) if listed[name] is not None}
 
 
 def _advice(scan: Scan, schema: Schema) -> list[str]:

@@ -1,6 +1,7 @@
 """All the options of one call of `convert`, each in the group of the stage that it belongs to."""
 
 import hashlib
+import re
 from collections.abc import Container
 from dataclasses import dataclass, replace
 from typing import Any
@@ -9,6 +10,7 @@ from .checks import flag
 from .errors import UsageError
 from .format.layouts import Layout, layouts_for
 from .format.layouts.base import OBJECTS_TARGET
+from .messages import without_secrets
 from .options import (
     DECLARATIONS,
     ChannelOptions,
@@ -22,7 +24,13 @@ from .options import (
 
 MASK_OPTIONS = frozenset(("mask_map", "mask_threshold", "mask_fill"))
 
+PLACES = ("root", "annotations", "masks", "ignore")  # These options say where the source's files lie.
+SETTLED = "settled"  # Among a dataset's options, this lists those that nobody gave, and that its source has settled.
+SHORTENED = ".../"  # In dataset.json, this stands for the folders above a place.
+
 _DETECTION = "detection"
+# Where a dataset with former defaults lists one of these values, the option may have been left out.
+_FORMERLY_LISTED = {"mask_fill": 0, "background": [255, 255, 255], "to_srgb": False}
 
 
 @dataclass(frozen=True)
@@ -38,6 +46,7 @@ class Settings:
     running: RunOptions
     given: frozenset[str]  # The names of the options that the user set.
     others: dict[str, Any]  # Keywords that must be Beam's, since they are not ours.
+    settled: frozenset[str] = frozenset()  # The names of those that the source or the dataset has settled.
 
     @classmethod
     def of(cls, keywords: dict[str, Any]) -> "Settings":
@@ -64,6 +73,13 @@ class Settings:
         if source.speaks_of_objects and not settings.wants_objects:
             raise UsageError(f"--annotations, --box-format and --object-masks are for --layout {_DETECTION}. Use that.")
         return settings
+
+    @classmethod
+    def with_settled(cls, keywords: dict[str, Any], settled: dict[str, Any]) -> "Settings":
+        """Do as `of` does, with the values in `settled` for options that are left out."""
+        left_out = {name: value for name, value in settled.items() if keywords.get(name) is None}
+        settings = cls.of(keywords | left_out)
+        return replace(settings, given=settings.given - left_out.keys(), settled=frozenset(left_out))
 
     @classmethod
     def for_running(cls, keywords: dict[str, Any]) -> "Settings":
@@ -94,7 +110,7 @@ class Settings:
             raise UsageError("JPEG holds neither 4 channels nor uint16. Use --format png.")
 
     def to_json(self) -> dict[str, Any]:
-        """Return the options that decide the bytes, as dataset.json lists them."""
+        """Return the options that decide the bytes."""
         json = {}
         for group in (self.source, self.decoding, self.channels, self.resizing, self.records, self.sharding):
             for name, value in vars(group).items():
@@ -109,6 +125,8 @@ class Settings:
             json["mask_map"] = str(mask_map)
         if charset := self.records.charset:
             json["charset"] = _summed_up(len(charset), charset.to_text())
+        if self.settled:
+            json[SETTLED] = sorted(self.settled)
         return json
 
     def conflicts_with(self, listed: dict[str, Any]) -> bool:
@@ -117,15 +135,44 @@ class Settings:
 
     def differences_from(self, listed: dict[str, Any]) -> list[str]:
         """Say how these options differ from those that a dataset lists. One that it does not list had its default."""
-        defaults = Settings.of({"layout": listed.get("layout")}).to_json()
+        defaults, stated = Settings.of({"layout": listed.get("layout")}).to_json(), as_stated(listed)
         found = []
         for name, now in self.to_json().items():
-            if name not in listed and name not in self.given:
+            if name == SETTLED or (name not in listed and name not in self.given):
                 continue
             before = listed.get(name, defaults[name])
-            if before != now:
+            is_left_out_again = name not in stated and name not in self.given
+            if not is_left_out_again and before not in (now, _shortened(name, now)):
                 found.append(f"{flag(name)} was {_spelt(before)} and is now {_spelt(now)}")
         return found
+
+
+def has_former_defaults(listed: dict[str, Any]) -> bool:
+    """Whether a dataset with these options was written when pictures and masks had other defaults than today."""
+    return "keep_metadata" not in listed
+
+
+def as_stated(listed: dict[str, Any]) -> dict[str, Any]:
+    """Return a dataset's options without those that it has settled, and without the values of former defaults."""
+    if has_former_defaults(listed):
+        return {name: value for name, value in listed.items() if (name, value) not in _FORMERLY_LISTED.items()}
+    return {name: value for name, value in listed.items() if name not in (SETTLED, *listed.get(SETTLED, ()))}
+
+
+def without_machine_paths(listed: dict[str, Any]) -> dict[str, Any]:
+    """Return the options as dataset.json lists them. Only the state folder says where the source lies."""
+    return {name: _shortened(name, value) for name, value in listed.items()}
+
+
+def _shortened(name: str, value: Any) -> Any:
+    """Keep only the last folder of a place on this machine, and any pattern that follows it."""
+    if name not in (*PLACES, "pattern") or value is None:
+        return value
+    if isinstance(value, list):
+        return [_shortened(name, item) for item in value]
+    if not value.removeprefix("file://").startswith(("/", "~", "../")):
+        return without_secrets(value)
+    return re.sub(r"^[^{*?\[]*/(?=[^/{*?\[]+(/|$))", SHORTENED, value, count=1)
 
 
 def _with_layout_defaults(given: dict[str, Any], layout: Layout) -> dict[str, Any]:

@@ -139,18 +139,17 @@ def test_a_wrong_map_is_refused(text, message):
 
 
 @pytest.mark.parametrize(
-    ("mask", "options", "exit_code", "expected"),
+    ("mask", "options", "expected"),
     [
-        (encoded(BINARY * 255, "JPEG"), [], 2, BINARY),
-        (encoded(COLOURS[CLASSES]), [], 2, CLASSES),
-        (encoded(CLASSES), ["--mask-fill=-1"], 2, CLASSES),
-        (encoded(BINARY * 255), [], 0, BINARY),
+        (encoded(BINARY * 255, "JPEG"), [], BINARY),
+        (encoded(COLOURS[CLASSES]), [], CLASSES),
+        (encoded(CLASSES), ["--mask-fill=-1"], CLASSES),
     ],
-    ids=["lossy", "colours", "fill", "0 and 255"],
+    ids=["lossy", "colours", "fill"],
 )
-def test_the_option_that_is_printed_gives_the_right_dataset(mask, options, exit_code, expected, capsys):
+def test_the_option_that_is_printed_gives_the_right_dataset(mask, options, expected, capsys):
     command = ["convert", str(source(mask)), "out", "--workers=1", "--overwrite", "--quiet", *options]
-    assert cli.main(command) == exit_code
+    assert cli.main(command) == 2
     advice = re.findall(r"--mask-\w+ (?:'.*'|[\w=]+)", capsys.readouterr().err)[-1]
     assert cli.main([*command, *shlex.split(advice)]) == 0
     assert capsys.readouterr().err == ""

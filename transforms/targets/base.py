@@ -46,6 +46,7 @@ class Target:
     def __init__(self) -> None:
         self.splits_without: frozenset[str] | None = None  # It stays None if the source has no such target at all.
         self.earlier: Schema | None = None  # That of the dataset, in an update.
+        self.class_count = 0  # How many different classes the rows have. `conclude` counts them.
 
     def is_expected_in(self, split: str) -> bool:
         """Whether every row of `split` must have one."""
@@ -83,6 +84,10 @@ class Target:
 
     def conclude(self, source: str, options: SourceOptions) -> list[str]:
         """Settle whatever follows from all the cells, and return any warnings."""
+        return []
+
+    def classes_in(self, cell: Any) -> list[str]:
+        """List the classes in one row's cell, under the names by which dataset.json counts them."""
         return []
 
     def rules(self, split: str) -> tuple[Any, ...]:

@@ -38,6 +38,7 @@ class Label(Target):
         self._decimal_comma = False
         self._listed: tuple[str, ...] | None = None  # The classes that the source lists itself.
         self._are_flags = False
+        self._has_fixed_classes = False  # Whether --classes lists all that there may be.
         self._names_by_place: tuple[str, ...] | None = None  # If labels are ids into a list that is not the dataset's.
         self._seen = SeenLabels()
 
@@ -107,10 +108,29 @@ class Label(Target):
             self.classes = with_offset(names, options.label_offset)
         if earlier:
             self.classes = extended(earlier, self.classes or ())
+        self._has_fixed_classes = bool(options.classes)
+        if self.type.kind != "float":
+            self.class_count = len(seen.names) or len(self.classes or ())
         if self.type.kind == "int":
             # A list that starts with background already is not shifted again, and nor are the ids into it.
             self._offset = len(self.classes) - len(names) if self.classes and names else options.label_offset
         return warnings
+
+    def classes_in(self, cell: Any) -> list[str]:
+        assert self.type
+        if self.type.kind not in ("text", "int"):
+            return []
+        try:
+            value = self.load(cell)
+        except BadRow:
+            return []
+        items = value if self.type.many else [value]
+        if self.type.kind == "text":
+            return [name for name in items if not self._has_fixed_classes or name in (self.classes or ())]
+        ids = [item + self._offset for item in items]
+        if not self.classes:
+            return [str(id) for id in ids if id >= 0]
+        return [self.classes[id] for id in ids if self._offset <= id < len(self.classes)]
 
     def rules(self, split: str) -> tuple[Any, ...]:
         assert self.type

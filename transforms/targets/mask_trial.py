@@ -1,13 +1,17 @@
 """What the masks of the trial rows show before anything is written: their dtype, and the options that they need."""
 
 import contextlib
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 
 from ..errors import BadRow, UsageError
 from ..format.mask_map import RGB
-from ..image.masks import MaskFile, count_pixels, open_mask
+from ..format.mask_padding import usual_padding
+from ..format.tally import count_classes
+from ..image.masks import MaskFile, open_mask
+from ..messages import some
 from ..options import DecodeOptions
 from .mask import holds
 from .mask_classes import brightness, class_indices, colour_advice, colours_in, lossy_advice, narrowest_dtype
@@ -46,7 +50,7 @@ class MaskTrial:
             indices = class_indices(mask, options)
             self._widest = np.result_type(self._widest, indices.dtype)
             self._marked += bool(indices.any())
-            self._classes.update(list(count_pixels(indices))[:3])  # Three show that there are more than two.
+            self._classes.update(count_classes(indices) or ())
 
     @property
     def dtype(self) -> str:
@@ -56,6 +60,11 @@ class MaskTrial:
         if self._options.mask_map:
             return narrowest_dtype(self._options.mask_map.indices)
         return self._widest.name
+
+    @property
+    def has_only_empty_masks(self) -> bool:
+        """Whether nothing shows yet how these masks mark a class."""
+        return self._classes == {0} and not (self._lossy or self._in_colours)
 
     def check(self, fill: int) -> None:
         """Raise UsageError if the masks need another option, or cannot hold `fill` or the classes of the map."""
@@ -77,8 +86,35 @@ class MaskTrial:
                     f"The masks are {self.dtype}, which cannot hold {what} {index}. Set --mask-dtype {wider}."
                 )
 
+    def binary_map(self) -> str | None:
+        """Return the --mask-map that makes masks in black and white the classes 0 and 1, if they are such."""
+        white = white_level(self._widest.name, self._classes)
+        return None if white is None else f"{white}=1"
+
+    def padding(self) -> int:
+        """Return what pads these masks. Raises UsageError if 0 is one of their classes and none is to be ignored."""
+        classes = set(self._options.mask_map.indices) if self._options.mask_map else self._classes
+        fill = usual_padding(self.dtype, classes)
+        if fill is None:
+            raise UsageError(f"The masks have the classes {some(map(str, sorted(classes)))}. {fill_advice(self.dtype)}")
+        return fill
+
     def warnings(self) -> list[str]:
-        """Say what may not be meant."""
-        if self._classes - {0} == {255} and not self._options.mask_map:
-            return ["The masks hold only 0 and 255, which are stored as they are. For 0 and 1, add --mask-map 255=1."]
         return []
+
+
+def white_level(dtype: str, values: Collection[int]) -> int | None:
+    """Return the level of white if masks with these `values` are in black and white, and else None."""
+    marked = set(values) - {0}
+    if marked == {255} or (marked == {65535} and dtype == "uint16"):
+        return marked.pop()
+    return None
+
+
+def fill_advice(dtype: str) -> str:
+    """Say how to pad masks in which 0 is a class."""
+    ignored = 65535 if dtype == "uint16" else 255
+    return (
+        f"Padding must be none of them: add --mask-fill {ignored}, and have the loss ignore it. "
+        "If 0 is the background, add --mask-fill 0."
+    )

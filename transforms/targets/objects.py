@@ -90,11 +90,15 @@ class Objects(Target):
         usable = {split for split, ids in seen.source_ids.items() if _are_usable(ids)}
         self.splits_with_own_ids = {split for split in usable if split not in self._splits_with_serial_ids}
         self.classes, warnings = object_classes(seen.names, seen.stated_ids, source, options)
+        self.class_count = len(seen.names)
         if self.earlier and self.earlier.classes:
             self.classes = extended(self.earlier.classes, self.classes)
         if empty := sorted(seen.source_ids.keys() - seen.splits_with_objects):
             warnings.append(f"{source} has no objects in {some(empty)}. Those pictures are stored with empty lists.")
         return warnings
+
+    def classes_in(self, cell: Any) -> list[str]:
+        return [drawn.name for drawn in Annotation.from_cell(cell).objects if drawn.name in self.classes]
 
     def rules(self, split: str) -> tuple[Any, ...]:
         return self._keypoint_count, split in self.splits_with_own_ids

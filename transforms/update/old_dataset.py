@@ -13,10 +13,11 @@ from ..format.layouts import LAYOUTS
 from ..format.object_fields import SOURCE_ID
 from ..format.rejections import Rejection
 from ..options import RunOptions, SourceOptions
+from ..settings import without_machine_paths
 from ..source.identity import Earlier, key_of
 from ..write.checkpoints import SHARD_CHECKPOINT, ShardCheckpoint
 from ..write.ledger import Ledger
-from ..write.out_folder import DONE, OutFolder
+from ..write.out_folder import DONE, FINISHED_JOB, OutFolder
 from ..write.plan import rows_for_each_part
 from .rows import Rows, RowsBuilder
 
@@ -76,14 +77,17 @@ class OldDataset:
         return Earlier(schema, serial_splits, rows.split_names, rows.splits, rows.names, rows.basenames, rows.cells)
 
 
-def info_to_update(out: OutFolder, running: RunOptions, is_rehearsal: bool) -> DatasetInfo | None:
-    """Return the dataset in OUT if --sync is given, or if it was ever updated, as then a rerun is an update too."""
+def info_to_keep(out: OutFolder, running: RunOptions, is_rehearsal: bool) -> DatasetInfo | None:
+    """Return the dataset in OUT if this run is to repair or update it, with the full paths among its options."""
     if not running.sync and (running.overwrite or is_rehearsal):
         return None
     info = find_info(out.root, out.store)
     if info is None and (copy := find_info(out.path(DONE), out.store)):  # Its source could not give the ids again.
         info = replace(copy, path=out.root)
-    return info if info and (running.sync or info.updates) else None
+    options = (out.read_state(FINISHED_JOB) or {}).get("options") if info else None
+    if info and options and without_machine_paths(options) == info.options:
+        return replace(info, options=options)
+    return info
 
 
 def image_field(info: DatasetInfo, split: str) -> Field:

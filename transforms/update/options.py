@@ -2,14 +2,13 @@
 
 from typing import Any
 
+from ..checks import flag
 from ..errors import UsageError
 from ..format.dataset_json import DatasetInfo
 from ..format.schema import Schema
-from ..settings import Settings, classes_summary
+from ..settings import PLACES, SHORTENED, Settings, as_stated, classes_summary
 
-# These say where the source lies, and so may differ. The lists may grow, which `check_ids_stay` watches over.
-_PLACES = ("root", "annotations", "masks")
-_LISTS = ("classes", "charset")
+_LISTS = ("classes", "charset")  # They may grow, which `check_ids_stay` watches over.
 _WAY_OUT = "Leave that out, or convert anew with --overwrite and without --sync."
 
 
@@ -63,7 +62,10 @@ def check_ids_stay(info: DatasetInfo, schema: Schema) -> None:
 
 def _inherited(listed: dict[str, Any], info: DatasetInfo, given: dict[str, Any]) -> dict[str, Any]:
     defaults = Settings.of({"layout": info.layout}).to_json()
-    options = {name: value for name, value in listed.items() if name in defaults and value != defaults[name]}
+    options = {name: value for name, value in as_stated(listed).items() if name in defaults and value != defaults[name]}
+    for name, value in options.items():
+        if name not in given and SHORTENED in str(value):
+            raise UsageError(f"{info.path} does not tell which folder {flag(name)} named. Give {flag(name)} again.")
     options["layout"] = info.layout
     if "charset" in options:
         options["charset"] = info.schema.charset
@@ -85,6 +87,6 @@ def _given_classes(summary: str, info: DatasetInfo) -> tuple[str, ...]:
 
 def _refuse_conflicts(settings: Settings, info: DatasetInfo, listed: dict[str, Any]) -> None:
     now = settings.to_json()
-    exempt = {name: now[name] for name in (*_PLACES, *_LISTS)}
+    exempt = {name: now[name] for name in (*PLACES, *_LISTS)}
     if found := settings.differences_from({"layout": info.layout} | listed | exempt):
         raise UsageError(f"--sync keeps the options of {info.path}, but {'; '.join(found)}. {_WAY_OUT}")

@@ -9,6 +9,7 @@ from ..format.dataset_json import DatasetInfo, ShardInfo, SplitInfo
 from ..format.rejections import Rejection
 from ..format.schema import Feature, Schema
 from ..format.tally import Tally
+from ..settings import without_machine_paths
 from ..targets import FEATURE_TARGETS
 from .job import Job
 
@@ -31,7 +32,7 @@ def describe(
         compression=job.compression,
         rejected=dict(sorted(reasons.items())),
         changes=dict(sorted(total.changes.items())),
-        options=job.recipe.options if job.recipe else None,
+        options=without_machine_paths(job.recipe.options) if job.recipe else None,
         source=job.recipe.source if job.recipe else None,
         files=[],
         mask_pixels={split: tallies[split].pixels_by_class() for split in shards if tallies[split].mask_pixels},
