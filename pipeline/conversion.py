@@ -25,7 +25,7 @@ from .transforms.options import GROUPS, SourceOptions
 from .transforms.settings import Settings
 from .transforms.source.scan import Scan
 from .transforms.source.sources import scan_source
-from .transforms.stages.mask_defaults import mask_defaults
+from .transforms.stages.mask_trial import mask_defaults
 from .transforms.storage.connecting import own_settings
 from .transforms.targets.objects import repair_warnings
 from .transforms.update.begin import Update

@@ -17,13 +17,13 @@ from .transforms.format.layouts import layouts_for
 from .transforms.format.tally import Record
 from .transforms.image import arrays
 from .transforms.image.colour import Colour
-from .transforms.messages import warn
 from .transforms.options import ShardOptions
 from .transforms.sample import Sample
 from .transforms.settings import MASK_OPTIONS, Settings
 from .transforms.source.scan import Scan
+from .transforms.stages.mask_trial import check_masks
 from .transforms.stages.trial import PictureTrial
-from .transforms.steps import Step, attempt, try_masks
+from .transforms.steps import Step, attempt
 from .transforms.targets.mask import Mask
 from .transforms.write.parts import gzip_compressor
 from .transforms.write.plan import Plan
@@ -68,7 +68,8 @@ def make_plan(scan: Scan, settings: Settings, workers: int | None) -> tuple[Plan
         )
     pictures = try_pictures(scan, settings)
     pictures.check(scan, settings.running.most_rejected(scan.rows))
-    draft = Plan({}, None, mask_dtype=check_masks(scan, settings), uses_full_scale=pictures.uses_full_scale)
+    mask_dtype = check_masks(scan, settings.decoding, settings.resizing.mask_fill)
+    draft = Plan({}, None, mask_dtype=mask_dtype, uses_full_scale=pictures.uses_full_scale)
     steps = [stage.step(scan) for stage in step_stages(scan, settings, draft)]
     trials = {split: _try(scan, split, steps, settings) for split in scan.splits}
 
@@ -84,17 +85,6 @@ def try_pictures(scan: Scan, settings: Settings) -> PictureTrial:
     """Open the pictures of the trial rows as `settings` say."""
     only_pictures = settings.records.chosen_layout.dtypes is not None
     return PictureTrial.of(scan, settings.decoding, Colour(**vars(settings.channels)), only_pictures)
-
-
-def check_masks(scan: Scan, settings: Settings) -> str | None:
-    """Refuse masks that need another option, warn of what may not be meant, and return the dtype that all get."""
-    if Mask.name not in scan.targets:
-        return settings.decoding.mask_dtype
-    trial = try_masks(scan, settings.decoding)
-    trial.check(settings.resizing.mask_fill or 0)
-    for warning in trial.warnings():
-        warn(warning)
-    return trial.dtype
 
 
 def _commonest_types(trials: dict[str, Trial]) -> dict[str, tuple[str, int]]:

@@ -13,7 +13,7 @@ from .transforms.format.names import DROPPED_CSV, REJECTED_CSV
 from .transforms.format.objects import OUTSIDE_THE_CROP
 from .transforms.format.schema import Schema
 from .transforms.messages import printable, some
-from .transforms.settings import SETTLED, Settings
+from .transforms.settings import MASK_OPTIONS, SETTLED, Settings
 from .transforms.source.scan import Scan
 from .transforms.targets.placing import NO_AREA
 from .transforms.targets.text import Text
@@ -194,7 +194,8 @@ def forecast(
 
 
 def _settled(listed: dict[str, Any]) -> dict[str, Any]:
-    return {name: listed[name] for name in listed.get(SETTLED, ()) if listed[name] is not None}
+    """Only masks settle options anew. The others go on from former defaults, and are no news."""
+    return {name: listed[name] for name in listed.get(SETTLED, ()) if name in MASK_OPTIONS and listed[name] is not None}
 
 
 def _advice(scan: Scan, schema: Schema) -> list[str]:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from .graph import step_stages
-from .planning import check_masks, try_pictures
+from .planning import try_pictures
 from .transforms.errors import UsageError
 from .transforms.format.dataset_json import DatasetInfo
 from .transforms.format.tally import Record
@@ -16,11 +16,11 @@ from .transforms.sample import Part
 from .transforms.settings import Settings
 from .transforms.source.loader import PlacedRow
 from .transforms.source.scan import Scan
+from .transforms.stages.mask_trial import check_masks
 from .transforms.steps import attempt
 from .transforms.update.begin import Update
 from .transforms.update.changes import Counts, compare
 from .transforms.update.old_dataset import add_records, rows_in_shards
-from .transforms.update.plan import Action
 from .transforms.update.rows import RowsBuilder
 from .transforms.write.job import Job
 from .transforms.write.out_folder import OutFolder
@@ -33,15 +33,14 @@ _OLD_ROWS_TRIED = 6  # They outweigh a few dark pictures among the new ones, but
 def update_job(update: Update, scan: Scan, settings: Settings) -> Job:
     """Return the job of an update, and write nothing. Raises UsageError if many new pictures need other options."""
     uses_full_scale = _check_new_pictures(update, scan, settings)
-    job = update.job(try_masks=lambda: check_masks(scan, settings))
-    assert job.recipe
-    plan = dataclasses.replace(job.recipe.plan, uses_full_scale=uses_full_scale)
-    return dataclasses.replace(job, recipe=dataclasses.replace(job.recipe, plan=plan))
+    if mask := update.old.info.schema.mask:
+        return update.job(mask.dtype, uses_full_scale)
+    return update.job(check_masks(scan, settings.decoding, settings.resizing.mask_fill), uses_full_scale)
 
 
 def _check_new_pictures(update: Update, scan: Scan, settings: Settings) -> bool:
     """Try the pictures that the update has to read, and return whether they use their full scale."""
-    is_new = update._planner.orders["action"] == Action.CONVERT
+    is_new = update.rows_to_convert
     if not is_new.any():
         return False
     new_rows = _drawn_from(scan, is_new, _NEW_ROWS_TRIED)

@@ -14,10 +14,7 @@ from .image.origin import TENSORFLOW_LIMIT, Origin
 from .image.picture import Picture
 from .options import DecodeOptions, ResizeOptions
 from .sample import Sample
-from .source.scan import Scan
 from .targets import KINDS
-from .targets.mask import Mask
-from .targets.mask_trial import MaskTrial
 
 Step = Callable[[Sample], Sample]  # It raises BadRow to reject the sample.
 
@@ -108,21 +105,3 @@ def _check_resized_size(geometry: Geometry, options: ResizeOptions, max_pixels: 
     if geometry.halfway_pixels > max(limit, TENSORFLOW_LIMIT):
         found = f"Stretching {geometry.source} to {geometry.scaled} takes {geometry.halfway_pixels:,} on the way."
         raise BadRow("too many pixels", f"{found} Use --fit crop, or raise --max-pixels.")
-
-
-def mask_dtype_for(scan: Scan, options: DecodeOptions) -> str | None:
-    """Return the one dtype that all masks get: the one that was asked for, or else the widest among the trial rows."""
-    if options.mask_dtype or Mask.name not in scan.targets:
-        return options.mask_dtype
-    return try_masks(scan, options).dtype
-
-
-def try_masks(scan: Scan, options: DecodeOptions) -> MaskTrial:
-    """Open the masks of the trial rows."""
-    trial = MaskTrial(options)
-    for sample in scan.trial_samples():
-        try:
-            trial.add(sample.filename, sample.mask)
-        except Exception as error:
-            raise failure_at(f"the mask of {sample.filename}", error) from error
-    return trial

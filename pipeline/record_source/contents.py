@@ -137,6 +137,8 @@ def _add_columns(contents: Contents, features: dict[str, Feature], dataset: Data
             contents.columns[name] = CellType("bytes")
         else:
             contents.columns[name] = _cell_type(feature)
+            if feature.dtype == "float64" and not feature.array:
+                contents.columns[name] = CellType("double", many=bool(feature.shape))
 
 
 def _repeats_the_shape(name: str, samples: list[Values], contents: Contents) -> bool:

@@ -114,7 +114,7 @@ def is_stored_rightly(file):
     """Return False for a file that is rejected, and fail if TensorFlow does not see our pixels in what is stored."""
     try:
         picture = open_picture(file, 10**6)
-        stored, format = picture.encode("keep", None)
+        stored, format = picture.encode("keep", None, keep_metadata=True)
     except BadRow:
         return False
     cut = without_metadata(stored)

@@ -72,14 +72,7 @@ class EncodedImage(Field):
         self.batchable = feature.fixed and math.prod(filter(None, feature.shape[:2])) <= _MOST_PIXELS_BATCHED
 
     def encode(self, values: Values) -> Stored:
-        from ..image.metadata import METADATA_CUT, without_metadata
-
-        data, format = values["image"].encode(self.format, self.quality)
-        origin = values["image"].origin
-        if data is origin.portable and not self.keep_metadata:
-            data = without_metadata(data)
-            if data is not origin.portable:
-                origin.changes.add(METADATA_CUT)
+        data, format = values["image"].encode(self.format, self.quality, self.keep_metadata)
         height, width, channels = values["image"].shape
         return {self.key: [data], FORMAT: [format.encode()], HEIGHT: [height], WIDTH: [width], CHANNELS: [channels]}
 

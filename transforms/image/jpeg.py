@@ -10,7 +10,7 @@ import numpy as np
 import simplejpeg
 
 from . import orientation, pillow
-from .origin import FIRST_FRAME, REPAIRED, Origin, check_size, damaged, decoder_fault, from_pixels, to_full_range
+from .origin import FIRST_FRAME, REPAIRED, Origin, check_size, damaged, decoder_fault, from_stated_depth
 
 MAGIC = b"\xff\xd8"
 LONGEST_SIDE = 65500
@@ -241,10 +241,10 @@ def _open_deep(data: bytes, header: _Header) -> Origin:
     if _END not in data[-4096:]:  # This decoder fills in whatever is missing.
         raise damaged("the JPEG is cut short")
     try:
-        pixels = to_full_range(imagecodecs.jpeg8_decode(data), 2**header.bits - 1)
+        samples = imagecodecs.jpeg8_decode(data)
     except Exception as error:
         raise decoder_fault(error, header.pixel_count) from error
-    return from_pixels(pixels, f"{header.bits}-bit JPEG")
+    return from_stated_depth(samples, 2**header.bits - 1, f"{header.bits}-bit JPEG")
 
 
 def encode(pixels: np.ndarray, quality: int) -> bytes:

@@ -50,6 +50,6 @@ class KeptPicture(Picture):
     def changes(self) -> set[str]:
         return set(self.past_changes)
 
-    def encode(self, format: str, quality: int | None) -> tuple[bytes, str]:
+    def encode(self, format: str, quality: int | None, keep_metadata: bool = False) -> tuple[bytes, str]:
         assert isinstance(self.stored, bytes)
         return self.stored, "png" if self.stored.startswith(png.MAGIC) else "jpg"

@@ -18,6 +18,7 @@ from . import jpeg, lanczos, losses, memory, orientation, pillow, png, profiles
 from .colour import WHITE, Colour
 from .depth import full_scale
 from .geometry import Geometry, Size
+from .metadata import METADATA_CUT, without_metadata
 from .origin import TENSORFLOW_LIMIT, Bands, Origin, from_pixels
 
 _DEFAULT_QUALITY = 95
@@ -94,11 +95,10 @@ class Picture:
             origin, start.geometry, colour, has_chosen_size=start.has_chosen_size, max_pixels=self.max_pixels
         )
 
-    def without_extra_bands(self) -> "Picture":
-        """Return the picture for a layout that holds only pictures. Raises Doubt if its bands do not fit one."""
+    def check_bands(self) -> None:
+        """Raise Doubt unless its bands fit a layout that holds only pictures."""
         if found := losses.doubts_about_layout(self.origin):
             raise found[0]
-        return self
 
     def resized(self, geometry: Geometry, background: tuple[int, ...] = WHITE) -> "Picture":
         """Return the picture after `geometry`, which starts from its present size and does not turn."""
@@ -131,7 +131,7 @@ class Picture:
         """Say how the result differs from the file, for the summary."""
         return self._steps | self.origin.changes
 
-    def encode(self, format: str, quality: int | None) -> tuple[bytes, str]:
+    def encode(self, format: str, quality: int | None, keep_metadata: bool = False) -> tuple[bytes, str]:
         """Return bytes that TensorFlow decodes to `pixels`, and "jpg" or "png". `format` is jpeg, png or keep."""
         origin = self.origin
         height, width, channels = self.shape
@@ -139,7 +139,10 @@ class Picture:
             raise BadRow("too large for TensorFlow", f"It cannot decode {height}x{width}x{channels}. Add --resize.")
         if origin.portable and self._may_keep_file(format, quality):
             origin.check()
-            return origin.portable, origin.format
+            file = origin.portable if keep_metadata else without_metadata(origin.portable)
+            if len(file) < len(origin.portable):
+                origin.changes.add(METADATA_CUT)
+            return file, origin.format
 
         fits_jpeg = self.dtype == "uint8" and channels in (1, 3) and max(height, width) <= jpeg.LONGEST_SIDE
         if format == "jpeg" and not fits_jpeg:

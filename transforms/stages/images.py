@@ -14,6 +14,7 @@ from ..sample import Sample
 from ..source.scan import Scan
 from ..steps import attempt
 from ..write.plan import Plan
+from .mask_trial import check_masks, mask_defaults
 from .samples import ApplyInBatches, route_rejected
 from .trial import PictureTrial
 from .upstream import Upstream, find_upstream, stage_that_made
@@ -67,14 +68,13 @@ class DecodeImages(StepStage):
         self.options, self.verify = DecodeOptions(**options), verify
 
     def step(self, scan: Scan | None) -> steps.Step:
-        options = self.options
-        if scan:
-            options = dataclasses.replace(options, mask_dtype=steps.mask_dtype_for(scan, options))
-        return functools.partial(steps.decode, options=options, verify=self.verify)
+        return functools.partial(steps.decode, options=self.options, verify=self.verify)
 
     def expand(self, samples: beam.PCollection) -> beam.PCollection:
-        if not self._scan and (scan := find_upstream(samples).scan):
+        if not self._scan and (scan := find_upstream(samples).scan):  # `convert` has done this itself.
             _try_pictures(scan, self.options, None)
+            mapped = dataclasses.replace(self.options, **mask_defaults(scan, self.options, ResizeOptions()))
+            self.options = dataclasses.replace(mapped, mask_dtype=check_masks(scan, mapped))
         return super().expand(samples)
 
 
@@ -108,10 +108,10 @@ class NormaliseChannels(StepStage):
     def _try_source(self, upstream: Upstream) -> None:
         """The source's pictures say nothing of those that an earlier `NormaliseChannels` has made of them."""
         scan = self._scan or upstream.scan
-        decoders = [stage for result in upstream.rejected if (stage := stage_that_made(result, DecodeImages))]
+        decoding = _decoding_in(upstream)
         is_first = not any(stage_that_made(result, NormaliseChannels) for result in upstream.rejected)
-        if scan and decoders and is_first:
-            trial = _try_pictures(scan, decoders[0].options, Colour(**vars(self.options)))
+        if scan and decoding and is_first:
+            trial = _try_pictures(scan, decoding, Colour(**vars(self.options)))
             self._colour = self._colour._replace(uses_full_scale=trial.uses_full_scale)
 
 
@@ -127,6 +127,19 @@ class ResizeImages(StepStage):
 
     def step(self, scan: Scan | None) -> steps.Step:
         return functools.partial(steps.resize, options=self.options)
+
+    def expand(self, samples: beam.PCollection) -> beam.PCollection:
+        upstream = find_upstream(samples)
+        if not self._scan and upstream.scan and self.options.fit == "pad" and (decoding := _decoding_in(upstream)):
+            fill = mask_defaults(upstream.scan, decoding, self.options).get("mask_fill", self.options.mask_fill)
+            self.options = dataclasses.replace(self.options, mask_fill=fill)
+        return super().expand(samples)
+
+
+def _decoding_in(upstream: Upstream) -> DecodeOptions | None:
+    """Return the options with which an earlier stage opens the files."""
+    stages = (stage_that_made(result, DecodeImages) for result in upstream.rejected)
+    return next((stage.options for stage in stages if stage), None)
 
 
 def _try_pictures(scan: Scan, decoding: DecodeOptions, colour: Colour | None) -> PictureTrial:

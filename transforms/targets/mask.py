@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import BadRow
+from ..errors import BadRow, DeclarationError
 from ..format.schema import Feature, Schema
 from ..format.tally import count_classes
 from ..image import arrays, orientation
+from ..image.doubts import Doubt
 from ..image.geometry import Geometry, Size
 from ..image.masks import MaskFile, as_plane, open_mask
 from ..image.picture import Picture
@@ -33,7 +34,7 @@ class Mask(Target):
     @classmethod
     def decode(cls, value: Any, geometry: Geometry, options: DecodeOptions) -> np.ndarray:
         if isinstance(value, bytes):
-            mask = _open(value, options.max_pixels)
+            mask = _open(value, options)
             indices = _with_dtype(class_indices(mask, options), options.mask_dtype)
         else:
             mask = MaskFile.of(np.asarray(value))
@@ -46,6 +47,8 @@ class Mask(Target):
 
     @classmethod
     def resize(cls, value: Any, geometry: Geometry, options: ResizeOptions) -> np.ndarray:
+        if geometry.pads and options.mask_fill is None and not np.isin(value, (0, 1)).all():  # A DoFn has made it.
+            raise DeclarationError("Its mask has several classes, of which 0 is one. Give ResizeImages a mask_fill.")
         return cls.follow(value, geometry, options.mask_fill or 0)
 
     @classmethod
@@ -71,11 +74,11 @@ def holds(dtype: str, index: int) -> bool:
     return arrays.cast(np.array(index), dtype) is not None
 
 
-def _open(data: bytes, max_pixels: int) -> MaskFile:
+def _open(data: bytes, options: DecodeOptions) -> MaskFile:
     try:
-        return open_mask(data, max_pixels)
+        return open_mask(data, options.max_pixels, options.frame)
     except BadRow as fault:
-        if "mask" in fault.reason:
+        if "mask" in fault.reason or isinstance(fault, Doubt):
             raise
         raise fault.of(Mask.name) from None
 

@@ -36,7 +36,7 @@ class MaskTrial:
         """Take note of the mask of the image `filename`. One that is missing or does not open is passed over."""
         if isinstance(data, bytes):
             with contextlib.suppress(BadRow):
-                self._note(filename, open_mask(data, self._options.max_pixels))
+                self._note(filename, open_mask(data, self._options.max_pixels, self._options.frame))
 
     def _note(self, filename: str, mask: MaskFile) -> None:
         options = self._options
@@ -98,9 +98,6 @@ class MaskTrial:
         if fill is None:
             raise UsageError(f"The masks have the classes {some(map(str, sorted(classes)))}. {fill_advice(self.dtype)}")
         return fill
-
-    def warnings(self) -> list[str]:
-        return []
 
 
 def white_level(dtype: str, values: Collection[int]) -> int | None:

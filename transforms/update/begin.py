@@ -7,7 +7,7 @@ shards and the commit are then those of any conversion.
 import dataclasses
 import hashlib
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -27,9 +27,10 @@ from ..write.resume import described_source, is_source, new_job, prepare
 from .changes import Counts, compare, source_rows
 from .old_dataset import OldDataset, OldPart, read_checkpoint
 from .options import check_ids_stay, listed_options
-from .plan import Planner, UpdatePlan
+from .plan import Action, Planner, UpdatePlan
 from .reuse import orders_file
 from .rows import without_versions
+from .settled import check_meanings_stay
 from .source_ids import serial_ids
 
 _POORLY_MIXED = 0.2  # The share of a split's rows that updates have put behind the others.
@@ -40,6 +41,7 @@ class Update:
 
     def __init__(self, out: OutFolder, old: OldDataset, scan: Scan, schema: Schema, settings: Settings) -> None:
         check_ids_stay(old.info, schema)
+        check_meanings_stay(old.info)
         self.old, self._out, self._scan, self._schema, self._settings = old, out, scan, schema, settings
         new, self._numbers = source_rows(scan, with_versions=old.has_ledgers)
         if old.has_ledgers:
@@ -68,6 +70,11 @@ class Update:
     def counts(self) -> Counts | None:
         """What has changed. Without ledgers, that shows only once the records are made."""
         return self._counts if self.old.has_ledgers else None
+
+    @property
+    def rows_to_convert(self) -> np.ndarray:
+        """For each row of the source, whether its picture has to be read."""
+        return self._planner.orders["action"] == Action.CONVERT
 
     @property
     def is_a_rerun(self) -> bool:
@@ -106,8 +113,8 @@ class Update:
                     f"To reshuffle it into the folder NEW, run: imgshard convert {self._out.root} NEW"
                 )
 
-    def job(self, try_masks: Callable[[], str | None]) -> Job:
-        """Return the job. `try_masks` gives the dtype of masks, and is called if the dataset has none yet."""
+    def job(self, mask_dtype: str | None, uses_full_scale: bool) -> Job:
+        """Return the job, given what a trial has found of the masks and of the new pictures."""
         info, planner = self.old.info, self._planner
         arrays = ["image", "mask", *(name for name, feature in self._schema.features.items() if feature.array)]
         features = {name: feature for name, feature in info.features.items() if name == "image" or feature.array}
@@ -115,7 +122,8 @@ class Update:
             splits={},
             seed=None,
             expected={name: (each.dtype, len(each.shape)) for name, each in features.items() if name in arrays},
-            mask_dtype=info.schema.mask.dtype if info.schema.mask else try_masks(),
+            mask_dtype=mask_dtype,
+            uses_full_scale=uses_full_scale,
             parts=planner.parts,
             kept=planner.kept,
             old_parts=self.old.parts,

@@ -1,11 +1,14 @@
 """The options that a dataset has settled by itself. A rerun or an update goes on with them, and mixes no meanings."""
 
+import re
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from ..errors import UsageError
 from ..format.dataset_json import DatasetInfo
-from ..settings import SETTLED, has_former_defaults
+from ..image.origin import BAND_DROPPED, FIRST_FRAME, FROM_CMYK
+from ..settings import SETTLED, as_stated, has_former_defaults
 from ..source.scan import Scan
 
 _NARROWER_KINDS = {"float32": "float", "string": "text"}
@@ -18,9 +21,26 @@ class _FormerDefault(NamedTuple):
     has_mattered: Callable[[DatasetInfo], bool]  # Whether any of its records may show that.
 
 
+def _has_masks(info: DatasetInfo) -> bool:
+    return info.schema.mask is not None
+
+
+def _has_padded_masks(info: DatasetInfo) -> bool:
+    return _has_masks(info) and (info.options or {}).get("fit") == "pad"
+
+
+def _has_changed(pattern: str) -> Callable[[DatasetInfo], bool]:
+    return lambda info: any(re.fullmatch(pattern, change) for change in info.changes)
+
+
 _FORMER_DEFAULTS = {
-    "mask_map": _FormerDefault(None, lambda info: bool(info.schema.mask)),
-    "mask_fill": _FormerDefault(0, lambda info: bool(info.schema.mask) and (info.options or {}).get("fit") == "pad"),
+    "mask_map": _FormerDefault(None, _has_masks),
+    "mask_fill": _FormerDefault(0, _has_padded_masks),
+    "frame": _FormerDefault(0, _has_changed(FIRST_FRAME)),
+    "channels": _FormerDefault(3, _has_changed(BAND_DROPPED)),
+    "range": _FormerDefault("full", _has_changed(r"(?!uint8)(u?int|float)\d+ to \w+")),
+    "background": _FormerDefault([255, 255, 255], _has_changed("transparency flattened")),
+    "to_srgb": _FormerDefault(False, lambda info: True),  # Nothing counted the profiles that were passed over.
 }
 
 
@@ -29,11 +49,24 @@ def settled_options(info: DatasetInfo) -> dict[str, Any]:
     listed = info.options or {}
     if not has_former_defaults(listed):
         return {name: listed[name] for name in listed.get(SETTLED, ())}
+    stated = as_stated(listed)
     return {
         name: former.value
         for name, former in _FORMER_DEFAULTS.items()
-        if listed.get(name, former.value) == former.value and former.has_mattered(info)
+        if stated.get(name) is None and former.has_mattered(info)
     }
+
+
+def check_meanings_stay(info: DatasetInfo) -> None:
+    """Refuse to update a dataset whose former default no option gives any longer."""
+    listed = info.options or {}
+    channels = listed.get("channels")
+    has_lost_bands = BAND_DROPPED in info.changes or (channels == "keep" and FROM_CMYK in info.changes)
+    if has_former_defaults(listed) and channels in (4, "keep") and has_lost_bands:
+        raise UsageError(
+            f"Some pictures in {info.path} have lost a band that --channels {channels} now keeps, so new records "
+            "would not match the old ones. Convert anew with --overwrite and without --sync."
+        )
 
 
 def with_columns_of(info: DatasetInfo, scan: Scan) -> Scan:

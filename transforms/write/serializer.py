@@ -93,7 +93,7 @@ class Serializer:
         """See that the layout holds such a picture, and apply its defaults for what no earlier stage was told."""
         layout = self.layout
         if layout.dtypes is not None:
-            picture = picture.without_extra_bands()
+            picture.check_bands()
             if picture.origin.is_array:
                 raise BadRow(f"array in the {layout.name} layout", f"It holds pictures. Use {layouts_for(None)}.")
             if picture.dtype not in layout.dtypes:

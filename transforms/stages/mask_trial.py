@@ -1,4 +1,4 @@
-"""What a source's masks say about --mask-map and --mask-fill, where those are left out."""
+"""Judging a source's masks before anything is written: their dtype, and the options that they settle or need."""
 
 import itertools
 from collections.abc import Iterator
@@ -16,7 +16,7 @@ from ..targets.mask_trial import MaskTrial
 _MOST_EMPTY_MASKS = 5000  # Where defects are rare, the trial rows may have only empty masks.
 
 
-def try_masks(scan: Scan, options: DecodeOptions) -> MaskTrial:
+def _try_masks(scan: Scan, options: DecodeOptions) -> MaskTrial:
     """Open the masks of the trial rows. If all are empty, look further for one that is not."""
     trial = MaskTrial(options)
     for sample in scan.trial_samples():
@@ -29,19 +29,29 @@ def try_masks(scan: Scan, options: DecodeOptions) -> MaskTrial:
     return trial
 
 
+def check_masks(scan: Scan, decoding: DecodeOptions, fill: int | None = None) -> str | None:
+    """Refuse masks that need another option, and return the one dtype that all get."""
+    if Mask.name not in scan.targets:
+        return decoding.mask_dtype
+    trial = _try_masks(scan, decoding)
+    if scan.is_checked:
+        trial.check(fill or 0)
+    return trial.dtype
+
+
 def mask_defaults(scan: Scan, decoding: DecodeOptions, resizing: ResizeOptions) -> dict[str, Any]:
     """Return the values of the options that the masks settle. Raises UsageError where they cannot."""
     has_map = bool(decoding.mask_map or decoding.mask_threshold)
     needs_fill = resizing.fit == "pad" and resizing.mask_fill is None
     if Mask.name not in scan.targets or (has_map and not needs_fill):
         return {}
-    trial = try_masks(scan, decoding)
+    trial = _try_masks(scan, decoding)
     if scan.is_checked:
         trial.check(resizing.mask_fill or 0)
     defaults: dict[str, Any] = {}
     if not has_map:
         defaults["mask_map"] = trial.binary_map()
-    if needs_fill:
+    if needs_fill and scan.is_checked:
         defaults["mask_fill"] = trial.padding()
     return defaults
 
