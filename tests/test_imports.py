@@ -10,8 +10,8 @@ from helpers import ROOT, python
 # From the top. A module may import its own layer and those after it.
 LAYERS = [
     "pipeline", "stages", "steps", "update", "write", "source", "sample", "targets", "settings", "options",
-    "option_groups", "format", "image", "text", "storage", "globs", "path_pattern", "checks", "messages", "lazy",
-    "errors",
+    "option_groups", "format", "image", "text", "storage", "globs", "path_pattern", "checks", "lazy", "errors",
+    "messages",
 ]  # fmt: skip
 
 

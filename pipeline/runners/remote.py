@@ -114,9 +114,9 @@ class RemoteRunner(Runner):
             return
         if self.is_on_this_machine() and not self.in_containers():
             return
-        named = [storage.absolute(path) for path in paths if isinstance(path, str | os.PathLike)]
-        for path in named:
-            if not storage.is_url(path):
+        for named in (os.fspath(path) for path in paths if isinstance(path, str | os.PathLike)):
+            if not storage.is_url(named.removeprefix("file://")):
+                path = storage.absolute(named)
                 raise UsageError(
                     f"{path} is on this machine, where the workers of {self.name} cannot see it. "
                     "Use gs:// or s3://, or add --shared-filesystem if every worker has it mounted there."

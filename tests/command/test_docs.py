@@ -36,8 +36,8 @@ def test_every_block_runs(page, monkeypatch):
 
     monkeypatch.setattr(gcs_utils, "_is_gcs_disabled", True)
     runpy.run_path(str(ROOT / "scripts/sample.py"))["make"]("photos")
-    for path in ("photos/circle/000.jpg", "photos/square/000.jpg", "lines/a.png"):
-        picture(path)
+    for seed, path in enumerate(("photos/circle/000.jpg", "photos/square/000.jpg", "lines/a.png")):
+        picture(path, seed)
     write("lines/a.txt", "a line")
     write("manifest.csv", "path,label\n" + "".join(f"{p},{p.parent.name}\n" for p in Path("photos").glob("*/*")))
     scope = {"__name__": "__main__"}

@@ -86,9 +86,9 @@ def test_only_a_byte_order_mark_overrules_a_given_encoding(saved, given):
     assert read(content.encode(saved), encoding=given) == (content, [])
 
 
-def test_a_legacy_class_list_is_read_with_a_warning(capsys):
+def test_a_western_class_list_is_taken_at_its_word(capsys):
     assert read_lines(str(write("c.txt", "niño\nowl\n".encode("cp1252"))), "--classes") == ["niño", "owl"]
-    assert "cp1252, which gives 'niño'. If that is wrong, save it as UTF-8." in capsys.readouterr().err
+    assert capsys.readouterr().err == ""
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])

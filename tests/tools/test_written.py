@@ -84,6 +84,15 @@ def test_no_file_holds_the_secret_of_a_cell(column, capsys):
     assert Path("out/rejected.csv").read_text().count("a.png") >= 3
 
 
+def test_a_signed_cell_is_the_same_row_in_the_next_update():
+    rows = [{"path": str(picture(f"{i}.png", i)), "label": "cat"} for i in range(8)]
+    rows += [{"path": address, "label": "cat"} for address in ADDRESSES]
+    convert(rows[1:], max_rejected=3, split="train=0.5,val=0.5")
+    assert convert(rows, max_rejected=3, sync=True).update["added"] == 1
+    assert convert(rows, max_rejected=3, sync=True).unchanged
+    assert holding(SECRET, Path().rglob("*")) == []
+
+
 def test_a_column_keeps_an_address_as_typed():
     convert([{"path": picture("a.png"), "origin": ADDRESSES[1]}])
     imgshard.extract("out", "files")
@@ -257,6 +266,13 @@ def test_preview_follows_only_a_link_to_a_preview():
     shutil.copytree("out", "other")
     imgshard.preview("other", "latest.html")
     assert "<h1>other</h1>" in Path("to-notes.html").read_text()
+
+
+def test_convert_keeps_an_index_that_it_did_not_write():
+    index = write("out/index/train-00000-of-00001.idx", "mine")
+    with pytest.raises(imgshard.UsageError, match="is not imgshard's"):
+        convert(manifest(2))
+    assert index.read_text() == "mine"
 
 
 def test_a_list_is_read_only_in_an_encoding_that_is_sure(capsys):

@@ -10,6 +10,7 @@ from typing import IO, Any, NamedTuple
 
 from ..errors import ConversionError, UsageError
 from ..globs import Glob
+from ..messages import without_secrets
 
 DRAFT = ".partial"  # The ending of a file that is still being written.
 
@@ -34,6 +35,7 @@ class StoreError(OSError):
     """A fault of a whole object store, or of the way to it. It has been tried again as often as makes sense."""
 
     def __init__(self, path: str, cause: str, advice: str) -> None:
+        path, cause = without_secrets(path), without_secrets(cause)
         super().__init__(errno.EIO, f"{cause}. {advice}", path)
         self._arguments: tuple[str, ...] = (path, cause, advice)
 

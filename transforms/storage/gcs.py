@@ -187,11 +187,11 @@ def _translating(where: Location) -> Iterator[None]:
     """Turn the errors of Google's client into those of a `Client`."""
     try:
         yield
-    except GoogleAPICallError as error:
+    except GoogleAPICallError as error:  # It is no cause, since it repeats the endpoint's password.
         if error.code == http.HTTPStatus.UNAUTHORIZED:
-            raise StoreError(str(where), _NO_CREDENTIALS, _CREDENTIALS_ADVICE) from error
+            raise StoreError(str(where), _NO_CREDENTIALS, _CREDENTIALS_ADVICE) from None
         message = re.sub(r"^[A-Z]+ http\S+ ", "", str(error.message))
-        raise error_for(int(error.code or 0), message, where) from error
+        raise error_for(int(error.code or 0), message, where) from None
     except _CUT_CONNECTION as error:
         cause = next(iter(error.args), None)
         if isinstance(cause, urllib3.exceptions.MaxRetryError):

@@ -12,6 +12,7 @@ from botocore import exceptions, handlers, parsers
 from botocore.config import Config
 from botocore.session import get_session
 
+from ..messages import without_secrets
 from .base import Stat, StoreError
 from .client import (
     BLOCK_BYTES,
@@ -83,7 +84,7 @@ class S3Client(Client):
                 config=config,
             )
         except (exceptions.BotoCoreError, ValueError) as error:
-            raise StoreError("s3://", str(error).rstrip("."), "Check the settings for S3") from error
+            raise StoreError("s3://", str(error).rstrip("."), "Check the settings for S3") from None
         # Asking for leave before each upload costs a round trip.
         self._boto.meta.events.unregister("before-call.s3", handlers.add_expect_header)
 
@@ -221,7 +222,7 @@ def _blocks(body: Any, where: Location) -> Iterator[bytes]:
 
 @contextlib.contextmanager
 def _translating(where: Location) -> Iterator[None]:
-    """Turn boto3's errors into those of a `Client`."""
+    """Turn boto3's errors into those of a `Client`. Some are no cause, since they repeat the endpoint's password."""
     try:
         yield
     except exceptions.ClientError as error:
@@ -230,14 +231,14 @@ def _translating(where: Location) -> Iterator[None]:
             raise StoreError(str(where), cause, _CREDENTIALS_ADVICE) from error
         raise _refusal(error.response, where) from error
     except (exceptions.EndpointConnectionError, exceptions.ConnectTimeoutError, exceptions.SSLError) as error:
-        raise NoConnection(str(error)) from error
+        raise NoConnection(without_secrets(str(error))) from None
     except _CUT_CONNECTION as error:
-        raise PassingFault(str(error)) from error
+        raise PassingFault(without_secrets(str(error))) from None
     except exceptions.NoCredentialsError as error:
         raise StoreError(str(where), "No credentials for S3 were found", _CREDENTIALS_ADVICE) from error
     except exceptions.BotoCoreError as error:
         cause = " ".join(str(error).split()).rstrip(".")
-        raise StoreError(str(where), cause, "Check the path and the settings for S3") from error
+        raise StoreError(str(where), cause, "Check the path and the settings for S3") from None
 
 
 def _refusal(response: Mapping[str, Any], where: Location) -> Exception:

@@ -17,6 +17,7 @@ from ..format.image_fields import ImageFile
 from ..format.index import FRAMING
 from ..format.rejections import Rejection
 from ..image.kept import KeptPicture
+from ..messages import without_secrets
 from ..sample import Part, Sample
 from ..source.loader import PlacedRow, RowLoader
 from ..source.numbered import NumberedSlice
@@ -127,7 +128,8 @@ def _copied(placed: PlacedRow, entry: Entry, record: bytes | None) -> Sample | N
     row, outcome = placed.row, entry.outcome
     place = placed.place(entry.version)
     if isinstance(outcome, Rejection):
-        return Sample(row.filename, placed.part.split, place=place).reject(outcome.reason, outcome.detail)
+        filename, detail = without_secrets(row.filename), without_secrets(outcome.detail)
+        return Sample(filename, placed.part.split, place=place).reject(outcome.reason, detail)
     if record is None:
         return None
     return Sample(row.filename, placed.part.split, content=outcome.record(record, entry.source_id), place=place)

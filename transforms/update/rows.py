@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..messages import without_secrets
 from ..source.identity import basename_key, text_key
 
 NO_ID = -1
@@ -68,6 +69,7 @@ class RowsBuilder:
         source_id: int | None = None,
     ) -> None:
         """Add a row. `version` is as the loader gives it, with a word for each file and the image's first."""
+        filename = without_secrets(filename)  # As a ledger has that of a rejected row.
         self._keys.extend((text_key(filename), basename_key(filename), cells))
         self._numbers.extend(
             (

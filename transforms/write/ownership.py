@@ -46,7 +46,10 @@ def check_room(out: OutFolder, splits: Iterable[str], side_files: Iterable[str])
     ours = {name.split("/")[0] for name in owned(out)}
     others = sorted(out.store.names(out.root) - ours - {STATE_FOLDER})
     side_files = list(side_files)
+    indexes = sorted(out.store.names(f"{out.root}/{INDEX_FOLDER}")) if INDEX_FOLDER in others else []
     for split in splits:
+        if clash := _first_starting_with(f"{split}-", indexes):
+            raise UsageError(f"{out.root}/{INDEX_FOLDER}/{clash} is not imgshard's. Move it, or use another OUT.")
         if clash := _first_starting_with(split, [*_SIDE_NAMES, *side_files]):
             raise UsageError(f"A split cannot be called {split!r}, since {split}* would match {clash}. Rename it.")
         if clash := _first_starting_with(split, others):

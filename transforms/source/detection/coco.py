@@ -7,7 +7,7 @@ from typing import Any
 from ... import text
 from ...errors import BadRow, UsageError
 from ...format.classes import MOST_CLASSES
-from ...messages import some
+from ...messages import some, without_secrets
 from ...options import SourceOptions
 from ...targets.annotation import Annotation, Drawn
 from ...targets.cells import as_int, as_name, as_word, file_and_name
@@ -133,7 +133,10 @@ class Coco(Annotated):
                 yield with_fault(row, fault, file.path)
 
     def _row(self, image: dict[str, Any], file: CocoFile, root: str, has_bare_names: bool) -> Row:
-        path, filename = file_and_name(posixpath.basename(_path_of(image)) if has_bare_names else _path_of(image))
+        named = _path_of(image)
+        if has_bare_names and without_secrets(named) == named:  # The end of a signature would pass for a name.
+            named = posixpath.basename(named)
+        path, filename = file_and_name(named)
         columns = {key: cell for key, cell in image.items() if key not in _OWN_KEYS and not isinstance(cell, dict)}
         split = as_word(columns.pop(self.options.split_column or "split", None)) or file.split
         return Row(filename, path, {}, split, columns, root)
