@@ -69,6 +69,9 @@ def _add_option(section: Any, declared: Declaration) -> None:
     else:
         switched = not declared.default
         section.add_argument(option_flag(declared), dest=declared.name, action="store_const", const=switched, help=help)
+        if declared.default is None:  # Its default lies between on and off.
+            off = flag(f"no_{declared.name}")
+            section.add_argument(off, dest=declared.name, action="store_const", const=False, help="never")
 
 
 def command_parser() -> argparse.ArgumentParser:
@@ -122,13 +125,6 @@ def command_parser() -> argparse.ArgumentParser:
     extract = tool("extract", "write the images back as files, with a manifest or COCO JSON")
     extract.add_argument("folder", metavar="DIR", help="a new or empty folder")
     parser.words = [*commands.choices, "--shape", "--dtype", "--json", "--strict", "--output"]
-    parser.words += [
-        "--label-key",
-        "--image-key",
-        "--pixels",
-        "--group-by",
-        "--similar",
-        "--allow-leaks",
-        "--overwrite",
-    ]
+    parser.words += ["--label-key", "--image-key", "--pixels", "--group-by", "--similar"]
+    parser.words += ["--allow-leaks", "--overwrite"]
     return parser

@@ -2,15 +2,12 @@
 
 import bisect
 import collections
-import csv
 import glob
-import io
 import shlex
 from collections.abc import Iterator
 
-from .transforms import storage
 from .transforms.format.dataset_json import DatasetInfo
-from .transforms.format.names import REJECTED_CSV
+from .transforms.format.rejections import read_rejected
 from .transforms.messages import some
 from .transforms.source.rows import Row
 from .transforms.source.scan import Scan
@@ -52,9 +49,7 @@ def _classes_of(row: Row, scan: Scan) -> set[str]:
 
 def _rejected_rows(info: DatasetInfo, scan: Scan) -> Iterator[tuple[str | None, Row]]:
     """Yield each rejected row with its split. Only the slices that have one are read again."""
-    path = f"{info.path}/{REJECTED_CSV}"
-    report = io.StringIO(storage.store(path).read(path).decode(errors="replace"))
-    numbers = {int(line["row"]) for line in csv.DictReader(report)}
+    numbers = {rejection.row for rejection in read_rejected(info.path) if rejection.row}
     starts = [numbered.first for numbered in scan.slices]
     for index in sorted({bisect.bisect(starts, number) - 1 for number in numbers}):
         yield from ((split, row) for number, split, row in scan.slices[index].rows() if number in numbers)

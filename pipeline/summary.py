@@ -55,6 +55,7 @@ class Summary(ShownInline):
     # With --sync, the rows that were added, removed, relabelled, changed or moved.
     update: dict[str, int] | None = None
     settled: dict[str, Any] = field(default_factory=dict)  # The options that nobody gave, and that the source settled.
+    ignored: int = 0  # The files that --ignore has left out.
     lost: str | None = None  # It names any class or split whose every row was rejected.
 
     def to_json(self) -> dict[str, Any]:
@@ -108,6 +109,7 @@ class Summary(ShownInline):
             ("Repaired", repairs),
             ("Source", self.taken_for),
             ("Taken as", " ".join(f"{flag(name)} {value}" for name, value in self.settled.items())),
+            ("Ignored", counted(self.ignored, "file") if self.ignored else ""),
             ("Layout", self.layout),
             ("Columns", ", ".join(f"{role}: {name}" for role, name in self.columns.items())),
             ("Splits", ranked(self.splits)),
@@ -139,6 +141,7 @@ def outcome(info: DatasetInfo, scan: Scan, unchanged: bool) -> Summary:
         classes=info.classes,
         columns=scan.chosen,
         taken_for=scan.form,
+        ignored=scan.ignored,
         settled=_settled(info.options or {}),
         changes=info.changes,
         repairs=info.repairs,
@@ -185,6 +188,7 @@ def forecast(
         classes=list(schema.classes) if schema.classes else None,
         columns=scan.chosen,
         taken_for=scan.form,
+        ignored=scan.ignored,
         settled=_settled(settings.to_json()),
         advice=_advice(scan, schema),
         seconds=_START_SECONDS + seconds / cores,

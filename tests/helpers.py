@@ -77,6 +77,16 @@ def convert(source, out="out", **options):
     return imgshard.convert(source, out, **{"workers": 1, "quiet": True, **options})
 
 
+def convert_with_losses(source, out="out", **options):
+    """Return the summary, even if a class or a split has lost all its rows."""
+    try:
+        return convert(source, out, **options)
+    except imgshard.TooManyRejected as error:
+        if not error.summary.lost:
+            raise
+        return error.summary
+
+
 def run(*arguments, **settings):
     return subprocess.run([COMMAND, *map(str, arguments)], capture_output=True, text=True, timeout=300, **settings)
 

@@ -7,12 +7,15 @@ from collections.abc import Iterable
 _SCHEME = r"(?<=\w\w):[/\\]++"  # A `Path` keeps only one of the two slashes, and JSON may escape them.
 _TO_THE_END = r"""\S*?(?=[.,:;)'"\]]{0,4}(?:\s|$))"""  # Of a word, without the punctuation that follows it.
 _NO_PORT = r"""(?!\d*[.,:;)'"]*(?:[/?#\s]|$))"""
+_NO_CONSOLE = r"(?!project=[\w:.-]+(?![\w:.&%=-]))"  # The link to a Dataflow job has this query, which grants nothing.
 # Each of these has one group, which stays. What follows that is a secret.
 _IN_AN_ADDRESS = (
     re.compile(rf"({_SCHEME})[^\s/?#]+(?=@)"),  # A token, or a name and its password.
     re.compile(rf"({_SCHEME})[^\s/:\[]*:{_NO_PORT}(?:\S+(?=@)|{_TO_THE_END})"),  # A password has a slash, or is cut.
-    re.compile(rf"([?#])[\w.%-]+=(?:\S*\s(?=\S*[=&]))*{_TO_THE_END}"),  # A query. It and the path may have spaces.
-    re.compile(rf"((?i:https?){_SCHEME}[^\s?]*\?){_TO_THE_END}"),  # In a bucket, this would be part of a glob.
+    # A query. It and the path may have spaces.
+    re.compile(rf"([?#]){_NO_CONSOLE}[\w.%-]+=(?:\S*\s(?=\S*[=&]))*{_TO_THE_END}"),
+    # Any query of a web address. In a bucket, it would be part of a glob.
+    re.compile(rf"((?i:https?){_SCHEME}[^\s?]*\?){_NO_CONSOLE}{_TO_THE_END}"),
 )
 _WITHOUT_A_SCHEME = (
     re.compile(r"""(^|[\s='"(/])[\w.%-]+:[^\s/]{1,200}(?=@[\w.-]+:\d)"""),  # As in name:password@host:8081.

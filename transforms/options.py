@@ -274,7 +274,6 @@ class ChannelOptions(OptionGroup):
     range: Any = option(
         None, "LOW,HIGH", "black and white in pictures of over 8 bits, such as 0,4095; or full", parse_range
     )
-    # In Python, False applies none.
     to_srgb: bool | None = option(None, None, "apply every ICC profile (default: those that are far from sRGB)")
 
     def check_together(self) -> None:

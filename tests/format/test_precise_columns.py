@@ -1,5 +1,7 @@
 """A column whose digits float32 would lose comes back as it was typed."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -53,7 +55,7 @@ def test_the_digits_survive_resharding_and_extracting():
     convert("first", "resharded", shards=2)
     assert_given_back(LATITUDES, "resharded")
     imgshard.extract("first", "files")
-    assert LATITUDES[1] in "".join(path.read_text() for path in picture("files/x.png").parent.glob("*.csv"))
+    assert LATITUDES[1] in Path("files/manifest.jsonl").read_text()
 
 
 def test_an_update_widens_the_column_for_a_precise_row():

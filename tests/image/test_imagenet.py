@@ -35,7 +35,9 @@ def test_encoded_keeps_every_picture_and_label(data, rows):
         assert example["image/class/text"].decode() == rows[name] == classes[example["image/class/label"]]
         assert example["image/format"] == b"jpg"
         if source.mode == "RGB" and source.getexif().get(0x112, 1) < 2:
-            assert example["image/encoded"] == (data / "imagenet" / name).read_bytes()
+            file = (data / "imagenet" / name).read_bytes()
+            np.testing.assert_array_equal(image, tf.io.decode_jpeg(file, dct_method="INTEGER_ACCURATE"))
+            assert len(example["image/encoded"]) <= len(file)
         else:
             assert psnr(image, np.asarray(ImageOps.exif_transpose(source).convert("RGB"))) > 35
     assert sorted(seen) == sorted(rows)

@@ -20,10 +20,10 @@ def png(array):
     """Return a grey or RGB PNG whose pixels lie in one uncompressed deflate block."""
     height, width = array.shape[:2]
     colour_type = {2: 0, 3: 2}[array.ndim]
-    lines = b"".join(b"\0" + line.tobytes() for line in array)
+    lines = b"".join(b"\0" + line.astype(f">u{array.itemsize}").tobytes() for line in array)
     block = struct.pack("<BHH", 1, len(lines), len(lines) ^ 0xFFFF) + lines
 
-    chunks = [png_chunk(b"IHDR", struct.pack(">IIBBBBB", width, height, 8, colour_type, 0, 0, 0))]
+    chunks = [png_chunk(b"IHDR", struct.pack(">IIBBBBB", width, height, 8 * array.itemsize, colour_type, 0, 0, 0))]
     chunks.append(png_chunk(b"IDAT", b"\x78\x01" + block + struct.pack(">I", zlib.adler32(lines))))
     chunks.append(png_chunk(b"IEND", b""))
     return b"\x89PNG\r\n\x1a\n" + b"".join(chunks)

@@ -21,7 +21,8 @@ from imgshard.transforms.storage import client
 from helpers import checksums, convert, encoded, manifest, picture, pixels, python, rejections, write
 from proxy import Proxy, Reply
 
-TRIED = 10  # The scan and the trial look at so many of these small rows again.
+TRIED = 10  # The scan and the trial for the plan look at so many of these small rows again.
+JUDGED = 60  # So does the trial for doubts, at up to 64 however many there are.
 
 
 def image_requests(s3, ending):
@@ -55,7 +56,7 @@ def test_each_image_costs_one_request(s3):
     convert(f"{s3.url}/in/manifest.csv")
     requests = image_requests(s3, ".png")
     assert len({request.path for request in requests}) == 60
-    assert len(requests) <= 60 + 2 * TRIED
+    assert len(requests) <= 60 + JUDGED + 2 * TRIED
 
 
 def test_a_changed_image_is_noticed_by_the_version_that_its_download_had(s3):
@@ -93,7 +94,7 @@ def test_each_member_of_a_zip_costs_one_request(s3):
     convert(f"{s3.url}/in/a.zip")
     convert("in/a.zip", "local")
     assert checksums() == checksums("local")
-    assert len(image_requests(s3, ".zip")) < 60 + 4 * TRIED
+    assert len(image_requests(s3, ".zip")) < 60 + JUDGED + 4 * TRIED
 
 
 def test_a_glob_of_manifests_lists_no_image_beside_them(s3):

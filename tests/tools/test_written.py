@@ -199,7 +199,7 @@ def test_nothing_that_travels_names_the_working_folder(source, monkeypatch):
     assert convert(path, max_rejected="90%", **options).rejected
     imgshard.preview(Path("out").resolve())
     imgshard.extract(Path("out").resolve(), Path("files").resolve())
-    written = [path for path in Path("out").rglob("*") if ".imgshard" not in path.parts and path.stem != "dataset"]
+    written = [path for path in Path("out").rglob("*") if ".imgshard" not in path.parts]
     assert holding("Smith", [*written, *Path("files").rglob("*"), Path("report.html")]) == []
 
 

@@ -11,7 +11,19 @@ from hypothesis import strategies as st
 
 import imgshard
 
-from helpers import by_name, checksums, convert, examples, manifest, picture, rejections, run, shards, write
+from helpers import (
+    by_name,
+    checksums,
+    convert,
+    convert_with_losses,
+    examples,
+    manifest,
+    picture,
+    rejections,
+    run,
+    shards,
+    write,
+)
 
 
 def stamps(out="out"):
@@ -75,7 +87,7 @@ def test_a_rerun_rebuilds_only_what_changed(change, rows, compression):
 def test_shards_are_renumbered_when_one_stops_being_empty():
     source = manifest(3)
     write("in/0.png", "broken")
-    convert(source, shards=3, shuffle=False)
+    convert_with_losses(source, shards=3, shuffle=False)
     picture("in/0.png")
     for out in ("out", "fresh"):
         convert(source, out, shards=3, shuffle=False)
@@ -174,7 +186,7 @@ def test_every_row_is_written_or_rejected_once_and_keeps_its_split(kinds, option
 
     splits = []
     for source in (rows, more):
-        summary = convert(source, split="train=0.5,val=0.5", max_rejected="100%", overwrite=True, **options)
+        summary = convert_with_losses(source, split="train=0.5,val=0.5", max_rejected="100%", overwrite=True, **options)
         assert len(examples()) + summary.rejected == len(source)
         assert sorted([*by_name(), *rejections()]) == sorted(path for path, _ in source)
         assert all(name.startswith(("good", "more")) for name in by_name())

@@ -16,7 +16,7 @@ REJECTED_HEADER = "row,path,reason,detail"
 _LONGEST_LINE = 10_000
 # The folders of an absolute path in a sentence. Their names may have spaces, but none that ends a clause or starts
 # another path or a quotation. What is in quotes is a user's cell, such as the class '/m/01g317'.
-_FOLDERS = re.compile(r"""(?<![^\s(])/(?=\S)(?:(?:[^/\s]|(?<![.:]) (?![/'"]))*+/)*""")
+_FOLDERS = re.compile(r"""(?<![^\s(])/(?=[^\s/])(?:(?:[^/\s]|(?<![.:]) (?![/'"]))*+/)*""")
 
 
 class Rejection(NamedTuple):

@@ -9,6 +9,7 @@ from ..errors import BadRow
 from .origin import damaged
 
 _KIND, _OLD_KIND, _WIDTH, _LENGTH = 254, 255, 256, 257  # Tags. The first two are NewSubfileType and SubfileType.
+_SUBPAGES = 330  # The tag SubIFDs.
 _REDUCED_OR_MASK, _OLD_REDUCED = 0b101, 2
 # The width, length and depth of the image and of a tile, and the samples in a pixel.
 _SIZE_TAGS = (_WIDTH, _LENGTH, 32997, 322, 323, 32998, 277)
@@ -23,6 +24,7 @@ class _Page(NamedTuple):
     height: int
     width: int
     is_marked_auxiliary: bool
+    has_subpages: bool
 
     def is_small_copy_of(self, other: "_Page") -> bool:
         """Whether it has the size of a thumbnail or a lower level. Many writers do not mark those."""
@@ -34,6 +36,8 @@ class _Page(NamedTuple):
 def picture_pages(data: bytes) -> list[int]:
     """Return the numbers of the pages that are pictures. Raises BadRow if the first page's tags are damaged."""
     pages = list(_pages(data))
+    if all(page.is_marked_auxiliary for page in pages) and pages[0].has_subpages:
+        raise BadRow("format not read", "It has only a thumbnail as TIFF, as a camera's raw file does. Save it as PNG.")
     first, *others = [number for number, page in enumerate(pages) if not page.is_marked_auxiliary] or [0]
     return [first, *(number for number in others if not pages[number].is_small_copy_of(pages[first]))]
 
@@ -86,5 +90,6 @@ def _read_page(data: bytes, start: int | None) -> tuple[_Page, int]:
         elif tag in _SIZE_TAGS:
             raise damaged("a size in the TIFF's tags is not one whole number")
     is_auxiliary = bool(numbers.get(_KIND, 0) & _REDUCED_OR_MASK) or numbers.get(_OLD_KIND) == _OLD_REDUCED
+    has_subpages = any(tag == _SUBPAGES for tag, *_ in entries)
     (following,) = struct.unpack(order + offset, data[end : end + offset_size].ljust(offset_size, b"\0"))
-    return _Page(numbers.get(_LENGTH, 0), numbers.get(_WIDTH, 0), is_auxiliary), following
+    return _Page(numbers.get(_LENGTH, 0), numbers.get(_WIDTH, 0), is_auxiliary, has_subpages), following

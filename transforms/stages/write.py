@@ -1,5 +1,6 @@
 """`WriteDataset`: from records to parts, from parts to shards, and the commit."""
 
+import dataclasses
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -8,7 +9,7 @@ import apache_beam as beam
 from .. import storage
 from ..errors import UsageError
 from ..option_groups import takes_options
-from ..options import ShardOptions
+from ..options import RunOptions, ShardOptions
 from ..write.arrangement import Arrangement, AsPlanned, AsTheyCome
 from ..write.assemble import assemble
 from ..write.contents import Contents
@@ -45,6 +46,8 @@ class WriteDataset(beam.PTransform):
         upstream = find_upstream(samples)
         job = Job(self._out, stage.options.layout, stage.step_for(samples).schema, self.options.compression)
         scan = upstream.scan
+        if scan and scan.is_checked:
+            job = dataclasses.replace(job, most_doubted=RunOptions().most_rejected(scan.rows))
         job = begin_own_pipeline(job, scan.splits if scan else (), self._overwrite)
         return _write(samples, upstream.rejected, job, AsTheyCome(self.options, scan.rows if scan else None))
 

@@ -10,6 +10,9 @@ from ..format.mask_map import BLACK, RGB, MaskMap, colour_text
 from ..image.masks import BLACK_AND_WHITE, MaskFile, runs
 from ..options import DecodeOptions
 
+# These are the reasons for which a sound mask is rejected, as it needs an option.
+LOSSY, IN_COLOURS, NOT_IN_THE_MAP = "lossy mask", "mask in colours", "mask value not in the map"
+
 _MOST_NAMED = 8  # Of the values and colours in one row's message.
 _MOST_SUGGESTED = 256  # A picture with more colours than this is hardly a mask.
 
@@ -19,13 +22,13 @@ def class_indices(mask: MaskFile, options: DecodeOptions) -> np.ndarray:
     if options.mask_threshold:
         mask = _in_black_and_white(mask, options.mask_threshold)
     elif mask.lossy:
-        raise BadRow("lossy mask", f"Its compression has changed its values. {lossy_advice(brightness(mask).max())}")
+        raise BadRow(LOSSY, f"Its compression has changed its values. {lossy_advice(brightness(mask).max())}")
     if options.mask_map:
         return _mapped(mask, options.mask_map)
     if mask.in_colours:
         colours = colours_in(mask)
         found = _some([colour_text(colour) for colour in colours])
-        raise BadRow("mask in colours", f"It has {found}. Give each colour its class index with --mask-map.")
+        raise BadRow(IN_COLOURS, f"It has {found}. Give each colour its class index with --mask-map.")
     return mask.pixels
 
 
@@ -79,7 +82,7 @@ def _mapped(mask: MaskFile, mask_map: MaskMap) -> np.ndarray:
     indices = _look_up(found, mask, mask_map)
     unlisted = [_spelt(key, mask) for key, index in zip(found, indices, strict=True) if index is None]
     if unlisted:
-        raise BadRow("mask value not in the map", f"It has {_some(unlisted)}. Add each to --mask-map, with its class.")
+        raise BadRow(NOT_IN_THE_MAP, f"It has {_some(unlisted)}. Add each to --mask-map, with its class.")
     table = np.array(indices, narrowest_dtype(mask_map.indices))
     return np.repeat(table[positions], lengths).reshape(*mask.pixels.shape[:2], 1)
 

@@ -12,17 +12,20 @@ from ..format.side_files import side_files
 from .contents import Contents
 from .describe import describe
 from .job import Job
-from .out_folder import DONE, FINISHED_JOB, OWNED_FILES, WORK, compact_json, encoded
+from .late_doubts import late_doubt
+from .out_folder import DONE, FINISHED_JOB, OWNED_FILES, UNFINISHED_JOB, WORK, OutFolder, compact_json, encoded
 from .ownership import check_room
 from .staging import NamedShard
 
 
 def check_good_enough(contents: Contents, job: Job) -> None:
-    """Refuse a dataset without records, or with too many rejected rows for an old one to be given up."""
+    """Refuse a dataset that needs an option, has no records, or has too many rejected rows to replace an old one."""
     written, rejected = contents.written, len(contents.rejections)
     if job.plan and written + rejected != job.plan.rows:
         counts = f"{written:,} rows were written and {rejected:,} rejected, of {job.plan.rows:,}"
         raise ConversionError(f"{counts}. Nothing was committed. Delete {job.out.path(WORK)}, and run again.")
+    if doubt := late_doubt(contents, job):
+        raise _doubt_refusal(doubt, contents, job)
     if not written or (job.most_rejected is not None and rejected > job.most_rejected):
         raise _refusal(contents, job)
 
@@ -65,15 +68,27 @@ def small_files(contents: Contents, named: list[NamedShard], job: Job) -> dict[s
     return {**state, **texts, DATASET_JSON: dataset_json}
 
 
+def _write_report(contents: Contents, out: OutFolder) -> str:
+    """Write the rejected rows of a job that is not committed, and return the file's path."""
+    report = out.path(f"{STATE_FOLDER}/{REJECTED_CSV}" if out.has(DATASET_JSON) else REJECTED_CSV)
+    out.store.write(report, encoded(rejected_csv(contents.rejections)))
+    return report
+
+
+def _doubt_refusal(doubt: str, contents: Contents, job: Job) -> ConversionError:
+    """Without its recipe the job is in no other's way. Its parts stay, for a run with a higher --max-rejected."""
+    job.out.store.delete(job.out.path(UNFINISHED_JOB))
+    report = f" See {_write_report(contents, job.out)}." if contents.rejections else ""
+    return ConversionError(f"Nothing was committed. {doubt}{report}")
+
+
 def _refusal(contents: Contents, job: Job) -> ConversionError:
-    """Write the report of a job that is not committed, and return the error that points to it."""
+    """Return the error of a job that has rejected too many rows."""
     out, limit, rejections = job.out, job.most_rejected, contents.rejections
-    has_old_dataset = out.has(DATASET_JSON)
-    report = out.path(f"{STATE_FOLDER}/{REJECTED_CSV}" if has_old_dataset else REJECTED_CSV)
-    out.store.write(report, encoded(rejected_csv(rejections)))
+    report = _write_report(contents, out)
     reasons = collections.Counter(rejection.reason for rejection in rejections).most_common(3)
     found = ", ".join(f"{count:,} {reason}" for reason, count in reasons) or "no sample reached the writer"
-    outcome = "The old dataset is kept. " if has_old_dataset else ""
+    outcome = "The old dataset is kept. " if out.has(DATASET_JSON) else ""
     if contents.written:
         cause = f"{len(rejections):,} rows were rejected ({found}), and --max-rejected allows {limit:,}"
         return ConversionError(f"{cause}. {outcome}Mend the rows in {report}, or raise --max-rejected.")

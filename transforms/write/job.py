@@ -3,11 +3,12 @@
 import hashlib
 import json
 import uuid
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ..format.dataset_json import DatasetInfo
 from ..format.schema import Schema
+from ..settings import without_machine_paths
 from .out_folder import WORK, OutFolder, encoded
 from .plan import Plan
 
@@ -51,6 +52,7 @@ class Job:
     resume: bool = False  # There is unfinished work to go on from.
     repair: bool = False  # There is a finished dataset, whose sound shards stay.
     most_rejected: int | None = None  # Above this the old dataset is kept, and the new one is not committed.
+    most_doubted: int | None = None  # Above this many rows that lack only an option, nothing is committed.
     found: str | None = None  # The digest of the dataset that it was planned against. With None, it replaces any.
     rules: dict[str, str] = field(default_factory=dict)  # For the ledgers of each split's parts.
 
@@ -71,7 +73,10 @@ class Job:
 
 def dataset_digest(info: DatasetInfo | None) -> str:
     """Return a text that tells a dataset from any other. It is empty if there is none."""
-    return hashlib.sha256(encoded(info.to_text())).hexdigest() if info else ""
+    if info is None:
+        return ""
+    as_listed = replace(info, options=info.options and without_machine_paths(info.options))
+    return hashlib.sha256(encoded(as_listed.to_text())).hexdigest()
 
 
 def job_of(swap: str | None) -> str | None:

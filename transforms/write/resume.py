@@ -19,7 +19,7 @@ from ..format.dataset_json import DatasetInfo, find_info
 from ..format.names import REJECTED_CSV, STATE_FOLDER
 from ..format.schema import Schema
 from ..messages import some, warn
-from ..settings import Settings
+from ..settings import Settings, has_former_defaults
 from ..source.scan import Scan
 from ..storage.base import DRAFT, cannot_write
 from ..targets.label import Label
@@ -85,6 +85,8 @@ def begin_conversion(
         _refuse_other_ids(out, info, schema)
 
     def is_this_job(recipe: Recipe) -> bool:
+        if has_former_defaults(recipe.options) and not (info and recipe is finished):
+            return False  # Only a finished dataset tells which of those its records depend on.
         return not _differences(recipe.options, recipe.source, scan, settings)
 
     repair = False
@@ -106,9 +108,14 @@ def prepare(job: Job, scan: Scan, settings: Settings, old: DatasetInfo | None) -
     """See that OUT has room for a job that is welcome, and tell the job what it finds there."""
     check_room(job.out, scan.splits, likely_side_files(job.layout, job.schema, job.compression))
     _clear_leftovers(job)
-    most_rejected = _most_rejected(old, scan, settings, job.repair) if old else None
-    resume = _has_checkpoints(job.out, job.work)
-    return dataclasses.replace(job, resume=resume, most_rejected=most_rejected, found=dataset_digest(old))
+    allowed = _most_rejected(old, scan, settings, job.repair)
+    return dataclasses.replace(
+        job,
+        resume=_has_checkpoints(job.out, job.work),
+        most_rejected=allowed if old else None,
+        most_doubted=allowed,
+        found=dataset_digest(old),
+    )
 
 
 def begin_own_pipeline(job: Job, splits: Iterable[str], overwrite: bool) -> Job:
@@ -149,10 +156,10 @@ def _has_checkpoints(out: OutFolder, folder: str) -> bool:
     return any(name.endswith((PART_CHECKPOINT, SHARD_CHECKPOINT)) for name in out.store.walk(out.path(folder)))
 
 
-def _most_rejected(old: DatasetInfo, scan: Scan, settings: Settings, repair: bool) -> int:
+def _most_rejected(old: DatasetInfo | None, scan: Scan, settings: Settings, repair: bool) -> int:
     """A dataset is not given up for a much worse one, as when the disk with its images is not mounted."""
     allowed = settings.running.most_rejected(scan.rows)
-    if repair or settings.running.sync or not settings.running.overwrite:
+    if old and (repair or settings.running.sync or not settings.running.overwrite):
         return max(allowed, sum(old.rejected.values()))
     return allowed
 
