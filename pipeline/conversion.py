@@ -27,12 +27,11 @@ from .transforms.source.scan import Scan
 from .transforms.source.sources import scan_source
 from .transforms.stages.mask_trial import mask_defaults
 from .transforms.storage.connecting import own_settings
-from .transforms.targets.objects import repair_warnings
 from .transforms.update.begin import Update
 from .transforms.update.changes import Counts
 from .transforms.update.old_dataset import OldDataset, info_to_keep
 from .transforms.update.options import with_inherited
-from .transforms.update.settled import settled_options, with_columns_of
+from .transforms.update.settled import has_only_pictures, settled_options, with_columns_of
 from .transforms.write.journal import finish_swap
 from .transforms.write.lock import claimed
 from .transforms.write.out_folder import JOURNAL, SPOOL, OutFolder
@@ -130,8 +129,6 @@ def _convert(source: Any, out: OutFolder, options: dict[str, Any], runner: runne
     may_be_unchanged = job.repair or update is not None
     summary = outcome(info, scan, unchanged=may_be_unchanged and before == out.store.stat(out.path(DATASET_JSON)))
     summary.lost = describe_losses(info, scan)
-    for warning in repair_warnings(info.repairs):
-        warn(warning)
     for warning in update.mixing_warnings() if update and not job.repair else ():
         warn(warning)
     if running.sync:
@@ -199,6 +196,7 @@ def _look(source: Any, out: OutFolder, spool: str, options: dict[str, Any], runn
         out=out.root,
         spool=spool,
         quiet=running.quiet,
+        uses_lone_table=not (info and has_only_pictures(info)),
         earlier=old.for_scan(settings.source) if old else None,
         scanner=functools.partial(runner.scan, spool=spool),
     )

@@ -76,3 +76,26 @@ def test_a_doubled_split_folder_is_no_class_and_another_extra_level_gets_a_warni
         picture(f"zip/Pets/{name}/a.png")
     convert("zip", "other")
     assert capsys.readouterr().err.count("give Pets as SOURCE") == 1
+
+
+def beside_a_table(listed, name="labels.csv"):
+    for number in range(4):
+        picture(f"in/{number}.png", number)
+    write(f"in/{name}", "path,label\n" + "".join(f"./{number}.png,{'ab'[number % 2]}\n" for number in range(listed)))
+    return "in"
+
+
+def test_a_flat_folder_gets_its_labels_from_the_table_that_lists_it(capsys):
+    assert convert(beside_a_table(4)).classes == ["a", "b"]
+    assert capsys.readouterr().err == ""
+
+
+def test_a_table_that_lacks_some_of_the_pictures_beside_it_is_refused():
+    with pytest.raises(imgshard.UsageError, match=r"but not 3\.png.*--ignore labels\.csv"):
+        convert(beside_a_table(3))
+    summary = convert("in", ignore="labels.csv")
+    assert (summary.written, summary.classes) == (4, None)
+
+
+def test_a_sample_submission_gives_no_labels():
+    assert convert(beside_a_table(4, "sample_submission.csv")).classes is None

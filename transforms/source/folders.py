@@ -22,6 +22,7 @@ from .sidecars import GROUND_TRUTH, no_text, read_sidecar, stem
 from .stated import as_stated, no_match, stated_masks
 
 _MANIFEST_EXTENSIONS = (".csv", ".tsv", ".txt", ".json", ".jsonl", ".parquet")
+TABLE_EXTENSIONS = (".csv", ".tsv", ".jsonl", ".parquet")
 _METADATA_NAMES = ("metadata.csv", "metadata.jsonl", "metadata.parquet")  # As Hugging Face calls them.
 _OUTSIDE_SPLITS = ("outside the split folders", "Move it into one, or give one split's folder as SOURCE.")
 _ORPHAN_TEXT = ("text without an image", "No image has its stem. Add the image, or remove the text.")
@@ -93,6 +94,16 @@ class Folder(Slice):
         ignored_tops = {folders[0] for folders in self._listing.ignored_places if folders}
         with_ignored = sibling_splits(tops | ignored_tops)
         return top_splits(places) or {top: split for top, split in with_ignored.items() if top in tops}
+
+    def lone_table(self) -> str | None:
+        """Return the one table among its files, if the folder itself says nothing of its images."""
+        says_something = self._has_labels or self._splits or self.has_masks or self.has_texts or self.metadata
+        is_stated = self._options.pattern or self._options.label_column == "none"
+        if says_something or is_stated or len(self._listing.passed_over) >= _MOST_EXAMPLES:
+            return None
+        tables = [path for path in self._listing.passed_over if extension(path) in TABLE_EXTENSIONS]
+        tables = [path for path in tables if "submission" not in path.lower()]  # Its labels are made up.
+        return tables[0] if len(tables) == 1 else None
 
     def check_has_images(self) -> None:
         """Raise UsageError if there are none."""

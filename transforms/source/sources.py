@@ -5,6 +5,7 @@ import json
 import os
 import posixpath
 import re
+import shlex
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -16,6 +17,7 @@ from ..format.names import DATASET_JSON
 from ..format.splits import DEFAULT_SPLIT, split_kind, split_named_in
 from ..globs import Glob, split_glob
 from ..image.signatures import IMAGE_EXTENSIONS, extension
+from ..messages import some
 from ..options import SourceOptions
 from ..storage.base import reading
 from .archives import Archives
@@ -25,7 +27,7 @@ from .detection.box_table import BoxTables
 from .detection.choosing import Finder, the_only
 from .detection.yolo_yaml import YAML_EXTENSIONS
 from .doubts import judge
-from .folders import Folder
+from .folders import TABLE_EXTENSIONS, Folder
 from .hugging_face import HuggingFaceParquet
 from .identity import Earlier
 from .ignoring import SourceFiles
@@ -35,10 +37,10 @@ from .listing import visible_files
 from .pictures import picture_format
 from .rows import Slice
 from .scan import Scan, Scanner, in_this_process, scan_slices
+from .sidecars import stem
 from .spool import Spool
 from .tables import Table, image_names, plain_name
 
-_TABLE_EXTENSIONS = (".csv", ".tsv", ".jsonl", ".parquet")
 _OPTIONS_OF_RECORDS = ("label_key", "image_key", "shape", "stored_dtype")
 _SHARD_ENDING = re.compile(r"\.tfrecords?(\.gz)?$")
 _ARCHIVES = (b"PK\3\4", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")
@@ -70,6 +72,7 @@ def scan_source(
     spool: str,
     quiet: bool = False,
     check: bool = True,
+    uses_lone_table: bool = True,
     earlier: Earlier | None = None,
     scanner: Scanner = in_this_process,
 ) -> Scan:
@@ -77,6 +80,7 @@ def scan_source(
 
     If `wants_objects` is None, annotations such as COCO's are read where the source is nothing else. The `scanner` has
     the sections of a large source scanned. Without `check`, a source that would be misread is not refused.
+    Without `uses_lone_table`, a table that lies beside the images of a plain folder is passed over.
     """
     if isinstance(source, str) and not source:
         raise UsageError("SOURCE is empty. Name a manifest, a folder or a quoted glob.")
@@ -95,7 +99,8 @@ def scan_source(
         files = SourceFiles(options.ignore, out)
         archives = Archives(options, files, spool, quiet)
         wants_objects = options.speaks_of_objects or wants_objects
-        slices = _Chooser(archives, options, wants_text, wants_objects, files, spool).slices(archives.open(source))
+        chooser = _Chooser(archives, options, wants_text, wants_objects, files, spool, uses_lone_table)
+        slices = chooser.slices(archives.open(source))
         archives.attach_to(slices)
         scan = archives.attach(scan_slices(slices, options, earlier, scanner))
         if not earlier:  # An update inherits --ignore, and the files may have been deleted since.
@@ -116,6 +121,7 @@ class _Chooser:
     wants_objects: bool | None
     files: SourceFiles
     spool: str
+    uses_lone_table: bool
 
     def slices(self, source: Any) -> list[Slice]:
         if not isinstance(source, str | os.PathLike):
@@ -168,7 +174,8 @@ class _Chooser:
                 annotated.warn(f"{path} has masks too. To store those and not the boxes, add --layout encoded.")
             return self._of_annotated(annotated)
         folder.check_has_images()
-        slices = _folder_or_its_metadata(folder, options)
+        table = _table_that_lists(folder, options) if self.uses_lone_table else None
+        slices = [table] if table else _folder_or_its_metadata(folder, options)
         for each in found:
             slices[0].warn(
                 f"{each.example} seems to hold {each.format}'s boxes. To store those, add --layout detection."
@@ -217,7 +224,7 @@ class _Chooser:
         return self._of_annotated(the_only(found, annotations))
 
     def _of_tables_in(self, folder: str) -> list[Slice]:
-        names = [name for name in self.files.below(folder) if extension(name) in _TABLE_EXTENSIONS]
+        names = [name for name in self.files.below(folder) if extension(name) in TABLE_EXTENSIONS]
         if not names:
             raise UsageError(f"{folder} has no files of COCO, VOC or YOLO, and no table. Name them with --annotations.")
         return self._of_manifests(folder, names, folder)
@@ -269,6 +276,29 @@ def _name_splits_after_files(tables: list[Table], names: list[str], glob: str) -
         raise UsageError(f"{glob} matches files named for splits, and {names[splits.index(None)]}. Leave that out.")
     for table, split in zip(tables, splits, strict=True):
         table.split = split
+
+
+def _table_that_lists(folder: Folder, options: SourceOptions) -> Table | None:
+    """Return the table beside a folder's images that says what they show. It must list every one."""
+    name = folder.lone_table()
+    if name is None:
+        return None
+    path = storage.join(folder.name, name)
+    try:
+        table = _manifest(path, folder.files, options, folder.wants_text)
+        listed = {posixpath.normpath(row.filename) for row in table.rows()}
+    except UsageError:  # It is no list of images.
+        return None
+    unlisted = [row.filename for row in folder.rows() if listed.isdisjoint((row.filename, stem(row.filename)))]
+    if 2 * len(unlisted) >= folder.image_count:
+        return None
+    if unlisted:
+        raise UsageError(
+            f"{path} lists most of the images beside it, but not {some(unlisted, 3)}. For only those that it lists, "
+            f"give it as SOURCE. For all of them without it, add --ignore {shlex.quote(name)}."
+        )
+    table.form = f"a folder of images, with {name}"
+    return table
 
 
 def _folder_or_its_metadata(folder: Folder, options: SourceOptions) -> list[Slice]:

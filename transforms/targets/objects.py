@@ -3,7 +3,7 @@
 import array
 import collections
 import dataclasses
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Container, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,7 +26,7 @@ from .annotation import Annotation
 from .base import Stored, Target
 from .cells import Notation
 from .object_classes import object_classes
-from .placing import TAKEN_AS_UPRIGHT, place
+from .placing import place
 
 
 class Unplaced(NamedTuple):
@@ -216,13 +216,3 @@ def _check_frame(objects: PictureObjects, size: Size) -> None:
     if objects.frame != size:
         found = f"They lie on {objects.frame}, and the picture is {size}."
         raise BadRow("objects of another size", f"{found} Move them with the picture, or leave sizes to ResizeImages.")
-
-
-def repair_warnings(repairs: Mapping[str, int]) -> Iterator[str]:
-    """Yield a warning for each counted repair that rests on a guess."""
-    if count := repairs.get(TAKEN_AS_UPRIGHT):
-        yield (
-            f"{count:,} of the pictures are turned upright by their EXIF orientation, and no declared size shows on "
-            "which the boxes were drawn. They are taken as drawn on the upright picture. Look with imgshard preview, "
-            "and if they are wrong, add --exif ignore."
-        )

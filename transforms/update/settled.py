@@ -69,6 +69,11 @@ def check_meanings_stay(info: DatasetInfo) -> None:
         )
 
 
+def has_only_pictures(info: DatasetInfo) -> bool:
+    """Whether a dataset with former defaults may have been made from a folder whose table was passed over."""
+    return has_former_defaults(info.options or {}) and info.features.keys() == {"image"}
+
+
 def with_columns_of(info: DatasetInfo, scan: Scan) -> Scan:
     """Return the scan with the dataset's types for columns that a fresh conversion would make float64.
 
