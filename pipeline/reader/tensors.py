@@ -18,6 +18,7 @@ _KERNELS = {
     "mitchellcubic": "mitchellcubic",
 }
 METHODS = ("nearest", *_KERNELS)
+_BLURRING = ("gaussian", "mitchellcubic")  # These would change rows that are not scaled at all.
 _BOX_NUDGE = 1e-3  # A pixel whose centre is on the edge between two boxes goes to the first, as in Pillow.
 
 
@@ -52,15 +53,27 @@ def resize_window(
         return resize_window(image[..., None], window, size, method, dtype, antialias)[..., 0]
     dtype = tf.as_dtype(dtype or image.dtype)
     method = parse_choice("method", method, METHODS) or "bilinear"
+    sides = image.shape[-3:-1]
+    if window is None and sides.is_fully_defined() and sides.as_list() == _static_sides(size):
+        return cast(image, dtype)
     whole = Window(tf.zeros(2, tf.float64), tf.cast(tf.shape(image)[-3:-1], tf.float64))
     if method == "nearest":
         return cast(_with_static_shape(_nearest(image, window or whole, size), image, size), dtype)
 
     pixels = tf.cast(image, tf.float32) if image.dtype.name in SIGNED_TWINS else image
-    if antialias:
-        resized = _with_static_shape(_filtered(pixels, window or whole, size, method), image, size)
+
+    def filtered() -> Any:
+        return _with_static_shape(_filtered(pixels, window or whole, size, method), image, size)
+
+    def interpolated() -> Any:
+        return tf.image.resize(_whole_pixels_of(pixels, window) if window else pixels, size, method)
+
+    if not antialias:
+        resized = interpolated()
+    elif method == "bilinear" and not window:  # If neither side shrinks, the quicker way gives the same picture.
+        resized = tf.cond(tf.reduce_any(whole.sides > tf.cast(size, tf.float64)), filtered, interpolated)
     else:
-        resized = tf.image.resize(_whole_pixels_of(pixels, window) if window else pixels, size, method)
+        resized = filtered()
     if method == "bilinear" and image.dtype == dtype == tf.uint8:  # This gives the same as the rest, more quickly.
         return tf.cast(tf.math.rint(resized), dtype)
     if image.dtype.is_integer and method != "bilinear":  # Sharp filters overshoot.
@@ -68,9 +81,12 @@ def resize_window(
     return tf.saturate_cast(tf.round(resized), dtype) if dtype.is_integer else tf.cast(resized, dtype)
 
 
+def _static_sides(size: Any) -> list[int | None]:
+    return [tf.get_static_value(size[axis]) for axis in (0, 1)]
+
+
 def _with_static_shape(resized: Any, image: Any, size: Any) -> Any:
-    sides = [tf.get_static_value(size[axis]) for axis in (0, 1)]
-    return tf.ensure_shape(resized, (*image.shape[:-3], *sides, image.shape[-1]))
+    return tf.ensure_shape(resized, (*image.shape[:-3], *_static_sides(size), image.shape[-1]))
 
 
 def _whole_pixels_of(image: Any, window: Window) -> Any:
@@ -91,36 +107,42 @@ def _nearest(image: Any, window: Window, size: Any) -> Any:
 def _filtered(image: Any, window: Window, size: Any, method: str) -> Any:
     """Scale with antialiasing, to float32.
 
-    TensorFlow's op is quick from row to row and slow along a row. So it only ever scales down the rows here, once of
-    the image and once of its transpose, which gives the same pixels in a third of the time.
+    TensorFlow's op is quick from row to row and slow along a row. So it only ever scales the rows here, once of the
+    image and once of its transpose, which gives the same pixels and saves `load` a tenth of its time.
     """
     shape = tf.shape(image)
     height, width, channels = shape[-3], shape[-2], shape[-1]
-    rows = tf.reshape(image, (-1, height, width * channels))
+    rows = tf.reshape(image, (-1, height, 1, width * channels))
     rows = _scaled_rows(rows, window.corner[0], window.sides[0], size[0], method)
-    columns = tf.reshape(tf.transpose(rows, (0, 2, 1)), (-1, width, channels * size[0]))
+    columns = tf.reshape(_transposed(rows, size[0]), (-1, width, 1, channels * size[0]))
     columns = _scaled_rows(columns, window.corner[1], window.sides[1], size[1], method)
-    scaled = tf.transpose(tf.reshape(columns, (-1, size[1] * channels, size[0])), (0, 2, 1))
+    scaled = _transposed(columns, size[1] * channels)
     return tf.reshape(scaled, tf.concat([shape[:-3], [size[0], size[1], channels]], 0))
 
 
-def _scaled_rows(tables: Any, start: Any, length: Any, count: Any, method: str) -> Any:
-    """Scale `length` rows of each table, from `start` on, to `count` rows."""
-    scale = tf.cast(count, tf.float64) / length
-    first = tf.cast(start, tf.int32)
+def _transposed(images: Any, rows: Any) -> Any:
+    """Take each of `images` for a table that has so many `rows`, and transpose it."""
+    return tf.transpose(tf.reshape(images, (tf.shape(images)[0], rows, -1)), (0, 2, 1))
 
-    def scaled() -> Any:
-        nudge = _BOX_NUDGE if method == "area" else 0
+
+def _scaled_rows(images: Any, start: Any, length: Any, count: Any, method: str) -> Any:
+    """Scale `length` rows of images that have one column, from `start` on, to `count` rows."""
+    scale = tf.cast(count, tf.float64) / length
+    nudge = _BOX_NUDGE if method == "area" else 0
+
+    def scaled(kernel: str) -> Any:
         return tf.raw_ops.ScaleAndTranslate(
-            images=tables[:, :, None],
+            images=images,
             size=[count, 1],
             scale=[tf.cast(scale, tf.float32), 1.0],
             translation=[tf.cast(-(start + nudge) * scale, tf.float32), 0.0],
-            kernel_type=_KERNELS[method],
-        )[:, :, 0]
+            kernel_type=kernel,
+        )
 
-    is_only_cut = (scale == 1) & (start == tf.floor(start))  # Some filters would blur even that.
-    return tf.cond(is_only_cut, lambda: tf.cast(tables[:, first : first + count], tf.float32), scaled)
+    if method not in _BLURRING:
+        return scaled(_KERNELS[method])
+    is_only_cut = (scale == 1) & (start == tf.floor(start))
+    return tf.cond(is_only_cut, lambda: scaled("triangle"), lambda: scaled(_KERNELS[method]))
 
 
 def resize_shorter_side(
@@ -134,6 +156,8 @@ def resize_shorter_side(
 def cast(image: Any, dtype: Any) -> Any:
     """The same values, never rescaled. Those that an integer type cannot hold are clipped, not wrapped."""
     dtype = tf.as_dtype(dtype)
+    if image.dtype == dtype:
+        return image
     return tf.saturate_cast(image, dtype) if dtype.is_integer else tf.cast(image, dtype)
 
 
