@@ -1,8 +1,7 @@
 """A record's bytes to the values of its fields, without TensorFlow."""
 
-from ..tools import records  # It imports this package in turn.
 from ..transforms.format import protos
-from ..transforms.format.fields import BARE, Field, RawArray, Stored, Values, needed_keys
+from ..transforms.format.fields import BARE, Field, RawArray, Stored, Values, checked_values, needed_keys
 
 
 class FieldReader:
@@ -34,4 +33,4 @@ class FieldReader:
             if list(map(len, stored.values())) == self._usual_counts:
                 return stored
         example = protos.parse_example(record)
-        return {key: records._checked_values(key, spec, example.get(key)) for key, spec in self._keys.items()}
+        return {key: checked_values(key, spec, example.get(key)) for key, spec in self._keys.items()}

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from ..transforms.errors import DatasetError, UsageError
 from ..transforms.format import protos
-from ..transforms.format.fields import BARE, DTYPES, Field, Plain, Tensor, features_of
+from ..transforms.format.fields import BARE, DTYPES, FLOAT64_BITS, Double, Field, Plain, Tensor, features_of
 from ..transforms.format.layouts import LAYOUTS, fsns
 from ..transforms.format.memory import needing_memory
 from ..transforms.format.object_fields import BOX_KEYS, OBJECT_LABELS, OBJECTS, Boxes
@@ -193,6 +193,8 @@ class _FieldFinder:
             taken.add("label")
         taken.add("image")  # It means pixels, so nothing else is given under it.
         for key in self._left:
+            if key.startswith(FLOAT64_BITS) and key.removeprefix(FLOAT64_BITS) in self._left:
+                continue  # It is a part of that column.
             own_name = f"column/{key}" if key in taken else key
             self._guess.fields.append(self._column(names.get(key, own_name), key))
 
@@ -227,6 +229,8 @@ class _FieldFinder:
             return Tensor(name, key, feature)
         always_varies = key.startswith(OBJECTS) or "/bbox/" in key or key == fsns.UNPADDED
         shape = (None,) if always_varies else _list_shape(lengths)
+        if kind == "float" and examples.kinds.get(FLOAT64_BITS + key) == "int64":
+            return Double(name, key, Feature("float64", shape))
         return Plain(name, key, Feature(DTYPES[kind], shape), padding)
 
     def _layout(self) -> str:

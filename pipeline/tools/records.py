@@ -12,7 +12,7 @@ from ..reader.opened import Dataset
 from ..reader.shards import ShardFile
 from ..transforms.errors import DatasetError, UsageError
 from ..transforms.format import framing, protos
-from ..transforms.format.fields import BARE, Field, Key, Stored, Values, features_of
+from ..transforms.format.fields import BARE, Field, Stored, Values, checked_values, features_of
 from ..transforms.format.image_fields import ImageFile
 from ..transforms.format.memory import needing_memory
 
@@ -39,7 +39,7 @@ class RecordReader:
         self.other_keys |= example.keys() - self._keys.keys()
         stored = {key: held.values for key, held in example.items() if not isinstance(held, protos.StepList)}
         for key, spec in self._keys.items():
-            stored[key] = _checked_values(key, spec, example.get(key))
+            stored[key] = checked_values(key, spec, example.get(key))
         return stored
 
     def values(self, stored: Stored) -> Values:
@@ -52,22 +52,6 @@ class RecordReader:
             return self.read(record)
         except ValueError as error:
             raise DatasetError(f"{shard.path}, record {number}: {error}. Run imgshard verify for more.") from error
-
-
-def _checked_values(key: str, spec: Key, held: protos.ValueList | None) -> list[Any]:
-    """Return the values under `key`, if they are of the kind and number that `spec` asks for."""
-    wanted = spec.shape[0] if spec.shape else 1
-    if held is None:
-        if spec.in_steps or wanted is None:
-            return []
-        raise ValueError(f"it has nothing under {key!r}, where {wanted} {spec.kind} should be")
-    if isinstance(held, protos.StepList) != spec.in_steps:
-        raise ValueError(f"it has {'no' if spec.in_steps else 'a'} feature list under {key!r}, unlike other records")
-    for values in held.values if spec.in_steps else [held.values]:
-        if held.kind != spec.kind or wanted not in (None, len(values)):
-            found = f"{len(values)} {held.kind} values"
-            raise ValueError(f"it has {found} under {key!r}, where {wanted or 'some'} {spec.kind} should be")
-    return held.values
 
 
 def read_all(shards: Iterable[ShardFile], fields: list[Field]) -> Iterator[Values]:

@@ -32,6 +32,14 @@ def test_readers_give_every_digit(cells):
     assert imgshard.verify("out").ok
 
 
+def test_a_shard_without_its_dataset_json_has_every_digit():
+    convert(with_column(LATITUDES))
+    write("bare/train.tfrecord", Path("out/train-00000-of-00001.tfrecord").read_bytes())
+    assert_given_back(LATITUDES, "bare")
+    assert loaded("bare")[0].keys() >= {"image", "value"}
+    assert not [name for name in loaded("bare")[0] if "float64" in name]
+
+
 def test_other_readers_still_find_a_float_under_the_columns_name():
     convert(with_column(LATITUDES))
     assert by_name()["0.png"]["value"] == [np.float32(LATITUDES[0])]

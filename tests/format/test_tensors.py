@@ -138,7 +138,7 @@ def test_a_mask_follows_its_image(fit):
     exif = Image.Exif()
     exif[0x112] = 6
     image = encoded(indices * 30, exif=exif)
-    example = with_mask(image, encoded(indices), layout="raw", size=(32, 32), fit=fit, background="black")
+    example = with_mask(image, encoded(indices), layout="raw", size=(32, 32), fit=fit, background="black", mask_fill=0)
     turned = Image.fromarray(indices).transpose(Image.ROTATE_270)
     how = {"stretch": Image.Image.resize, "crop": ImageOps.fit, "pad": ImageOps.pad}[fit]
     assert_same(example["mask"][..., 0], np.asarray(how(turned, (32, 32), Image.NEAREST)))

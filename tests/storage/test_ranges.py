@@ -41,14 +41,14 @@ def test_samples_columns_and_batches_come_from_a_bucket(store, folder):
 @pytest.mark.parametrize("way", ["batches", "loop", "PyTorch's batch"])
 def test_each_record_is_one_range_and_several_are_asked_for_at_once(store, way, monkeypatch):
     reader = storage.reader(store.url)
-    all_are_waiting, lengths, read_range = threading.Barrier(8, timeout=30), [], reader.read_range
+    all_are_waiting, lengths, open_at = threading.Barrier(8, timeout=30), [], reader.open_at
 
-    def read_when_all_are_asked_for(path, start, length):
+    def read_when_all_are_asked_for(path, start, length, expected):
         all_are_waiting.wait()
         lengths.append(length)
-        return read_range(path, start, length)
+        return open_at(path, start, length, expected)
 
-    monkeypatch.setattr(reader, "read_range", read_when_all_are_asked_for)
+    monkeypatch.setattr(reader, "open_at", read_when_all_are_asked_for)
     data = imgshard.open(f"{store.url}/out")[::3]
     ways = {
         "batches": lambda: data.batches(1, workers=1),

@@ -203,6 +203,22 @@ class RawArray(Field):
         return {self.name: f"tf.reshape({flat}, {shape})"}
 
 
+def checked_values(key: str, spec: Key, held: protos.ValueList | None) -> list[Any]:
+    """Return the values under `key`, if they are of the kind and number that `spec` asks for."""
+    wanted = spec.shape[0] if spec.shape else 1
+    if held is None:
+        if spec.in_steps or wanted is None:
+            return []
+        raise ValueError(f"it has nothing under {key!r}, where {wanted} {spec.kind} should be")
+    if isinstance(held, protos.StepList) != spec.in_steps:
+        raise ValueError(f"it has {'no' if spec.in_steps else 'a'} feature list under {key!r}, unlike other records")
+    for values in held.values if spec.in_steps else [held.values]:
+        if held.kind != spec.kind or wanted not in (None, len(values)):
+            found = f"{len(values)} {held.kind} values"
+            raise ValueError(f"it has {found} under {key!r}, where {wanted or 'some'} {spec.kind} should be")
+    return held.values
+
+
 def needed_keys(fields: list[Field]) -> dict[str, Key]:
     """Return the keys that must be parsed to decode `fields`."""
     return {key: field.keys[key] for field in fields for key in field.needs}

@@ -175,7 +175,7 @@ class _Chooser:
             return self._of_annotated(annotated)
         folder.check_has_images()
         table = _table_that_lists(folder, options) if self.uses_lone_table else None
-        slices = [table] if table else _folder_or_its_metadata(folder, options)
+        slices: list[Slice] = [table] if table else _folder_or_its_metadata(folder, options)
         for each in found:
             slices[0].warn(
                 f"{each.example} seems to hold {each.format}'s boxes. To store those, add --layout detection."

@@ -27,13 +27,14 @@ def _sizes(values: Values) -> Stored:
 class _Png(EncodedImage):
     """The image as a PNG, with its sizes."""
 
-    def __init__(self, feature: Feature) -> None:
-        super().__init__(feature, "png")
+    def __init__(self, feature: Feature, keep_metadata: bool) -> None:
+        super().__init__(feature, "png", keep_metadata=keep_metadata)
         del self.keys[CHANNELS]
         self.keys |= _SIZES
 
     def encode(self, values: Values) -> Stored:
-        return {ENCODED: [values["image"].encode("png", None)[0]], FORMAT: [b"png"], **_sizes(values)}
+        file, _ = values["image"].encode("png", None, self.keep_metadata)
+        return {ENCODED: [file], FORMAT: [b"png"], **_sizes(values)}
 
 
 class _Raw(RawArray):
@@ -118,7 +119,7 @@ def without_measures(fields: list[Field]) -> list[Field]:
 def fields(schema: Schema) -> list[Field]:
     """List the fields of a record. A user's column keeps its name, even that of a measure."""
     stored = [
-        _Raw(schema.image) if schema.format == "raw" else _Png(schema.image),
+        _Raw(schema.image) if schema.format == "raw" else _Png(schema.image, schema.keep_metadata),
         _Ids("label", PADDED, schema.max_length, schema),
         _Ids("unpadded_label", UNPADDED, None, schema),
         Plain("text", "image/text", Feature("string")),
