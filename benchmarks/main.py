@@ -6,6 +6,7 @@ import os
 
 NAMES = [
     "writing",
+    "metadata",
     "memory",
     "scale",
     "scanning",
