@@ -9,4 +9,4 @@ export PATH="$PWD/.venv-test/bin:$PATH"
 ruff check .
 ruff format --check .
 mypy
-pytest --numprocesses auto --dist loadfile "$@"
+pytest --numprocesses auto --dist loadfile --no-loadscope-reorder "$@"

@@ -20,6 +20,13 @@ hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, 
 hypothesis.settings.load_profile("seeded")
 pytest.register_assert_rewrite("helpers", "syncing")
 
+# These files take minutes. If one started last, the other cores would stand idle until it ended.
+SLOWEST = ("test_flink.py", "test_faults.py", "test_object_stores.py", "test_install.py")
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: item.path.name not in SLOWEST)
+
 
 @pytest.fixture(scope="session")
 def data():
