@@ -36,7 +36,7 @@ from .transforms.write.journal import finish_swap
 from .transforms.write.lock import claimed
 from .transforms.write.out_folder import JOURNAL, SPOOL, OutFolder
 from .transforms.write.plan import Plan
-from .transforms.write.resume import begin_conversion, new_job, new_recipe, refuse_another_job
+from .transforms.write.resume import begin_conversion, is_source, new_job, new_recipe, refuse_another_job
 from .transforms.write.serializer import Serializer
 
 with runners.without_beam_logs():
@@ -201,7 +201,7 @@ def _look(source: Any, out: OutFolder, spool: str, options: dict[str, Any], runn
         scanner=functools.partial(runner.scan, spool=spool),
     )
     runner.check_paths(*scan.trial_paths())
-    if info and not (old and old.has_ledgers and running.sync):
+    if info and is_source(info.source, scan):
         scan = with_columns_of(info, scan)
     if not (info and info.schema.mask):
         defaults = mask_defaults(scan, settings.decoding, settings.resizing)

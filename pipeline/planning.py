@@ -24,6 +24,7 @@ from .transforms.source.scan import Scan
 from .transforms.stages.mask_trial import check_masks
 from .transforms.stages.trial import PictureTrial
 from .transforms.steps import Step, attempt
+from .transforms.targets.label import check_label_digits
 from .transforms.targets.mask import Mask
 from .transforms.write.parts import gzip_compressor
 from .transforms.write.plan import Plan
@@ -61,11 +62,8 @@ class Trial:
 def make_plan(scan: Scan, settings: Settings, workers: int | None) -> tuple[Plan, dict[str, Trial]]:
     """Return the plan, and the trial of each split. `workers` is known only for a local run."""
     _refuse_arrays_as_pictures(scan, settings)
-    if Mask.name not in scan.targets and (names := sorted(settings.given & MASK_OPTIONS)):
-        raise UsageError(
-            f"{flag(names[0])} is for masks, and the source has none. Leave it out, or name them with --masks or "
-            "--mask-column."
-        )
+    _refuse_idle_options(scan, settings)
+    check_label_digits(scan.targets)
     pictures = try_pictures(scan, settings)
     pictures.check(scan, settings.running.most_rejected(scan.rows))
     mask_dtype = check_masks(scan, settings.decoding, settings.resizing.mask_fill)
@@ -79,6 +77,20 @@ def make_plan(scan: Scan, settings: Settings, workers: int | None) -> tuple[Plan
     if workers and sharding.compression == "none":
         plan = plan.with_whole_shards(workers)
     return dataclasses.replace(draft, splits=plan.splits, seed=plan.seed, expected=_commonest_types(trials)), trials
+
+
+def _refuse_idle_options(scan: Scan, settings: Settings) -> None:
+    """Only a new dataset is refused for these, since one that exists may list them."""
+    if Mask.name not in scan.targets and (names := sorted(settings.given & MASK_OPTIONS)):
+        raise UsageError(
+            f"{flag(names[0])} is for masks, and the source has none. Leave it out, or name them with --masks or "
+            "--mask-column."
+        )
+    records = settings.records
+    has_jpeg = "jpeg" in records.chosen_layout.formats
+    if records.quality and (records.format == "png" or not has_jpeg):
+        chosen = "--format png" if has_jpeg else f"the {records.layout} layout"
+        raise UsageError(f"--quality is for JPEG, and {chosen} writes none. Leave it out.")
 
 
 def try_pictures(scan: Scan, settings: Settings) -> PictureTrial:

@@ -11,6 +11,7 @@ from .planning import try_pictures
 from .transforms.errors import UsageError
 from .transforms.format.dataset_json import DatasetInfo
 from .transforms.format.tally import Record
+from .transforms.image.doubts import Doubts
 from .transforms.messages import say, warn
 from .transforms.sample import Part
 from .transforms.settings import Settings
@@ -22,6 +23,7 @@ from .transforms.update.begin import Update
 from .transforms.update.changes import Counts, compare
 from .transforms.update.old_dataset import add_records, rows_in_shards
 from .transforms.update.rows import RowsBuilder
+from .transforms.update.settled import with_todays_defaults
 from .transforms.write.job import Job
 from .transforms.write.out_folder import OutFolder
 from .transforms.write.plan import Plan
@@ -32,6 +34,7 @@ _OLD_ROWS_TRIED = 6  # They outweigh a few dark pictures among the new ones, but
 
 def update_job(update: Update, scan: Scan, settings: Settings) -> Job:
     """Return the job of an update, and write nothing. Raises UsageError if many new pictures need other options."""
+    _refuse_new_losses(update, scan, settings)
     uses_full_scale = _check_new_pictures(update, scan, settings)
     if mask := update.old.info.schema.mask:
         return update.job(mask.dtype, uses_full_scale)
@@ -49,11 +52,32 @@ def _check_new_pictures(update: Update, scan: Scan, settings: Settings) -> bool:
         trial.full += try_pictures(_drawn_from(scan, ~is_new, _OLD_ROWS_TRIED), settings).full
     doubts = trial.doubts(new_rows.splits)
     if doubts.fewest_rows() > settings.running.most_rejected(scan.rows):
-        raise UsageError(
-            f"{doubts} --sync keeps the options of {update.old.info.path}, so convert anew with those added, with "
-            "--overwrite and without --sync. Or leave these files out with --ignore."
-        )
+        raise _refusal(doubts, update)
     return trial.uses_full_scale
+
+
+def _refuse_new_losses(update: Update, scan: Scan, settings: Settings) -> None:
+    """A former default goes on for the sake of the old records. It must not spoil new pictures of another kind."""
+    today = with_todays_defaults(settings)
+    if today is None or not update.is_added.any():
+        return
+    added = _drawn_from(scan, update.is_added, _NEW_ROWS_TRIED)
+    trial = try_pictures(added, today)
+    if not trial.doubts(added.splits).reasons:
+        return
+    others = _drawn_from(scan, ~update.is_added, _NEW_ROWS_TRIED)
+    old_trial = try_pictures(others, today)
+    trial.full += min(old_trial.full, _OLD_ROWS_TRIED)
+    doubts = trial.doubts(added.splits)
+    if doubts.reasons - old_trial.doubts(others.splits).reasons:
+        raise _refusal(doubts, update)
+
+
+def _refusal(doubts: Doubts, update: Update) -> UsageError:
+    return UsageError(
+        f"{doubts} --sync keeps the options of {update.old.info.path}, so convert anew with those added, with "
+        "--overwrite and without --sync. Or leave these files out with --ignore."
+    )
 
 
 def _drawn_from(scan: Scan, is_among: np.ndarray, count: int) -> Scan:

@@ -10,10 +10,10 @@ _NO_PORT = r"""(?!\d*[.,:;)'"]*(?:[/?#\s]|$))"""
 _NO_CONSOLE = r"(?!project=[\w:.-]+(?![\w:.&%=-]))"  # The link to a Dataflow job has this query, which grants nothing.
 # Each of these has one group, which stays. What follows that is a secret.
 _IN_AN_ADDRESS = (
-    re.compile(rf"({_SCHEME})[^\s/?#]+(?=@)"),  # A token, or a name and its password.
     re.compile(rf"({_SCHEME})[^\s/:\[]*:{_NO_PORT}(?:\S+(?=@)|{_TO_THE_END})"),  # A password has a slash, or is cut.
-    # A query. It and the path may have spaces.
-    re.compile(rf"([?#]){_NO_CONSOLE}[\w.%-]+=(?:\S*\s(?=\S*[=&]))*{_TO_THE_END}"),
+    re.compile(rf"({_SCHEME})[^\s/?#]+(?=@)"),  # A token, or a name and its password.
+    # A query, or a session after a semicolon. It and the path may have spaces.
+    re.compile(rf"([?#;]){_NO_CONSOLE}[\w.%-]+=(?:\S*\s(?=\S*[=&]))*{_TO_THE_END}"),
     # Any query of a web address. In a bucket, it would be part of a glob.
     re.compile(rf"((?i:https?){_SCHEME}[^\s?]*\?){_NO_CONSOLE}{_TO_THE_END}"),
 )

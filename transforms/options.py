@@ -342,9 +342,6 @@ class RecordOptions(OptionGroup):
                 raise UsageError(f"{flag(name)} is for texts. Add {layouts_that(lambda other: other.spells_text)}.")
 
         self.store("format", self.format or layout.formats[0])
-        if self.quality and (self.format == "png" or "jpeg" not in layout.formats):
-            chosen = "--format png" if "jpeg" in layout.formats else f"the {layout.name} layout"
-            raise UsageError(f"--quality is for JPEG, and {chosen} writes none. Leave it out.")
         self.store("max_length", self.max_length or layout.max_length)
         if self.charset is not None and not isinstance(self.charset, Charset):
             lines = read_lines(storage.absolute(self.charset), "--charset")

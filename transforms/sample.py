@@ -8,10 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .errors import BadRow, DeclarationError, failure_at
+from .format.keypoints import coordinate_columns
 from .format.rejections import Rejection
 from .format.tally import Record
 from .image.geometry import Geometry, Size
 from .image.picture import Picture
+from .messages import some
 from .targets import KINDS
 from .targets.base import CROPPED, FLIPPED, Target
 
@@ -178,6 +180,13 @@ class Sample:
         def has_the_frame(value: Any) -> bool:
             return isinstance(value, np.ndarray) and value.shape[:2] == frame
 
+        lists = [name for name, value in self.columns.items() if isinstance(value, list | np.ndarray)]
+        numbers = [name for name, value in self.columns.items() if isinstance(value, int | float)]
+        if places := [name for name in coordinate_columns(numbers, lists) if not has_the_frame(self.columns[name])]:
+            raise DeclarationError(
+                f"{self.filename} has coordinates in {some(map(repr, places))}, which would not be {change} with it. "
+                "Take them out with replace(columns=...) first, and put them back moved."
+            )
         try:
             picture = Picture.of(self.image[index], like=self.picture)
             targets = {

@@ -8,7 +8,7 @@ from typing import Any
 
 from .checks import flag
 from .errors import UsageError
-from .format.layouts import LAYOUTS, Layout, layouts_for
+from .format.layouts import Layout, layouts_for
 from .format.layouts.base import OBJECTS_TARGET
 from .messages import without_secrets
 from .options import (
@@ -156,10 +156,8 @@ def as_stated(listed: dict[str, Any]) -> dict[str, Any]:
     """Return those of a dataset's options that a user has stated, as far as that can be told."""
     if not has_former_defaults(listed):
         return {name: value for name, value in listed.items() if name not in (SETTLED, *listed.get(SETTLED, ()))}
-    stated = {name: value for name, value in listed.items() if (name, value) not in _FORMERLY_LISTED.items()}
-    if listed.get("format") == "png" or "jpeg" not in LAYOUTS[listed.get("layout", "encoded")].formats:
-        stated.pop("quality", None)  # It had no effect, and is now refused.
-    return {name: value for name, value in stated.items() if value is not None}
+    stated = {name: value for name, value in listed.items() if value is not None}
+    return {name: value for name, value in stated.items() if (name, value) not in _FORMERLY_LISTED.items()}
 
 
 def without_machine_paths(listed: dict[str, Any]) -> dict[str, Any]:

@@ -1,13 +1,12 @@
 """Which targets follow a picture that is resized, cropped or flipped. A call under which one could not is refused."""
 
 import numbers
-import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 from ..transforms.checks import suggestion
 from ..transforms.errors import UsageError
-from ..transforms.format.keypoints import FlipOrder, flip_order_of
+from ..transforms.format.keypoints import FlipOrder, coordinate_columns, flip_order_of
 from ..transforms.format.object_fields import BOX_KEYS, KEYPOINT_KEYS
 from ..transforms.format.schema import Feature
 from ..transforms.messages import some
@@ -15,9 +14,6 @@ from .contents import Contents
 from .fit_options import FitOptions
 
 FOREIGN_POINT_KEYS = KEYPOINT_KEYS[:2]
-
-_ONE_COORDINATE = re.compile(r"(.*[_/])?([xy]_?(min|max)|(b?box|keypoints?|landmarks?)[_/][xy]\d?)", re.IGNORECASE)
-_COORDINATES = re.compile(r"(.*[_/])?(b?box(es)?|keypoints?|landmarks?|polygons?)", re.IGNORECASE)
 
 
 def planes_of(contents: Contents, features: dict[str, Feature], fit: FitOptions) -> list[str]:
@@ -49,7 +45,9 @@ def check_all_follow(
     if has_foreign_points(features, object_lists):
         moved += FOREIGN_POINT_KEYS
     others = {name: feature for name, feature in features.items() if name not in moved}
-    left = [name for name, feature in others.items() if _holds_coordinates(name, feature)]
+    numeric = {name: feature for name, feature in others.items() if feature.dtype != "string"}
+    lists = {name for name, feature in numeric.items() if feature.shape}
+    left = coordinate_columns(numeric.keys() - lists, lists)
     if not others.keys().isdisjoint(contents.picture_candidates):
         left += sorted(contents.sampled_columns.pictures & others.keys())
     if fit.flip:  # A mirror would also change the sign of a flow.
@@ -62,12 +60,6 @@ def check_all_follow(
             "Leave that out, and move them together in a transform or a map of your own. "
             "If you need only the image and its label, give as_supervised=True."
         )
-
-
-def _holds_coordinates(name: str, feature: Feature) -> bool:
-    if feature.dtype == "string":
-        return False
-    return bool(_ONE_COORDINATE.fullmatch(name) or (feature.shape and _COORDINATES.fullmatch(name)))
 
 
 def has_foreign_points(features: dict[str, Feature], object_lists: list[str]) -> bool:

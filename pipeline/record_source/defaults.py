@@ -4,11 +4,14 @@ from typing import Any
 
 import numpy as np
 
+from ..reader.survey import sample_masks
 from ..tools.records import as_text
 from ..transforms.errors import UsageError
 from ..transforms.format.charset import Charset
 from ..transforms.format.layouts import layouts_for
 from ..transforms.format.schema import Feature
+from ..transforms.messages import some
+from ..transforms.targets.mask_trial import white_level
 from .contents import sound_records
 from .doubts import check_object_lists
 from .merge import Merge
@@ -112,7 +115,35 @@ def _masks(merge: Merge, given: dict[str, Any]) -> dict[str, Any]:
     if not dtypes or "mask_map" in given or "mask_threshold" in given:
         return {}
     widest = np.result_type(*dtypes).name
+    if len(merge.sources) > 1:
+        _check_white_means_one_thing({source.path: _mask_values(source) for source in merge.sources}, widest)
     return {"mask_dtype": widest} if widest in _MASK_DTYPES else {}
+
+
+def _mask_values(source: Source) -> set[int]:
+    """Return the values in a source's masks: those that dataset.json has counted, or else those of a sample."""
+    values: set[int] = set()
+    for split, contents in source.splits.items():
+        if source.dataset.info and split in source.dataset.info.mask_pixels:
+            values.update(map(int, source.dataset.info.mask_pixels[split]))
+        elif contents.mask:
+            values |= sample_masks(source.dataset.splits[split], source.dataset.decodable_fields(split)).values
+    return values
+
+
+def _check_white_means_one_thing(values: dict[str, set[int]], dtype: str) -> None:
+    """White is the foreground of binary masks. Beside another source's classes it would be the ignore index."""
+    others = set().union(*values.values()) - {0}
+    for path, own in values.items():
+        white = white_level(dtype, own)
+        if white and others != {white}:
+            classes = sorted(others - {white})
+            kept = ",".join(f"{value}={value}" for value in classes)
+            raise UsageError(
+                f"The masks of {path} hold only 0 and {white}, and others have the classes {some(map(str, classes))}. "
+                f"If {white} is the class 1, add --mask-map {white}=1,{kept}. "
+                f"If it is to be ignored, add --mask-map {white}={white},{kept}."
+            )
 
 
 def _line_size(source: Source, given: dict[str, Any]) -> dict[str, Any]:

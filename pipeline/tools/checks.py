@@ -25,7 +25,7 @@ from .group_leaks import groups_in
 from .label_checks import name_faults, named_ids, text_faults
 from .object_checks import ObjectRules, object_faults
 from .object_survey import ObjectsSeen
-from .old_defaults import Flaw, flaws_of
+from .old_defaults import Flaw, flaws_of, lost_pixels
 from .records import RecordReader, image_files
 
 _TENSORFLOW_FORMATS = ("jpg", "png", "JPEG", "GIF", "BMP", "WEBP")
@@ -45,6 +45,7 @@ class Rules:
     objects: ObjectRules | None = None
     group_by: str | None = None
     similar: bool = False
+    sought: frozenset[Flaw] = frozenset()  # The flaws for which the pixels are to be looked at.
 
 
 class Check(NamedTuple):
@@ -117,6 +118,9 @@ def _check_record(record: bytes, number: int, reader: RecordReader, rules: Rules
         findings.faults.append(Fault(number, str(error)))
         return
     _check_classes(stored, values, number, rules, findings)
+    if rules.sought and (shape or not image_files(values["image"])):
+        for flaw in rules.sought & {lost_pixels(values["image"])}:
+            findings.flawed.setdefault(flaw, []).append(number)
     findings.marks += mark(values, number)
     if rules.objects:
         findings.faults += (Fault(number, cause) for cause in object_faults(stored, values, rules.objects))

@@ -9,27 +9,29 @@ import warnings
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import numpy as np
 from PIL import ExifTags, Image
 
 from ..console import counted
 from ..transforms.format.classes import BACKGROUND
 from ..transforms.format.dataset_json import DatasetInfo
+from ..transforms.format.image_fields import ImageFile
+from ..transforms.format.mask_padding import usual_padding
 from ..transforms.format.names import DATASET_JSON, REJECTED_CSV
 from ..transforms.format.rejections import Rejection, read_rejected
 from ..transforms.format.splits import split_kind
+from ..transforms.image.decode import open_picture
 from ..transforms.image.metadata import without_metadata
-from ..transforms.image.origin import REPAIRED, Origin
+from ..transforms.image.origin import BAND_DROPPED, FIRST_FRAME, REPAIRED, Origin
 from ..transforms.messages import some, without_secrets
+from ..transforms.update.settled import settled_options
 from .places import Place
 from .remarks import Remark, Weight
 
 _MEND_ROWS = f"Mend the files in {REJECTED_CSV}, and run the same convert command with --sync."
 _PATH_OPTIONS = ("root", "annotations", "masks")
-# For each change that dataset.json may count, the option that was missing, and what keeps the pixels.
-_LOSSES = {
-    "nearly black": ("dtype", "--dtype uint16"),
-    "extra band dropped": ("channels", "--channels keep --dtype keep --layout tensor-example"),
-}
+_CONVERT_ANEW = "Convert its source again with --overwrite and without --sync, which names the option to add."
+_DARK = 64  # No level is as high where 14 bits or fewer were scaled as if they were 16.
 
 
 class Flaw(enum.Enum):
@@ -38,6 +40,26 @@ class Flaw(enum.Enum):
     POSITION = "the GPS position at which the picture was taken"
     METADATA = "metadata, such as EXIF or comments, or bytes after the picture's end"
     ODD_PNG = "a PNG that breaks the format's rules, which TensorFlow may not decode"
+    DARK = "a nearly black picture, as 12 bits give that were scaled as if they were 16"
+    BLANK = "a blank picture, as a white drawing gives that was laid over white"
+
+
+def lost_pixels_sought(info: DatasetInfo) -> frozenset[Flaw]:
+    """Return the flaws that the former defaults of a dataset may have given its pixels."""
+    settled = settled_options(info) if info.options else {}
+    flaws = {"range": Flaw.DARK, "background": Flaw.BLANK}
+    return frozenset(flaw for option, flaw in flaws.items() if option in settled)
+
+
+def lost_pixels(image: ImageFile | np.ndarray) -> Flaw | None:
+    """Say whether a sound picture is blank or nearly black. White may be its padding."""
+    pixels = open_picture(image.data).pixels if isinstance(image, ImageFile) else image
+    if pixels.dtype != np.uint8:
+        return None
+    drawn = pixels[pixels < 255]
+    if not drawn.size:
+        return Flaw.BLANK
+    return Flaw.DARK if 0 < drawn.max() < _DARK else None
 
 
 def flaws_of(file: bytes, origin: Origin, ours: bool) -> Iterator[Flaw]:
@@ -69,12 +91,15 @@ def flaw_remarks(flawed: dict[Flaw, Flawed], info: DatasetInfo | None) -> Iterat
     """Yield a remark for each flaw that was not asked for. Only a dataset of ours has `info`."""
     options = info.options if info else None
     for flaw in Flaw:
-        if flaw not in flawed or (flaw != Flaw.ODD_PNG and options and options.get("keep_metadata")):
+        if flaw not in flawed or (flaw in (Flaw.POSITION, Flaw.METADATA) and options and options.get("keep_metadata")):
             continue
         records, example = flawed[flaw]
         found = f"{counted(records, 'record')} {'holds' if records == 1 else 'hold'} {flaw.value}, as in {example}."
         if not info:
             yield Remark(Weight.WARNING, f"{found} imgshard convert writes a copy that it does decode.")
+            continue
+        if flaw in (Flaw.DARK, Flaw.BLANK):  # A few may be so by nature.
+            yield Remark(Weight.FAULT if records > info.records / 10 else Weight.WARNING, f"{found} {_CONVERT_ANEW}")
             continue
         # A user's own pipeline lists no options, and so may have asked to keep the position.
         is_fault = flaw == Flaw.ODD_PNG or (flaw == Flaw.POSITION and options is not None)
@@ -95,7 +120,8 @@ def side_remarks(info: DatasetInfo) -> Iterator[Remark]:
     yield from _private_texts(info, rejections)
     yield from _lost_classes(info, rejections)
     yield from _lost_splits(info, rejections)
-    yield from _lost_pixels(info)
+    if info.options:
+        yield from _former_defaults(info)
 
 
 def _private_texts(info: DatasetInfo, rejections: list[Rejection]) -> Iterator[Remark]:
@@ -147,10 +173,17 @@ def _lost_splits(info: DatasetInfo, rejections: list[Rejection]) -> Iterator[Rem
         yield Remark(Weight.FAULT, f"All rows of the split {some(map(repr, lost))} were rejected. {_MEND_ROWS}")
 
 
-def _lost_pixels(info: DatasetInfo) -> Iterator[Remark]:
-    """Only the source still has these pixels. A few pictures may be dark by nature."""
-    for change, (option, keeping) in _LOSSES.items():
-        if info.options and change in info.changes and info.options.get(option) is None:
-            found = f"{DATASET_JSON} counts {counted(info.changes[change], 'picture')} under {change!r}."
-            weight = Weight.FAULT if info.changes[change] > info.records / 10 else Weight.WARNING
-            yield Remark(weight, f"{found} Run the same convert command with: --overwrite {keeping}")
+def _former_defaults(info: DatasetInfo) -> Iterator[Remark]:
+    """Only the source can tell whether these have lost anything, or meant what they now seem to."""
+    settled = settled_options(info)
+    if "channels" in settled and BAND_DROPPED in info.changes:
+        found = f"{counted(info.changes[BAND_DROPPED], 'picture')} lost a band that nobody had given up."
+        yield Remark(Weight.FAULT, f"{found} {_CONVERT_ANEW}")
+    may_be_tiff = info.layout != "encoded" or any(change.startswith("TIFF") for change in info.changes)
+    if "frame" in settled and FIRST_FRAME in info.changes and may_be_tiff:
+        found = f"Of {counted(info.changes[FIRST_FRAME], 'file')} only the first frame was taken, even of a TIFF stack."
+        yield Remark(Weight.WARNING, f"{found} {_CONVERT_ANEW}")
+    values = {int(value) for counts in info.mask_pixels.values() for value in counts}
+    is_binary = bool(values and info.schema.mask and usual_padding(info.schema.mask.dtype, values) == 0)
+    if settled.get("mask_fill") == 0 and not is_binary:
+        yield Remark(Weight.WARNING, f"The masks were padded with 0, which may be a class. {_CONVERT_ANEW}")

@@ -27,7 +27,7 @@ from .group_leaks import GroupCounts, check_group_column
 from .label_checks import clash_warnings, miscounted_classes
 from .object_checks import ObjectRules
 from .object_survey import ObjectSurvey
-from .old_defaults import Flaw, Flawed, flaw_remarks, side_remarks
+from .old_defaults import Flaw, Flawed, flaw_remarks, lost_pixels_sought, side_remarks
 from .places import NamedRecord, Place, RecordTable, name_records
 from .record_objects import has_boxes
 from .remarks import Remark, Weight
@@ -231,6 +231,7 @@ def _rules(dataset: Dataset, split: str) -> Rules:
             num_classes=info.num_classes,
             classes=info.schema.classes or (),
             charset=info.charset,
+            sought=lost_pixels_sought(info),
             objects=objects,
         )
     if not dataset.has_sound_record(split):  # The framing will show why.

@@ -9,7 +9,7 @@ import imgshard
 from imgshard import transforms
 
 from annotating import class_ids, objects
-from helpers import by_name, convert, loaded, picture, rejections, write
+from helpers import by_name, convert, convert_with_losses, loaded, picture, rejections, write
 
 EXPECTED = {"a.png": [("cat", [8, 10, 40, 30]), ("dog", [60, 4, 76, 20])], "b.png": [("dog", [40, 20, 48, 40])]}
 # A row of b lies between those of a.
@@ -129,7 +129,9 @@ def test_columns_of_the_image_stay_and_those_of_a_box_go(capsys):
 
 
 def test_an_image_whose_boxes_are_in_two_splits_is_rejected():
-    convert(table("path,label,x1,y1,x2,y2,split", "{path},{name},{x0},{y0},{x1},{y1},{name}s"), layout="detection")
+    convert_with_losses(
+        table("path,label,x1,y1,x2,y2,split", "{path},{name},{x0},{y0},{x1},{y1},{name}s"), layout="detection"
+    )
     assert rejections() == {"a.png": "image in two splits"}
 
 

@@ -11,7 +11,7 @@ from pycocotools import mask as judge
 import imgshard
 
 from annotating import class_ids, coco, edit_json, objects
-from helpers import by_name, checksums, convert, loaded, rejections, write
+from helpers import by_name, checksums, convert, convert_with_losses, loaded, rejections, write
 
 BOX = [8, 10, 32, 20]
 CAT, DOG = ("cat", [8, 10, 40, 30]), ("dog", [8, 10, 40, 30])
@@ -149,7 +149,7 @@ def test_boxes_are_repaired_and_counted():
 )
 def test_the_declared_size_is_what_boxes_are_divided_by(height, width, expected):
     source = coco("in/a.json", {"a.png": [(1, BOX)], "b.png": []})
-    convert(edit_json(source, lambda document: document["images"][0].update(height=height, width=width)))
+    convert_with_losses(edit_json(source, lambda document: document["images"][0].update(height=height, width=width)))
     assert objects().get("a.png") == (expected and [("cat", expected)])
     assert rejections() == ({} if expected else {"a.png": "annotation of another size"})
 

@@ -111,9 +111,8 @@ def test_each_box_still_bounds_its_rectangle_after_reading(rectangles, fit):
             check_marks(example, may_be_cut=fit == "crop")
 
 
-def test_a_turn_that_no_size_shows_is_taken_as_upright_with_a_warning(rectangles, capsys):
-    convert(rectangles)
-    assert "6 of the pictures are turned upright" in capsys.readouterr().err  # Those of orientations 2, 3 and 4.
+def test_a_turn_that_no_size_shows_is_taken_as_upright_and_counted(rectangles):
+    assert convert(rectangles).repairs["annotation taken as upright"] == 6  # Those of orientations 2, 3 and 4.
 
 
 def test_a_box_that_a_crop_leaves_out_is_listed():

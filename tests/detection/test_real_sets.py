@@ -55,7 +55,7 @@ def test_a_folder_of_three_formats_asks_which_is_meant(real):
 
 
 def test_the_raccoon_table_gives_the_record_that_was_made_from_it(real, data):
-    convert(real / "csv/test_labels.csv", layout="detection", root=real / "csv/images")
+    convert(real / "csv/test_labels.csv", layout="detection", root=real / "csv/images", keep_metadata=True)
     ours = by_name()
     assert len(ours) == 40
     for record in tf.data.TFRecordDataset(str(data / "tfrecords/detection_raccoon_test.record")):

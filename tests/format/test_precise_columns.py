@@ -70,3 +70,16 @@ def test_an_update_widens_the_column_for_a_precise_row():
     convert(with_column(["0.5", "0.25"]))
     convert(with_column(["0.5", "0.25", LATITUDES[0]]), sync=True)
     assert_given_back(["0.5", "0.25", LATITUDES[0]])
+
+
+def test_labels_that_float32_would_make_alike_are_refused():
+    times = ["1700000000.25", "1700000001.25", "1700000002.25"]
+    with pytest.raises(imgshard.UsageError, match="--label-column none"):
+        convert(with_column(times), label_column="value")
+    convert(with_column(times), label_column="none")
+    assert_given_back(times)
+
+
+def test_labels_with_more_digits_than_matter_stay_float32():
+    convert(with_column([repr(1 / 3), repr(5 / 7)]), label_column="value")
+    assert imgshard.info("out").features["label"].dtype == "float32"

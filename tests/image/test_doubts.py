@@ -106,6 +106,42 @@ def test_a_dark_picture_among_true_16_bit_ones_is_no_fault_but_many_are():
     assert "--range 0,4095" in refusal(out="other")
 
 
+def test_12_bits_among_true_16_bit_pictures_are_not_taken_for_dark():
+    scans(6, 65000)
+    scans(1, 4095, "other")
+    convert("in")
+    assert rejections() == {"other0.tif": "range not stated"}
+
+
+def test_a_glint_does_not_hide_12_bits():
+    values = np.linspace(0, 4095, 400).reshape(20, 20).astype(np.uint16)
+    values[3, 3] = 50000
+    write("in/a.png", encoded(values))
+    assert "--range 0,4095" in refusal()
+
+
+def test_a_speck_does_not_hide_a_white_drawing():
+    values = np.zeros((20, 20, 4), np.uint8)
+    values[5:15, 5:15] = 255
+    values[6, 6, :3] = 200
+    write("in/a.png", encoded(values))
+    assert "--background black" in refusal()
+
+
+def test_a_stack_that_has_only_one_page_of_tags_is_a_stack():
+    tifffile.imwrite(write("in/a.tif", b""), np.zeros((5, 16, 20), np.uint8), truncate=True, photometric="minisblack")
+    assert "5 pages" in refusal()
+
+
+def test_a_raw_file_is_not_stored_as_its_thumbnail():
+    with tifffile.TiffWriter(write("in/raw.tif", b"")) as file:
+        file.write(pixels(), subfiletype=1, subifds=1)
+        file.write(pixels(0, 48, 64, 1)[..., 0])
+    picture("in/a.png")
+    convert("in")
+    assert rejections() == {"raw.tif": "format not read"}
+
+
 def test_a_few_doubtful_rows_are_rejected_with_their_way_out():
     for i in range(4):
         picture(f"in/{i}.png", i)
@@ -211,7 +247,7 @@ def own_pipeline(check=True, **options):
 
 def test_a_users_own_pipeline_has_the_same_outcomes():
     picture("in/plain.png")
-    scans(2, 4095)
+    scans(2, 3000)
     with pytest.raises(imgshard.UsageError, match="--range 0,4095"):
         own_pipeline()
     own_pipeline(check=False)

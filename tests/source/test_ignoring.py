@@ -96,7 +96,7 @@ def test_a_class_that_is_given_up_has_no_id_and_sync_inherits_that(monkeypatch):
 
 def test_records_are_refused():
     convert(pictures(["1.png"]))
-    with pytest.raises(imgshard.UsageError, match="--ignore is for files"):
+    with pytest.raises(imgshard.UsageError, match="--ignore is for manifests"):
         convert("out", "again", ignore="1.png")
 
 

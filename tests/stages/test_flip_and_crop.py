@@ -91,3 +91,10 @@ def test_a_crop_beyond_the_picture_is_refused(window):
     sample = imgshard.Sample("a.png").replace(image=pixels())
     with pytest.raises(imgshard.UsageError, match=r"a\.png is 12x16"):
         sample.crop(*window)
+
+
+@pytest.mark.parametrize("columns", [{"landmarks": [1.0, 2.0]}, {"nose_x": 3, "nose_y": 4}])
+def test_a_column_of_coordinates_is_not_left_behind(columns):
+    sample = imgshard.Sample("a.png", columns=columns).replace(image=pixels())
+    with pytest.raises(imgshard.UsageError, match="has coordinates"):
+        sample.flip()

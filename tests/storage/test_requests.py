@@ -18,7 +18,18 @@ from imgshard.transforms import storage
 from imgshard.transforms.globs import Glob
 from imgshard.transforms.storage import client
 
-from helpers import checksums, convert, encoded, manifest, picture, pixels, python, rejections, write
+from helpers import (
+    checksums,
+    convert,
+    convert_with_losses,
+    encoded,
+    manifest,
+    picture,
+    pixels,
+    python,
+    rejections,
+    write,
+)
 from proxy import Proxy, Reply
 
 TRIED = 10  # The scan and the trial for the plan look at so many of these small rows again.
@@ -73,7 +84,7 @@ def test_an_image_over_the_limit_is_rejected(s3):
     manifest(3)
     picture("in/1.png", height=200, width=200)
     s3.upload("in")
-    convert(f"{s3.url}/in/manifest.csv", max_file_bytes=2000)
+    convert_with_losses(f"{s3.url}/in/manifest.csv", max_file_bytes=2000)
     assert rejections() == {"1.png": "file too large"}
 
 

@@ -15,7 +15,7 @@ from imgshard.transforms import storage
 from imgshard.transforms.storage import client
 from imgshard.transforms.storage.base import Changed, StoreError
 
-from helpers import checksums, convert, loaded, manifest, picture, write
+from helpers import checksums, convert, convert_with_losses, loaded, manifest, picture, write
 from proxy import Reply, s3_error
 
 pytestmark = pytest.mark.usefixtures("no_pauses")
@@ -232,7 +232,7 @@ def test_an_image_that_may_not_be_read_is_not_called_missing(s3):
     s3.upload("in")
     denied = s3_error(403, "AccessDenied")
     s3.proxy.tamper = lambda request, forward: denied if request.path.endswith("/1.png") else forward()
-    assert convert(f"{s3.url}/in/manifest.csv").reasons == {"unreadable file": 1}
+    assert convert_with_losses(f"{s3.url}/in/manifest.csv").reasons == {"unreadable file": 1}
 
 
 def test_an_upload_whose_last_answer_is_lost_is_whole(s3):

@@ -95,3 +95,12 @@ def test_an_update_does_not_take_an_ignore_index_for_white():
     convert(scenes(0, 1, 2, 255, count=1))
     convert(scenes(0, 255, count=100, start=1), sync=True)
     assert mask_values() == [0, 1, 2, 255]
+
+
+def test_a_merge_does_not_take_one_datasets_white_for_the_ignore_index():
+    convert(scenes(0, 255), "white", mask_map="255=255")
+    convert("in", "ones")
+    with pytest.raises(imgshard.UsageError, match="add --mask-map 255=1,1=1"):
+        convert(["white", "ones"])
+    convert(["white", "ones"], mask_map="255=1,1=1")
+    assert mask_values() == [0, 1]

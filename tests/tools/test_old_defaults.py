@@ -7,6 +7,7 @@ import struct
 import zlib
 from pathlib import Path
 
+import numpy as np
 import pytest
 from PIL import ExifTags, Image
 
@@ -135,12 +136,55 @@ def test_a_class_or_a_split_whose_rows_were_all_rejected_is_a_fault(path, fault)
     assert fault in found
 
 
-def test_pictures_that_were_crushed_unasked_are_a_fault():
-    two_splits()
-    edit_info(lambda info: info["changes"].update({"nearly black": 4}))
-    assert imgshard.verify("out").faults[0].endswith("--overwrite --dtype uint16")
-    edit_info(lambda info: info["options"].update(dtype="uint8"))
-    assert imgshard.verify("out").ok
+def as_if_by_former_defaults(**listed):
+    def unlist(info):
+        for name in ("keep_metadata", "range", "frame", "settled"):
+            info["options"].pop(name, None)
+        info["options"] |= listed
+
+    edit_info(unlist)
+
+
+@pytest.mark.parametrize("layout", ["encoded", "raw"])
+@pytest.mark.parametrize(
+    ("values", "options", "fault"),
+    [
+        (pixels(channels=1).astype(np.uint16) * 16, {"range": "full"}, "nearly black"),
+        (np.dstack([np.full((12, 16, 3), 255, np.uint8), pixels(channels=1)]), {"background": "white"}, "blank"),
+    ],
+    ids=["12 bits", "white drawing"],
+)
+def test_pictures_that_were_spoilt_unasked_are_a_fault(values, options, fault, layout):
+    convert({write("a.png", encoded(values)): 0}, layout=layout, **options)
+    assert imgshard.verify("out", strict=True).ok
+    as_if_by_former_defaults()
+    (found,) = imgshard.verify("out").faults
+    assert fault in found
+
+
+def test_true_16_bit_pictures_of_a_former_default_are_no_fault():
+    convert({write("a.png", encoded(pixels(channels=1).astype(np.uint16) * 257)): 0})
+    as_if_by_former_defaults()
+    assert imgshard.verify("out", strict=True).ok
+
+
+def test_masks_that_were_padded_with_a_class_are_named():
+    mask = write("mask.png", encoded(pixels(channels=1) % 3))
+    convert([{"path": picture("a.png"), "mask": mask}], size="16x16", fit="pad", mask_fill=0)
+    as_if_by_former_defaults()
+    assert "padded with 0" in imgshard.verify("out").warnings[0]
+
+
+def test_an_update_does_not_let_a_former_default_spoil_new_pictures():
+    for seed in range(3):
+        write(f"in/{seed}.png", encoded(pixels(seed, channels=1).astype(np.uint16) * 257))
+    convert("in")
+    as_if_by_former_defaults()
+    write("in/3.png", encoded(pixels(3, channels=1).astype(np.uint16) * 257))
+    assert convert("in", sync=True).written == 4
+    write("in/4.png", encoded(np.linspace(0, 4095, 12 * 16).reshape(12, 16).astype(np.uint16)))
+    with pytest.raises(imgshard.UsageError, match=r"4\.png.*--range 0,4095.*--overwrite"):
+        convert("in", sync=True)
 
 
 @pytest.mark.parametrize(

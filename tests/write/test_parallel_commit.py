@@ -16,7 +16,7 @@ from imgshard.transforms.storage.local import LocalStore
 from imgshard.transforms.write import arrangement, commit, moves
 from imgshard.transforms.write.journal import close_swap
 
-from helpers import checksums, convert, manifest, picture, write
+from helpers import checksums, convert, convert_with_losses, manifest, picture, write
 
 SERIAL_STEPS = ("check", "begin", "close_swap")
 REQUESTS = ("stat", "read", "names", "open", "write", "move", "delete", "delete_tree")
@@ -71,7 +71,7 @@ def prepare(before):
         convert(source, shards=4, **OPTIONS)
         picture("in/0.png")
         write("in/3.png", "broken")
-    convert(source, "fresh", shards=4, **OPTIONS)
+    convert_with_losses(source, "fresh", shards=4, **OPTIONS)
     return held_commit(source, shards=4, overwrite=before == "another dataset")
 
 

@@ -1,13 +1,19 @@
-"""Which keypoints change places in a mirror, where the left eye becomes the right one."""
+"""What names say of places in a picture: which keypoints a mirror swaps, and which columns hold coordinates."""
 
-import itertools
+import collections
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 FlipOrder = tuple[int, ...]  # For each keypoint, the index of its partner on the other side, or its own.
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+|[^\W\d_]")  # LShoulder, l_shoulder and shoulderL have two.
 _OTHER_SIDE = {"left": "right", "right": "left", "l": "r", "r": "l"}
+_ALIKE = 4  # Two names that start or end with so many of the same letters may be the two sides of one thing.
+
+_ONE_COORDINATE = re.compile(r"(.*[_/])?([xy]_?(min|max)|(b?box|keypoints?|landmarks?)[_/][xy]\d?)", re.IGNORECASE)
+_LIST_OF_PLACES = re.compile(r"(.*[_/])?(b?box(es)?|keypoints?|landmarks?|polygons?)", re.IGNORECASE)
+_ALONG_Y = {"x": "y", "cx": "cy", "left": "top"}  # A column is a coordinate if it has such a twin.
+_MEASURE = re.compile("spacing|resolution|dpi|size|scale", re.IGNORECASE)  # These go by x and y too, and are no places.
 
 
 def is_flip_order(order: Sequence[object], count: int) -> bool:
@@ -34,8 +40,8 @@ def flip_order_of(names: Sequence[str] | None, count: int) -> FlipOrder | None:
         if not partners and any(word in _OTHER_SIDE for word in words):
             return None
         order.append(partners[0] if partners else own)
-    has_pairs = order != list(range(count))
-    if not has_pairs and _may_hide_sides(spelt):
+    unpaired = [words for own, words in enumerate(spelt) if order[own] == own]
+    if _has_numbered_pair(unpaired) or (len(unpaired) == count and _may_hide_sides(spelt)):
         return None
     return tuple(order) if is_flip_order(order, count) else None
 
@@ -50,16 +56,36 @@ def _on_the_other_side(words: list[str]) -> Iterator[str]:
     swapped = "".join(_OTHER_SIDE.get(word, word) for word in words)
     if swapped != name:
         yield swapped
-    for side in re.finditer("left|right|^[lr]|[lr]$", name):  # As in lefteye and rsho.
-        yield name[: side.start()] + _OTHER_SIDE[side[0]] + name[side.end() :]
+    for index, word in enumerate(words):
+        for side in re.finditer("left|right|^[lr]|[lr]$", word):  # As in lefteye, rsho and FL_wheel.
+            other = word[: side.start()] + _OTHER_SIDE[side[0]] + word[side.end() :]
+            yield "".join([*words[:index], other, *words[index + 1 :]])
+
+
+def _has_numbered_pair(spelt: list[list[str]]) -> bool:
+    """Whether just two names differ only in a number, as ear1 and ear2 do. More are a chain, such as a spine."""
+    stems = collections.Counter(tuple(words[:-1]) for words in spelt if words and words[-1].isdigit())
+    return 2 in stems.values()
 
 
 def _may_hide_sides(spelt: list[list[str]]) -> bool:
-    """Whether two names are as alike as eye1 and eye2, or as oeil_gauche and oeil_droit."""
-    if any(word.isdigit() for words in spelt for word in words) or all(len("".join(words)) <= 1 for words in spelt):
+    """Whether the names are only numbers or letters, or two are as alike as oeil_gauche and oeil_droit."""
+    names = ["".join(words) for words in spelt]
+    if any(word.isdigit() for words in spelt for word in words) or max(map(len, names)) <= 1:
         return True
-    for first, second in itertools.combinations(spelt, 2):
-        differences = sum(one != other for one, other in itertools.zip_longest(first, second))
-        if len(first) == len(second) > 1 and differences == 1:
-            return True
-    return False
+    starts, ends = {name[:_ALIKE] for name in names}, {name[-_ALIKE:] for name in names}
+    return min(len(starts), len(ends)) < len(names)
+
+
+def coordinate_columns(numbers: Collection[str], lists: Collection[str]) -> list[str]:
+    """Name the columns that seem to hold places in the picture, among those of single `numbers` and of `lists`."""
+    columns = [*numbers, *lists]
+    spelt = {tuple(_words(name)): name for name in columns}
+    found = {name for name in lists if _LIST_OF_PLACES.fullmatch(name)}
+    found |= {name for name in columns if _ONE_COORDINATE.fullmatch(name)}
+    for words, name in spelt.items():
+        twins = {(*words[:at], _ALONG_Y[word], *words[at + 1 :]) for at, word in enumerate(words) if word in _ALONG_Y}
+        for twin in twins & spelt.keys():
+            if not _MEASURE.search(name):
+                found |= {name, spelt[twin]}
+    return sorted(found)

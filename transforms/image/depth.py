@@ -12,6 +12,7 @@ Range = tuple[float, float] | Literal["full"] | None  # As --range gives it.
 
 _DARK = 1 / 4  # Of the full scale. Cameras and scanners put 10, 12 or 14 bits into 16.
 _NARROW = 1 / 16  # Of the full scale, which leaves 16 levels in 8 bits. CT and thermal pictures lie in such a band.
+_OUTLIERS = 0.02  # Of the values that are not 0.
 _USUAL_DEPTHS = (8, 10, 12, 14, 16)
 
 
@@ -45,6 +46,12 @@ class UnknownRange(Doubt):
             super().__init__(
                 CRUSHED, f"{found}, which 8 bits would crush. {ways_out} If that is meant, add --range full."
             )
+
+    @property
+    def may_be_dark(self) -> bool:
+        """Whether it may be a dark picture on the full scale. One that ends just where 10, 12 or 14 bits do is not."""
+        fills_a_depth = any(0.99 <= self.span.high / (2**bits - 1) <= 1 for bits in (10, 12, 14))
+        return not (self.is_outside or fills_a_depth)
 
     def joined(self, other: Doubt) -> Doubt:
         assert isinstance(other, UnknownRange)
@@ -104,9 +111,16 @@ def crushed_span(colours: np.ndarray, white: int) -> Span | None:
         low, high = Span.of(colours[colours < white])
     if low == 0 and high >= white * _DARK:  # So is this.
         low, high = Span.of(colours[colours > 0])
+    if high >= white * _DARK and _has_few_bright_values(colours, white):
+        low, high = Span.of(colours[colours < white * _DARK])
     is_dark = 0 < high < white * _DARK
     is_narrow = 0 < high - low < white * _NARROW
     return Span(low, high) if is_dark or is_narrow else None
+
+
+def _has_few_bright_values(colours: np.ndarray, white: int) -> bool:
+    """Whether all but some hot pixels or glints lie in the dark part of the scale."""
+    return bool(np.count_nonzero(colours >= white * _DARK) <= _OUTLIERS * np.count_nonzero(colours))
 
 
 def rescale(pixels: np.ndarray, dtype: str, range: Range) -> np.ndarray:

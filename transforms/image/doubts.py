@@ -51,6 +51,11 @@ class Doubts:
             self._joined[doubt.reason] = self._joined.get(doubt.reason, doubt).joined(doubt)
             self._filenames[doubt.reason].append(filename)
 
+    @property
+    def reasons(self) -> set[str]:
+        """The kinds of doubt that were found."""
+        return set(self._joined)
+
     def fewest_rows(self) -> float:
         """Return how many of all the rows are in doubt at the least, unless the draw was a freak."""
         fewest = 0.0

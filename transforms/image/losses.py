@@ -9,6 +9,7 @@ from .doubts import Doubt
 from .origin import Bands, Origin
 
 _FAINT = 1 / 16  # Of the full scale: what differs from its background by less can hardly be seen.
+_SPECKS = 0.001  # Of a drawing's pixels. If no more than these show, it is as good as blank.
 _QUICK_STEP = 8  # Most pictures show that they are not blank in every eighth row and column.
 
 
@@ -46,10 +47,13 @@ def _unknown_range(origin: Origin, colour: Colour, dtype: str) -> UnknownRange |
     if white is None:
         return UnknownRange(Span.of(colours), origin.dtype, is_outside=True)
     states_its_scale = origin.stated_white or profiles.is_applied(origin, colour.to_srgb)
-    if dtype != "uint8" or states_its_scale or colour.uses_full_scale:
+    if dtype != "uint8" or states_its_scale:
         return None
     span = depth.crushed_span(colours, white)
-    return UnknownRange(span, origin.dtype, is_outside=False) if span else None
+    if span is None:
+        return None
+    doubt = UnknownRange(span, origin.dtype, is_outside=False)
+    return None if colour.uses_full_scale and doubt.may_be_dark else doubt
 
 
 def fills_its_scale(origin: Origin) -> bool:
@@ -68,7 +72,9 @@ def _blank(origin: Origin) -> Doubt | None:
     for step in (_QUICK_STEP, 1):
         shares = pixels[::step, ::step] / np.float32(depth.full_scale(pixels.dtype))
         colours, opacity = shares[..., :-1], shares[..., -1:]
-        if not ((1 - colours) * opacity).max() < _FAINT:
+        showing = np.count_nonzero(((1 - colours) * opacity).max(axis=2) >= _FAINT)
+        drawn = np.count_nonzero(opacity >= _FAINT)
+        if showing > min(drawn / 10, max(1, drawn * _SPECKS)):
             return None
     if _varies(colours * opacity):
         return doubts.blank(shows_on_black=True)

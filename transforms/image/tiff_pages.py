@@ -16,6 +16,7 @@ _SIZE_TAGS = (_WIDTH, _LENGTH, 32997, 322, 323, 32998, 277)
 _INTEGER_TYPES = {1: "B", 3: "H", 4: "I", 6: "b", 8: "h", 9: "i", 16: "Q", 17: "q"}
 _MOST_TAGS = 4096  # tifffile refuses more.
 _IMAGEJ_COUNT = re.compile(r"ImageJ=.*?\nimages=(\d{1,9})\n", re.DOTALL)
+_TRUNCATED_COUNT = re.compile(r'\{"shape": \[(?:1, )*(\d{1,9}), .*"truncated": true')  # As tifffile writes it.
 
 
 class _Page(NamedTuple):
@@ -43,8 +44,8 @@ def picture_pages(data: bytes) -> list[int]:
 
 
 def stated_count(description: str) -> int:
-    """Return the number of pictures that a page's description states. ImageJ gives a large stack only one page."""
-    match = _IMAGEJ_COUNT.match(description)
+    """Return the number of pictures that a page's description states. A large stack may have only one page."""
+    match = _IMAGEJ_COUNT.match(description) or _TRUNCATED_COUNT.match(description)
     return int(match[1]) if match else 1
 
 

@@ -85,8 +85,6 @@ def scan_source(
     if isinstance(source, str) and not source:
         raise UsageError("SOURCE is empty. Name a manifest, a folder or a quoted glob.")
     if isinstance(source, SelfScanning):
-        if options.ignore:
-            raise UsageError("--ignore is for files, and SOURCE is TFRecords. Leave it out.")
         with reading("the source"):
             scan = source.scan(
                 options, wants_text=wants_text, wants_objects=wants_objects, earlier=earlier, scanner=scanner

@@ -18,6 +18,7 @@ from ..source.loader import PlacedRow, RowLoader
 from ..source.read_ahead import read_ahead
 from ..source.scan import Scan
 from ..source.sources import scan_source
+from ..targets.label import check_label_digits
 from ..update.plan import UpdatePlan
 from ..update.reuse import pack_as_ordered, reusing, unpack_ordered
 from ..write.checkpoints import Checkpoints, combined_version
@@ -71,6 +72,8 @@ class ReadManifest(beam.PTransform):
                 spool=self._spool,
                 check=check,
             )
+            if check:
+                check_label_digits(source.targets)
             for warning in source.warnings:
                 warn(warning)
         self.scan = source

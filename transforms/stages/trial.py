@@ -110,4 +110,4 @@ class PictureTrial:
 
 
 def _may_be_dark(doubt: Doubt) -> bool:
-    return isinstance(doubt, UnknownRange) and not doubt.is_outside
+    return isinstance(doubt, UnknownRange) and doubt.may_be_dark

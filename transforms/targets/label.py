@@ -3,6 +3,7 @@
 import dataclasses
 import numbers
 import re
+from collections.abc import Mapping
 from typing import Any
 
 from ..errors import BadRow, DeclarationError, UsageError
@@ -14,7 +15,15 @@ from ..image.picture import Picture
 from ..options import RecordOptions, SourceOptions
 from .base import Stored, Target
 from .cells import CellType, Notation, as_float, as_int, as_name, decoded_text, is_empty
-from .label_scan import SeenLabels, chosen_kind, label_items, lookalikes, numbers_taken_as_names, parted
+from .label_scan import (
+    SeenLabels,
+    blurred_by_float32,
+    chosen_kind,
+    label_items,
+    lookalikes,
+    numbers_taken_as_names,
+    parted,
+)
 
 _THOUSANDS = re.compile(r"\s*-?[1-9][0-9]{0,2},[0-9]{3}\s*")
 _DIGITS = re.compile(r"\s*\+?[0-9]{1,18}\s*")
@@ -37,6 +46,7 @@ class Label(Target):
         self._separator: str | None = None
         self._decimal_comma = False
         self._listed: tuple[str, ...] | None = None  # The classes that the source lists itself.
+        self.blurred: str | None = None  # A label that float32 would round by much, beside how the labels differ.
         self._are_flags = False
         self._has_fixed_classes = False  # Whether --classes lists all that there may be.
         self._names_by_place: tuple[str, ...] | None = None  # If labels are ids into a list that is not the dataset's.
@@ -111,6 +121,8 @@ class Label(Target):
         self._has_fixed_classes = bool(options.classes)
         if self.type.kind != "float":
             self.class_count = len(seen.names) or len(self.classes or ())
+        elif options.label_type == "auto":
+            self.blurred = blurred_by_float32(seen)
         if self.type.kind == "int":
             # A list that starts with background already is not shifted again, and nor are the ids into it.
             self._offset = len(self.classes) - len(names) if self.classes and names else options.label_offset
@@ -219,6 +231,16 @@ class Label(Target):
         if schema.classes and not self._offset <= id < len(schema.classes):
             raise BadRow("unknown class", f"{item} is no id of the {len(schema.classes)} classes. Mend the label.")
         return id
+
+
+def check_label_digits(targets: Mapping[str, Target]) -> None:
+    """Refuse labels such as times or the latitudes of one town, which differ only in digits that float32 lacks."""
+    label = targets.get(Label.name)
+    if isinstance(label, Label) and label.blurred:
+        raise UsageError(
+            f"Labels are stored as float32, which would round those such as {label.blurred} to nearly one number. To "
+            "keep every digit in a column, add --label-column none. To round them, add --label-type float."
+        )
 
 
 def _number(item: Any, kind: str, decimal_comma: bool) -> float:

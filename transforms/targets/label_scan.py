@@ -4,6 +4,8 @@ import re
 import unicodedata
 from typing import Any
 
+import numpy as np
+
 from ..format.classes import MOST_CLASSES
 from ..options import SourceOptions
 from .cells import Notation, as_float, as_int, as_name, is_array, is_empty
@@ -94,6 +96,16 @@ def numbers_taken_as_names(seen: SeenLabels, options: SourceOptions) -> list[str
         return []
     cause = f"Labels are taken as class names, because of {seen.first_word!r}."
     return [f"{cause} For numbers, set --label-type or --label-separator."]
+
+
+def blurred_by_float32(seen: SeenLabels) -> str | None:
+    """Return a label that float32 would move by over a ten-thousandth of the span of all labels."""
+    names = list(seen.names)
+    numbers = np.array([as_float(name) or 0 for name in names])
+    errors = np.abs(numbers.astype(np.float32) - numbers)
+    if len(names) > 1 and errors.max() > np.ptp(numbers) / 10_000:
+        return names[errors.argmax()]
+    return None
 
 
 def lookalikes(names: tuple[str, ...]) -> list[str]:

@@ -49,6 +49,7 @@ class Update:
         else:
             changes = compare(without_versions(old.rows), without_versions(new))
         self._root_names, self._roots = new.root_names, new.roots.copy()
+        self.is_added = changes.is_added  # For each row of the source.
         self._counts, self._rules = changes.counts(), record_rules(scan)
         self._has_new_ids = (schema.classes, schema.charset) != (old.info.schema.classes, old.info.schema.charset)
 

@@ -3,13 +3,15 @@
 import re
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..errors import UsageError
 from ..format.dataset_json import DatasetInfo
 from ..image.origin import BAND_DROPPED, FIRST_FRAME, FROM_CMYK
-from ..settings import SETTLED, as_stated, has_former_defaults
-from ..source.scan import Scan
+from ..settings import SETTLED, Settings, as_stated, has_former_defaults
+
+if TYPE_CHECKING:  # `verify` imports this module, and nothing of the sources.
+    from ..source.scan import Scan
 
 _NARROWER_KINDS = {"float32": "float", "string": "text"}
 
@@ -57,6 +59,17 @@ def settled_options(info: DatasetInfo) -> dict[str, Any]:
     }
 
 
+def with_todays_defaults(settings: Settings) -> Settings | None:
+    """Return the settings without the former defaults that silence a doubt, or None if they have none."""
+    decoding: dict[str, Any] = dict.fromkeys(settings.settled & {"frame"})
+    channels: dict[str, Any] = dict.fromkeys(settings.settled & {"channels", "range", "background"})
+    if not (decoding or channels):
+        return None
+    return replace(
+        settings, decoding=replace(settings.decoding, **decoding), channels=replace(settings.channels, **channels)
+    )
+
+
 def check_meanings_stay(info: DatasetInfo) -> None:
     """Refuse to update a dataset whose former default no option gives any longer."""
     listed = info.options or {}
@@ -74,7 +87,7 @@ def has_only_pictures(info: DatasetInfo) -> bool:
     return has_former_defaults(info.options or {}) and info.features.keys() == {"image"}
 
 
-def with_columns_of(info: DatasetInfo, scan: Scan) -> Scan:
+def with_columns_of(info: DatasetInfo, scan: "Scan") -> "Scan":
     """Return the scan with the dataset's types for columns that a fresh conversion would make float64.
 
     Shards that are rebuilt must hold the same keys as those that stay.
