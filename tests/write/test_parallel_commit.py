@@ -146,7 +146,7 @@ def test_a_backup_of_any_step_that_stands_still_anywhere_leaves_the_whole_datase
                 assert not os.path.exists("out/.imgshard/journal.json")
             if not was_held:
                 break
-    assert convert("in/manifest.csv", shards=4, **OPTIONS).unchanged
+    assert convert_with_losses("in/manifest.csv", shards=4, **OPTIONS).unchanged
 
 
 def test_a_backup_that_starts_after_a_later_job_touches_nothing():
