@@ -204,15 +204,20 @@ def _look(source: Any, out: OutFolder, spool: str, options: dict[str, Any], runn
     if info and is_source(info.source, scan):
         scan = with_columns_of(info, scan)
     if not (info and info.schema.mask):
-        defaults = mask_defaults(scan, settings.decoding, settings.resizing)
-        if records:  # Their masks hold class indices already.
-            defaults.pop("mask_map", None)
-        settings = Settings.with_settled(options, settled | defaults)
-    settings = settings.for_targets(scan.targets)
+        settled |= _settled_by_masks(scan, settings, are_records=bool(records))
+    settings = Settings.with_settled(options, settled).for_targets(scan.targets)
     if info and not running.sync:
         refuse_another_job(out, info, None, scan, settings)
     schema = _schema(scan, settings, old.info if old else None)
     return _Work(scan, settings, schema, Update(out, old, scan, schema, settings) if old else None)
+
+
+def _settled_by_masks(scan: Scan, settings: Settings, are_records: bool) -> dict[str, Any]:
+    """The masks of records hold class indices already, so they get no map."""
+    defaults = mask_defaults(scan, settings.decoding, settings.resizing)
+    if are_records:
+        defaults.pop("mask_map", None)
+    return defaults
 
 
 def _schema(scan: Scan, settings: Settings, old: DatasetInfo | None) -> Schema:

@@ -9,11 +9,12 @@ from .console import counted, ranked, size_text, table, time_text
 from .notebook import ShownInline
 from .transforms.checks import flag
 from .transforms.format.dataset_json import DatasetInfo
+from .transforms.format.listed_options import SETTLED
 from .transforms.format.names import DROPPED_CSV, REJECTED_CSV
 from .transforms.format.objects import OUTSIDE_THE_CROP
 from .transforms.format.schema import Schema
 from .transforms.messages import printable, some
-from .transforms.settings import MASK_OPTIONS, SETTLED, Settings
+from .transforms.settings import MASK_OPTIONS, Settings
 from .transforms.source.scan import Scan
 from .transforms.targets.placing import NO_AREA
 from .transforms.targets.text import Text

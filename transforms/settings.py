@@ -1,7 +1,6 @@
 """All the options of one call of `convert`, each in the group of the stage that it belongs to."""
 
 import hashlib
-import re
 from collections.abc import Container
 from dataclasses import dataclass, replace
 from typing import Any
@@ -10,7 +9,7 @@ from .checks import flag
 from .errors import UsageError
 from .format.layouts import Layout, layouts_for
 from .format.layouts.base import OBJECTS_TARGET
-from .messages import without_secrets
+from .format.listed_options import SETTLED, as_stated, shortened
 from .options import (
     DECLARATIONS,
     ChannelOptions,
@@ -24,13 +23,7 @@ from .options import (
 
 MASK_OPTIONS = frozenset(("mask_map", "mask_threshold", "mask_fill"))
 
-PLACES = ("root", "annotations", "masks", "ignore")  # These options say where the source's files lie.
-SETTLED = "settled"  # Among a dataset's options, this lists those that nobody gave, and that its source has settled.
-SHORTENED = ".../"  # In dataset.json, this stands for the folders above a place.
-
 _DETECTION = "detection"
-# Where a dataset with former defaults lists one of these values, the option may have been left out.
-_FORMERLY_LISTED = {"mask_fill": 0, "background": [255, 255, 255], "to_srgb": False}
 
 
 @dataclass(frozen=True)
@@ -142,38 +135,9 @@ class Settings:
                 continue
             before = listed.get(name, defaults[name])
             is_left_out_again = name not in stated and name not in self.given
-            if not is_left_out_again and before not in (now, _shortened(name, now)):
+            if not is_left_out_again and before not in (now, shortened(name, now)):
                 found.append(f"{flag(name)} was {_spelt(before)} and is now {_spelt(now)}")
         return found
-
-
-def has_former_defaults(listed: dict[str, Any]) -> bool:
-    """Whether a dataset with these options was written when pictures and masks had other defaults than today."""
-    return "keep_metadata" not in listed
-
-
-def as_stated(listed: dict[str, Any]) -> dict[str, Any]:
-    """Return those of a dataset's options that a user has stated, as far as that can be told."""
-    if not has_former_defaults(listed):
-        return {name: value for name, value in listed.items() if name not in (SETTLED, *listed.get(SETTLED, ()))}
-    stated = {name: value for name, value in listed.items() if value is not None}
-    return {name: value for name, value in stated.items() if (name, value) not in _FORMERLY_LISTED.items()}
-
-
-def without_machine_paths(listed: dict[str, Any]) -> dict[str, Any]:
-    """Return the options as dataset.json lists them. Only the state folder says where the source lies."""
-    return {name: _shortened(name, value) for name, value in listed.items()}
-
-
-def _shortened(name: str, value: Any) -> Any:
-    """Keep only the last folder of a place on this machine, and any pattern that follows it."""
-    if name not in (*PLACES, "pattern") or value is None:
-        return value
-    if isinstance(value, list):
-        return [_shortened(name, item) for item in value]
-    if not value.removeprefix("file://").startswith(("/", "~", "../")):
-        return without_secrets(value)
-    return re.sub(r"^[^{*?\[]*/(?=[^/{*?\[]+(/|$))", SHORTENED, value, count=1)
 
 
 def _with_layout_defaults(given: dict[str, Any], layout: Layout) -> dict[str, Any]:

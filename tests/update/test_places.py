@@ -45,3 +45,8 @@ def test_without_its_state_an_update_asks_for_the_root():
     with pytest.raises(imgshard.UsageError, match="Give --root again"):
         convert(listing(3), sync=True)
     assert convert(listing(3), root="photos", sync=True).written == 3
+
+
+def test_brackets_in_a_folder_are_no_pattern():
+    convert(listing(1, "take [2]/photos"), root="take [2]/photos")
+    assert imgshard.info("out").options["root"] == ".../photos"

@@ -10,10 +10,10 @@ from ..format import framing, protos
 from ..format.dataset_json import DatasetInfo, ShardInfo, find_info
 from ..format.fields import BARE, Field, Stored
 from ..format.layouts import LAYOUTS
+from ..format.listed_options import without_machine_paths
 from ..format.object_fields import SOURCE_ID
 from ..format.rejections import Rejection
 from ..options import RunOptions, SourceOptions
-from ..settings import without_machine_paths
 from ..source.identity import Earlier, key_of
 from ..write.checkpoints import SHARD_CHECKPOINT, ShardCheckpoint
 from ..write.ledger import Ledger

@@ -5,8 +5,9 @@ from typing import Any
 from ..checks import flag
 from ..errors import UsageError
 from ..format.dataset_json import DatasetInfo
+from ..format.listed_options import PLACES, SHORTENED, as_stated
 from ..format.schema import Schema
-from ..settings import PLACES, SHORTENED, Settings, as_stated, classes_summary
+from ..settings import Settings, classes_summary
 
 _LISTS = ("classes", "charset")  # They may grow, which `check_ids_stay` watches over.
 _WAY_OUT = "Leave that out, or convert anew with --overwrite and without --sync."

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..errors import UsageError
 from ..format.dataset_json import DatasetInfo
+from ..format.listed_options import SETTLED, as_stated, has_former_defaults
 from ..image.origin import BAND_DROPPED, FIRST_FRAME, FROM_CMYK
-from ..settings import SETTLED, Settings, as_stated, has_former_defaults
+from ..settings import Settings
 
 if TYPE_CHECKING:  # `verify` imports this module, and nothing of the sources.
     from ..source.scan import Scan

@@ -6,10 +6,10 @@ import dataclasses
 from ..errors import ConversionError
 from ..format.classes import MOST_CLASSES
 from ..format.dataset_json import DatasetInfo, ShardInfo, SplitInfo
+from ..format.listed_options import without_machine_paths
 from ..format.rejections import Rejection
 from ..format.schema import Feature, Schema
 from ..format.tally import Tally
-from ..settings import without_machine_paths
 from ..targets import FEATURE_TARGETS
 from .job import Job
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ..format.dataset_json import DatasetInfo
+from ..format.listed_options import without_machine_paths
 from ..format.schema import Schema
-from ..settings import without_machine_paths
 from .out_folder import WORK, OutFolder, encoded
 from .plan import Plan
 

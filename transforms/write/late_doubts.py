@@ -1,9 +1,9 @@
 """Doubts that the trial has missed, and that show only once every row has been tried. Nothing is then committed."""
 
+from ..format.listed_options import SETTLED
 from ..format.mask_padding import usual_padding
 from ..image.doubts import DOUBT_REASONS
 from ..messages import some
-from ..settings import SETTLED
 from ..targets.mask_classes import IN_COLOURS, LOSSY, NOT_IN_THE_MAP
 from ..targets.mask_trial import fill_advice, white_level
 from .contents import Contents

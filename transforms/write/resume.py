@@ -16,10 +16,11 @@ from typing import Any
 
 from ..errors import UsageError
 from ..format.dataset_json import DatasetInfo, find_info
+from ..format.listed_options import has_former_defaults
 from ..format.names import REJECTED_CSV, STATE_FOLDER
 from ..format.schema import Schema
 from ..messages import some, warn
-from ..settings import Settings, has_former_defaults
+from ..settings import Settings
 from ..source.scan import Scan
 from ..storage.base import DRAFT, cannot_write
 from ..targets.label import Label
