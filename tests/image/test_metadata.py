@@ -9,6 +9,7 @@ import pytest
 import tensorflow as tf
 from PIL import ExifTags, Image, PngImagePlugin
 
+from imgshard.transforms.image.decode import open_picture
 from imgshard.transforms.image.metadata import without_metadata
 
 from helpers import by_name, convert, encoded, pixels, write
@@ -46,7 +47,9 @@ CODINGS = {"baseline": {}, "progressive": {"progressive": True}, "restarts": {"r
 def test_a_jpeg_loses_a_segment_wherever_it_lies(kind, coding):
     clean = encoded(PICTURE, "JPEG", icc_profile=PROFILE, **CODINGS[coding])
     for place in (2, clean.index(b"\xff\xda"), clean.rindex(b"\xff\xda"), len(clean) - 2, len(clean)):
-        assert without_metadata(clean[:place] + SEGMENTS[kind] + clean[place:]) == clean
+        file = clean[:place] + SEGMENTS[kind] + clean[place:]
+        assert without_metadata(file) == clean
+        assert open_picture(file).encode("keep", None) == (clean, "jpg")
 
 
 def test_a_jpeg_loses_the_thumbnail_in_its_jfif_segment():

@@ -117,7 +117,8 @@ def is_stored_rightly(file):
         stored, format = picture.encode("keep", None, keep_metadata=True)
     except BadRow:
         return False
-    cut = without_metadata(stored)
+    cut, _ = picture.encode("keep", None)
+    assert cut == without_metadata(stored)
     if format == "png":
         np.testing.assert_array_equal(tf.io.decode_png(cut, picture.shape[2], picture.dtype), picture.pixels)
     else:  # Two versions of libjpeg smooth a picture that lacks a scan in different ways.

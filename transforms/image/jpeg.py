@@ -19,6 +19,8 @@ MARKER = re.compile(rb"\xff([^\x00\xff])")
 _STRAY_AT_END = re.compile(r"(\d+) extraneous bytes before marker 0xd9")
 _END = b"\xff\xd9"
 _SCAN, _APP0, _APP1, _APP2 = 0xDA, 0xE0, 0xE1, 0xE2
+OPTIONAL_SEGMENTS = frozenset({*range(0xE0, 0xF0), 0xFE})  # Those of applications, and comments.
+_PLAIN_JFIF = b"\xff\xe0\0\x10JFIF\0"  # How it starts if it has no thumbnail.
 _WITHOUT_LENGTH = frozenset({0x01, *range(0xD0, 0xD8)})
 _FRAMES = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 _SEQUENTIAL, _PROGRESSIVE = (0xC0, 0xC1), 0xC2
@@ -45,6 +47,7 @@ class _Header:
     shape: tuple[int, int, int] = (0, 0, 0)
     sampling: bytes = b""  # A byte for each component.
     scan_start: int = 0  # Where the compressed picture starts, once the patches are applied.
+    plain_until: int = 0  # Where the first segment starts that may be metadata, or else the first scan.
     metadata: dict[str, Any] = field(default_factory=dict)
     icc_pieces: list[bytes] = field(default_factory=list)
     has_more_pictures: bool = False
@@ -91,6 +94,9 @@ def _read_header(data: bytes) -> _Header:
         kind, position = marker[1][0], marker.end()
         if kind in _WITHOUT_LENGTH:
             continue
+        may_be_metadata = kind in OPTIONAL_SEGMENTS and not data.startswith(_PLAIN_JFIF, marker.start())
+        if (may_be_metadata or kind == _SCAN) and not header.plain_until:
+            header.plain_until = marker.start()
         start = position + 2
         position = max(start, position + int.from_bytes(data[position:start]))
         if kind == _SCAN and header.frame:
@@ -220,6 +226,7 @@ def _open_strictly(data: bytes, header: _Header, max_pixels: int) -> Origin:
         return origin
     if header.frame <= _PROGRESSIVE:  # Not every build of TensorFlow reads arithmetic coding.
         strict.portable = data
+        strict.plain_until = 0 if header.patches else header.plain_until  # Patches move the segments.
     return strict
 
 

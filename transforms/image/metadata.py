@@ -9,31 +9,33 @@ from . import jpeg, png
 
 METADATA_CUT = "metadata cut"  # The change, as the summary counts it.
 
-_SCAN, _END, _COMMENT = 0xDA, 0xD9, 0xFE
+_SCAN, _END = 0xDA, 0xD9
 _JFIF, _ICC, _ADOBE = 0xE0, 0xE2, 0xEE
 _RESTART_INTERVAL = b"\xff\xdd\0\4"
-_APPLICATIONS = range(0xE0, 0xF0)
 _WITHOUT_LENGTH = frozenset({0x01, *range(0xD0, 0xD9)})
 _DESCRIBES_A_PNG = frozenset(
     b"IHDR PLTE IDAT IEND tRNS iCCP sRGB gAMA cHRM cICP mDCV cLLI sBIT bKGD hIST sPLT pHYs oFFs sCAL pCAL tIME".split()
 )
 
 
-def without_metadata(file: bytes) -> bytes:
-    """Return a sound JPEG or PNG without its metadata and what follows its end. Any other file comes back as it is."""
+def without_metadata(file: bytes, plain_until: int = 0) -> bytes:
+    """Return a sound JPEG or PNG without its metadata and what follows its end. Any other file comes back as it is.
+
+    A JPEG's segments up to `plain_until` are known to hold none, and are not looked at again.
+    """
     if file.startswith(jpeg.MAGIC):
-        return _jpeg_without_metadata(file)
+        return _jpeg_without_metadata(file, max(plain_until, len(jpeg.MAGIC)))
     if file.startswith(png.MAGIC):
         kept = [chunk for kind, chunk in png.chunks(file) if kind in _DESCRIBES_A_PNG]
         return _joined([png.MAGIC, *kept], file)
     return file
 
 
-def _jpeg_without_metadata(file: bytes) -> bytes:
-    """Walk through all segments, since metadata may also lie between two scans or after the last."""
+def _jpeg_without_metadata(file: bytes, position: int) -> bytes:
+    """Walk through all segments from `position` on, since metadata may also lie between two scans or after the last."""
     view = memoryview(file)
     pieces: list[bytes | memoryview] = []
-    kept_from, position, end = 0, len(jpeg.MAGIC), len(file)
+    kept_from, end = 0, len(file)
     ends_scan = None
     while marker := jpeg.MARKER.search(file, position):
         kind, position = file[marker.end() - 1], marker.end()
@@ -48,7 +50,7 @@ def _jpeg_without_metadata(file: bytes) -> bytes:
                 ends_scan = _where_scans_may_end(file, has_restarts=_RESTART_INTERVAL in file[:position])
             if position < len(ends_scan):
                 position += int(ends_scan[position:].argmax())
-        elif kind == _COMMENT or kind in _APPLICATIONS:
+        elif kind in jpeg.OPTIONAL_SEGMENTS:
             pieces += [view[kept_from : marker.start()], _harmless_segment(kind, view[marker.start() : position])]
             kept_from = position
     return _joined([*pieces, view[kept_from:end]], file)
@@ -71,7 +73,7 @@ def _where_scans_may_end(file: bytes, has_restarts: bool) -> np.ndarray:
     data = np.frombuffer(file, np.uint8)
     first, second = data[:-1], data[1:]
     is_marker = first == 0xFF
-    is_marker &= second != 0
+    np.logical_and(is_marker, second.view(bool), out=is_marker)  # Any byte but 0 is true.
     if has_restarts:  # There may be one after every few pixels.
         is_marker &= second & 0xF8 != 0xD0
     return is_marker

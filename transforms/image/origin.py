@@ -33,6 +33,7 @@ class Origin:
     deflated_icc: bytes = b""  # As a PNG holds its profile. Few conversions need it inflated.
     is_array: bool = False  # Numbers that are no picture, and so are never rescaled.
     portable: bytes | None = None  # File bytes that TensorFlow decodes to exactly these pixels.
+    plain_until: int = 0  # Up to here, those bytes are known to hold no metadata.
     changes: set[str] = field(default_factory=set)
     pixels: np.ndarray | None = None
     stated_white: int | None = None  # Of a file that states its depth, such as 4095. The pixels are spread from that.

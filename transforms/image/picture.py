@@ -139,7 +139,7 @@ class Picture:
             raise BadRow("too large for TensorFlow", f"It cannot decode {height}x{width}x{channels}. Add --resize.")
         if origin.portable and self._may_keep_file(format, quality):
             origin.check()
-            file = origin.portable if keep_metadata else without_metadata(origin.portable)
+            file = origin.portable if keep_metadata else without_metadata(origin.portable, origin.plain_until)
             if len(file) < len(origin.portable):
                 origin.changes.add(METADATA_CUT)
             return file, origin.format
