@@ -21,8 +21,10 @@ _DESCRIBES_A_PNG = frozenset(
 def without_metadata(file: bytes, plain_until: int = 0) -> bytes:
     """Return a sound JPEG or PNG without its metadata and what follows its end. Any other file comes back as it is.
 
-    A JPEG's segments up to `plain_until` are known to hold none, and are not looked at again.
+    The bytes up to `plain_until` are known to hold none, and need no second look.
     """
+    if plain_until == len(file):
+        return file
     if file.startswith(jpeg.MAGIC):
         return _jpeg_without_metadata(file, max(plain_until, len(jpeg.MAGIC)))
     if file.startswith(png.MAGIC):

@@ -51,7 +51,9 @@ class Origin:
 
     def colour_profile(self) -> bytes | None:
         """Return the ICC profile, unless there is none or it is damaged."""
-        return self.icc or inflate(self.deflated_icc)
+        if self.icc or not self.deflated_icc:
+            return self.icc
+        return inflate(self.deflated_icc)
 
     def check(self) -> None:
         """Raise BadRow unless the whole picture decodes."""

@@ -1,5 +1,6 @@
 """PNG, through libpng as in TensorFlow. Pillow would cut 16-bit colour to 8 bits."""
 
+import functools
 import logging
 import struct
 import zlib
@@ -52,12 +53,18 @@ class _Header(NamedTuple):
         has_usual_methods = self.compression == self.filtering == self.interlacing == 0
         return has_samples and has_usual_methods and max(self.height, self.width) <= _LONGEST_SIDE
 
-    def passes(self) -> Iterator[tuple[int, int]]:
-        """Yield the number of rows in each pass, and the bytes that one takes with the byte that names its filter."""
-        for top, left, down, across in _ADAM7 if self.interlacing else _ONE_PASS:
-            rows, columns = len(range(top, self.height, down)), len(range(left, self.width, across))
-            if rows and columns:
-                yield rows, 1 + (columns * _SAMPLES.get(self.colour_type, 0) * self.bits + 7) // 8
+
+@functools.lru_cache(256)  # Small pictures mostly have one header.
+def _rows_of(header: _Header) -> tuple[int, tuple[slice, ...]]:
+    """Return the bytes that the stream must inflate to, and for each pass those among them that name a row's filter."""
+    size, filters = 0, []
+    for top, left, down, across in _ADAM7 if header.interlacing else _ONE_PASS:
+        rows, columns = len(range(top, header.height, down)), len(range(left, header.width, across))
+        if rows and columns:
+            length = 1 + (columns * _SAMPLES.get(header.colour_type, 0) * header.bits + 7) // 8
+            filters.append(slice(size, size + rows * length, length))
+            size += rows * length
+    return size, tuple(filters)
 
 
 def chunks(data: bytes) -> Iterator[tuple[bytes, memoryview]]:
@@ -107,15 +114,14 @@ class _Png(Origin):
             return
         if not _is_flawless_stream(self.deflated, self.header):
             pixels, _ = self.load()
-            self.portable = encode(pixels)
+            self.portable, self.plain_until = encode(pixels), 0
             self.changes.add(REPAIRED)
         self.is_checked = True
 
 
 def _is_flawless_stream(deflated: bytes, header: _Header) -> bool:
     """Whether it inflates to exactly the rows that the header asks for, each with a known filter, and then ends."""
-    passes = list(header.passes())
-    size = sum(rows * length for rows, length in passes)
+    size, filters = _rows_of(header)
     inflater = zlib.decompressobj()
     try:
         inflated = inflater.decompress(deflated, size + 1)
@@ -123,18 +129,14 @@ def _is_flawless_stream(deflated: bytes, header: _Header) -> bool:
         return False
     if not inflater.eof or inflater.unused_data or len(inflated) != size:
         return False
-    start = 0
-    for rows, length in passes:
-        if max(inflated[start : start + rows * length : length]) > _LAST_FILTER:
-            return False
-        start += rows * length
-    return True
+    return all(max(inflated[of_one_pass]) <= _LAST_FILTER for of_one_pass in filters)
 
 
 def _may_outgrow_its_window(deflated: bytes, header: _Header) -> bool:
     """TensorFlow inflates row by row, and so cannot look further back than the window that the stream names."""
     window = 256 << (int.from_bytes(deflated[:1]) >> 4)
-    return window < _LARGEST_WINDOW and window < sum(rows * length for rows, length in header.passes())
+    size, _ = _rows_of(header)
+    return window < min(size, _LARGEST_WINDOW)
 
 
 def _framed(kind: bytes, body: bytes) -> memoryview:
@@ -193,6 +195,7 @@ def open_png(data: bytes, max_pixels: int) -> Origin:
         origin.changes.add(REPAIRED)
     if _has_plain_start(ahead_of_pixels, header):
         origin.portable = bare if origin.changes else data
+        origin.plain_until = len(bare) if len(origin.portable) == len(bare) else 0
     return origin
 
 
