@@ -29,8 +29,9 @@ def describe_losses(info: DatasetInfo, scan: Scan) -> str | None:
     for split, row in _rejected_rows(info, scan):
         if split and split not in info.splits:
             filenames["split", split].append(row.filename)
-        for name in _classes_of(row, scan) - present if has_classes else ():
-            filenames["class", name].append(row.filename)
+        if has_classes:
+            for name in _classes_of(row, scan) - present:
+                filenames["class", name].append(row.filename)
     if not filenames:
         return None
 

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+MIRRORED = 2  # The orientation that exchanges left and right.
+
 _TAG = 0x0112
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from ..errors import BadRow
 from .origin import damaged
+from .signatures import NOT_READ
 
 _KIND, _OLD_KIND, _WIDTH, _LENGTH = 254, 255, 256, 257  # Tags. The first two are NewSubfileType and SubfileType.
 _SUBPAGES = 330  # The tag SubIFDs.
@@ -38,7 +39,7 @@ def picture_pages(data: bytes) -> list[int]:
     """Return the numbers of the pages that are pictures. Raises BadRow if the first page's tags are damaged."""
     pages = list(_pages(data))
     if all(page.is_marked_auxiliary for page in pages) and pages[0].has_subpages:
-        raise BadRow("format not read", "It has only a thumbnail as TIFF, as a camera's raw file does. Save it as PNG.")
+        raise BadRow(NOT_READ, "It has only a thumbnail as TIFF, as a camera's raw file does. Save it as PNG.")
     first, *others = [number for number, page in enumerate(pages) if not page.is_marked_auxiliary] or [0]
     return [first, *(number for number in others if not pages[number].is_small_copy_of(pages[first]))]
 

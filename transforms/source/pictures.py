@@ -5,10 +5,9 @@ import shlex
 from collections.abc import Callable
 
 from .. import storage
-from ..image.signatures import IMAGE_EXTENSIONS, PICTURE, extension
+from ..image.signatures import IMAGE_EXTENSIONS, NOT_READ, PICTURE, extension
 
 READABLE = "readable"  # It stands for every format that can be decoded.
-NOT_READ = "format not read"  # The reason for which a picture in any other is rejected.
 HEAD_BYTES = 1024
 
 # There may be one of these for each picture, so they are never opened.

@@ -16,8 +16,11 @@ from ..targets.mask_trial import MaskTrial
 _MOST_EMPTY_MASKS = 5000  # Where defects are rare, the trial rows may have only empty masks.
 
 
-def _try_masks(scan: Scan, options: DecodeOptions) -> MaskTrial:
-    """Open the masks of the trial rows. If all are empty, look further for one that is not."""
+def _try_masks(scan: Scan, options: DecodeOptions, fill: int | None) -> MaskTrial:
+    """Open the masks of the trial rows, and refuse those that need another option.
+
+    If all are empty, look further for one that is not.
+    """
     trial = MaskTrial(options)
     for sample in scan.trial_samples():
         _add(trial, sample)
@@ -26,6 +29,8 @@ def _try_masks(scan: Scan, options: DecodeOptions) -> MaskTrial:
             _add(trial, sample)
             if not trial.has_only_empty_masks:
                 break
+    if scan.is_checked:
+        trial.check(fill or 0)
     return trial
 
 
@@ -33,10 +38,7 @@ def check_masks(scan: Scan, decoding: DecodeOptions, fill: int | None = None) ->
     """Refuse masks that need another option, and return the one dtype that all get."""
     if Mask.name not in scan.targets:
         return decoding.mask_dtype
-    trial = _try_masks(scan, decoding)
-    if scan.is_checked:
-        trial.check(fill or 0)
-    return trial.dtype
+    return _try_masks(scan, decoding, fill).dtype
 
 
 def mask_defaults(scan: Scan, decoding: DecodeOptions, resizing: ResizeOptions) -> dict[str, Any]:
@@ -45,9 +47,7 @@ def mask_defaults(scan: Scan, decoding: DecodeOptions, resizing: ResizeOptions) 
     needs_fill = resizing.fit == "pad" and resizing.mask_fill is None
     if Mask.name not in scan.targets or (has_map and not needs_fill):
         return {}
-    trial = _try_masks(scan, decoding)
-    if scan.is_checked:
-        trial.check(resizing.mask_fill or 0)
+    trial = _try_masks(scan, decoding, resizing.mask_fill)
     defaults: dict[str, Any] = {}
     if not has_map:
         defaults["mask_map"] = trial.binary_map()

@@ -11,13 +11,12 @@ from ..format.fields import Values
 from ..format.schema import Feature, Schema
 from ..format.tally import Form, MaskPixels, Repair
 from ..image.geometry import Geometry, Size
+from ..image.orientation import MIRRORED
 from ..image.picture import Picture
 from ..options import DecodeOptions, RecordOptions, ResizeOptions, SourceOptions
 from .cells import Notation, is_empty
 
 FLIPPED, CROPPED = "flipped", "cropped"  # What a user's step has done to a picture, as the summary counts it.
-
-_MIRRORED = 2  # The EXIF orientation.
 
 
 class Stored(NamedTuple):
@@ -129,7 +128,7 @@ class Target:
     @classmethod
     def mirror(cls, value: Any, size: Size) -> Any:
         """Return the value after left and right of its image, which has this `size`, change places."""
-        return cls.follow(value, Geometry.turning(size, _MIRRORED))
+        return cls.follow(value, Geometry.turning(size, MIRRORED))
 
     # The records.
 

@@ -9,10 +9,9 @@ from ...transforms.format.fields import Values
 from ...transforms.format.object_fields import AREA, BOX_KEYS, KEYPOINT_KEYS, NO_OBJECT
 from ...transforms.format.objects import PictureObjects
 from ...transforms.image.geometry import Geometry
+from ...transforms.image.orientation import MIRRORED
 from ..following import FOREIGN_POINT_KEYS
 from ..request import Request
-
-_MIRRORED = 2  # The EXIF orientation that exchanges left and right.
 
 
 def follow(values: Values, request: Request, geometry: Geometry) -> None:
@@ -24,7 +23,7 @@ def follow(values: Values, request: Request, geometry: Geometry) -> None:
     objects = _numbered_objects({name: values[name] for name in lists}, area_name, geometry)
     objects = objects.follow(geometry._replace(flip=False))
     if geometry.flip:
-        objects = objects.follow(Geometry.turning(objects.frame, _MIRRORED))
+        objects = objects.follow(Geometry.turning(objects.frame, MIRRORED))
         objects = objects.with_sides_swapped(request.flip_order)
     if request.has_foreign_points:
         _move_foreign_points(values, request, geometry)
