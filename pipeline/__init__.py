@@ -7,17 +7,17 @@ from .transforms.lazy import exports
 
 if TYPE_CHECKING:
     from . import reader, transforms
-    from .conversion import convert
+    from .conversion.call import convert
+    from .conversion.summary import Summary
     from .reader.datasets import info
     from .reader.indexed.dataset import open as open
-    from .reader.loading import load
+    from .reader.tf.loading import load
     from .record_source import Records
-    from .runners.local import local_pipeline
-    from .summary import Summary
-    from .tools.extract import extract
-    from .tools.inspect import inspect
-    from .tools.preview import preview
-    from .tools.verify import verify
+    from .runners.local.runner import local_pipeline
+    from .tools.extract.tool import extract
+    from .tools.inspect.tool import inspect
+    from .tools.preview.tool import preview
+    from .tools.verify.tool import verify
     from .transforms.sample import Sample
 
 __version__ = "0.1.0"
@@ -47,18 +47,18 @@ __all__ = [
 __getattr__ = exports(
     __name__,
     {
-        ".conversion": ["convert"],
+        ".conversion.call": ["convert"],
         ".reader": ["reader"],
         ".reader.datasets": ["info"],
         ".reader.indexed.dataset": ["open"],
-        ".reader.loading": ["load"],
+        ".reader.tf.loading": ["load"],
         ".record_source": ["Records"],
-        ".runners.local": ["local_pipeline"],
-        ".summary": ["Summary"],
-        ".tools.extract": ["extract"],
-        ".tools.inspect": ["inspect"],
-        ".tools.preview": ["preview"],
-        ".tools.verify": ["verify"],
+        ".runners.local.runner": ["local_pipeline"],
+        ".conversion.summary": ["Summary"],
+        ".tools.extract.tool": ["extract"],
+        ".tools.inspect.tool": ["inspect"],
+        ".tools.preview.tool": ["preview"],
+        ".tools.verify.tool": ["verify"],
         ".transforms.sample": ["Sample"],
     },
 )

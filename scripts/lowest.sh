@@ -17,7 +17,7 @@ uv pip freeze --quiet --python "$venv" >"$venv/lowest.txt"
 
 if [ $# -eq 0 ]; then
   set -- tests/command/test_notebook.py tests/format/test_golden.py tests/format/test_tensors.py \
-    tests/image/test_awkward.py tests/image/test_lanczos.py tests/reader/test_reader.py \
-    tests/source/test_encodings.py tests/source/test_json.py tests/storage/test_object_stores.py
+    tests/image/test_awkward.py tests/image/test_lanczos.py tests/reader/tf/test_reader.py \
+    tests/sources/tables/test_encodings.py tests/sources/tables/test_json.py tests/storage/test_object_stores.py
 fi
 exec "$venv/bin/pytest" "$@"

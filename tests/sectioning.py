@@ -1,8 +1,8 @@
 """Having a few rows scanned as millions would be."""
 
-from imgshard.runners.dataflow import DataflowRunner
+from imgshard.runners.dataflow.runner import DataflowRunner
 from imgshard.runners.remote import RemoteRunner
-from imgshard.transforms.source import sections
+from imgshard.transforms.manifest import sections
 
 
 def make_large(monkeypatch, cost=25):

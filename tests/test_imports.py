@@ -9,9 +9,8 @@ from helpers import ROOT, python
 
 # From the top. A module may import its own layer and those after it.
 LAYERS = [
-    "pipeline", "stages", "steps", "update", "write", "source", "sample", "targets", "settings", "options",
-    "option_groups", "format", "image", "text", "storage", "globs", "path_pattern", "checks", "lazy", "errors",
-    "messages",
+    "pipeline", "stages", "steps", "sync", "write", "out", "manifest", "sources", "sample", "targets", "options",
+    "format", "image", "text", "storage", "globs", "path_pattern", "checks", "lazy", "errors", "messages",
 ]  # fmt: skip
 
 
@@ -56,19 +55,18 @@ def test_no_import_runs_back_up():
 
 
 @pytest.mark.parametrize(
-    "line", ["from ..write.plan import Plan", "def f():\n from .. import stages", "import imgshard.cli"]
+    "line", ["from ..write.parts import OpenPart", "def f():\n from .. import stages", "import imgshard.cli"]
 )
 def test_an_import_that_runs_back_up_is_noticed(line):
-    assert len(upward_imports("imgshard.transforms.source.scan", line)) == 1
+    assert len(upward_imports("imgshard.transforms.manifest.scan", line)) == 1
 
 
 def test_only_the_stages_the_runners_and_the_buckets_know_beam():
     allowed = (
         "imgshard.transforms.stages",
         "imgshard.runners",
-        "imgshard.graph",
+        "imgshard.conversion.graph",
         "imgshard.transforms.storage.buckets",
-        "imgshard.transforms.storage.connecting",
     )
     assert [module for module in importers("apache_beam") if not module.startswith(allowed)] == []
 
@@ -86,6 +84,6 @@ def test_the_reader_and_the_tools_load_neither_the_writer_nor_beam():
     code = """
 import sys
 from imgshard import extract, inspect, preview, reader, verify
-print([m for m in sys.modules if m.startswith(("imgshard.transforms.source", "imgshard.transforms.write", "apache_"))])
+print([m for m in sys.modules if m.startswith(("imgshard.transforms.sources", "imgshard.transforms.write", "apache_"))])
 """
     assert python(code) == "[]\n"

@@ -20,7 +20,7 @@ from imgshard.machine import usable_cores
 from imgshard.runners.base import without_beam_logs
 
 with without_beam_logs():
-    from imgshard.runners.flink import cache_folder, rest
+    from imgshard.runners.flink.runner import cache_folder, rest
 
 FLINK = "1.20.3"
 TASK_MANAGERS = 2

@@ -15,11 +15,11 @@ from ..transforms.format.names import DATASET_JSON, SHARD_NAME, STATE_FOLDER, TF
 from ..transforms.globs import split_glob
 from ..transforms.messages import some
 from ..transforms.storage.base import Stat, reading
-from .foreign_keys import stated_image_keys
-from .hints import Hints
+from .foreign.hints import Hints
+from .foreign.keys import stated_image_keys
+from .foreign.split_names import by_split
 from .opened import Dataset
 from .shards import TFDS_NAME, ShardFile, expand, finds, is_folder, is_hidden, link_chain, on_threads, recognise
-from .split_names import by_split
 
 REBUILD = "Run the same convert command to rebuild it."
 MISSING = "is missing"

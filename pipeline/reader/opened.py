@@ -13,10 +13,10 @@ from ..transforms.format.dataset_json import DatasetInfo
 from ..transforms.format.fields import Field
 from ..transforms.format.layouts import LAYOUTS
 from ..transforms.format.names import LABELS_TXT
-from . import foreign
-from .hints import Hints
+from .foreign import finding as foreign
+from .foreign.hints import Hints
+from .foreign.split_names import merged_series
 from .shards import ShardFile
-from .split_names import merged_series
 
 
 @dataclass

@@ -13,7 +13,7 @@ from ..transforms.format.object_fields import KEYPOINT_KEYS, OBJECTS
 from ..transforms.image.geometry import Size
 from ..transforms.image.signatures import PICTURE
 from .field_reader import FieldReader
-from .sampling import sample_records
+from .foreign.sampling import sample_records
 from .shards import ShardFile
 
 KEYPOINT_NAMES = f"{OBJECTS}keypoint/text"

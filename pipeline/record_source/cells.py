@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..transforms.image import arrays
-from ..transforms.source.rows import content_digest
+from ..transforms.sources.rows import content_digest
 from ..transforms.targets.cells import Blob
 
 _BYTES_SOUGHT = 64  # Looking for a value's start is much quicker than looking for all of it.

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ..reader import foreign_keys
-from ..reader.foreign_fields import PngMask
+from ..reader.foreign import keys as foreign_keys
+from ..reader.foreign.fields import PngMask
 from ..reader.opened import Dataset
 from ..reader.shards import ShardFile
 from ..tools.records import RecordReader, image_size

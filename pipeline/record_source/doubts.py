@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from ..transforms.errors import UsageError
 from ..transforms.format.object_fields import SOURCE_ID
 from ..transforms.format.splits import DEFAULT_SPLIT, split_kind
+from ..transforms.manifest.doubts.boxes import check_box_format
+from ..transforms.manifest.scan import Scan
 from ..transforms.messages import some
 from ..transforms.options import SourceOptions
-from ..transforms.source.box_doubts import check_box_format
-from ..transforms.source.scan import Scan
 from ..transforms.targets.objects import Objects
 from .source import Source
 

@@ -16,7 +16,7 @@ from ..transforms.format.framing import sniff
 from ..transforms.globs import split_glob
 from ..transforms.image.signatures import IMAGE_EXTENSIONS, extension
 from ..transforms.options import SourceOptions
-from ..transforms.source.listing import visible_files
+from ..transforms.sources.listing import visible_files
 
 _FILES_OPENED = 8  # Of a folder without images, to see whether any is a shard.
 _HEAD_BYTES = 4096

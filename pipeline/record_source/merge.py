@@ -3,17 +3,17 @@
 import dataclasses
 from collections.abc import Callable, Iterator
 
+from ..reader.foreign.split_names import NO_SPLIT
 from ..reader.opened import Dataset
-from ..reader.split_names import NO_SPLIT
 from ..transforms.errors import UsageError
 from ..transforms.format.boxes import BoxFormat
 from ..transforms.format.layouts import LAYOUTS
 from ..transforms.format.splits import DEFAULT_SPLIT
+from ..transforms.manifest.choosing import SelfScanning
+from ..transforms.manifest.identity import Earlier
+from ..transforms.manifest.scan import Scan, Scanner, scan_slices
 from ..transforms.options import SourceOptions
-from ..transforms.source.identity import Earlier
-from ..transforms.source.rows import Slice
-from ..transforms.source.scan import Scan, Scanner, scan_slices
-from ..transforms.source.sources import SelfScanning
+from ..transforms.sources.rows import Slice
 from ..transforms.targets.cells import CellType
 from .contents import Contents
 from .doubts import merge_warnings

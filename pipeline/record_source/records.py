@@ -7,10 +7,10 @@ from ..transforms import storage
 from ..transforms.checks import flag, parse_choice
 from ..transforms.errors import UsageError
 from ..transforms.format import LAYOUT_NAMES
+from ..transforms.manifest.choosing import SelfScanning
+from ..transforms.manifest.identity import Earlier
+from ..transforms.manifest.scan import Scan, Scanner
 from ..transforms.options import SourceOptions
-from ..transforms.source.identity import Earlier
-from ..transforms.source.scan import Scan, Scanner
-from ..transforms.source.sources import SelfScanning
 from ..transforms.storage.base import reading
 from .finding import holds_records, open_sources
 from .merge import Merge

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..reader.foreign_fields import Clip
+from ..reader.foreign.fields import Clip
 from ..reader.indexed.values import as_numpy
 from ..reader.shards import ShardFile
 from ..tools.records import RecordReader, as_text, image_size
@@ -20,7 +20,7 @@ from ..transforms.format.layouts import fsns
 from ..transforms.format.object_fields import OBJECT_NAMES, SOURCE_ID
 from ..transforms.format.schema import Shape
 from ..transforms.messages import some
-from ..transforms.source.rows import BYTES_FOR_A_ROW, Row, Slice
+from ..transforms.sources.rows import BYTES_FOR_A_ROW, Row, Slice
 from ..transforms.targets.annotation import Annotation
 from ..transforms.targets.cells import CellType
 from ..transforms.targets.label import NO_LABELS

@@ -9,15 +9,15 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from ..transforms.errors import ConversionError, ImgshardError
+from ..transforms.manifest.findings import Report
+from ..transforms.manifest.scan import Scan, in_this_process
+from ..transforms.manifest.sections import Section
 from ..transforms.options import SourceOptions
-from ..transforms.settings import Settings
-from ..transforms.source.findings import Report
-from ..transforms.source.scan import Scan, in_this_process
-from ..transforms.source.sections import Section
-from ..transforms.write.job import Job
-from ..transforms.write.lock import shut_out_others
-from ..transforms.write.out_folder import OutFolder
-from ..transforms.write.submission import refuse_if_submitted
+from ..transforms.options.settings import Settings
+from ..transforms.out.folder import OutFolder
+from ..transforms.out.job import Job
+from ..transforms.out.lock import shut_out_others
+from ..transforms.out.submission import refuse_if_submitted
 
 _OUR_ERROR = re.compile(
     r"errors\.(?:Conversion|Usage|Dataset|Declaration)Error: (.*?)(?: \[while running .*)?$", re.MULTILINE
@@ -76,7 +76,7 @@ class Runner(abc.ABC):
 
     def run(self, scan: Scan, settings: Settings, job: Job, progress: contextlib.AbstractContextManager[None]) -> None:
         """Run `job` to its end, inside `progress`. Whatever fails is raised as one of our own errors."""
-        from ..graph import build
+        from ..conversion.graph import build
 
         if self.has_done(job):
             return

@@ -8,11 +8,11 @@ from typing import Any
 from apache_beam.io.filesystems import FileSystems
 from apache_beam.options.pipeline_options import PipelineOptions
 
-from ..arguments import option_flag
+from ..cli.arguments import option_flag
 from ..transforms.checks import suggestion
 from ..transforms.errors import UsageError
 from ..transforms.options import DECLARATIONS
-from ..transforms.settings import Settings
+from ..transforms.options.settings import Settings
 from . import engine
 
 _OUR_FLAGS = [*(option_flag(declared) for declared in DECLARATIONS.values() if declared.help), "--json", "--help"]

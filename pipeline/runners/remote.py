@@ -19,14 +19,14 @@ from apache_beam.runners import create_runner
 from ..transforms import storage
 from ..transforms.checks import suggestion
 from ..transforms.errors import ConversionError, UsageError
+from ..transforms.manifest.sections import Section
 from ..transforms.messages import say, warn
-from ..transforms.settings import Settings
-from ..transforms.source.sections import Section
-from ..transforms.write.job import Job
-from ..transforms.write.lease import ClaimLost
+from ..transforms.options.settings import Settings
+from ..transforms.out.job import Job
+from ..transforms.out.lease import ClaimLost
 from .base import Runner
 from .engine import PlainPipeline
-from .local import LocalRunner
+from .local.runner import LocalRunner
 from .wheel import build_worker_wheel
 
 _RUNNERS = ["DirectRunner", "FlinkRunner", "DataflowRunner", "PortableRunner", "SparkRunner", "PrismRunner"]

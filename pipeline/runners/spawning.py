@@ -14,7 +14,7 @@ from typing import Any
 from apache_beam.io.filesystems import FileSystems
 from apache_beam.options.pipeline_options import PipelineOptions
 
-from ..transforms.storage.buckets import filesystem_options
+from ..transforms.storage.buckets.store import filesystem_options
 
 _START = (
     "import json, logging, sys; path, *call = json.load(sys.stdin); sys.path[:] = path; "

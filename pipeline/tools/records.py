@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..reader.foreign_fields import Clip
+from ..reader.foreign.fields import Clip
 from ..reader.opened import Dataset
 from ..reader.shards import ShardFile
 from ..transforms.errors import DatasetError, UsageError

@@ -14,7 +14,8 @@ from pathlib import Path
 import pytest
 
 import imgshard
-from imgshard import cli, progress
+from imgshard import cli
+from imgshard.conversion import progress
 
 from helpers import COMMAND, checksums, convert, encoded, manifest, pixels, python, run, shards, write
 

@@ -12,7 +12,7 @@ import pytest
 
 import imgshard
 from imgshard import cli
-from imgshard.arguments import command_parser
+from imgshard.cli.arguments import command_parser
 from imgshard.runners.beam_options import part_arguments
 from imgshard.transforms.format.layouts import LAYOUTS
 

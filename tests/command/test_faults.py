@@ -16,7 +16,7 @@ import psutil
 import pytest
 
 import imgshard
-from imgshard.transforms.source import fetch
+from imgshard.transforms.sources import fetch
 from imgshard.transforms.storage.local import LocalStore
 
 from helpers import COMMAND, checksums, convert, manifest, picture, python, run, write
@@ -25,7 +25,7 @@ from helpers import COMMAND, checksums, convert, manifest, picture, python, run,
 KILLER = """
 import logging, multiprocessing, os, shutil, signal
 logging.disable()
-import imgshard.graph, imgshard.runners.local
+import imgshard.conversion.graph, imgshard.runners.local.runner
 from imgshard import cli
 from imgshard.transforms.write.parts import OpenPart
 

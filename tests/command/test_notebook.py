@@ -98,7 +98,7 @@ def notebook(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def conversion(notebook):
-    notebook.run("import imgshard.progress; imgshard.progress._BAR_SECONDS = 0.002")
+    notebook.run("import imgshard.conversion.progress; imgshard.conversion.progress._BAR_SECONDS = 0.002")
     return notebook.run('imgshard.convert("in/manifest.csv", "out", shards=4)')
 
 

@@ -19,8 +19,8 @@ from imgshard.transforms.errors import BadRow, DeclarationError
 from imgshard.transforms.image.decode import open_picture
 from imgshard.transforms.options import DecodeOptions, ResizeOptions, SourceOptions
 from imgshard.transforms.sample import Sample
-from imgshard.transforms.source.parquet import Parquet
-from imgshard.transforms.source.parquet_footer import column_sizes
+from imgshard.transforms.sources.tables.parquet import Parquet
+from imgshard.transforms.sources.tables.parquet_footer import column_sizes
 
 from helpers import convert, encoded, picture, pixels, python, rejections, write
 
@@ -71,7 +71,7 @@ def test_no_decoder_blames_a_sound_file_for_a_lack_of_memory():
     [
         ("simplejpeg.decode_jpeg", MemoryError(), r"Memory ran out on a\.jpg"),
         ("simplejpeg.encode_jpeg", KeyError("odd"), r"Cannot convert a\.jpg \(KeyError: 'odd'\)"),
-        ("imgshard.transforms.source.loader.fetch", MemoryError(), r"Memory ran out on a\.jpg"),
+        ("imgshard.transforms.manifest.loader.fetch", MemoryError(), r"Memory ran out on a\.jpg"),
     ],
 )
 def test_a_failure_names_the_file_and_a_rerun_converts_it(function, error, message, monkeypatch):

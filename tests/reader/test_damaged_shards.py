@@ -8,7 +8,7 @@ import pytest
 import tensorflow as tf
 
 import imgshard
-from imgshard.reader import loading
+from imgshard.reader.tf import loading
 
 from helpers import convert, loaded, manifest, pixels, shards
 

@@ -10,7 +10,8 @@ import pytest
 import tensorflow as tf
 
 import imgshard
-from imgshard.reader import streams, versions
+from imgshard.reader import versions
+from imgshard.reader.tf import streams
 from imgshard.transforms.storage.local import LocalStore
 
 from helpers import convert, pixels, shards, write_records

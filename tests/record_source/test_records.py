@@ -12,7 +12,7 @@ import tensorflow as tf
 import imgshard
 from imgshard import cli
 from imgshard.transforms import DecodeImages, ReadManifest, SerializeExamples, WriteDataset
-from imgshard.transforms.source.spool import Spool
+from imgshard.transforms.sources.spool import Spool
 
 import stores
 from helpers import (

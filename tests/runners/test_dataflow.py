@@ -11,7 +11,7 @@ import apache_beam
 import pytest
 
 import imgshard
-from imgshard.runners import dataflow
+from imgshard.runners.dataflow import runner as dataflow
 
 from helpers import ROOT, checksums, convert, manifest
 from stores import Gcs, serving, upload

@@ -19,7 +19,7 @@ from sectioning import make_large
 
 import imgshard
 from imgshard import transforms as stages
-from imgshard.runners import dataflow_job
+from imgshard.runners.dataflow import job as dataflow_job
 from imgshard.runners.engine import PooledEngine
 
 import cluster

@@ -17,7 +17,7 @@ from apache_beam.utils import interactive_utils
 
 import imgshard
 from imgshard.runners import engine
-from imgshard.transforms.storage.buckets import filesystem_options
+from imgshard.transforms.storage.buckets.store import filesystem_options
 
 from helpers import ROOT
 

@@ -12,7 +12,7 @@ from sectioning import make_large
 from syncing import NOTHING
 
 import imgshard
-from imgshard.runners.flink import rest
+from imgshard.runners.flink.runner import rest
 
 import cluster
 from helpers import COMMAND, ROOT, checksums, convert, manifest, need, run

@@ -18,7 +18,7 @@ import pytest
 from hosts import Host, can_make_hosts, connected
 
 import imgshard
-from imgshard.runners.flink import cache_folder, job_server, rest
+from imgshard.runners.flink.runner import cache_folder, job_server, rest
 
 import cluster
 from helpers import COMMAND, ROOT, checksums, convert, manifest, need, write

@@ -15,7 +15,7 @@ from google.protobuf import json_format
 
 import imgshard
 from imgshard.runners import wheel
-from imgshard.runners.flink_cluster import task_managers_are_here
+from imgshard.runners.flink.cluster import task_managers_are_here
 
 import cluster
 from helpers import manifest

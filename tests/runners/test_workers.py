@@ -11,8 +11,8 @@ import numpy as np
 import PIL
 import pytest
 
+from imgshard.runners.local.workers import HeaviestFirst
 from imgshard.runners.wheel import worker_requirements
-from imgshard.runners.workers import HeaviestFirst
 
 from helpers import convert, examples, python
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from imgshard.transforms.storage import client
+from imgshard.transforms.storage.buckets import client
 
 from helpers import need
 from proxy import Proxy

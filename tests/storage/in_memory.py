@@ -3,19 +3,19 @@
 import collections
 import hashlib
 
-from imgshard.graph import step_stages
+from imgshard.conversion.graph import step_stages
 from imgshard.runners.base import Runner
-from imgshard.transforms.stages.read import _ReadFiles
+from imgshard.transforms.out.commit import commit
+from imgshard.transforms.out.contents import Contents
+from imgshard.transforms.stages.load import ReadFiles
 from imgshard.transforms.stages.sink import _PartSink, _WriteParts
 from imgshard.transforms.steps import attempt
 from imgshard.transforms.storage.base import Stat
-from imgshard.transforms.storage.client import BeyondTheEnd, Client, Download, Page
-from imgshard.transforms.update.plan import UpdatePlan
-from imgshard.transforms.update.reuse import pack_as_ordered
+from imgshard.transforms.storage.buckets.client import BeyondTheEnd, Client, Download, Page
+from imgshard.transforms.sync.plan import UpdatePlan
+from imgshard.transforms.sync.reuse import pack_as_ordered
 from imgshard.transforms.write.arrangement import AsPlanned
 from imgshard.transforms.write.assemble import assemble
-from imgshard.transforms.write.commit import commit
-from imgshard.transforms.write.contents import Contents
 from imgshard.transforms.write.grouping import pack_by_part
 
 
@@ -100,7 +100,7 @@ class WithoutBeam(Runner):
             for part, pack in pack_as_ordered(rows, job, "") if is_update else pack_by_part(rows, job.plan, ""):
                 packs[part].append(pack)
         steps = [stage.step(scan) for stage in step_stages(scan, settings, job.plan)]
-        reader = _ReadFiles(scan.loader, job.plan, job)
+        reader = ReadFiles(scan.loader, job.plan, job)
         writer = _WriteParts(job, arrangement, _PartSink(job, arrangement))
         reader.start_bundle()
         for group in packs.items():

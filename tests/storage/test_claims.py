@@ -10,9 +10,9 @@ import time
 import pytest
 
 from imgshard import ConversionError, UsageError
-from imgshard.transforms.write import lease
-from imgshard.transforms.write.lock import claimed
-from imgshard.transforms.write.out_folder import OutFolder
+from imgshard.transforms.out import lease
+from imgshard.transforms.out.folder import OutFolder
+from imgshard.transforms.out.lock import claimed
 
 from helpers import convert, manifest
 
@@ -64,7 +64,7 @@ def test_the_claim_of_a_dead_run_elsewhere_lapses(s3, monkeypatch):
 def test_the_claim_of_a_run_that_was_killed_here_is_taken_without_waiting(s3, monkeypatch):
     code = f"""
 import os
-from imgshard.transforms.write.lock import OutFolder, claimed
+from imgshard.transforms.out.lock import OutFolder, claimed
 with claimed(OutFolder("{s3.url}/out")):
     os._exit(9)
 """

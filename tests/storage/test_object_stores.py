@@ -11,7 +11,7 @@ import pytest
 
 import imgshard
 from imgshard.transforms import storage
-from imgshard.transforms.storage import buckets
+from imgshard.transforms.storage.buckets import store as buckets
 
 from helpers import checksums, convert, encoded, loaded, manifest, pixels, python, run, write
 from proxy import Proxy, Reply

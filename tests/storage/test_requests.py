@@ -16,7 +16,7 @@ from werkzeug.serving import make_ssl_devcert
 import imgshard
 from imgshard.transforms import storage
 from imgshard.transforms.globs import Glob
-from imgshard.transforms.storage import client
+from imgshard.transforms.storage.buckets import client
 
 from helpers import (
     checksums,

@@ -12,8 +12,8 @@ from botocore.exceptions import ClientError
 import imgshard
 from imgshard import ConversionError, UsageError
 from imgshard.transforms import storage
-from imgshard.transforms.storage import client
 from imgshard.transforms.storage.base import Changed, StoreError
+from imgshard.transforms.storage.buckets import client
 
 from helpers import checksums, convert, convert_with_losses, loaded, manifest, picture, write
 from proxy import Reply, s3_error

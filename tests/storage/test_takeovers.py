@@ -11,16 +11,9 @@ from in_memory import Bucket, WithoutBeam
 
 import imgshard
 from imgshard import runners
-from imgshard.transforms import (
-    DecodeImages,
-    NormaliseChannels,
-    ReadManifest,
-    SerializeExamples,
-    WriteDataset,
-    storage,
-)
-from imgshard.transforms.storage import buckets
-from imgshard.transforms.write import lease
+from imgshard.transforms import DecodeImages, NormaliseChannels, ReadManifest, SerializeExamples, WriteDataset, storage
+from imgshard.transforms.out import lease
+from imgshard.transforms.storage.buckets import store as buckets
 
 from helpers import checksums, convert, picture, write
 

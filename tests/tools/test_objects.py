@@ -16,8 +16,8 @@ from pycocotools.coco import COCO
 
 import imgshard
 from imgshard import cli
-from imgshard.tools.object_checks import ObjectRules, object_faults
 from imgshard.tools.records import RecordReader
+from imgshard.tools.verify.object_checks import ObjectRules, object_faults
 from imgshard.transforms.format.layouts import LAYOUTS
 
 from helpers import convert, encoded, examples, loaded, picture, pixels, records, write, write_records

@@ -10,7 +10,7 @@ from PIL import Image, ImageDraw
 
 import imgshard
 from imgshard import cli
-from imgshard.tools import fingerprints
+from imgshard.tools.verify import fingerprints
 
 from helpers import convert, encoded, picture, pixels, write, write_records
 

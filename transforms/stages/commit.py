@@ -1,4 +1,4 @@
-"""The commit as Beam steps. What each does is in `write/commit.py`."""
+"""The commit as Beam steps. What each does is in `out/commit.py`."""
 
 import dataclasses
 from collections.abc import Iterable, Iterator
@@ -7,13 +7,13 @@ from typing import Any
 import apache_beam as beam
 
 from ..format.rejections import Rejection
-from ..write.commit import Draft, begin, check, commit, in_turn, stage
-from ..write.contents import Contents
-from ..write.job import Job
-from ..write.journal import close_swap
-from ..write.lock import give_up_permit
-from ..write.moves import move
-from ..write.out_folder import OutFolder, writing_to
+from ..out.commit import Draft, begin, check, commit, in_turn, stage
+from ..out.contents import Contents
+from ..out.folder import OutFolder, writing_to
+from ..out.job import Job
+from ..out.journal import close_swap
+from ..out.lock import give_up_permit
+from ..out.moves import move
 
 _KEYED = tuple[int, Any]
 _Group = tuple[int, Iterable[Any]]

@@ -8,12 +8,12 @@ import apache_beam as beam
 
 from .. import steps
 from ..image.colour import Colour
-from ..option_groups import takes_options
+from ..manifest.plan import Plan
+from ..manifest.scan import Scan
 from ..options import ChannelOptions, DecodeOptions, ResizeOptions, RunOptions
+from ..options.declaring import takes_options
 from ..sample import Sample
-from ..source.scan import Scan
 from ..steps import attempt
-from ..write.plan import Plan
 from .mask_trial import check_masks, mask_defaults
 from .samples import ApplyInBatches, route_rejected
 from .trial import PictureTrial

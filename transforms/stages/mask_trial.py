@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..errors import failure_at
+from ..manifest.loader import PlacedRow
+from ..manifest.read_ahead import read_ahead
+from ..manifest.scan import Scan
 from ..options import DecodeOptions, ResizeOptions
 from ..sample import Part, Sample
-from ..source.loader import PlacedRow
-from ..source.read_ahead import read_ahead
-from ..source.scan import Scan
 from ..targets.mask import Mask
 from ..targets.mask_trial import MaskTrial
 

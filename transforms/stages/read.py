@@ -3,30 +3,27 @@
 import atexit
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator
 from typing import Any
 
 import apache_beam as beam
 
 from .. import storage
 from ..errors import UsageError
+from ..manifest.choosing import scan_source
+from ..manifest.plan import Plan
+from ..manifest.scan import Scan
 from ..messages import warn
-from ..option_groups import takes_options
 from ..options import ShardOptions, SourceOptions
-from ..sample import Part, Sample
-from ..source.loader import PlacedRow, RowLoader
-from ..source.read_ahead import read_ahead
-from ..source.scan import Scan
-from ..source.sources import scan_source
+from ..options.declaring import takes_options
+from ..out.folder import SPOOL
+from ..out.job import Job
+from ..sample import Sample
+from ..sync.orders import pack_as_ordered
+from ..sync.plan import UpdatePlan
 from ..targets.label import check_label_digits
-from ..update.plan import UpdatePlan
-from ..update.reuse import pack_as_ordered, reusing, unpack_ordered
-from ..write.checkpoints import Checkpoints, combined_version
-from ..write.grouping import pack_by_part, unpack
-from ..write.job import Job
-from ..write.out_folder import SPOOL
-from ..write.plan import Plan
-from .samples import ROWS_READ, route_rejected
+from ..write.grouping import pack_by_part
+from .load import ReadFiles
+from .samples import route_rejected
 
 
 class ReadManifest(beam.PTransform):
@@ -87,7 +84,7 @@ class ReadManifest(beam.PTransform):
             read_rows = beam.FlatMap(pack_as_ordered, self._job, self._spool)
         else:
             read_rows = beam.FlatMap(pack_by_part, self._plan, self._spool)
-        read_files = beam.ParDo(_ReadFiles(self.scan.loader, self._plan, self._job)).with_output_types(Sample)
+        read_files = beam.ParDo(ReadFiles(self.scan.loader, self._plan, self._job)).with_output_types(Sample)
         samples = (
             begin
             | "Slices" >> beam.Create(self.scan.slices).with_output_types(Any)
@@ -96,36 +93,6 @@ class ReadManifest(beam.PTransform):
             | "ReadFiles" >> read_files
         )
         return route_rejected(samples, self._keep_rejected)
-
-
-class _ReadFiles(beam.DoFn):
-    """It takes the rows of one part, and gives their samples in order."""
-
-    def __init__(self, loader: RowLoader, plan: Plan, job: Job | None) -> None:
-        self._loader, self._plan, self._job = loader, plan, job
-        self._checkpoints: Checkpoints | None = None
-
-    def start_bundle(self) -> None:
-        if self._job and (self._job.resume or self._job.repair):
-            self._checkpoints = Checkpoints(self._job)
-
-    def process(self, group: tuple[str, Iterable[bytes]]) -> Iterator[Sample]:
-        name, packs = group
-        part = self._plan.part(name)
-        if self._job and isinstance(self._plan, UpdatePlan):
-            rows, origins = unpack_ordered(part, packs)
-            samples = reusing(rows, origins, self._loader, self._job)
-        else:
-            rows = unpack(part, packs)
-            samples = read_ahead(self._loader.load, rows)
-        if not self._is_finished(part, rows):
-            ROWS_READ.inc(len(rows))
-            yield from samples
-
-    def _is_finished(self, part: Part, rows: list[PlacedRow]) -> bool:
-        """Whether an earlier attempt of this job wrote `part` from the same files."""
-        checkpoint = self._checkpoints.find(part) if self._checkpoints else None
-        return checkpoint is not None and checkpoint.stamp == combined_version(read_ahead(self._loader.version, rows))
 
 
 def _temporary_folder() -> str:

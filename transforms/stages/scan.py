@@ -9,9 +9,9 @@ import apache_beam as beam
 
 from .. import storage
 from ..errors import ConversionError
+from ..manifest.findings import Report, scan_section
+from ..manifest.sections import Section
 from ..options import SourceOptions
-from ..source.findings import Report, scan_section
-from ..source.sections import Section
 from ..storage.base import reading
 
 

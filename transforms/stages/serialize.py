@@ -9,12 +9,12 @@ import numpy as np
 from ..checks import parse_choice
 from ..errors import UsageError
 from ..format.classes import read_classes
-from ..option_groups import takes_options
+from ..manifest.plan import Plan
+from ..manifest.scan import Scan
 from ..options import RecordOptions
-from ..source.scan import Scan
+from ..options.declaring import takes_options
 from ..targets.cells import CellType
 from ..targets.label import Label
-from ..write.plan import Plan
 from ..write.serializer import Serializer
 from .images import StepStage
 

@@ -9,9 +9,9 @@ from apache_beam.io import tfrecordio
 from apache_beam.io.filesystem import CompressionTypes
 from apache_beam.transforms.window import GlobalWindows
 
+from ..out.job import Job
 from ..sample import Sample
 from ..write.arrangement import Arrangement, WrittenPart
-from ..write.job import Job
 from ..write.parts import OpenPart, PartFile
 from .samples import ROWS_REJECTED, ROWS_WRITTEN
 

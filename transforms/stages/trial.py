@@ -12,9 +12,9 @@ from ..image.colour import Colour
 from ..image.decode import open_picture
 from ..image.depth import UnknownRange
 from ..image.doubts import Doubt, Doubts
+from ..manifest.scan import Scan
 from ..options import DecodeOptions
 from ..sample import Sample
-from ..source.scan import Scan
 from ..steps import doubts_on_opening
 
 _MOST_VALUES = 1 << 28  # Decoding more than these for one split would keep the workers waiting.

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 import apache_beam as beam
 
 from ..errors import UsageError
-from ..source.scan import Scan
+from ..manifest.scan import Scan
 from .read import ReadManifest
 
 Stage = TypeVar("Stage")

@@ -8,14 +8,14 @@ import apache_beam as beam
 
 from .. import storage
 from ..errors import UsageError
-from ..option_groups import takes_options
 from ..options import RunOptions, ShardOptions
+from ..options.declaring import takes_options
+from ..out.contents import Contents
+from ..out.folder import OutFolder
+from ..out.job import Job
+from ..out.resume import begin_own_pipeline
 from ..write.arrangement import Arrangement, AsPlanned, AsTheyCome
 from ..write.assemble import assemble
-from ..write.contents import Contents
-from ..write.job import Job
-from ..write.out_folder import OutFolder
-from ..write.resume import begin_own_pipeline
 from .commit import commit_in_one_step, commit_in_parallel
 from .serialize import SerializeExamples
 from .sink import WriteParts

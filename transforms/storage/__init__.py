@@ -109,7 +109,7 @@ def plain_store(path: str) -> Store:
 
 @functools.cache
 def _bucket_store(scheme: str) -> Store:
-    from .buckets import BucketStore
+    from .buckets.store import BucketStore
 
     return BucketStore(scheme)
 

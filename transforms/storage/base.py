@@ -65,6 +65,8 @@ class TooLarge(Exception):
 class Reader(abc.ABC):
     """Failures are raised as OSError, with the errno that a local disk would give."""
 
+    is_remote = False  # Whether each call is a round trip, so that it pays to make several at once.
+
     @abc.abstractmethod
     def open(self, path: str) -> IO[bytes]:
         """Open a file that can seek. In a bucket, only the first read finds out whether it is there."""

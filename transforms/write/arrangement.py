@@ -8,10 +8,11 @@ from typing import NamedTuple
 
 from ..errors import ConversionError
 from ..format.splits import check_split_name
+from ..manifest.plan import Plan
 from ..options import ShardOptions
+from ..out.contents import Shard
 from ..sample import Sample
 from .parts import OpenPart
-from .plan import Plan
 
 _MOST_PART_ROWS = 10_000
 _FEW_SHARDS = 32
@@ -24,14 +25,6 @@ class WrittenPart(NamedTuple):
     split: str
     name: str
     size: int
-
-
-class Shard(NamedTuple):
-    """A shard that is yet to be joined, with the names of its parts in order."""
-
-    split: str
-    key: str  # Its name until the commit.
-    parts: list[str]
 
 
 class Arrangement(abc.ABC):

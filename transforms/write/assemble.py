@@ -11,11 +11,11 @@ import google_crc32c
 from .. import storage
 from ..errors import ConversionError
 from ..format.index import IndexWriter
+from ..out.checkpoints import Checkpoints, PartCheckpoint, ShardCheckpoint, combined_version
+from ..out.contents import Shard
+from ..out.folder import OutFolder
+from ..out.job import Job
 from ..storage.threads import started_early, thread_pool
-from .arrangement import Shard
-from .checkpoints import Checkpoints, PartCheckpoint, ShardCheckpoint, combined_version
-from .job import Job
-from .out_folder import OutFolder
 from .parts import WRITEBACK_BYTES
 
 _BLOCK = 1 << 21

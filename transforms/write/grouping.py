@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from ..manifest.loader import PlacedRow
+from ..manifest.numbered import NumberedSlice
+from ..manifest.plan import Plan
 from ..sample import Part
-from ..source.loader import PlacedRow
-from ..source.numbered import NumberedSlice
-from ..source.rows import Row
-from ..source.spool import Spool
-from .plan import Plan
+from ..sources.rows import Row
+from ..sources.spool import Spool
 
 _ROWS_HELD = 50_000
 

@@ -14,11 +14,11 @@ import google_crc32c
 from ..format.index import IndexWriter
 from ..format.rejections import Rejection
 from ..format.tally import Form, Record, Tally
+from ..out.checkpoints import Checkpoints, PartCheckpoint, combined_version
+from ..out.job import Job
+from ..out.ledger import Entry, Facts, Ledger
 from ..sample import Sample
 from ..storage.base import cannot_write
-from .checkpoints import Checkpoints, PartCheckpoint, combined_version
-from .job import Job
-from .ledger import Entry, Facts, Ledger
 
 WRITEBACK_BYTES = 1 << 23  # A shard starts for the disk in steps of this size, so that little is left to wait for.
 _GZIP_LEVEL = 4  # Within a few percent of the default's size on pixels, in half its time.

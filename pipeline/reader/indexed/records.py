@@ -16,7 +16,7 @@ from ...transforms.format import framing
 from ...transforms.format.index import read_index
 from ...transforms.format.names import index_name
 from ...transforms.storage.base import reading
-from ...transforms.storage.client import REQUESTS_AT_ONCE
+from ...transforms.storage.buckets.client import REQUESTS_AT_ONCE
 from ...transforms.storage.threads import started_early, thread_pool
 from ..datasets import check_count
 from ..shards import ShardFile

@@ -12,7 +12,7 @@ from ...transforms.image.geometry import Geometry, Size
 from ..contents import Contents
 from ..field_reader import FieldReader
 from ..fit_options import FitOptions
-from ..hints import parse_dtype
+from ..foreign.hints import parse_dtype
 from ..request import Request
 from . import objects
 from .pictures import METHODS, PlannedJpeg, fit_image

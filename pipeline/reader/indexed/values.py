@@ -8,7 +8,7 @@ import numpy as np
 from ...transforms.format.fields import Values
 from ...transforms.format.image_fields import ImageFile
 from ...transforms.format.schema import Feature
-from ..foreign_fields import Clip
+from ..foreign.fields import Clip
 from .files import decode_file
 
 

@@ -1,0 +1,5 @@
+"""The `imgshard` command."""
+
+from .command import main, run
+
+__all__ = ["main", "run"]

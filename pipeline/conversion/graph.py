@@ -1,0 +1,35 @@
+"""The Beam graph of `convert`: the six public stages, one after another."""
+
+import dataclasses
+
+import apache_beam as beam
+
+from ..transforms.manifest.plan import Plan
+from ..transforms.manifest.scan import Scan
+from ..transforms.options.settings import Settings
+from ..transforms.out.job import Job
+from ..transforms.stages.images import DecodeImages, NormaliseChannels, ResizeImages, StepStage
+from ..transforms.stages.read import ReadManifest
+from ..transforms.stages.serialize import SerializeExamples
+from ..transforms.stages.write import WriteDataset
+
+
+def step_stages(scan: Scan, settings: Settings, plan: Plan | None) -> list[StepStage]:
+    """List what happens to each sample between reading and writing. The trial does it with a draft of the plan."""
+    decoding = dataclasses.replace(settings.decoding, mask_dtype=plan.mask_dtype) if plan else settings.decoding
+    return [
+        DecodeImages(verify=False, scan=scan, keep_rejected=True, **vars(decoding)),
+        NormaliseChannels(scan=scan, plan=plan, keep_rejected=True, **vars(settings.channels)),
+        ResizeImages(scan=scan, keep_rejected=True, **vars(settings.resizing)),
+        SerializeExamples(scan=scan, plan=plan, keep_rejected=True, **vars(settings.records)),
+    ]
+
+
+def build(pipeline: beam.Pipeline, scan: Scan, settings: Settings, job: Job, guard: beam.DoFn | None = None) -> None:
+    """Add the whole conversion to `pipeline`. The samples pass through a `guard` before any work is done on them."""
+    samples = pipeline | ReadManifest(scan, job=job, keep_rejected=True)
+    if guard:
+        samples |= "Guard" >> beam.ParDo(guard).with_output_types(samples.element_type)
+    for stage in step_stages(scan, settings, job.plan):
+        samples |= stage
+    samples | WriteDataset(job.out.root, job=job)

@@ -1,0 +1,151 @@
+"""A trial on a few rows, with the real steps, and the plan that follows from it."""
+
+import collections
+import dataclasses
+import math
+import statistics
+import time
+import zlib
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..transforms.checks import flag
+from ..transforms.errors import UsageError
+from ..transforms.format.index import FRAMING
+from ..transforms.format.layouts import layouts_for
+from ..transforms.format.tally import Record
+from ..transforms.image import arrays
+from ..transforms.image.colour import Colour
+from ..transforms.manifest.plan import Plan
+from ..transforms.manifest.scan import Scan
+from ..transforms.options import ShardOptions
+from ..transforms.options.settings import MASK_OPTIONS, Settings
+from ..transforms.sample import Sample
+from ..transforms.stages.mask_trial import check_masks
+from ..transforms.stages.trial import PictureTrial
+from ..transforms.steps import Step, attempt
+from ..transforms.targets.label import check_label_digits
+from ..transforms.targets.mask import Mask
+from ..transforms.write.parts import gzip_compressor
+from .graph import step_stages
+
+_FEWEST_TRIED = 6
+
+
+@dataclass
+class Trial:
+    """What the tried rows of one split gave."""
+
+    sizes: list[int] = field(default_factory=list)  # The bytes that each takes in a shard: 0 if it is rejected.
+    seconds: float = 0
+    reasons: collections.Counter[str] = field(default_factory=collections.Counter)
+    types: collections.Counter[tuple[str, str, int]] = field(default_factory=collections.Counter)  # Name, dtype, rank.
+
+    def scaled(self, figure: float, rows: int) -> float:
+        """Scale a figure of the tried rows up to `rows` rows."""
+        return figure * rows / max(1, len(self.sizes))
+
+    def size(self, rows: int) -> float:
+        """Estimate the bytes that `rows` rows take."""
+        return self.scaled(sum(self.sizes), rows)
+
+    def is_conclusive(self, rows: int, sharding: ShardOptions) -> bool:
+        """Whether the records are of one type, and more of them would hardly change the number of shards."""
+        names = {name for name, _, _ in self.types}
+        if len(self.sizes) < _FEWEST_TRIED or len(self.types) > len(names):
+            return False
+        size = self.size(rows)
+        doubt = 3 * rows * statistics.stdev(self.sizes) / math.sqrt(len(self.sizes))
+        return doubt < size / 6 or sharding.shard_count(rows, size - doubt) == sharding.shard_count(rows, size + doubt)
+
+
+def make_plan(scan: Scan, settings: Settings, workers: int | None) -> tuple[Plan, dict[str, Trial]]:
+    """Return the plan, and the trial of each split. `workers` is known only for a local run."""
+    _refuse_arrays_as_pictures(scan, settings)
+    _refuse_idle_options(scan, settings)
+    check_label_digits(scan.targets)
+    pictures = try_pictures(scan, settings)
+    pictures.check(scan, settings.running.most_rejected(scan.rows))
+    mask_dtype = check_masks(scan, settings.decoding, settings.resizing.mask_fill)
+    draft = Plan({}, None, mask_dtype=mask_dtype, uses_full_scale=pictures.uses_full_scale)
+    steps = [stage.step(scan) for stage in step_stages(scan, settings, draft)]
+    trials = {split: _try(scan, split, steps, settings) for split in scan.splits}
+
+    sharding = settings.sharding
+    shards = {split: sharding.shard_count(rows, trials[split].size(rows)) for split, rows in scan.splits.items()}
+    plan = Plan.cut(scan.splits, shards, sharding)
+    if workers and sharding.compression == "none":
+        plan = plan.with_whole_shards(workers)
+    return dataclasses.replace(draft, splits=plan.splits, seed=plan.seed, expected=_commonest_types(trials)), trials
+
+
+def _refuse_idle_options(scan: Scan, settings: Settings) -> None:
+    """Only a new dataset is refused for these, since one that exists may list them."""
+    if Mask.name not in scan.targets and (names := sorted(settings.given & MASK_OPTIONS)):
+        raise UsageError(
+            f"{flag(names[0])} is for masks, and the source has none. Leave it out, or name them with --masks or "
+            "--mask-column."
+        )
+    records = settings.records
+    has_jpeg = "jpeg" in records.chosen_layout.formats
+    if records.quality and (records.format == "png" or not has_jpeg):
+        chosen = "--format png" if has_jpeg else f"the {records.layout} layout"
+        raise UsageError(f"--quality is for JPEG, and {chosen} writes none. Leave it out.")
+
+
+def try_pictures(scan: Scan, settings: Settings) -> PictureTrial:
+    """Open the pictures of the trial rows as `settings` say."""
+    only_pictures = settings.records.chosen_layout.dtypes is not None
+    return PictureTrial.of(scan, settings.decoding, Colour(**vars(settings.channels)), only_pictures)
+
+
+def _commonest_types(trials: dict[str, Trial]) -> dict[str, tuple[str, int]]:
+    """Where arrays differ in type, the commonest wins. The others could not be parsed with it, and are rejected."""
+    types = sum((trial.types for trial in trials.values()), collections.Counter())
+    return {name: (dtype, rank) for (name, dtype, rank), _ in reversed(types.most_common())}
+
+
+def _refuse_arrays_as_pictures(scan: Scan, settings: Settings) -> None:
+    layout = settings.records.chosen_layout
+    if layout.dtypes is None:
+        return
+    has_arrays = False
+    for sample in scan.trial_samples():
+        if isinstance(sample.content, bytes):
+            if not sample.content.startswith(arrays.MAGIC):
+                return
+            has_arrays = True
+    if has_arrays:
+        raise UsageError(f"The source holds arrays, and the {layout.name} layout pictures. Use {layouts_for(None)}.")
+
+
+def _try(scan: Scan, split: str, steps: list[Step], settings: Settings) -> Trial:
+    """A dry run tries every trial row, for the sake of its estimates. A real one stops as soon as it can."""
+    trial, start = Trial(), time.perf_counter()
+    compressor = gzip_compressor() if settings.sharding.compression == "gzip" else None
+    for sample in scan.trial_samples(split):
+        for step in steps:
+            sample = attempt(step, sample)
+        if not trial.sizes:
+            start = time.perf_counter()  # The first row pays for imports.
+        _note(trial, sample, compressor)
+        may_stop = not (sample.rejection or settings.running.dry_run)
+        if may_stop and trial.is_conclusive(scan.splits[split], settings.sharding):
+            break
+    timed_rows = max(1, len(trial.sizes) - 1)
+    trial.seconds = (time.perf_counter() - start) * len(trial.sizes) / timed_rows
+    return trial
+
+
+def _note(trial: Trial, sample: Sample, compressor: Any) -> None:
+    if sample.rejection:
+        trial.sizes.append(0)
+        trial.reasons[sample.rejection.reason] += 1
+        return
+    record = sample.content
+    assert isinstance(record, Record)
+    if compressor:
+        trial.sizes.append(len(compressor.compress(record.data) + compressor.flush(zlib.Z_SYNC_FLUSH)))
+    else:
+        trial.sizes.append(len(record.data) + FRAMING)
+    trial.types.update((form.name, form.dtype, len(form.shape)) for form in record.forms)

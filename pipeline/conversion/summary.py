@@ -1,0 +1,217 @@
+"""What a conversion did, or what a dry run expects it to do."""
+
+import collections
+import os
+from dataclasses import asdict, dataclass, field, replace
+from typing import TYPE_CHECKING, Any
+
+from ..console import counted, ranked, size_text, table, time_text
+from ..notebook import ShownInline
+from ..transforms.checks import flag
+from ..transforms.format.dataset_json import DatasetInfo
+from ..transforms.format.listed_options import SETTLED
+from ..transforms.format.names import DROPPED_CSV, REJECTED_CSV
+from ..transforms.format.objects import OUTSIDE_THE_CROP
+from ..transforms.format.schema import Schema
+from ..transforms.manifest.plan import Plan
+from ..transforms.manifest.scan import Scan
+from ..transforms.messages import printable, some
+from ..transforms.options.settings import MASK_OPTIONS, Settings
+from ..transforms.sync.changes import Counts
+from ..transforms.targets.placing import NO_AREA
+from ..transforms.targets.text import Text
+
+if TYPE_CHECKING:  # It imports Beam, which logs warnings unless `convert` has silenced it first.
+    from .planning import Trial
+
+_START_SECONDS = 1.5  # Importing Beam and building the graph.
+
+
+@dataclass
+class Summary(ShownInline):
+    """What `convert` returns.
+
+    In a dry run, `written`, `rejected`, `reasons`, `bytes` and `seconds` are estimates from `sampled` rows.
+    """
+
+    out: str
+    layout: str
+    rows: int
+    written: int
+    rejected: int
+    reasons: dict[str, int]  # Rejected rows, by reason.
+    splits: dict[str, int]
+    shards: int
+    bytes: int
+    classes: list[str] | None = field(repr=False)
+    columns: dict[str, str]  # Which column played which role.
+    changes: dict[str, int] = field(default_factory=dict)  # Images, by what was done to them.
+    advice: list[str] = field(default_factory=list)
+    seconds: float = 0
+    unchanged: bool = False  # A rerun found nothing to do.
+    dry_run: bool = False
+    sampled: int = 0
+    taken_for: str = ""  # The form that the source was found to have.
+    repairs: dict[str, int] = field(default_factory=dict)  # How often each was made to an annotation.
+    # With --sync, the rows that were added, removed, relabelled, changed or moved.
+    update: dict[str, int] | None = None
+    settled: dict[str, Any] = field(default_factory=dict)  # The options that nobody gave, and that the source settled.
+    ignored: int = 0  # The files that --ignore has left out.
+    lost: str | None = None  # It names any class or split whose every row was rejected.
+
+    def to_json(self) -> dict[str, Any]:
+        """Return what `--json` prints."""
+        return asdict(self)
+
+    def __str__(self) -> str:
+        out = self.out.removeprefix(os.getcwd() + "/")
+        if self.dry_run and self.update and not self.sampled:
+            rows = [("Update", self._update_text()), *self._detail_rows(out)]
+            return f"{printable(f'Dry run: nothing was written. To bring {out} up to date:')}\n{table(rows)}"
+        if self.dry_run:
+            title = f"Dry run: nothing was written. From a sample of {counted(self.sampled, 'row')}, expect:"
+        elif self.unchanged:
+            title = f"Nothing to do: {out} is up to date."
+        else:
+            title = f"Wrote {out} in {time_text(self.seconds)}."
+        rows = [("Update", self._update_text()), *self._count_rows(out), *self._detail_rows(out)]
+        if not self.dry_run:
+            split = "train" if "train" in self.splits else next(iter(self.splits))
+            rows.append(("Read it", f"imgshard.load({_quoted(out)}, split={_quoted(split)})"))
+        return f"{printable(title)}\n{table(rows)}"
+
+    def _update_text(self) -> str:
+        counts = dict(self.update or {})
+        moved = counts.pop("moved", 0)
+        text = ", ".join(f"{count:,} {what}" for what, count in counts.items())
+        return f"{text}, {moved:,} moved to another split" if moved else text
+
+    def _count_rows(self, out: str) -> list[tuple[str, str]]:
+        written = f"{counted(self.written, 'record')} in {counted(self.shards, 'shard')} ({size_text(self.bytes)})"
+        rejected = f"{self.rejected:,}"
+        if self.rejected:
+            rejected += f": {ranked(self.reasons, 20)}"
+        if self.dry_run:
+            return [
+                ("Written", f"about {written}"),
+                ("Rejected", f"about {rejected}"),
+                ("Time", f"about {time_text(self.seconds)} on this machine"),
+            ]
+        if self.rejected:
+            rejected += f". See {out}/{REJECTED_CSV}"
+        return [("Written", written), ("Rejected", rejected)]
+
+    def _detail_rows(self, out: str) -> list[tuple[str, str]]:
+        repairs = ranked(self.repairs, 20)
+        if not self.repairs.keys().isdisjoint((NO_AREA, OUTSIDE_THE_CROP)):
+            repairs += f". See {out}/{DROPPED_CSV}"
+        rows = [
+            ("Changed", ranked(self.changes, 20)),
+            ("Repaired", repairs),
+            ("Source", self.taken_for),
+            ("Taken as", " ".join(f"{flag(name)} {value}" for name, value in self.settled.items())),
+            ("Ignored", counted(self.ignored, "file") if self.ignored else ""),
+            ("Layout", self.layout),
+            ("Columns", ", ".join(f"{role}: {name}" for role, name in self.columns.items())),
+            ("Splits", ranked(self.splits)),
+        ]
+        if self.classes:
+            rows.append(("Classes", f"{len(self.classes):,}: {some(self.classes, 5)}"))
+        return rows + [("Advice", line) for line in self.advice]
+
+
+def _quoted(text: str) -> str:
+    """Return `text` as a Python literal, in double quotes where that needs no escape."""
+    if '"' in text or "\\" in text:
+        return repr(text)
+    return f'"{text}"'
+
+
+def outcome(info: DatasetInfo, scan: Scan, unchanged: bool) -> Summary:
+    """Sum up a finished dataset."""
+    return Summary(
+        out=info.path,
+        layout=info.layout,
+        rows=scan.rows,
+        written=info.records,
+        rejected=sum(info.rejected.values()),
+        reasons=info.rejected,
+        splits=info.counts,
+        shards=len(info.shards),
+        bytes=sum(shard.bytes for shard in info.shards),
+        classes=info.classes,
+        columns=scan.chosen,
+        taken_for=scan.form,
+        ignored=scan.ignored,
+        settled=_settled(info.options or {}),
+        changes=info.changes,
+        repairs=info.repairs,
+        advice=_advice(scan, info.schema),
+        unchanged=unchanged,
+    )
+
+
+def update_forecast(old: DatasetInfo, scan: Scan, schema: Schema, counts: Counts) -> Summary:
+    """Sum up what an update would do. It tries no rows, so the other figures are those of the dataset as it is."""
+    return replace(
+        outcome(old, scan, unchanged=False),
+        splits=scan.splits,
+        classes=list(schema.classes) if schema.classes else None,
+        changes={},
+        repairs={},
+        dry_run=True,
+        update=counts._asdict(),
+    )
+
+
+def forecast(
+    out: str, scan: Scan, schema: Schema, settings: Settings, plan: Plan, trials: dict[str, "Trial"], cores: int
+) -> Summary:
+    """Sum up what a conversion would do, by scaling each split's trial to all its rows."""
+    reasons = collections.Counter(scan.problems)
+    size = seconds = 0.0
+    for split, trial in trials.items():
+        rows = scan.sound_rows[split]
+        reasons.update({reason: round(trial.scaled(count, rows)) for reason, count in trial.reasons.items()})
+        size += trial.size(rows)
+        seconds += trial.scaled(trial.seconds, rows)
+    rejected = min(scan.rows, reasons.total())
+    return Summary(
+        out=out,
+        layout=settings.records.layout,
+        rows=scan.rows,
+        written=scan.rows - rejected,
+        rejected=rejected,
+        reasons=dict(reasons),
+        splits=scan.splits,
+        shards=sum(split.shards for split in plan.splits.values()),
+        bytes=round(size),
+        classes=list(schema.classes) if schema.classes else None,
+        columns=scan.chosen,
+        taken_for=scan.form,
+        ignored=scan.ignored,
+        settled=_settled(settings.to_json()),
+        advice=_advice(scan, schema),
+        seconds=_START_SECONDS + seconds / cores,
+        dry_run=True,
+        sampled=sum(len(trial.sizes) for trial in trials.values()),
+    )
+
+
+def _settled(listed: dict[str, Any]) -> dict[str, Any]:
+    """Only masks settle options anew. The others go on from former defaults, and are no news."""
+    return {name: listed[name] for name in listed.get(SETTLED, ()) if name in MASK_OPTIONS and listed[name] is not None}
+
+
+def _advice(scan: Scan, schema: Schema) -> list[str]:
+    """Say what would let every text in."""
+    texts = scan.targets.get(Text.name)
+    if not (isinstance(texts, Text) and schema.charset and schema.max_length):
+        return []
+    advice = []
+    missing = schema.charset.missing(texts.characters)
+    if missing:
+        advice.append(f"The charset lacks {some(map(repr, missing), 100)}.")
+    if texts.longest > schema.max_length:
+        advice.append(f"--max-length {texts.longest} would fit every text.")
+    return advice

@@ -1,0 +1,109 @@
+"""A sample of another tool's records, from which their fields are found."""
+
+import collections
+import math
+from typing import Any, NamedTuple
+
+from ...transforms.errors import DatasetError
+from ...transforms.format.fields import BARE
+from ...transforms.format.framing import Damage, frames
+from ...transforms.format.protos import Example, StepList, ValueList
+from ...transforms.format.schema import Shape
+from ...transforms.image.signatures import PICTURE
+from ...transforms.storage.base import reading
+from ..shards import ShardFile
+
+_MOST_FILES = 32
+_MOST_RECORDS = 4096
+_MOST_BYTES = 64 << 20
+
+
+class RecordSample(NamedTuple):
+    """The first records of some files."""
+
+    records: list[bytes]
+    complete: bool  # Whether they are all that there is.
+
+
+def sample_records(shards: list[ShardFile], most: int = _MOST_RECORDS) -> RecordSample:
+    """Read the first records of files from all over the list. Raises DatasetError if none is sound."""
+    chosen = shards[:: math.ceil(len(shards) / _MOST_FILES)]
+    records: list[bytes] = []
+    complete = len(chosen) == len(shards)
+    first_fault = ""
+    for shard in chosen:
+        room = _MOST_BYTES // len(chosen)
+        with reading(shard.path):
+            for number, frame in enumerate(frames(shard.path, shard.compression)):
+                if room < 0 or number * len(chosen) >= most:
+                    complete = False
+                    break
+                if isinstance(frame, Damage):
+                    complete = False
+                    first_fault = first_fault or frame.explain(shard.path, number)
+                else:
+                    records.append(frame)
+                    room -= len(frame)
+    if not records:
+        raise DatasetError(first_fault or f"{shards[0].path} is empty, and holds no record. Copy or write it again.")
+    return RecordSample(records, complete)
+
+
+class Examples:
+    """Sampled Examples. Each key has the kind that most of them give it, and the others are for `verify` to name."""
+
+    def __init__(self, examples: list[Example], complete: bool, place: str) -> None:
+        self.complete = complete
+        self.place = place  # The file to name in a message.
+        forms = collections.Counter((key, *_form(held)) for example in examples for key, held in example.items())
+        usual = {key: (kind, in_steps) for (key, kind, in_steps), _ in reversed(forms.most_common()) if key != BARE}
+        self.kinds = {key: kind for key, (kind, _) in sorted(usual.items())}
+        self.step_keys = {key for key, (_, in_steps) in usual.items() if in_steps}
+        self.rows = [
+            {key: held.values for key, held in example.items() if _form(held) == usual.get(key)} for example in examples
+        ]
+
+    def lists(self, key: str) -> list[list[Any]]:
+        """Return the values under `key` in each example that has some. Those of all steps count as one list."""
+        lists = [row[key] for row in self.rows if row.get(key)]
+        if key in self.step_keys:
+            lists = [[value for step in steps for value in step] for steps in lists]
+        return [values for values in lists if values]
+
+    def firsts(self, key: str) -> list[Any]:
+        """Return the first value under `key` in each example that has one."""
+        return [values[0] for values in self.lists(key)]
+
+    def lengths(self, key: str) -> set[int]:
+        """Return each number of values, or of steps, that an example has under `key`."""
+        return {len(row.get(key, ())) for row in self.rows}
+
+    def step_lengths(self, key: str) -> set[int]:
+        """Return each number of values that a step of the feature list `key` has."""
+        return {len(step) for row in self.rows for step in row.get(key, ())}
+
+    def is_single(self, key: str) -> bool:
+        """Whether examples have one value under `key`, but for a few that may have none."""
+        return key not in self.step_keys and max(self.lengths(key)) == 1
+
+    def holds_files(self, key: str) -> bool:
+        """Whether the values under `key` are image files, for the most part. Empty ones do not count."""
+        if self.kinds[key] != "bytes":
+            return False
+        values = [value for value in self.firsts(key) if value]
+        return 2 * sum(bool(PICTURE.match(value)) for value in values) > len(values)
+
+
+def _form(held: ValueList) -> tuple[str, bool]:
+    return held.kind, isinstance(held, StepList)
+
+
+def common_shape(shapes: list[tuple[int, ...]], complete: bool) -> Shape:
+    """Return what all `shapes` share. A sample that is not `complete` can vouch for the channels, but not the sides."""
+    sides = [set(sizes) for sizes in zip(*shapes, strict=False)]
+    channel_axis = None if len(sides) == 2 else len(sides) - 1
+    shape = []
+    for axis, sizes in enumerate(sides):
+        is_known = len(sizes) == 1 and (complete or axis == channel_axis)
+        shape.append(sizes.pop() if is_known else None)
+    return tuple(shape)

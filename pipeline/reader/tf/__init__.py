@@ -1,0 +1,1 @@
+"""`load` and the parse functions, which give TensorFlow's objects."""

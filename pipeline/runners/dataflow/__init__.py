@@ -1,0 +1,1 @@
+"""Running the graph on Google Cloud Dataflow."""

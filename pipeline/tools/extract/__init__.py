@@ -1,0 +1,1 @@
+"""`extract`: records back to files."""

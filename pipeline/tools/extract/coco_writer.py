@@ -1,0 +1,186 @@
+"""What `extract` writes beside the images of a detection dataset: a COCO file for each split."""
+
+import collections
+import json
+import shutil
+import tempfile
+from typing import Any
+
+import numpy as np
+
+from ...reader.foreign.split_names import NO_SPLIT
+from ...reader.opened import Dataset
+from ...transforms.format.classes import BACKGROUND
+from ...transforms.format.fields import Values, features_of
+from ...transforms.format.image_fields import CHANNELS, FORMAT, HEIGHT, WIDTH
+from ...transforms.format.names import unused_class
+from ...transforms.format.object_fields import OBJECTS, SOURCE_ID
+from ...transforms.format.objects import OBJECT_LISTS
+from ..class_names import ClassFinder, ClassLabel, distinct_names, names_for_a_source
+from ..inspect.counting import count_split
+from ..record_objects import RecordObjects, splits_with_boxes
+from ..records import as_json, as_text, image_size
+from ..verify.object_survey import source_number
+from .coco_objects import describe_objects
+from .output_folder import OutputFolder
+
+ANNOTATIONS = "annotations"
+
+_NO_COLUMNS = {"image", "filename", "source_id", *OBJECT_LISTS, SOURCE_ID, FORMAT, HEIGHT, WIDTH, CHANNELS}
+# These keys of an image mean something to COCO or to convert, so a column cannot have them.
+_TAKEN_KEYS = {"id", "file_name", "height", "width", "license", "coco_url", "flickr_url", "date_captured", "split"}
+
+
+class CocoWriter:
+    """It lists one record after another, split by split. Nothing but their ids is kept in memory."""
+
+    def __init__(self, folder: OutputFolder, dataset: Dataset) -> None:
+        self._folder, self._dataset = folder, dataset
+        self._categories = _Categories(dataset)
+        self._class_finders = {split: ClassFinder.of(dataset, split) for split in dataset.splits}
+        self._splits_with_boxes = splits_with_boxes(dataset)
+        self._files: dict[str, _CocoFile] = {}
+        self._objects = 0
+        self._objects_with_masks = 0
+
+    @property
+    def names(self) -> list[str]:
+        """The files that it has written."""
+        return [_file_name(split) for split in self._files]
+
+    def image_folder(self, split: str) -> str:
+        """Return where a split's images go. Ours are kept apart, since filenames often restart in each split."""
+        return f"images/{split}" if self._dataset.info else ""
+
+    def add(self, values: Values, split: str, path: str) -> None:
+        """List a record whose image has been saved at `path`."""
+        if split not in self._files:
+            self.close()
+            self._files[split] = _CocoFile(self._folder, _file_name(split), self._categories.entries)
+        file = self._files[split]
+        height, width = image_size(values["image"]) or (0, 0)
+        id = file.free_image_id(source_number(as_text(values.get("source_id", values.get(SOURCE_ID, "")))))
+        entry = {"id": id, "file_name": self._name_of(path, split), "height": height, "width": width}
+        if split != NO_SPLIT or self._dataset.info:
+            entry["split"] = split
+        file.add_image(entry | self._columns(values, split, path))
+
+        if split not in self._splits_with_boxes:
+            return
+        objects = RecordObjects.of(values, ours=bool(self._dataset.info))
+        category_ids = self._categories.ids_of(self._class_finders[split].find(values), len(objects.boxes))
+        for category_id, description in zip(category_ids, describe_objects(objects, height, width), strict=True):
+            self._objects += 1
+            self._objects_with_masks += "segmentation" in description
+            file.add_annotation({"id": self._objects, "image_id": id, "category_id": category_id, **description})
+
+    def _name_of(self, path: str, split: str) -> str:
+        return path.removeprefix(f"{self.image_folder(split)}/")
+
+    def _columns(self, values: Values, split: str, path: str) -> dict[str, Any]:
+        columns = {}
+        for name, value in values.items():
+            if name in _NO_COLUMNS or (name.startswith(OBJECTS) and not self._dataset.info):
+                continue
+            if isinstance(value, np.ndarray):
+                value = self._name_of(self._folder.save_array(path, name, value), split)
+            columns[f"column/{name}" if name in _TAKEN_KEYS else name] = as_json(value)
+        return columns
+
+    def close(self) -> None:
+        """End the file that is being written."""
+        for file in self._files.values():
+            file.close()
+
+    def arguments(self) -> list[str]:
+        """Return the arguments of `convert` that give the same images and objects, and save the files they name."""
+        dataset = self._dataset
+        image = features_of(dataset.fields(next(iter(dataset.splits))))["image"]
+        arguments = [self._folder.path, "OUT", "--layout", "detection", *self._folder.image_arguments(image)]
+        if self._objects and self._objects_with_masks == self._objects:
+            arguments.append("--object-masks")
+        classes = dataset.classes or []
+        if dataset.info and BACKGROUND in classes[1:]:  # COCO has no way to say that several ids are background.
+            arguments += self._folder.save_classes(names_for_a_source(classes))
+        return arguments
+
+
+def _file_name(split: str) -> str:
+    return f"{ANNOTATIONS}/instances_{split}.json"
+
+
+class _Categories:
+    """The classes of all splits, as COCO lists them. Another tool's records are read through once to find theirs."""
+
+    def __init__(self, dataset: Dataset) -> None:
+        self._ids_by_name: dict[str, int] = {}  # For records that have only names.
+        if dataset.info:
+            schema = dataset.info.schema
+            names = {id: name for name, id in schema.class_ids.items() if id and name != unused_class(id)}
+            points = {"keypoints": schema.keypoint_names} if schema.keypoint_names else {}
+        else:
+            names, points = self._names_in_records(dataset), {}
+        self.entries = [{"id": id, "name": name, **points} for id, name in sorted(names.items())]
+
+    def _names_in_records(self, dataset: Dataset) -> dict[int, str]:
+        """Return the names by id. Of several names for one id the commonest wins."""
+        counts = collections.Counter[ClassLabel]()
+        for split in dataset.splits:
+            counts += count_split(dataset, split, pixels=False).classes
+        by_id = {label.id: label for label, _ in reversed(counts.most_common()) if label.id is not None}
+        names = {label.id: name for label, name in distinct_names(by_id.values()).items() if label.id is not None}
+
+        self._ids_by_name = {name: id for id, name in names.items()}
+        unnumbered = sorted({label.name for label in counts if label.id is None} - self._ids_by_name.keys())
+        for id, name in enumerate(unnumbered, start=max(names, default=0) + 1):
+            names[id], self._ids_by_name[name] = name, id
+        return names
+
+    def ids_of(self, labels: list[ClassLabel], boxes: int) -> list[int | None]:
+        """Return the category of each box. They have none if the labels are not one for each."""
+        if len(labels) != boxes:
+            return [None] * boxes
+        return [self._ids_by_name[label.name] if label.id is None else label.id for label in labels]
+
+
+class _CocoFile:
+    """A COCO file whose images and annotations come in turns. The annotations wait in a temporary file."""
+
+    def __init__(self, folder: OutputFolder, name: str, categories: list[dict[str, Any]]) -> None:
+        self._file = folder.open_text(name)
+        self._annotations = tempfile.TemporaryFile("w+", encoding="utf-8", dir=folder.path)  # noqa: SIM115
+        self._image_ids: set[int] = set()
+        self._spare_id = 1
+        self._before_image = self._before_annotation = "\n"
+        self._file.write(f'{{"info": {{}},\n"categories": {_as_line(categories)},\n"images": [')
+
+    def free_image_id(self, wanted: int | None) -> int:
+        """Return an id that no image of the file has yet: `wanted`, if that is one."""
+        if wanted is None or wanted in self._image_ids:
+            while self._spare_id in self._image_ids:
+                self._spare_id += 1
+            wanted = self._spare_id
+        self._image_ids.add(wanted)
+        return wanted
+
+    def add_image(self, entry: dict[str, Any]) -> None:
+        self._file.write(self._before_image + _as_line(entry))
+        self._before_image = ",\n"
+
+    def add_annotation(self, entry: dict[str, Any]) -> None:
+        self._annotations.write(self._before_annotation + _as_line(entry))
+        self._before_annotation = ",\n"
+
+    def close(self) -> None:
+        if self._file.closed:
+            return
+        with self._file, self._annotations:
+            self._file.write('\n],\n"annotations": [')
+            self._annotations.seek(0)
+            shutil.copyfileobj(self._annotations, self._file)
+            self._file.write("\n]}\n")
+
+
+def _as_line(entry: Any) -> str:
+    """It is all ASCII, since pycocotools opens a file in the machine's own encoding."""
+    return json.dumps(entry, allow_nan=False)

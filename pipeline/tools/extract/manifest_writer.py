@@ -1,0 +1,150 @@
+"""What `extract` writes beside the images of most datasets: a manifest with a line for each record."""
+
+import json
+from typing import Any
+
+import numpy as np
+
+from ...reader.foreign.split_names import NO_SPLIT
+from ...reader.opened import Dataset
+from ...transforms.format.charset import Charset
+from ...transforms.format.fields import Values, features_of
+from ...transforms.format.layouts import LAYOUTS, fsns
+from ...transforms.format.schema import Feature
+from ..class_names import HIDDEN_LABEL, names_for_a_source
+from ..record_objects import splits_with_boxes
+from ..records import as_json, as_text, image_size
+from .output_folder import CHARSET, OutputFolder
+
+MANIFEST = "manifest.jsonl"
+
+
+class ManifestWriter:
+    """It lists one record after another, and notes what converting them again will take."""
+
+    names = (MANIFEST,)
+
+    def __init__(self, folder: OutputFolder, dataset: Dataset) -> None:
+        self._folder, self._dataset = folder, dataset
+        self._classes = names_for_a_source(dataset.classes or [])
+        self._splits_with_boxes = splits_with_boxes(dataset)
+        self._text_lines = _TextLines()
+        self._file = folder.open_text(MANIFEST)
+
+    def image_folder(self, split: str) -> str:
+        """Return where a split's images go, which is at the top for all."""
+        return ""
+
+    def add(self, values: Values, split: str, path: str) -> None:
+        """List a record whose image has been saved at `path`. Its arrays are saved beside that."""
+        columns = {name: value for name, value in values.items() if name not in ("image", "filename")}
+        if split in self._splits_with_boxes:
+            del columns["boxes"]  # Their four lists are columns already.
+        if _is_text_line(values):  # The text is the target, and the ids only spell it.
+            self._text_lines.add(values)
+            columns.pop("unpadded_label")
+            columns.pop("label", None)
+
+        row: dict[str, Any] = {"path": path}
+        info = self._dataset.info
+        if "label" in columns and not (info and info.features["label"].array):
+            label = as_json(columns.pop("label"))
+            if not self._classes or label != HIDDEN_LABEL:
+                row["label"] = self._named(label)
+        if split != NO_SPLIT or info:
+            row["split"] = split
+        for name, value in columns.items():
+            if isinstance(value, np.ndarray):
+                value = self._folder.save_array(path, name, value)
+            row[_column_name(name, row)] = as_json(value)
+        print(json.dumps(row, ensure_ascii=False), file=self._file)
+
+    def _named(self, label: Any) -> Any:
+        if isinstance(label, list):
+            return [self._named(item) for item in label]
+        if isinstance(label, int) and 0 <= label < len(self._classes):
+            return self._classes[label]
+        return label
+
+    def close(self) -> None:
+        """End the manifest."""
+        self._file.close()
+
+    def arguments(self) -> list[str]:
+        """Return the arguments of `convert` that give the same images and labels, and save the files they name."""
+        dataset = self._dataset
+        # A test split may lack the label.
+        split = max(dataset.splits, key=lambda name: "label" in features_of(dataset.fields(name)))
+        features = features_of(dataset.fields(split))
+        return [
+            f"{self._folder.path}/{MANIFEST}",
+            "OUT",
+            *self._layout_arguments(dataset.layout(split)),
+            *self._folder.image_arguments(features["image"]),
+            *self._label_arguments(features.get("label")),
+            *self._text_lines.size_arguments(),
+        ]
+
+    def _layout_arguments(self, layout: str) -> list[str]:
+        if layout not in LAYOUTS or layout == "detection":  # Detection records come here if they have no boxes.
+            layout = "tensor-example" if self._folder.has_arrays else "encoded"
+        return [] if layout == "encoded" else ["--layout", layout]
+
+    def _label_arguments(self, label: Feature | None) -> list[str]:
+        arguments = self._folder.save_classes(self._classes) if self._classes else []
+        if not label:
+            return [*arguments, "--label-column", "none"]  # Or a column such as category would be taken for it.
+        if label.dtype == "float32" and not label.array:
+            arguments += ["--label-type", "float"]
+        info = self._dataset.info
+        charset = info.charset if info else self._text_lines.charset()
+        if label.shape and charset:
+            arguments += ["--charset", self._folder.save_text(CHARSET, charset.to_text())]
+            arguments += ["--max-length", str(label.shape[0] or fsns.LENGTH)]
+        return arguments
+
+
+def _column_name(name: str, row: dict[str, Any]) -> str:
+    """Return what a manifest calls the column `name`. Only the names that `row` already has are taken there."""
+    if name in ("column/filename", "column/image"):
+        name = name.removeprefix("column/")
+    return f"column/{name}" if name in row else name
+
+
+def _is_text_line(values: Values) -> bool:
+    lists = values.get("unpadded_label"), values.get("label", [])
+    return all(isinstance(ids, list) and all(isinstance(id, int) for id in ids) for ids in lists)
+
+
+class _TextLines:
+    """What FSNS records show of their size and their charset."""
+
+    def __init__(self) -> None:
+        self._heights: set[int] = set()
+        self._widths: set[int] = set()
+        self._ids: dict[str, int] = {}  # By character.
+        self._null_id: int | None = None
+
+    def add(self, values: Values) -> None:
+        if size := image_size(values["image"]):
+            self._heights.add(size[0])
+            self._widths.add(size[1])
+        text, ids, padded = as_text(values.get("text", "")), values["unpadded_label"], values.get("label", [])
+        if len(text) == len(ids):
+            self._ids.update(zip(text, ids, strict=True))
+        if len(padded) > len(ids):
+            self._null_id = padded[-1]
+
+    def charset(self) -> Charset | None:
+        if not self._ids:
+            return None
+        null_id = self._null_id
+        if null_id is None:
+            null_id = max(self._ids.values()) + 1
+        return Charset(tuple((id, character) for character, id in self._ids.items()), null_id)
+
+    def size_arguments(self) -> list[str]:
+        if len(self._heights) != 1:
+            return []
+        width = min(self._widths) if len(self._widths) == 1 else ""
+        return ["--size", f"{min(self._heights)}x{width}"]

@@ -1,0 +1,102 @@
+"""`extract`: records back to image files and a manifest, or COCO files."""
+
+import contextlib
+import os
+import shlex
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from ...console import counted
+from ...notebook import ShownInline
+from ...reader.datasets import check_sizes, open_dataset
+from ...reader.opened import Dataset
+from ...transforms import storage
+from ...transforms.errors import BadRow, ConversionError, DatasetError, UsageError
+from ...transforms.format.fields import features_of
+from ...transforms.format.layouts import fsns
+from ...transforms.format.memory import needing_memory
+from ...transforms.messages import printable, some, warn
+from ..record_objects import is_detection
+from ..records import as_text, read_all, require_images
+from .coco_writer import CocoWriter
+from .manifest_writer import ManifestWriter
+from .output_folder import OutputFolder
+
+
+@dataclass
+class Extraction(ShownInline):
+    """What `extract` has written."""
+
+    folder: str
+    records: int
+    command: str  # What converts the files back into the same images and labels.
+    listings: list[str]  # The manifest or the COCO files, from `folder`.
+
+    def to_json(self) -> dict[str, Any]:
+        """Return what `--json` prints."""
+        return asdict(self)
+
+    def __str__(self) -> str:
+        done = f"Wrote {counted(self.records, 'image')} to {self.folder}, with {some(self.listings)}."
+        return f"{printable(done)} To convert them again:\n  {printable(self.command)}"
+
+
+def extract(
+    path: Any,
+    folder: Any,
+    shape: Any = None,
+    dtype: Any = None,
+    *,
+    label_key: str | None = None,
+    image_key: str | None = None,
+) -> Extraction:
+    """Write each record's image below `folder`, under its stored filename where that is safe and free.
+
+    `shape`, `dtype`, `label_key` and `image_key` describe another tool's records, where they do not tell.
+    """
+    dataset = open_dataset(path, shape, dtype, label_key=label_key, image_key=image_key)
+    folder = storage.absolute(folder)
+    if storage.is_url(folder) or os.path.isfile(folder) or storage.reader(folder).names(folder):
+        raise UsageError(f"{folder} is not a new or empty local folder. Name one, so that no file is replaced.")
+    check_sizes(dataset.shards)
+    require_images(dataset)
+    for doubt in dict.fromkeys(doubt for split in dataset.splits for doubt in dataset.doubts(split)):
+        warn(doubt)
+
+    try:
+        with needing_memory(dataset.path):
+            return _write(dataset, OutputFolder(folder))
+    except OSError as error:
+        cause = f"{error.filename or folder}: {error.strerror}"
+        raise ConversionError(f"Cannot write {cause}. Mend that, empty the folder, and run again.") from error
+
+
+def _write(dataset: Dataset, folder: OutputFolder) -> Extraction:
+    with contextlib.ExitStack() as open_writers:
+        writers = [open_writers.enter_context(contextlib.closing(kind(folder, dataset))) for kind in _writers(dataset)]
+        for split, shards in dataset.splits.items():
+            fields = fsns.without_measures(dataset.fields(split))
+            image, below = features_of(fields)["image"], writers[0].image_folder(split)
+            for values in read_all(shards, fields):
+                try:
+                    path = folder.save_image(below, as_text(values.get("filename", "")), values["image"], image)
+                except BadRow as error:
+                    raise DatasetError(
+                        f"{dataset.path} has a record whose frames do not decode to one size. imgshard verify names it."
+                    ) from error
+                for writer in writers:
+                    writer.add(values, split, path)
+    arguments = writers[0].arguments()
+    if dataset.info and (dataset.info.options or {}).get("keep_metadata"):
+        arguments.append("--keep-metadata")
+    command = shlex.join(["imgshard", "convert", *arguments])
+    return Extraction(folder.path, folder.records, command, [name for writer in writers for name in writer.names])
+
+
+def _writers(dataset: Dataset) -> list[type[CocoWriter] | type[ManifestWriter]]:
+    """Return what lists the records. The first decides where the images go, and how to convert them again."""
+    if not any(is_detection(dataset, split) for split in dataset.splits):
+        return [ManifestWriter]
+    if dataset.info:
+        return [CocoWriter]
+    return [CocoWriter, ManifestWriter]  # Another tool's objects may have lists that COCO has no place for.

@@ -1,0 +1,189 @@
+"""`preview`: one self-contained page that shows a dataset."""
+
+import collections
+import itertools
+import math
+import os
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from ...console import counted, size_text
+from ...notebook import ShownInline, page_html
+from ...reader.datasets import open_dataset
+from ...reader.opened import Dataset
+from ...transforms import storage
+from ...transforms.errors import UsageError
+from ...transforms.format import framing
+from ...transforms.format.fields import features_of
+from ...transforms.format.memory import needing_memory
+from ...transforms.format.rejections import Rejection, read_rejected
+from ...transforms.messages import printable, warn
+from ..class_names import ClassLabel
+from ..inspect.tool import Inspection, describe
+from ..places import read_places
+from ..record_objects import without_object_masks
+from ..records import RecordReader, image_size
+from ..verify.similar import crosses_splits, ends_of
+from ..verify.tool import find_similar
+from .cards import Card, CardMaker
+from .page import CopyGroup, NearCopies, is_preview, page
+
+# These bound the page's size and the time that it takes, whatever the dataset's.
+_MOST_GROUPS, _MOST_PER_GROUP, _MOST_IN_ONLY_GROUP = 40, 16, 60
+_MOST_CARDS, _MOST_LARGE_CARDS, _MOST_EMPTY_CARDS = 240, 160, 4
+_MOST_RECORDS, _MOST_BYTES, _MOST_SHARDS = 20_000, 1 << 29, 8
+_MOST_COPY_GROUPS, _MOST_PER_COPY_GROUP = 100, 4
+_ROWS_PER_REASON = 10
+
+
+@dataclass
+class Preview(ShownInline):
+    """The page that `preview` has written."""
+
+    output: str
+    samples: int
+    bytes: int
+
+    def to_json(self) -> dict[str, Any]:
+        """Return what `--json` prints."""
+        return asdict(self)
+
+    def __str__(self) -> str:
+        return printable(f"Wrote {self.output}: {counted(self.samples, 'sample')}, {size_text(self.bytes)}.")
+
+    def _repr_html_(self) -> str:
+        return page_html(str(self), self.output, self.bytes)
+
+
+class _Gallery:
+    """The cards so far, by class or else by split, and the sizes of all the records that were looked at."""
+
+    def __init__(self, report: Inspection) -> None:
+        self.class_counts = report.class_counts
+        names = [name for name, _ in self.class_counts.most_common(_MOST_GROUPS)] or list(report.splits)[:_MOST_GROUPS]
+        self.groups: dict[str, list[Card]] = {name: [] for name in names}
+        self.empty_cards: list[Card] = []  # Of detection records that have no objects.
+        self.sizes: list[tuple[int, ...]] = []
+        self._by_objects = report.layout == "detection" and bool(self.class_counts)
+        most_cards = _MOST_LARGE_CARDS if self._by_objects else _MOST_CARDS
+        self._per_group = _MOST_IN_ONLY_GROUP
+        if len(names) > 1:
+            self._per_group = min(_MOST_PER_GROUP, most_cards // len(names))
+
+    def names_of(self, labels: list[ClassLabel]) -> list[str]:
+        """Return what the page calls each of a record's classes."""
+        return [label.full_name if label.full_name in self.class_counts else label.name for label in labels]
+
+    def group_with_room(self, names: list[str], split: str) -> list[Card] | None:
+        """Return the cards that a record of these classes is to join, if any. Its rarest class comes first."""
+        if self._by_objects and not names:
+            return self.empty_cards if len(self.empty_cards) < _MOST_EMPTY_CARDS else None
+        for name in sorted(names, key=self.class_counts.__getitem__) or [split]:
+            if name in self.groups and len(self.groups[name]) < self._per_group:
+                return self.groups[name]
+        return None
+
+
+def preview(
+    path: Any,
+    output: Any = "report.html",
+    shape: Any = None,
+    dtype: Any = None,
+    *,
+    label_key: str | None = None,
+    image_key: str | None = None,
+    similar: bool = False,
+    overwrite: bool = False,
+) -> Preview:
+    """Write a page of samples and charts to `output`. It has no script, and loads nothing from the network.
+
+    With `similar`, every image is read, and the page shows the near copies that `verify` finds side by side.
+    A file that is no preview is replaced only with `overwrite`.
+
+    `shape`, `dtype`, `label_key` and `image_key` describe another tool's records, where they do not tell.
+    """
+    dataset = open_dataset(path, shape, dtype, label_key=label_key, image_key=image_key)
+    output = storage.absolute(output)
+    if storage.is_url(output) or not output.lower().endswith((".html", ".htm")):
+        raise UsageError(f"{output} cannot be the page. Name a local file that ends in .html.")
+    _place_to_write(output, overwrite)  # It is asked again after the work, which may be long.
+    for split in dataset.splits:
+        dataset.decodable_fields(split)
+    report = describe(dataset)
+    for note in report.notes:
+        warn(note)
+    gallery = _Gallery(report)
+    with needing_memory(dataset.path):
+        for split in dataset.splits:
+            _collect(dataset, split, gallery)
+        copies = _near_copies(dataset) if similar else None
+    groups = {name: cards for name, cards in gallery.groups.items() if cards}
+    data = page(report, groups, gallery.empty_cards, gallery.sizes, _rejected(dataset), copies).encode(
+        errors="backslashreplace"
+    )
+    storage.store(output).write(_place_to_write(output, overwrite), data)
+    return Preview(output, sum(map(len, groups.values())) + len(gallery.empty_cards), len(data))
+
+
+def _place_to_write(output: str, overwrite: bool) -> str:
+    """Return the file that the page replaces or becomes. Raises UsageError if something of the user's would be lost."""
+    if os.path.isdir(output):
+        raise UsageError(f"{output} is a folder. Name a file with -o.")
+    if is_preview(output):
+        return os.path.realpath(output)  # A link to it stays a link.
+    if os.path.lexists(output) and not overwrite:
+        raise UsageError(f"{output} is there, and is no preview. Name another file with -o, or add --overwrite.")
+    return output
+
+
+def _collect(dataset: Dataset, split: str, gallery: _Gallery) -> None:
+    """Add cards from the start of shards all over the split, in case it is sorted."""
+    shards = dataset.splits[split][:: math.ceil(len(dataset.splits[split]) / _MOST_SHARDS)]
+    share = len(shards) * len(dataset.splits)
+    fields = dataset.fields(split)
+    if "image" not in features_of(fields):
+        return
+    quick_reader, whole_reader = RecordReader(without_object_masks(fields)), RecordReader(fields)
+    maker = CardMaker(dataset, split)
+    for shard in shards:
+        room = _MOST_BYTES // share
+        records = itertools.islice(framing.records(shard.path, shard.compression), max(1, _MOST_RECORDS // share))
+        with needing_memory(shard.path):
+            for number, record in enumerate(records):
+                values = quick_reader.read_or_refuse(record, shard, number)
+                if size := image_size(values["image"]):
+                    gallery.sizes.append(size)
+                labels = maker.classes.find(values) if gallery.class_counts else []
+                names = gallery.names_of(labels)
+                group = gallery.group_with_room(names, split)
+                if group is not None:
+                    group.append(maker.card(whole_reader.read_or_refuse(record, shard, number), labels, names))
+                room -= len(record)
+                if room < 0:
+                    break
+
+
+def _near_copies(dataset: Dataset) -> NearCopies:
+    """Find the near copies in all the records, and make cards for the first groups."""
+    groups = find_similar(dataset)
+    shown = [ends_of(group, _MOST_PER_COPY_GROUP) for group in groups[:_MOST_COPY_GROUPS]]
+    makers = {split: CardMaker(dataset, split) for split in dataset.splits}
+    cards = {}
+    for place, values in read_places(dataset, itertools.chain.from_iterable(shown)):
+        labels = makers[place.split].classes.find(values)
+        cards[place] = makers[place.split].card(values, labels, [label.name for label in labels])
+
+    sections = []
+    for group, places in zip(groups, shown, strict=False):
+        splits = ", ".join(dict.fromkeys(place.split for place in group))
+        sections.append(CopyGroup(splits, len(group), [cards[place] for place in places]))
+    return NearCopies(sections, len(groups), sum(map(crosses_splits, groups)))
+
+
+def _rejected(dataset: Dataset) -> dict[str, list[Rejection]]:
+    """Return the first rows of rejected.csv for each reason. An earlier release may have left secrets in them."""
+    rows: dict[str, list[Rejection]] = collections.defaultdict(list)
+    for rejection in read_rejected(dataset.info.path) if dataset.info else ():
+        if len(rows[rejection.reason]) < _ROWS_PER_REASON:
+            rows[rejection.reason].append(rejection.for_others())
+    return rows

@@ -1,0 +1,1 @@
+"""`verify`: the faults of a dataset."""

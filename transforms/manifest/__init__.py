@@ -1,0 +1,1 @@
+"""All the rows of a source in one Arrow table, and what follows from that table."""

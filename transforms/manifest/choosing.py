@@ -1,0 +1,357 @@
+"""From whatever the user names as SOURCE to the slices that read it. A new kind of source is chosen here."""
+
+import abc
+import json
+import os
+import posixpath
+import re
+import shlex
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any
+
+from .. import storage
+from ..checks import flag
+from ..errors import UsageError
+from ..format.names import DATASET_JSON
+from ..format.splits import DEFAULT_SPLIT, split_kind, split_named_in
+from ..globs import Glob, split_glob
+from ..image.signatures import IMAGE_EXTENSIONS, extension
+from ..messages import some
+from ..options import SourceOptions
+from ..sources.archives import Archives
+from ..sources.detection.annotated import Annotated, spooled_slices
+from ..sources.detection.box_table import BoxTables
+from ..sources.detection.choosing import Finder, the_only
+from ..sources.detection.yolo_yaml import YAML_EXTENSIONS
+from ..sources.folders.folder import TABLE_EXTENSIONS, Folder
+from ..sources.ignoring import SourceFiles
+from ..sources.listing import visible_files
+from ..sources.pictures import picture_format
+from ..sources.rows import Slice
+from ..sources.sidecars import stem
+from ..sources.spool import Spool
+from ..sources.tables.base import Table, image_names, plain_name
+from ..sources.tables.delimited import Delimited, TextTable
+from ..sources.tables.hugging_face import HuggingFaceParquet
+from ..sources.tables.in_python import PythonRows, listed_slices
+from ..sources.tables.json_files import Json, JsonLines
+from ..storage.base import reading
+from .doubts import judge
+from .identity import Earlier
+from .scan import Scan, Scanner, in_this_process, scan_slices
+
+_OPTIONS_OF_RECORDS = ("label_key", "image_key", "shape", "stored_dtype")
+_SHARD_ENDING = re.compile(r"\.tfrecords?(\.gz)?$")
+_ARCHIVES = (b"PK\3\4", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")
+
+
+class SelfScanning(abc.ABC):
+    """A source that says itself what its rows hold, so that nothing is guessed. Records are one."""
+
+    @abc.abstractmethod
+    def scan(
+        self,
+        options: SourceOptions,
+        *,
+        wants_text: bool,
+        wants_objects: bool | None,
+        earlier: Earlier | None,
+        scanner: Scanner,
+    ) -> Scan:
+        """Read every row once. Raises UsageError for a source that cannot be converted."""
+
+
+def scan_source(
+    source: Any,
+    options: SourceOptions,
+    *,
+    wants_text: bool,
+    wants_objects: bool | None = None,
+    out: str | None,
+    spool: str,
+    quiet: bool = False,
+    check: bool = True,
+    uses_lone_table: bool = True,
+    earlier: Earlier | None = None,
+    scanner: Scanner = in_this_process,
+) -> Scan:
+    """Scan a source. Nothing below `out` is read. What workers cannot read in place goes into the folder `spool`.
+
+    If `wants_objects` is None, annotations such as COCO's are read where the source is nothing else. The `scanner` has
+    the sections of a large source scanned. Without `check`, a source that would be misread is not refused.
+    Without `uses_lone_table`, a table that lies beside the images of a plain folder is passed over.
+    """
+    if isinstance(source, str) and not source:
+        raise UsageError("SOURCE is empty. Name a manifest, a folder or a quoted glob.")
+    if isinstance(source, SelfScanning):
+        with reading("the source"):
+            scan = source.scan(
+                options, wants_text=wants_text, wants_objects=wants_objects, earlier=earlier, scanner=scanner
+            )
+        return replace(scan, is_checked=check)
+    for name in _OPTIONS_OF_RECORDS:
+        if getattr(options, name):
+            raise UsageError(f"{flag(name)} describes TFRecords, and SOURCE holds none. Leave it out.")
+    with reading("the source"):
+        files = SourceFiles(options.ignore, out)
+        archives = Archives(options, files, spool, quiet)
+        wants_objects = options.speaks_of_objects or wants_objects
+        chooser = _Chooser(archives, options, wants_text, wants_objects, files, spool, uses_lone_table)
+        slices = chooser.slices(archives.open(source))
+        for slice in slices:
+            slice.archives = tuple(archives.stores)
+        scan = scan_slices(slices, options, earlier, scanner)
+        loader = replace(scan.loader, archives=tuple(archives.stores))
+        scan = replace(scan, loader=loader, warnings=archives.warnings + scan.warnings)
+        if not earlier:  # An update inherits --ignore, and the files may have been deleted since.
+            files.check_all_matched()
+        # An update reads the source as its dataset did, and must open no picture to judge that.
+        if check and not earlier:
+            scan.warnings.extend(judge(scan, options))
+    return replace(scan, ignored=files.ignored_count, is_checked=check)
+
+
+@dataclass(frozen=True)
+class _Chooser:
+    """It tells what kind of source it is given."""
+
+    archives: Archives
+    options: SourceOptions
+    wants_text: bool
+    wants_objects: bool | None
+    files: SourceFiles
+    spool: str
+    uses_lone_table: bool
+
+    def slices(self, source: Any) -> list[Slice]:
+        if not isinstance(source, str | os.PathLike):
+            return self._of_python(source)
+        path = storage.absolute(source)
+        if self.files.out is None:
+            _refuse_records(path)
+        if self.options.ignore:
+            self.files.tops.add(_top_of(path))
+        if self.options.annotations:
+            return self._of_stated_annotations(path)
+        if storage.store(path).stat(path):
+            return self._of_file(path)
+        if storage.is_folder(path):
+            return self._of_folder(path)
+        return self._of_glob(path)
+
+    def _of_python(self, source: Any) -> list[Slice]:
+        if not isinstance(source, Iterable) and not hasattr(source, "schema"):
+            raise UsageError(f"A source is a path, a dict, a table or an iterable of rows, not {source!r}.")
+        rows = PythonRows(source, self.options, self.wants_text)
+        rows.files = self.files
+        if self.wants_objects:
+            return self._of_tables([rows])
+        return list(listed_slices(rows, Spool(self.spool)))
+
+    def _of_file(self, path: str) -> list[Slice]:
+        if extension(path) in IMAGE_EXTENSIONS:
+            raise UsageError(f"{path} is one image. Give its folder, a quoted glob, or a manifest.")
+        if annotated := self._finder(self.options.root).in_file(path):
+            return self._of_annotated(annotated)
+        return self._of_tables([_manifest(path, self.files, self.options, self.wants_text)])
+
+    def _of_folder(self, path: str) -> list[Slice]:
+        finder, options = self._finder(self.options.root), self.options
+        if self.wants_objects:
+            found = finder.in_folder(path)
+            return self._of_annotated(the_only(found, path)) if found else self._of_tables_in(path)
+        is_stated = self.wants_objects is False or options.pattern or options.masks or options.named_columns()
+        if shards := self.archives.webdataset(path, self.wants_text):
+            found = [] if is_stated else finder.in_folder(path)
+            return self._of_annotated(the_only(found, path)) if found else [shards]
+
+        folder = Folder(path, None, self.files, options, self.wants_text)
+        found = finder.in_folder(path) if folder.has_other_files and not is_stated else []
+        has_own_texts = folder.has_texts and all(each.format != "YOLO" for each in found)
+        if found and not (folder.has_own_labels or folder.metadata or has_own_texts):
+            annotated = the_only(found, path)
+            if folder.has_masks:
+                annotated.warn(f"{path} has masks too. To store those and not the boxes, add --layout encoded.")
+            return self._of_annotated(annotated)
+        folder.check_has_images()
+        table = _table_that_lists(folder, options) if self.uses_lone_table else None
+        slices: list[Slice] = [table] if table else _folder_or_its_metadata(folder, options)
+        for each in found:
+            slices[0].warn(
+                f"{each.example} seems to hold {each.format}'s boxes. To store those, add --layout detection."
+            )
+        return slices
+
+    def _of_glob(self, path: str) -> list[Slice]:
+        folder, pattern = split_glob(path)
+        if pattern is None:
+            raise UsageError(f"{path} does not exist. SOURCE is a manifest, a folder or a quoted glob.")
+        matches = []
+        for name in self.files.below(folder, pattern):
+            if picture_format(folder, name):
+                return self._of_image_glob(path, folder, pattern)
+            matches.append(name)
+        if not matches:
+            raise UsageError(f"No file matches {path}. Check the pattern, and any --ignore.")
+        if found := self._finder(self.options.root).in_folder(folder, pattern):
+            return self._of_annotated(the_only(found, path))
+        return self._of_manifests(folder, matches, path)
+
+    def _of_image_glob(self, path: str, folder: str, pattern: Glob) -> list[Slice]:
+        if self.wants_objects:
+            raise UsageError(f"{path} matches images, and those have no boxes. Give their folder, or the annotations.")
+        images = Folder(folder, pattern, self.files, self.options, self.wants_text)
+        images.check_has_images()
+        return [images]
+
+    def _of_stated_annotations(self, source: str) -> list[Slice]:
+        """SOURCE then says where the images are."""
+        annotations = self.options.annotations
+        if extension(source) in YAML_EXTENSIONS:
+            return self._of_file(source)
+        if not storage.is_folder(source):
+            raise UsageError(f"With --annotations, SOURCE is the folder of the images, and {source} is no folder.")
+        root = self.options.root or source
+        if storage.store(annotations).stat(annotations):
+            if annotated := self._finder(root).in_file(annotations):
+                return self._of_annotated(annotated)
+            options = replace(self.options, root=root)
+            return self._of_tables([_manifest(annotations, self.files, options, self.wants_text)])
+        folder, pattern = (annotations, None) if storage.is_folder(annotations) else split_glob(annotations)
+        found = self._finder(root).in_folder(folder, pattern) if pattern or folder == annotations else []
+        if not found:
+            raise UsageError(f"--annotations {annotations} has no files of COCO, VOC or YOLO. Check the path.")
+        return self._of_annotated(the_only(found, annotations))
+
+    def _of_tables_in(self, folder: str) -> list[Slice]:
+        names = [name for name in self.files.below(folder) if extension(name) in TABLE_EXTENSIONS]
+        if not names:
+            raise UsageError(f"{folder} has no files of COCO, VOC or YOLO, and no table. Name them with --annotations.")
+        return self._of_manifests(folder, names, folder)
+
+    def _of_manifests(self, folder: str, names: list[str], source: str) -> list[Slice]:
+        options = self.options
+        tables = [_manifest(storage.join(folder, name), self.files, options, self.wants_text) for name in names]
+        if not (options.split or options.split_column or "split" in options.pattern_names()):
+            _name_splits_after_files(tables, names, source)
+        return self._of_tables(tables)
+
+    def _of_tables(self, tables: list[Table]) -> list[Slice]:
+        return self._of_annotated(BoxTables(tables, self.options)) if self.wants_objects else list(tables)
+
+    def _of_annotated(self, annotated: Annotated) -> list[Slice]:
+        if self.wants_objects is False:
+            raise UsageError(f"{annotated.name} holds objects, which only --layout detection stores. Use that.")
+        return spooled_slices(annotated, self.spool)
+
+    def _finder(self, root: str | None) -> Finder:
+        return Finder(self.options, root, self.files)
+
+
+def _top_of(source: str) -> str:
+    """Return the folder that SOURCE is, or that holds the file or the glob that it is."""
+    if storage.store(source).stat(source):
+        return posixpath.dirname(source)
+    return source if storage.is_folder(source) else split_glob(source)[0]
+
+
+def _refuse_records(path: str) -> None:
+    """`convert` opens records itself. A user's own pipeline must ask for that, as it takes the reader."""
+    holds_records = _SHARD_ENDING.search(path) is not None
+    if storage.store(path).stat(f"{path}/{DATASET_JSON}"):
+        names = list(visible_files(path))
+        has_images = any(extension(name) in IMAGE_EXTENSIONS for name in names)
+        holds_records = any(map(_SHARD_ENDING.search, names)) and not has_images
+    if holds_records:
+        raise UsageError(f"{path} holds TFRecords. Give ReadManifest imgshard.Records({path!r}) as its source.")
+
+
+def _name_splits_after_files(tables: list[Table], names: list[str], glob: str) -> None:
+    """As in train.csv and test.csv."""
+    splits = [split_named_in(name) for name in names]
+    kinds = {split_kind(split or DEFAULT_SPLIT) for split in splits}
+    if len(set(splits)) == 1 or (None in splits and kinds == {"train"}):
+        return
+    if None in splits:
+        raise UsageError(f"{glob} matches files named for splits, and {names[splits.index(None)]}. Leave that out.")
+    for table, split in zip(tables, splits, strict=True):
+        table.split = split
+
+
+def _table_that_lists(folder: Folder, options: SourceOptions) -> Table | None:
+    """Return the table beside a folder's images that says what they show. It must list every one."""
+    name = folder.lone_table()
+    if name is None:
+        return None
+    path = storage.join(folder.name, name)
+    try:
+        table = _manifest(path, folder.files, options, folder.wants_text)
+        listed = {posixpath.normpath(row.filename) for row in table.rows()}
+    except UsageError:  # It is no list of images.
+        return None
+    unlisted = [row.filename for row in folder.rows() if listed.isdisjoint((row.filename, stem(row.filename)))]
+    if 2 * len(unlisted) >= folder.image_count:
+        return None
+    if unlisted:
+        raise UsageError(
+            f"{path} lists most of the images beside it, but not {some(unlisted, 3)}. For only those that it lists, "
+            f"give it as SOURCE. For all of them without it, add --ignore {shlex.quote(name)}."
+        )
+    table.form = f"a folder of images, with {name}"
+    return table
+
+
+def _folder_or_its_metadata(folder: Folder, options: SourceOptions) -> list[Slice]:
+    """A folder without class folders is described by its metadata.csv or the like, as Hugging Face has it."""
+    if not folder.metadata or folder.has_class_folders or options.pattern:
+        return [folder]
+    paths = [storage.join(folder.name, name) for name in folder.metadata]
+    tables = [_manifest(path, folder.files, options, folder.wants_text) for path in paths]
+    for table, name in zip(tables, folder.metadata, strict=True):
+        table.split = folder.split_of(name) or None
+        table.form = f"a folder of images, with {posixpath.basename(name)}"
+    listed = sum(1 for table in tables for _ in table.lines())
+    if listed < folder.image_count:
+        tables[0].warn(
+            f"{folder.name} has {folder.image_count:,} images. Only the {listed:,} in its metadata are read."
+        )
+    return list(tables)
+
+
+def _manifest(path: str, files: SourceFiles, options: SourceOptions, wants_text: bool) -> Table:
+    with storage.store(path).open(path) as file:
+        head = file.read(64)
+        size = file.seek(0, os.SEEK_END) if storage.store(path) is storage.plain_store(path) else 0
+    if head.startswith(_ARCHIVES):
+        raise UsageError(f"{path} is a spreadsheet or an archive. Save it as CSV, or unpack it.")
+    table: Table
+    if head.startswith(b"PAR1"):
+        table = HuggingFaceParquet(path, posixpath.dirname(path), options, wants_text)
+    else:
+        table = _text_table(path, head, options, wants_text)
+        table.size = size
+    table.files = files
+    return table
+
+
+def _text_table(path: str, head: bytes, options: SourceOptions, wants_text: bool) -> TextTable:
+    arguments = (path, posixpath.dirname(path), options, wants_text)
+    start = head.translate(None, b"\0\xef\xbb\xbf\xff\xfe").lstrip()
+    if extension(path) in (".jsonl", ".ndjson") and not re.match(rb"\[\s*\{", start):
+        return JsonLines(*arguments)
+    starts_like_json = re.match(rb'\{\s*"|\[\s*[\[{"]', start)
+    if extension(path) == ".json" or starts_like_json:
+        document = Json(*arguments)
+        return JsonLines(*arguments) if _has_a_row_a_line(document, options) else document
+    return Delimited(*arguments)
+
+
+def _has_a_row_a_line(document: Json, options: SourceOptions) -> bool:
+    try:
+        first = json.loads(next(document.text_lines(), ""))
+    except (ValueError, RecursionError):
+        return False
+    if not isinstance(first, dict):
+        return False
+    return any(plain_name(key) in image_names(options) and isinstance(first[key], str | int) for key in first)

@@ -1,0 +1,1 @@
+"""All the state that a conversion keeps in OUT."""

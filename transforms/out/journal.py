@@ -1,0 +1,146 @@
+"""Swapping a new dataset in for what OUT holds, so that a kill at any point can be finished later.
+
+A swap is opened by one worker, its batches are moved by many, and it is closed by one. A runner may start a second
+attempt at any of these, which may end long after the swap has. Only opening can undo anything, as it deletes the two
+files that promise a dataset. So closing first notes that the swap is confirmed, and opening looks for that note after
+it has deleted them. Without the note they are still to be written. With it, opening writes them again from memory.
+"""
+
+import json
+import posixpath
+import uuid
+from dataclasses import dataclass
+
+from ..errors import ConversionError
+from ..format.names import DATASET_JSON, STATE_FOLDER
+from .first_release import interrupted_swap
+from .folder import CONFIRMED_SWAP, FINISHED_JOB, JOURNAL, WORK, OutFolder, encoded, writing_to
+from .moves import Batch, Moved, Placement, in_batches, move
+
+_PROMISES = (FINISHED_JOB, DATASET_JSON)  # While they are gone, repairs and readers know that the swap is unfinished.
+
+
+class GivenUp(ConversionError):
+    """The swap cannot be finished. Its journal is gone, so the next run makes again whatever is missing."""
+
+
+@dataclass(frozen=True)
+class Journal:
+    """All that a swap does, by the final names of the files."""
+
+    id: str  # All attempts at one commit share it, and no other commit has it.
+    remove: list[str]
+    files: dict[str, Placement]
+    texts: dict[str, str]  # Small files, dataset.json among them.
+
+    @classmethod
+    def read(cls, out: OutFolder) -> "Journal | None":
+        """Return the journal that OUT holds, if it has one that can be carried out."""
+        stored = out.read_state(JOURNAL)
+        if stored is None or "texts" not in stored:  # The first release's form is left to `finish_swap`.
+            return None
+        for name in stored["remove"]:
+            out.path(name)  # It refuses a name that is not ours, before anything is touched.
+        files = {name: Placement(*placement) for name, placement in stored["files"].items()}
+        return cls(stored["id"], stored["remove"], files, stored["texts"])
+
+    def store(self, out: OutFolder) -> None:
+        """Write the journal. From here on, the old dataset is given up."""
+        with writing_to(out):
+            _write(out, JOURNAL, json.dumps(vars(self)))
+            out.store.flush(f"{out.root}/{STATE_FOLDER}")
+
+    def open(self, out: OutFolder) -> list[Batch]:
+        """Withdraw the old dataset, write the files beside the shards, and return what the workers are to do."""
+        with writing_to(out):
+            # In this order, a promise that is found is the old dataset's.
+            old_promises = [name for name in reversed(_PROMISES) if out.has(name)]
+            if confirmed_swap(out) != self.id:
+                for name in old_promises:
+                    out.store.delete(out.path(name))
+            if confirmed_swap(out) == self.id:
+                self._promise(out)
+                return in_batches(None, [], {})
+
+            self._flush_folders(out)
+            for name, text in self.texts.items():
+                if name not in _PROMISES:
+                    _write(out, name, text)
+        return in_batches(self.id, self.remove, self.files)
+
+    def close(self, out: OutFolder) -> None:
+        """End a swap whose every file is confirmed to be in place."""
+        self._flush_folders(out)
+        _write(out, CONFIRMED_SWAP, json.dumps(self.id))
+        self._promise(out)
+
+    def _promise(self, out: OutFolder) -> None:
+        for name in _PROMISES:
+            if name in self.texts:
+                _write(out, name, self.texts[name])
+        self._flush_folders(out)
+        out.store.delete_tree(out.path(WORK))  # The batches have left next to nothing there.
+        out.store.delete(out.path(JOURNAL))
+
+    def _flush_folders(self, out: OutFolder) -> None:
+        one_file_of_each = {posixpath.dirname(name): name for name in [*self.files, *self.texts]}
+        for name in sorted(one_file_of_each.values()):
+            out.store.flush(posixpath.dirname(out.path(name)))
+
+
+def confirmed_swap(out: OutFolder) -> str | None:
+    """Return the id of the last swap whose files were all confirmed."""
+    return out.read_state(CONFIRMED_SWAP)
+
+
+def has_begun(out: OutFolder, swap: str) -> bool:
+    """Whether any swap is under way, or this one is over."""
+    # A journal is deleted only after its swap is confirmed, so asked in this order, one of the two shows it.
+    return Journal.read(out) is not None or confirmed_swap(out) == swap
+
+
+def close_swap(moved: list[Moved], out: OutFolder) -> None:
+    """Place dataset.json, given what came of every batch."""
+    swap = moved[0].swap
+    with writing_to(out):
+        if swap is None:
+            out.store.delete_tree(out.path(WORK))
+            return
+        journal = Journal.read(out)
+        is_confirmed = confirmed_swap(out) == swap
+        unconfirmed = sorted(name for batch in moved for name in batch.unconfirmed)
+        is_open = journal is not None and journal.id == swap
+        if unconfirmed and not is_confirmed:
+            if is_open:
+                out.store.delete(out.path(JOURNAL))
+            raise GivenUp(f"{out.path(unconfirmed[0])} was lost before the commit. Run the same command to rebuild it.")
+        if journal and is_open:
+            journal.close(out)
+        elif not is_confirmed:
+            raise given_up(out)
+
+
+def given_up(out: OutFolder) -> GivenUp:
+    """Return the error for a commit that finds its swap neither under way nor confirmed."""
+    return GivenUp(f"Another attempt has given up or overtaken the commit to {out.root}. Run the same command again.")
+
+
+def finish_swap(out: OutFolder) -> bool:
+    """Carry out, in this process, the journal that a killed run left. Return whether that gave a dataset."""
+    if swap := interrupted_swap(out):
+        Journal(uuid.uuid4().hex, *swap).store(out)
+    journal = Journal.read(out)
+    if journal is None:
+        if out.has(JOURNAL):  # Nothing in it is left to do.
+            out.store.delete(out.path(JOURNAL))
+        return False
+    try:
+        close_swap([move(batch, out) for batch in journal.open(out)], out)
+    except GivenUp:
+        return False
+    return True
+
+
+def _write(out: OutFolder, name: str, text: str) -> None:
+    """The draft lies in the state folder, so that a kill leaves no stray among the user's files."""
+    out.store.write_durably(out.path(name), encoded(text), f"{out.root}/{STATE_FOLDER}")

@@ -1,0 +1,167 @@
+"""Telling which kind of annotations a file, a folder or a glob holds."""
+
+import collections
+import itertools
+import posixpath
+import re
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+from ... import storage
+from ...errors import UsageError
+from ...format.splits import SPLIT_NAMES
+from ...globs import Glob
+from ...image.signatures import extension
+from ...messages import some
+from ...options import SourceOptions
+from ..folders.names import holds_masks
+from ..ignoring import SourceFiles
+from ..listing import is_clutter
+from ..sidecars import stem
+from . import coco_files, yolo, yolo_yaml
+from .annotated import Annotated
+from .coco import Coco
+from .file_for_each import Holdings
+from .pairs import Files, find_images, splits_by_folder
+from .split_lists import Listed, read_split_lists
+from .voc import Voc, is_voc
+
+_FILES_TRIED = 50  # Of each kind. A folder with more JSON files has one for each image, and is not COCO.
+_IMAGE_SET = re.compile(r"(.*/)?ImageSets/(Main/)?[^/]+\.txt")
+_NO_LABELS = re.compile(r"(.*/)?(ImageSets/.*|(readme|licen[cs]e)[^/]*)", re.IGNORECASE)
+
+
+class Found(NamedTuple):
+    """Annotations of one format. Only `open` reads them all, and may find fault with them."""
+
+    format: str
+    example: str
+    open: Callable[[], Annotated]
+
+
+class Finder:
+    """It looks for annotations. `root` is the images' folder, if the user has named it."""
+
+    def __init__(self, options: SourceOptions, root: str | None, files: SourceFiles) -> None:
+        self._options, self._root, self._files = options, root, files
+
+    def in_file(self, path: str) -> Annotated | None:
+        """Return the source that a file is, or None if it may be a table."""
+        folder, name = posixpath.split(path)
+        if extension(path) in yolo_yaml.YAML_EXTENSIONS:
+            return yolo_yaml.described_by(path, self._root, self._options, self._files)
+        if extension(path) in (".names", ".labels") or name == "classes.txt":
+            return self._yolo(folder, None)
+        if extension(path) == ".xml":
+            raise UsageError(f"{path} is one XML file. Give the folder of VOC's files, or export it as COCO or VOC.")
+        kind = coco_files.kind_of_file(path, self._options)
+        if kind == "not COCO":
+            return None
+        if kind == "no objects":
+            raise UsageError(f"{path} is a COCO file whose annotations have no boxes. Give its instances file instead.")
+        return Coco(path, [coco_files.CocoFile.named(folder, name)], self._root, self._options, self._files)
+
+    def in_folder(self, folder: str, glob: Glob | None = None) -> list[Found]:
+        """Return each format that the files below a folder have."""
+        samples: dict[str, list[str]] = collections.defaultdict(list)
+        for path in self._files.below(folder, glob):
+            paths = samples[extension(path)]
+            is_sample = len(paths) <= _FILES_TRIED and (extension(path) != ".txt" or _may_hold_labels(folder, path))
+            if is_sample or coco_files.is_named_like_coco(path):
+                paths.append(path)
+        found = [self._find_coco(folder, samples), self._find_voc(folder, glob, samples)]
+        return [each for each in (*found, self._find_yolo(folder, glob, samples)) if each]
+
+    def _find_coco(self, folder: str, samples: dict[str, list[str]]) -> Found | None:
+        names = samples[".json"]
+        if len(names) > _FILES_TRIED:
+            names = [name for name in names if coco_files.is_named_like_coco(name)]
+        chosen = coco_files.chosen_names(folder, names, self._options)
+        if not chosen:
+            return None
+        return Found("COCO", storage.join(folder, chosen[0]), lambda: self._coco(folder, chosen))
+
+    def _find_voc(self, folder: str, glob: Glob | None, samples: dict[str, list[str]]) -> Found | None:
+        example = next(filter(is_voc, (storage.join(folder, path) for path in samples[".xml"])), None)
+        return Found("VOC", example, lambda: self._voc(folder, glob)) if example else None
+
+    def _find_yolo(self, folder: str, glob: Glob | None, samples: dict[str, list[str]]) -> Found | None:
+        verdicts = {path: yolo.looks_like_yolo(folder, path, self._options) for path in samples[".txt"]}
+        labels = [path for path, verdict in verdicts.items() if verdict]
+        if not labels or len(labels) < list(verdicts.values()).count(False):
+            return None
+        return Found("YOLO", storage.join(folder, labels[0]), lambda: self._yolo(folder, glob))
+
+    def _coco(self, folder: str, names: list[str]) -> Coco:
+        return Coco(
+            folder, coco_files.with_splits(folder, names, self._options), self._root, self._options, self._files
+        )
+
+    def _voc(self, folder: str, glob: Glob | None) -> Voc:
+        return Voc(folder, self._holdings(folder, glob, ".xml"), self._options)
+
+    def _yolo(self, folder: str, glob: Glob | None) -> yolo.Yolo:
+        """A YAML file in the folder says all. One in the folder above only says what the labels mean."""
+        own = [storage.join(folder, path) for path in self._files.below(folder, glob)]
+        above = _files_above(folder, self._files) if holds_masks(posixpath.basename(folder)) else []
+        yamls = self._yamls_among(own) or self._yamls_among(above)
+        if len(yamls) > 1:
+            raise UsageError(f"There are several YAML files of YOLO: {some(yamls, 3)}. Give one of them as SOURCE.")
+        if yamls and yamls[0] in own and not SPLIT_NAMES.isdisjoint(yolo_yaml.read_yaml(yamls[0], self._options)):
+            return yolo_yaml.described_by(yamls[0], self._root, self._options, self._files)
+
+        holdings = self._holdings(folder, glob, ".txt")
+        if yamls:
+            return yolo_yaml.with_classes_of(yamls[0], holdings, self._options)
+        names_files = list(filter(yolo.is_names_file, own)) or list(filter(yolo.is_names_file, above))
+        return yolo.Yolo(folder, holdings, yolo.names_in_files(names_files, self._options), self._options)
+
+    def _yamls_among(self, paths: list[str]) -> list[str]:
+        yamls = [path for path in paths if extension(path) in yolo_yaml.YAML_EXTENSIONS]
+        return [path for path in yamls if yolo_yaml.describes_dataset(path, self._options)]
+
+    def _holdings(self, folder: str, glob: Glob | None, ending: str) -> Holdings:
+        paths = list(self._files.with_ignored(folder, glob))
+        annotations = Files(folder, [path for path in paths if extension(path) == ending])
+        images = find_images(folder, self._root, self._files)
+        kept = [path for path in paths if not self._files.is_ignored(folder, path)]
+        return Holdings(annotations, images, self._files, self._lists(folder, kept, images))
+
+    def _lists(self, folder: str, paths: list[str], images: Files) -> list[Listed]:
+        """Read the lists in ImageSets, or else those such as train.txt, unless folders tell the splits."""
+        lists = [path for path in paths if _IMAGE_SET.fullmatch(path)]
+        if not lists and not splits_by_folder(images.paths):
+            image_stems = {stem(posixpath.basename(path)) for path in images.paths}
+            lists = [path for path in paths if _is_named_as_list(path) and stem(path) not in image_stems]
+        return [
+            listed
+            for _, names in itertools.groupby(lists, posixpath.dirname)
+            for listed in read_split_lists(folder, list(names), self._options)
+        ]
+
+
+def _is_named_as_list(path: str) -> bool:
+    return extension(path) == ".txt" and stem(path).lower() in SPLIT_NAMES
+
+
+def _may_hold_labels(folder: str, name: str) -> bool:
+    if _NO_LABELS.fullmatch(name) or yolo.is_names_file(name) or _is_named_as_list(name):
+        return False
+    path = storage.join(folder, name)
+    found = storage.store(path).stat(path)
+    return found is not None and found.size > 0  # An empty file tells nothing.
+
+
+def _files_above(folder: str, files: SourceFiles) -> list[str]:
+    above = posixpath.dirname(folder)
+    names = sorted(storage.store(above).names(above))
+    return [f"{above}/{name}" for name in names if not (is_clutter(name) or files.matches(above, name))]
+
+
+def the_only(found: Iterable[Found], folder: str) -> Annotated:
+    """Open the one format that was found in `folder`."""
+    first, *others = found
+    if others:
+        formats = " and ".join(f"{each.format} ({each.example})" for each in (first, *others))
+        raise UsageError(f"{folder} has annotations as {formats}. Name one's file or folder with --annotations.")
+    return first.open()

@@ -1,0 +1,148 @@
+"""Which JSON files are COCO's, which split each is, and where its images lie."""
+
+import contextlib
+import posixpath
+import re
+from collections.abc import Generator
+from typing import Any, Literal, NamedTuple
+
+from ... import storage, text
+from ...errors import UsageError
+from ...format.splits import DEFAULT_SPLIT, SPLIT_NAMES, split_kind, split_named_in
+from ...options import SourceOptions
+from ..fetch import fault_of
+from ..sidecars import stem
+from ..tables.json_stream import items_of_lists, json_faults
+
+_LISTS = ("images", "annotations", "categories")
+_HEAD_BYTES = 1 << 16
+_BLOCK_SIZE = 1 << 15
+_POLYGONS = re.compile(r'"segmentation":\s*\[(?:\s*\[[^]]*+\]\s*,?)++\s*\]')
+_HAS_COCO_LIST = re.compile(rb'\s*\{.*?"(images|annotations|categories|licenses)"\s*:\s*\[', re.DOTALL)
+_HAS_COCO_KEY = re.compile(rb'"(file_name|category_id|licenses)"')
+_INSTANCES = re.compile(r"instances_.*\.json", re.IGNORECASE)
+_OTHER_KINDS = re.compile(r"(person_keypoints|captions|panoptic|stuff|image_info)_")
+_KIND = re.compile(r"(instances|person_keypoints|image_info)_")
+_IMAGE_FOLDERS = ("images", "JPEGImages", "imgs", "img", "data")
+
+
+class CocoFile(NamedTuple):
+    """One file of annotations. Its split is None if nothing names one."""
+
+    path: str
+    split: str | None
+
+    @classmethod
+    def named(cls, folder: str, name: str) -> "CocoFile":
+        """Take the split from the path `name`, or else from a `folder` that is called nothing more."""
+        above = posixpath.basename(folder)
+        split = split_named_in(name) or (above if above.lower() in SPLIT_NAMES else None)
+        return cls(storage.join(folder, name), split)
+
+
+def read_items(path: str, encoding: str, options: SourceOptions) -> Generator[tuple[str, Any], None, None]:
+    """Yield each image, annotation and category of a file, after the name of its list."""
+    with text.open_text(path, encoding) as file, json_faults(path):
+        blocks = iter(lambda: file.read(_BLOCK_SIZE), "")
+        if not options.object_masks:  # Polygons are most of the file, and to parse them takes most of the time.
+            blocks = (_POLYGONS.sub('"segmentation":[]', block) for block in blocks)
+        yield from items_of_lists(blocks, _LISTS, path, options.max_row_bytes)
+
+
+def is_named_like_coco(path: str) -> bool:
+    """Whether a file's name alone says that it lists instances."""
+    return bool(_INSTANCES.fullmatch(posixpath.basename(path))) or path.endswith(".coco.json")
+
+
+def kind_of_file(path: str, options: SourceOptions) -> Literal["objects", "no objects", "not COCO"]:
+    """Tell COCO's files of objects from those of captions. A manifest may have one of its lists, but not two."""
+    firsts = _first_items(path, options)
+    image, annotation = firsts.get("images"), firsts.get("annotations")
+    has_categories = "name" in firsts.get("categories", ())
+    if image is None or "id" not in image or not (has_categories or "image_id" in (annotation or ())):
+        return "not COCO"
+    return "objects" if annotation is None or "bbox" in annotation else "no objects"
+
+
+def _first_items(path: str, options: SourceOptions) -> dict[str, dict[str, Any]]:
+    """Return the first item of each list, as far as the first image and the first annotation."""
+    firsts: dict[str, dict[str, Any]] = {}
+    if not _HAS_COCO_LIST.match(_head(path)):
+        return firsts
+    encoding = text.find_encoding(path, options.encoding).name
+    with contextlib.closing(read_items(path, encoding, options)) as items:
+        for name, item in items:
+            firsts.setdefault(name, item if isinstance(item, dict) else {})
+            if "images" in firsts and "annotations" in firsts:
+                break
+    return firsts
+
+
+def chosen_names(folder: str, names: list[str], options: SourceOptions) -> list[str]:
+    """Return those of the JSON files `names` that hold objects. Instances come before all other kinds."""
+    if any(_INSTANCES.fullmatch(posixpath.basename(name)) for name in names):
+        names = [name for name in names if not _OTHER_KINDS.match(posixpath.basename(name))]
+    return [
+        name for name in names if is_named_like_coco(name) or _may_hold_objects(storage.join(folder, name), options)
+    ]
+
+
+def _may_hold_objects(path: str, options: SourceOptions) -> bool:
+    try:
+        return kind_of_file(path, options) == "objects"
+    except UsageError:  # If it starts as COCO's files do, its fault is reported when it is read.
+        return _HAS_COCO_KEY.search(_head(path)) is not None
+
+
+def _head(path: str) -> bytes:
+    """Return a file's start, without what UTF-16 or a byte order mark adds to it."""
+    with storage.store(path).open(path) as file:
+        return file.read(_HEAD_BYTES).translate(None, b"\0\xef\xbb\xbf\xff\xfe")
+
+
+def with_splits(folder: str, names: list[str], options: SourceOptions) -> list[CocoFile]:
+    """Return the files `names`, each with its split."""
+    files = [CocoFile.named(folder, name) for name in names]
+    has_held_out_split = any(split_kind(file.split or DEFAULT_SPLIT) != "train" for file in files)
+    if options.split or not has_held_out_split:
+        return files
+    return [file if file.split else _with_own_split(file, folder) for file in files]
+
+
+def _with_own_split(file: CocoFile, folder: str) -> CocoFile:
+    """Beside other splits, instances_minival.json is one too. Any other name may be that of all splits together."""
+    name = posixpath.basename(file.path)
+    if not _INSTANCES.fullmatch(name):
+        raise UsageError(
+            f"{folder} has COCO files that are named for splits, and {file.path}. "
+            "Rename that, or choose the files with a quoted glob."
+        )
+    return file._replace(split=_KIND.sub("", stem(name)))
+
+
+def image_folders(file: CocoFile, root: str | None) -> list[str]:
+    """List the folders in which a file's images may lie. Those of its split come first, as names recur in others."""
+    folder = posixpath.dirname(file.path)
+    starts = [root] if root else [folder, posixpath.dirname(folder)]
+    subsets = [_KIND.sub("", stem(posixpath.basename(file.path)))]
+    if file.split:
+        subsets += [file.split, *sorted(name for name in SPLIT_NAMES if split_kind(name) == split_kind(file.split))]
+    own = [place for subset in subsets for place in (f"{subset}/images", f"images/{subset}", subset)]
+    below = [f"{start}/{place}" for start in starts for place in own]
+    shared = [f"{start}/{place}".removesuffix("/") for start in starts for place in ("", *_IMAGE_FOLDERS)]
+    if (
+        posixpath.basename(folder) == file.split and not root
+    ):  # As Roboflow exports it, with the images beside the file.
+        return [folder, *below, *shared]
+    return [*below, *shared]
+
+
+def folder_with_most(folders: list[str], names: list[str]) -> tuple[str | None, int]:
+    """Return the first of `folders` that has the most of the files `names`, if any has one, and how many it has."""
+    best, most = None, 0
+    for folder in dict.fromkeys(folders):
+        if most < len(names) and storage.is_folder(folder):
+            count = sum(not fault_of(folder, name) for name in names)
+            if count > most:
+                best, most = folder, count
+    return best, most

@@ -1,0 +1,129 @@
+"""Finding each image's mask among files that no manifest lists. They are paired by name, never by order."""
+
+import collections
+import os
+import posixpath
+from collections.abc import Iterable, Iterator, Mapping
+
+from .. import storage
+from ..errors import UsageError
+from ..image.signatures import IMAGE_EXTENSIONS, extension
+from ..path_pattern import PathPattern
+from ..targets.cells import stored_name
+from .folders.names import Folders, without_holders
+from .ignoring import SourceFiles
+from .pictures import READABLE, picture_format
+from .rows import Row
+from .sidecars import stem
+
+STEM = "stem"
+
+_ORPHAN = ("mask without an image", "No image has its name. Add the image, or remove the mask.")
+
+
+class Masks:
+    """The masks of a source. `paths` start from `folder`, and a `pattern` that they match says how they are named."""
+
+    def __init__(self, folder: str, paths: Iterable[str], pattern: PathPattern | None = None) -> None:
+        self._folder = folder
+        self._names = pattern.names if pattern else [STEM]
+        self._by_name: dict[tuple[str, ...], list[tuple[Folders, str]]] = collections.defaultdict(list)
+        self._image_of: dict[str, str] = {}
+        self._excused: set[str] = set()
+        self.paths: set[str] = set()
+        for path in paths:
+            name = stored_name(path)
+            values = pattern.match(name) if pattern else {STEM: stem(posixpath.basename(name))}
+            if values and picture_format(folder, path) == READABLE:
+                folders = () if pattern and self._names != [STEM] else _folders_of(name)
+                self._by_name[tuple(values.values())].append((folders, path))
+                self.paths.add(storage.join(folder, path))
+
+    @classmethod
+    def stated(cls, place: str, source_folder: str, known_names: Iterable[str], files: SourceFiles) -> "Masks":
+        """List what --masks names: a folder, or a pattern with {stem} or with some of `known_names`.
+
+        A relative path starts from the working folder, or else from the source's.
+        """
+        folder, pattern = _folder_and_pattern(place)
+        for name in pattern.names if pattern else ():
+            if name not in (STEM, *known_names):
+                raise UsageError(f"--masks {place} has {{{name}}}. Use {{stem}}, or give it a value with --pattern.")
+        for start in (storage.absolute(folder or "."), storage.join(source_folder, folder).rstrip("/")):
+            start = start if storage.is_url(start) else os.path.normpath(start)
+            masks = cls(start, files.below(start), pattern)
+            if masks.paths:
+                return masks
+        raise UsageError(
+            f"--masks {place} finds no image file. Name a folder, or a pattern like 'DIR/{{stem}}_mask.png'."
+        )
+
+    def pair(self, row: Row, values: Mapping[str, str]) -> Row:
+        """Return the row with its mask, if it has one. `values` are those that --pattern found in its path."""
+        found = self._fitting(row, values)
+        if not found:
+            return row
+        for path in found:
+            other = self._image_of.setdefault(path, row.filename)
+            if other != row.filename:
+                raise UsageError(
+                    f"{other} and {row.filename} would both get the mask {path}. "
+                    "Rename one, or choose between them with --pattern."
+                )
+        if len(found) > 1:
+            return row._replace(problem=("several masks", f"It fits {' and '.join(found)}. Keep one, or set --masks."))
+        mask = storage.join(self._folder, found[0]).removeprefix(f"{row.root}/")
+        return row._replace(targets={**row.targets, "mask": mask})
+
+    def excuse(self, row: Row, values: Mapping[str, str]) -> None:
+        """Note that the masks of an image which is left out are not masks without an image."""
+        self._excused.update(self._fitting(row, values))
+
+    def _fitting(self, row: Row, values: Mapping[str, str]) -> list[str]:
+        name = posixpath.basename(row.filename)
+        values = {STEM: stem(name) if _has_extension(row) else name, **values}
+        namesakes = self._by_name.get(tuple(values[name] for name in self._names), [])
+        return _closest(namesakes, _folders_of(row.filename))
+
+    def orphans(self) -> Iterator[Row]:
+        """Yield a bad row for each mask that `pair` has given to no image."""
+        for namesakes in self._by_name.values():
+            for _, path in namesakes:
+                if path not in self._image_of and path not in self._excused:
+                    yield Row(stored_name(path), None, problem=_ORPHAN)
+
+
+def _has_extension(row: Row) -> bool:
+    """Whether a row's filename ends in an extension. An id such as 1.5 does not, and nor is it a file's whole name."""
+    ending = extension(row.filename)
+    if ending in IMAGE_EXTENSIONS:
+        return True
+    if not isinstance(row.image, str) or not ending[1:2].isalpha():
+        return False
+    path = storage.join(row.root, row.image)
+    return storage.store(path).stat(path) is not None
+
+
+def _folder_and_pattern(place: str) -> tuple[str, PathPattern | None]:
+    """The masks of subfolders count too, as they do where only a folder is named."""
+    steps = place.replace("\\", "/").split("/")
+    for number, step in enumerate(steps):
+        if "{" in step or "*" in step:
+            rest = "/".join(steps[number:])
+            pattern = PathPattern.parse("--masks", rest if "/" in rest else f"**/{rest}")
+            if not pattern.names:
+                raise UsageError(f"--masks {place} does not say whose each mask is. Put {{stem}} in the place of *.")
+            return "/".join(steps[:number]), pattern
+    return place, None
+
+
+def _folders_of(path: str) -> Folders:
+    return without_holders(tuple(path.split("/")[:-1]))
+
+
+def _closest(namesakes: list[tuple[Folders, str]], image_folders: Folders) -> list[str]:
+    """Choose the masks whose folders are the longest ending of the image's."""
+    for start in range(len(image_folders) + 1):
+        if found := [path for folders, path in namesakes if folders == image_folders[start:]]:
+            return found
+    return []

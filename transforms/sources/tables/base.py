@@ -1,0 +1,223 @@
+"""Sources with columns: which column is the image, which are targets, and which is the split."""
+
+import abc
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from ...errors import UsageError
+from ...messages import some
+from ...options import SourceOptions
+from ...targets import KINDS
+from ...targets.cells import as_name, as_word, decoded_text, file_and_name, is_empty
+from ...targets.text import Text
+from ..fetch import fault_of
+from ..ignoring import SourceFiles
+from ..rows import PIXELS_ADVICE, Row, Slice
+from ..sidecars import read_sidecar_of
+from ..stated import as_stated, stated_masks
+
+# For each role, the names of the columns that play it, in order of preference.
+KNOWN_NAMES = {
+    "image": ("path", "filepath", "imagepath", "filename", "file", "image", "img", "imageid", "id"),
+    **{name: kind.column_names for name, kind in KINDS.items()},
+    "split": ("split",),
+}
+_INDEX_COLUMN = re.compile(r"Unnamed: \d+(\.\d+)?|__index_level_\d+__|")  # As pandas saves its index.
+_FLAG_DIGITS = dict.fromkeys(("1", "1.0", "1,0", "true", "yes"), 1) | dict.fromkeys(
+    ("0", "0.0", "0,0", "-1", "-1.0", "false", "no", ""), 0
+)
+_MOST_NAMES_SHOWN = 30
+
+Names = tuple[str, ...]
+# The names of a row's cells and the cells, or no names and why the row cannot be read.
+Line = tuple[Names, Sequence[Any]] | tuple[None, str]
+
+
+def plain_name(name: str) -> str:
+    """Return a column's name as it is compared: without spaces, underscores or capitals."""
+    return re.sub(r"[\s_\ufeff]", "", name).casefold()
+
+
+def image_names(options: SourceOptions) -> Names:
+    """List the plain names that the image's column may have."""
+    return (plain_name(options.image_column),) if options.image_column else KNOWN_NAMES["image"]
+
+
+class Table(Slice):
+    """A slice whose format has only to yield `lines`."""
+
+    def __init__(self, name: str, root: str, options: SourceOptions, wants_text: bool) -> None:
+        super().__init__(name, wants_text)
+        self.root = options.root or root
+        self.options = options
+        self.files = SourceFiles()  # They say which rows --ignore leaves out.
+        self.split: str | None = None  # For rows without a split column.
+        self.flag_columns: Names = ()  # The 0/1 columns that make up the label, if it is given so.
+        self._named = options.named_columns()
+
+    @abc.abstractmethod
+    def lines(self) -> Iterator[Line]:
+        """Yield the column names and the cells of each row."""
+
+    def names_a_file(self, cell: str) -> bool:
+        """Whether `cell` is the path or the id of a file that exists."""
+        return bool(cell) and not fault_of(self.root, cell)
+
+    @property
+    def can_be_cut(self) -> bool:
+        """Whether each row is read without regard to the others. --pattern and --masks judge a file's rows together."""
+        return not (self.options.pattern or self.options.masks)
+
+    def rows(self) -> Iterator[Row]:
+        rows = self._without_ignored(self._rows()) if self.options.ignore else self._rows()
+        if not (self.options.pattern or self.options.masks):
+            return rows
+        return as_stated(rows, self, self.options, stated_masks(self.options, self.root, self.files))
+
+    def _without_ignored(self, rows: Iterable[Row]) -> Iterator[Row]:
+        """Leave out the rows of ignored pictures. A row whose mask is ignored has none."""
+        for row in rows:
+            mask = row.targets.get("mask")
+            if isinstance(mask, str) and mask and self.files.is_ignored(row.root, mask.strip().replace("\\", "/")):
+                row = row._replace(targets={**row.targets, "mask": None})
+            if not self.files.is_row_ignored(row):
+                yield row
+
+    def _rows(self) -> Iterator[Row]:
+        self.chosen, self.flag_columns = {}, ()
+        seen: dict[str, None] = {}  # Every column's name, in order.
+        headers: dict[Names, _Header] = {}  # JSON rows need not all have the same keys.
+        for names, cells in self.lines():
+            if names is None:
+                yield Row("", None, split=self.split, problem=("malformed row", f"{self.name}: {cells}"))
+                continue
+            if names not in headers:
+                seen.update(dict.fromkeys(names))
+                self.column_names = tuple(seen)
+                self._choose_columns(names)
+                if "image" not in self.chosen:
+                    raise self._lacks("image", seen)
+                headers[names] = _Header(self, names)
+            yield headers[names].row(cells)
+        if seen:
+            self._check_choice(list(seen))
+
+    def _choose_columns(self, names: Names) -> None:
+        """Give each role that has no column yet the best free one. Columns that the user named are given out first."""
+        self._choose_flags(names)
+        for role in sorted(KNOWN_NAMES, key=lambda role: not self._named.get(role)):
+            free = [name for name in names if name not in (*self.chosen.values(), *self.flag_columns)]
+            if role not in self.chosen and (column := self._best_column(role, free)) is not None:
+                self.chosen[role] = column
+        has_text = Text.name in self.chosen or self._named.get(Text.name)
+        if self.wants_text and not has_text and "label" in self.chosen:
+            self.chosen[Text.name] = self.chosen.pop("label")
+
+    def _choose_flags(self, names: Names) -> None:
+        """--label-column a,b,c names a 0/1 column for each class, unless one column has that very name."""
+        named = self._named.get("label", "")
+        if "," not in named or named in names or self.flag_columns:
+            return
+        by_plain_name = {plain_name(name): name for name in names}
+        wanted = [name.strip() for name in named.split(",")]
+        for name in wanted:
+            if plain_name(name) not in by_plain_name:
+                columns = some(names, _MOST_NAMES_SHOWN)
+                raise UsageError(
+                    f"{self.name} has no column {name!r}. Its columns are: {columns}. Mend --label-column."
+                )
+        self.flag_columns = tuple(
+            dict.fromkeys(name if name in names else by_plain_name[plain_name(name)] for name in wanted)
+        )
+        self.chosen["label"] = named
+        self.class_names, self.labels_are_flags = tuple(map(as_name, self.flag_columns)), True
+
+    def _best_column(self, role: str, free: list[str]) -> str | None:
+        named = self._named.get(role)
+        if named in free:
+            return named
+        wanted = (plain_name(named),) if named else KNOWN_NAMES[role]
+        return next((name for known in wanted for name in free if plain_name(name) == known), None)
+
+    def _check_choice(self, names: list[str]) -> None:
+        for role, named in self._named.items():
+            if role not in self.chosen and named != "none":
+                raise self._lacks(role, names)
+
+    def _lacks(self, role: str, names: Iterable[str]) -> UsageError:
+        named = self._named.get(role)
+        what = f"column {named!r}" if named else f"{role} column"
+        advice = f"Name one with --{role}-column."
+        if not self.has_header:
+            advice = "Name them with --columns."
+        elif role == "image" and any(plain_name(name).startswith("pixel") for name in names):
+            advice = f"If they hold pixels, {PIXELS_ADVICE} Otherwise name one with --image-column."
+        return UsageError(f"{self.name} has no {what}. Its columns are: {some(names, _MOST_NAMES_SHOWN)}. {advice}")
+
+
+class _Header:
+    """Where each role's cell lies in the lines that have one set of column names."""
+
+    def __init__(self, table: Table, names: Names) -> None:
+        self._table = table
+        positions = {role: names.index(name) for role, name in table.chosen.items() if name in names}
+        if table.wants_text:  # The text is the target then, and a label is one more column.
+            positions.pop("label", None)
+        self._image = positions.get("image")
+        self._split = positions.get("split")
+        self._targets = [(KINDS[role], position) for role, position in positions.items() if role in KINDS]
+        self._flags = [names.index(name) if name in names else None for name in table.flag_columns]
+        text_is_in_path = {Text.name, "label"} & set(table.options.pattern_names())
+        self._needs_sidecar = table.wants_text and Text.name not in table.chosen and not text_is_in_path
+
+        self._columns: dict[str, int] = {}
+        for position, name in enumerate(names):
+            if position not in (*positions.values(), *self._flags) and not _INDEX_COLUMN.fullmatch(name):
+                is_taken = name in positions and name in KINDS and KINDS[name].is_column
+                self._columns[f"column/{name}" if is_taken else name] = position
+
+    def row(self, cells: Sequence[Any]) -> Row:
+        table = self._table
+        image, filename = file_and_name(None if self._image is None else cells[self._image])
+        split = table.split if self._split is None else as_word(decoded_text(cells[self._split]))
+        targets: dict[str, Any] = {}
+        columns: dict[str, Any] = {}
+        for kind, position in self._targets:
+            if kind.is_column:
+                columns[kind.name] = kind.tidy(_without_wrapper(cells[position]))
+            else:
+                targets[kind.name] = kind.tidy(cells[position])
+        for name, position in self._columns.items():
+            columns[name] = _without_wrapper(cells[position])
+
+        problem = None
+        if self._flags:
+            targets["label"], problem = _flags([None if at is None else cells[at] for at in self._flags])
+        label = targets.get("label")
+        if image is None:
+            problem = ("no path", f"{table.name}: the image cell is empty. Fill it in, or remove the row.")
+        elif "\n" in filename or (isinstance(label, str) and "\n" in label.strip()):
+            problem = ("malformed row", f"{table.name}: a path or label runs over several lines. Check its quotes.")
+            targets.pop("label", None)
+        elif self._needs_sidecar and isinstance(image, str):
+            columns[Text.name], problem = read_sidecar_of(table.root, image, table.options, table.files)
+        return Row(filename, image, targets, split, columns, table.root, problem)
+
+
+def _flags(cells: list[Any]) -> tuple[str | None, tuple[str, str] | None]:
+    """Return a digit for each 0/1 cell, or the row's problem. Some tables write -1 for 0, or leave it out."""
+    if all(map(is_empty, cells)):
+        return None, None
+    digits = [_FLAG_DIGITS.get(as_word(cell).lower()) for cell in cells]
+    if None in digits:
+        found = cells[digits.index(None)]
+        return None, ("label is not 0 or 1", f"One of its columns has {found!r}. Mend it, or remove the row.")
+    return "".join(map(str, digits)), None
+
+
+def _without_wrapper(cell: Any) -> Any:
+    """Hugging Face wraps a file's bytes in a dict, with its path."""
+    if isinstance(cell, dict) and isinstance(cell.get("bytes"), bytes):
+        return cell["bytes"]
+    return cell

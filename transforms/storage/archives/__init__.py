@@ -1,0 +1,1 @@
+"""Zips and tars as read-only stores."""

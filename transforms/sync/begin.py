@@ -1,0 +1,186 @@
+"""From the old dataset and a scan to the job that updates it.
+
+Parts whose bytes stay are given to the job as checkpoints, as if an earlier attempt had finished them. Joining the
+shards and the commit are then those of any conversion.
+"""
+
+import dataclasses
+import hashlib
+import json
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from .. import storage
+from ..errors import UsageError
+from ..format.rejections import Rejection
+from ..format.schema import Schema
+from ..manifest.scan import Scan
+from ..options.settings import Settings
+from ..out.checkpoints import Checkpoints, PartCheckpoint
+from ..out.folder import FINISHED_JOB, OutFolder
+from ..out.job import Job, Recipe
+from ..out.ledger import Ledger, record_rules
+from ..out.resume import described_source, is_source, new_job, prepare
+from ..sample import Part
+from .changes import Counts, compare, source_rows
+from .old_dataset import OldDataset, OldPart, read_checkpoint
+from .options import check_ids_stay, listed_options
+from .orders import orders_file
+from .plan import Action, Planner, UpdatePlan
+from .rows import without_versions
+from .settled import check_meanings_stay
+from .source_ids import serial_ids
+
+_POORLY_MIXED = 0.2  # The share of a split's rows that updates have put behind the others.
+
+
+class Update:
+    """What it takes to bring a dataset up to date. Nothing is written before `begin`."""
+
+    def __init__(self, out: OutFolder, old: OldDataset, scan: Scan, schema: Schema, settings: Settings) -> None:
+        check_ids_stay(old.info, schema)
+        check_meanings_stay(old.info)
+        self.old, self._out, self._scan, self._schema, self._settings = old, out, scan, schema, settings
+        new, self._numbers = source_rows(scan, with_versions=old.has_ledgers)
+        if old.has_ledgers:
+            changes = compare(old.rows, new)
+        else:
+            changes = compare(without_versions(old.rows), without_versions(new))
+        self._root_names, self._roots = new.root_names, new.roots.copy()
+        self.is_added = changes.is_added  # For each row of the source.
+        self._counts, self._rules = changes.counts(), record_rules(scan)
+        self._has_new_ids = (schema.classes, schema.charset) != (old.info.schema.classes, old.info.schema.charset)
+
+        self._planner = Planner(old, new, changes, self._rules, self._has_new_ids)
+        self._planner.arrange(settings.sharding)
+        self._updates: dict[str, Any] = {"appended": self._appended()}
+        if scan.splits_with_serial_ids or "last_serial_id" in (old.info.updates or ()):
+            ids, highest = serial_ids(old, new, changes, scan.splits_with_serial_ids)
+            self._planner.orders["source_id"], self._updates["last_serial_id"] = ids, highest
+        # The same rows need no matching, unless earlier updates have decided their splits.
+        has_same_rows = is_source(old.info.source, scan)
+        if not old.can_match_rows and (not has_same_rows or (old.info.updates and settings.source.balances_splits)):
+            raise UsageError(
+                f"The {old.info.layout} layout stores no filenames, and {out.root} has no other record of its rows, "
+                "so they cannot be matched. Convert it once with --overwrite and without --sync. --sync then works."
+            )
+
+    @property
+    def counts(self) -> Counts | None:
+        """What has changed. Without ledgers, that shows only once the records are made."""
+        return self._counts if self.old.has_ledgers else None
+
+    @property
+    def rows_to_convert(self) -> np.ndarray:
+        """For each row of the source, whether its picture has to be read."""
+        return self._planner.orders["action"] == Action.CONVERT
+
+    @property
+    def is_a_rerun(self) -> bool:
+        """Whether the dataset is what a conversion of this source would give, so that at most a repair is needed."""
+        info, settings = self.old.info, self._settings
+        if info.updates or self._has_new_ids or not is_source(info.source, self._scan):
+            return False
+        if settings.differences_from(info.options or {}) or not self._out.read_state(FINISHED_JOB):
+            return False
+        if not self.old.has_ledgers:
+            return not settings.source.balances_splits
+        return self._counts == Counts() and {part.rules for part in self.old.parts} <= set(self._rules.values())
+
+    def mass_removal(self) -> str | None:
+        """Say so if over half the rows would go and --overwrite does not allow it, as that is usually a wrong path."""
+        removed, rows = self._counts.removed, len(self.old.rows)
+        if 2 * removed <= rows or self._settings.running.overwrite or not self.old.can_match_rows:
+            return None
+        return (
+            f"--sync would remove {removed:,} of the {rows:,} rows in {self._out.root}, which is over half. "
+            "Check SOURCE. If that is meant, add --overwrite."
+        )
+
+    def _appended(self) -> dict[str, int]:
+        before = (self.old.info.updates or {}).get("appended", {})
+        now = self._planner.appended
+        return {split: min(rows, before.get(split, 0) + now.get(split, 0)) for split, rows in self._scan.splits.items()}
+
+    def mixing_warnings(self) -> Iterator[str]:
+        """Warn of each split that this update leaves with many rows behind the shuffled ones."""
+        for split in self._planner.appended if self._settings.sharding.shuffle else ():
+            share = self._updates["appended"][split] / self._scan.splits[split]
+            if share > _POORLY_MIXED:
+                yield (
+                    f"The order of {split} is poorly mixed: updates have put {share:.0%} of its rows at the end. "
+                    f"To reshuffle it into the folder NEW, run: imgshard convert {self._out.root} NEW"
+                )
+
+    def job(self, mask_dtype: str | None, uses_full_scale: bool) -> Job:
+        """Return the job, given what a trial has found of the masks and of the new pictures."""
+        info, planner = self.old.info, self._planner
+        arrays = ["image", "mask", *(name for name, feature in self._schema.features.items() if feature.array)]
+        features = {name: feature for name, feature in info.features.items() if name == "image" or feature.array}
+        plan = UpdatePlan(
+            splits={},
+            seed=None,
+            expected={name: (each.dtype, len(each.shape)) for name, each in features.items() if name in arrays},
+            mask_dtype=mask_dtype,
+            uses_full_scale=uses_full_scale,
+            parts=planner.parts,
+            kept=planner.kept,
+            old_parts=self.old.parts,
+            old_info=info,
+        )
+        options = listed_options(self._settings, info, self._schema)
+        recipe = Recipe(options, described_source(self._scan), plan, self._updates)
+        job = new_job(self._out, self._scan, self._schema, self._settings, recipe)
+        # A later attempt may use this job's parts only if it finds the same changes to the same dataset.
+        decisive = [job.id, info.to_text(), self._schema.to_json(), self._rules, plan.mask_dtype, plan.parts]
+        digest = hashlib.sha256(json.dumps(decisive).encode())
+        digest.update(planner.orders.data)
+        return dataclasses.replace(job, id=digest.hexdigest()[:16])
+
+    def begin(self, job: Job) -> Job:
+        """Get OUT ready for `job`: write the orders, and the checkpoints of what stays."""
+        job = prepare(job, self._scan, self._settings, self.old.info)
+        self._out.store.write(self._out.path(orders_file(job)), self._planner.orders.tobytes())
+        parts, orders = self._planner.parts, self._planner.orders
+        in_place_order = np.lexsort((orders["position"], orders["part"]))
+        rows_of_part = np.split(in_place_order, np.cumsum([part.rows for part in parts]))
+        checkpoints = Checkpoints(job)
+        kept_by_shard: dict[str, dict[int, OldPart]] = {}
+        for index, number in self._planner.kept.items():
+            kept_by_shard.setdefault(parts[index].shard_key, {})[index] = self.old.parts[number]
+
+        def carry_over(key: str) -> None:
+            if job.resume and checkpoints.shard(key):
+                return
+            old_parts = kept_by_shard[key]
+            shard = read_checkpoint(self._out, next(iter(old_parts.values())).shard_key)
+            carried = [
+                self._carried(shard.parts[old_part.number], parts[index], rows_of_part[index])
+                for index, old_part in old_parts.items()
+            ]
+            checkpoints.keep_shard(key, dataclasses.replace(shard, parts=carried), loose=())
+
+        storage.for_each(carry_over, kept_by_shard, self._out.store.is_remote)
+        return job
+
+    def _carried(self, checkpoint: PartCheckpoint, part: Part, rows: np.ndarray) -> PartCheckpoint:
+        """Return the checkpoint of a part that stays. Its rows may have other numbers now, and another root."""
+        checkpoint = dataclasses.replace(checkpoint, name=part.name)
+        has_moved = not set(self.old.rows.root_names) <= set(self._root_names)
+        if not (has_moved or checkpoint.rejections or checkpoint.tally.get("dropped")):
+            return checkpoint
+        ledger = Ledger.from_text(checkpoint.ledger, checkpoint.rejections)
+        entries = [ledger.entries[position] for position in self._planner.orders["old_position"][rows].tolist()]
+        roots = [self._root_names[root] for root in self._roots[rows].tolist()]
+        entries = [entry._replace(root=root) for entry, root in zip(entries, roots, strict=True)]
+        rejections, dropped = [], []
+        for entry, number in zip(entries, self._numbers[rows].tolist(), strict=True):
+            if isinstance(entry.outcome, Rejection):
+                rejections.append(entry.outcome._replace(row=number))
+            else:
+                dropped += [Rejection(number, entry.filename, *each) for each in entry.outcome.repairs if each.dropped]
+        tally = {**checkpoint.tally, "dropped": dropped} if dropped else checkpoint.tally
+        text = Ledger(ledger.rules, entries).to_text()
+        return dataclasses.replace(checkpoint, tally=tally, rejections=rejections, ledger=text)
