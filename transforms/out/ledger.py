@@ -8,6 +8,7 @@ import hashlib
 import json
 import zlib
 from collections.abc import Iterable
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from ..format.rejections import Rejection
@@ -51,29 +52,29 @@ class Facts(NamedTuple):
         )
 
 
-class Entry(NamedTuple):
-    """One row of a part."""
-
-    filename: str
-    root: str
-    cells: int  # The key of its fingerprint.
-    version: str  # Of its files, the image first.
-    source_id: int | None
-    length: int  # Of its record.
-    outcome: Facts | Rejection
-
-
-class Ledger(NamedTuple):
+@dataclass
+class Ledger:
     """The rows of one part, in their order. Datasets keep their ledgers, so the stored form must not change."""
 
     rules: str  # The digest that `record_rules` gave when the records were made.
-    entries: list[Entry]
+    filenames: list[str] = field(default_factory=list)
+    roots: list[str] = field(default_factory=list)
+    cells: list[int] = field(default_factory=list)  # The keys of the rows' fingerprints.
+    versions: list[str] = field(default_factory=list)  # Each names the versions of a row's files, the image first.
+    source_ids: list[int | None] = field(default_factory=list)
+    lengths: list[int] = field(default_factory=list)  # Of the records.
+    outcomes: list[Facts | Rejection] = field(default_factory=list)
+
+    def reordered(self, positions: list[int]) -> "Ledger":
+        """Return a ledger of the rows at these positions."""
+        rules, *columns = vars(self).values()
+        return Ledger(rules, *([column[position] for position in positions] for column in columns))
 
     def to_text(self) -> str:
         """Return the ledger as a checkpoint holds it. That lists the rejections itself."""
-        filenames, roots, cells, versions, source_ids, lengths, outcomes = zip(*self.entries, strict=True)
-        facts = (outcome if isinstance(outcome, Facts) else None for outcome in outcomes)
-        columns = [filenames, _interned(roots), cells, versions, source_ids, lengths, _interned(facts)]
+        roots = _interned(self.roots)
+        facts = _interned(outcome if isinstance(outcome, Facts) else None for outcome in self.outcomes)
+        columns = [self.filenames, roots, self.cells, self.versions, self.source_ids, self.lengths, facts]
         text = json.dumps([self.rules, *columns], separators=(",", ":"), default=sorted, check_circular=False)
         return base64.b64encode(zlib.compress(text.encode(), 1)).decode()
 
@@ -81,15 +82,18 @@ class Ledger(NamedTuple):
     def from_text(cls, text: str, rejections: Iterable[Any]) -> "Ledger":
         """Read what `to_text` wrote. Raises ValueError if it is missing or damaged."""
         try:
-            rules, filenames, roots, *middle, facts = json.loads(zlib.decompress(base64.b64decode(text)))
+            stored = json.loads(zlib.decompress(base64.b64decode(text)))
         except zlib.error as error:
             raise ValueError("the ledger is damaged") from error
-        (root_table, root_indices), (facts_table, facts_indices) = roots, facts
+        rules, filenames, (known_roots, root_indices), *middle, (facts_table, facts_indices) = stored
+        roots = [known_roots[index] for index in root_indices]
         known_facts = [cells and Facts.from_json(cells) for cells in facts_table]
         rejected = map(Rejection._make, rejections)
         outcomes = [known_facts[index] or next(rejected) for index in facts_indices]
-        rows = zip(filenames, map(root_table.__getitem__, root_indices), *middle, outcomes, strict=True)
-        return cls(rules, list(map(Entry._make, rows)))
+        columns = [filenames, roots, *middle, outcomes]
+        if any(len(column) != len(filenames) for column in columns):
+            raise ValueError("the ledger is damaged")
+        return cls(rules, *columns)
 
 
 def record_rules(scan: Scan) -> dict[str, str]:

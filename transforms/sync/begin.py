@@ -172,15 +172,14 @@ class Update:
         if not (has_moved or checkpoint.rejections or checkpoint.tally.get("dropped")):
             return checkpoint
         ledger = Ledger.from_text(checkpoint.ledger, checkpoint.rejections)
-        entries = [ledger.entries[position] for position in self._planner.orders["old_position"][rows].tolist()]
-        roots = [self._root_names[root] for root in self._roots[rows].tolist()]
-        entries = [entry._replace(root=root) for entry, root in zip(entries, roots, strict=True)]
+        ledger = ledger.reordered(self._planner.orders["old_position"][rows].tolist())
+        ledger.roots = [self._root_names[root] for root in self._roots[rows].tolist()]
         rejections, dropped = [], []
-        for entry, number in zip(entries, self._numbers[rows].tolist(), strict=True):
-            if isinstance(entry.outcome, Rejection):
-                rejections.append(entry.outcome._replace(row=number))
+        numbers = self._numbers[rows].tolist()
+        for number, filename, outcome in zip(numbers, ledger.filenames, ledger.outcomes, strict=True):
+            if isinstance(outcome, Rejection):
+                rejections.append(outcome._replace(row=number))
             else:
-                dropped += [Rejection(number, entry.filename, *each) for each in entry.outcome.repairs if each.dropped]
+                dropped += [Rejection(number, filename, *each) for each in outcome.repairs if each.dropped]
         tally = {**checkpoint.tally, "dropped": dropped} if dropped else checkpoint.tally
-        text = Ledger(ledger.rules, entries).to_text()
-        return dataclasses.replace(checkpoint, tally=tally, rejections=rejections, ledger=text)
+        return dataclasses.replace(checkpoint, tally=tally, rejections=rejections, ledger=ledger.to_text())

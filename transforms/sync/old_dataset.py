@@ -129,7 +129,8 @@ def _from_ledgers(out: OutFolder, info: DatasetInfo) -> OldDataset:
         first_part = len(parts)
         for index, part in enumerate(checkpoint.parts):
             ledger, start = Ledger.from_text(part.ledger, part.rejections), len(rows)
-            for filename, root, cells, version, source_id, _, outcome in ledger.entries:
+            columns = ledger.filenames, ledger.roots, ledger.cells, ledger.versions, ledger.source_ids, ledger.outcomes
+            for filename, root, cells, version, source_id, outcome in zip(*columns, strict=True):
                 fault = (outcome.reason, outcome.detail) if isinstance(outcome, Rejection) else None
                 rows.add(split, filename, root=root, cells=cells, version=version, fault=fault, source_id=source_id)
             parts.append(OldPart(key, index, start, len(rows), ledger.rules))

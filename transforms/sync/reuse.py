@@ -19,7 +19,7 @@ from ..manifest.read_ahead import read_ahead
 from ..messages import without_secrets
 from ..out.checkpoints import PartCheckpoint
 from ..out.job import Job
-from ..out.ledger import Entry, Facts, Ledger
+from ..out.ledger import Facts, Ledger
 from ..sample import Sample
 from .old_dataset import image_field, read_checkpoint, stored_values
 from .orders import Origin
@@ -31,7 +31,8 @@ _NO_FILE = b"kept"  # It stands in for an image that is not to be read.
 class _OldRow(NamedTuple):
     """A row of the old dataset, and where its record lies."""
 
-    entry: Entry
+    ledger: Ledger
+    position: int
     part: PartCheckpoint
     start: int  # In its part, before any compression.
 
@@ -55,34 +56,35 @@ def reusing(rows: list[PlacedRow], origins: list[Origin], loader: RowLoader, job
                 continue
             old = old_rows[origin.old_part, origin.old_position]
             if origin.action == Action.COPY:
-                sample = _copied(placed, old.entry, old_records.read(old))
+                sample = _copied(placed, old, old_records.read(old))
             else:
                 field = image_field(plan.old_info, old.part.name.rsplit("-", 2)[0])
-                sample = _relabelled(next(loaded), old.entry, old_records.read(old), field)
+                sample = _relabelled(next(loaded), old, old_records.read(old), field)
             yield sample or loader.load(placed)
 
 
-def _copied(placed: PlacedRow, entry: Entry, record: bytes | None) -> Sample | None:
+def _copied(placed: PlacedRow, old: _OldRow, record: bytes | None) -> Sample | None:
     """Return a sample that holds its record already, and so passes through the steps."""
-    row, outcome = placed.row, entry.outcome
-    place = placed.place(entry.version)
+    row, outcome = placed.row, old.ledger.outcomes[old.position]
+    place = placed.place(old.ledger.versions[old.position])
     if isinstance(outcome, Rejection):
         filename, detail = without_secrets(row.filename), without_secrets(outcome.detail)
         return Sample(filename, placed.part.split, place=place).reject(outcome.reason, detail)
     if record is None:
         return None
-    return Sample(row.filename, placed.part.split, content=outcome.record(record, entry.source_id), place=place)
+    content = outcome.record(record, old.ledger.source_ids[old.position])
+    return Sample(row.filename, placed.part.split, content=content, place=place)
 
 
-def _relabelled(sample: Sample, entry: Entry, record: bytes | None, field: Field) -> Sample | None:
+def _relabelled(sample: Sample, old: _OldRow, record: bytes | None, field: Field) -> Sample | None:
     """Give a sample that was loaded without its image the picture of its old record, and that picture's version."""
-    facts = entry.outcome
+    facts = old.ledger.outcomes[old.position]
     assert sample.place and isinstance(facts, Facts)
     if record is None:
         return None
     if sample.place.version:
         _, *of_other_files = sample.place.version.split(" ")
-        version = " ".join([entry.version.partition(" ")[0], *of_other_files])
+        version = " ".join([old.ledger.versions[old.position].partition(" ")[0], *of_other_files])
         sample = sample.replace(place=sample.place._replace(version=version))
     if sample.rejection:
         return sample
@@ -103,10 +105,11 @@ def _old_rows(origins: list[Origin], plan: UpdatePlan, job: Job) -> dict[tuple[i
         shard = read_checkpoint(job.out, key)
         for number in numbers:
             part = shard.parts[plan.old_parts[number].number]
-            entries = Ledger.from_text(part.ledger, part.rejections).entries
-            framed = (entry.length + FRAMING if isinstance(entry.outcome, Facts) else 0 for entry in entries)
+            ledger = Ledger.from_text(part.ledger, part.rejections)
+            rows = zip(ledger.lengths, ledger.outcomes, strict=True)
+            framed = (length + FRAMING if isinstance(outcome, Facts) else 0 for length, outcome in rows)
             starts = list(itertools.accumulate(framed, initial=0))
-            found |= {(number, at): _OldRow(entries[at], part, starts[at]) for at in wanted[number]}
+            found |= {(number, at): _OldRow(ledger, at, part, starts[at]) for at in wanted[number]}
     return found
 
 
@@ -122,9 +125,9 @@ class _OldRecords:
 
     def read(self, old: _OldRow) -> bytes | None:
         """Return the row's record, or None if it has none or that fails its checksums."""
-        if isinstance(old.entry.outcome, Rejection):
+        if isinstance(old.ledger.outcomes[old.position], Rejection):
             return None
-        length = old.entry.length + FRAMING
+        length = old.ledger.lengths[old.position] + FRAMING
         try:
             if old.part is not self._part or old.start < self._reached:
                 self._open(old.part)

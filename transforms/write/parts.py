@@ -16,7 +16,7 @@ from ..format.rejections import Rejection
 from ..format.tally import Form, Record, Tally
 from ..out.checkpoints import Checkpoints, PartCheckpoint, combined_version
 from ..out.job import Job
-from ..out.ledger import Entry, Facts, Ledger
+from ..out.ledger import Facts, Ledger
 from ..sample import Sample
 from ..storage.base import cannot_write
 
@@ -101,8 +101,7 @@ class OpenPart:
         self._job, self._open_writer = job, open_writer
         self._writer: Any = None  # The first record opens it, as S3 takes no empty file.
         self._versions: list[str] = []
-        self._entries: list[Entry] = []
-        self._rules = ""
+        self._ledger = Ledger("")
         self._forms: collections.Counter[tuple[Form, ...]] = collections.Counter()
 
     @property
@@ -142,9 +141,15 @@ class OpenPart:
         """Add a row to the ledger. A user's own pipeline cannot be updated, and keeps none."""
         place = sample.place
         if place and self._job.recipe:
-            self._rules = self._job.rules[sample.split]
-            entry = Entry(sample.filename, place.root, place.cells, place.version, source_id, length, outcome)
-            self._entries.append(entry)
+            ledger = self._ledger
+            ledger.rules = self._job.rules[sample.split]
+            ledger.filenames.append(sample.filename)
+            ledger.roots.append(place.root)
+            ledger.cells.append(place.cells)
+            ledger.versions.append(place.version)
+            ledger.source_ids.append(source_id)
+            ledger.lengths.append(length)
+            ledger.outcomes.append(outcome)
 
     def finish(self) -> None:
         """Close the file, and write the checkpoint."""
@@ -152,8 +157,8 @@ class OpenPart:
             for form in forms:
                 self.tally.add_form(form, count)
         empty = PartCheckpoint(self.name, combined_version(self._versions), 0, 0, self.tally.to_json(), self.rejections)
-        if self._entries:
-            empty = dataclasses.replace(empty, ledger=Ledger(self._rules, self._entries).to_text())
+        if self._ledger.filenames:
+            empty = dataclasses.replace(empty, ledger=self._ledger.to_text())
         Checkpoints(self._job).keep_part(self._close_file(empty) if self._writer else empty)
 
     def _close_file(self, checkpoint: PartCheckpoint) -> PartCheckpoint:
