@@ -56,3 +56,8 @@ def opened(monkeypatch):
 
     monkeypatch.setattr(LocalStore, "read", noting)
     return names
+
+
+@pytest.fixture
+def no_pauses(monkeypatch):
+    monkeypatch.setattr("imgshard.transforms.storage.retries.sleep", lambda _: None)

@@ -85,7 +85,7 @@ def _one_source(paths: list[str], out: str) -> Any:
 
     from ..record_source import Records, as_records
 
-    if any(map(storage.is_url, paths)) or as_records(paths, storage.absolute(out)):
+    if any(map(storage.is_remote, paths)) or as_records(paths, storage.absolute(out)):
         return Records(*paths)
     raise UsageError(
         f"Unrecognized arguments: {some([*paths[2:], out])}. Only datasets and TFRecords can be several sources, "

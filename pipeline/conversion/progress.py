@@ -63,7 +63,7 @@ class Progress:
         self._job = job
         self._plan = job.plan
         self._quiet = quiet
-        self._bar_seconds = _BUCKET_BAR_SECONDS if storage.is_url(job.out.root) else _BAR_SECONDS
+        self._bar_seconds = _BUCKET_BAR_SECONDS if job.out.store.is_remote else _BAR_SECONDS
         self._stop = threading.Event()
         self._thread: threading.Thread | None = None
 

@@ -115,7 +115,7 @@ class RemoteRunner(Runner):
         if self.is_on_this_machine() and not self.in_containers():
             return
         for named in (os.fspath(path) for path in paths if isinstance(path, str | os.PathLike)):
-            if not storage.is_url(named.removeprefix("file://")):
+            if not storage.is_remote(named.removeprefix("file://")):
                 path = storage.absolute(named)
                 raise UsageError(
                     f"{path} is on this machine, where the workers of {self.name} cannot see it. "

@@ -16,7 +16,6 @@ import psutil
 import pytest
 
 import imgshard
-from imgshard.transforms.sources import fetch
 from imgshard.transforms.storage.local import LocalStore
 
 from helpers import COMMAND, checksums, convert, manifest, picture, python, run, write
@@ -209,7 +208,7 @@ def test_a_read_only_out_ends_in_a_clear_error():
 
 
 @pytest.mark.parametrize("failures", [2, 10**6], ids=["passing", "lasting"])
-def test_a_read_error_is_retried_and_never_rejects_a_row(failures, monkeypatch):
+def test_a_read_error_is_retried_and_never_rejects_a_row(failures, monkeypatch, no_pauses):
     source, read, tries = manifest(72), LocalStore.read, itertools.count()
     convert(source, "whole", shuffle=False)
 
@@ -220,7 +219,6 @@ def test_a_read_error_is_retried_and_never_rejects_a_row(failures, monkeypatch):
 
     with monkeypatch.context() as patch:
         patch.setattr(LocalStore, "read", unreliable)
-        patch.setattr(fetch, "_PAUSES", (0, 0, 0))
         expectation = pytest.raises(imgshard.ConversionError, match=r"^Cannot read .*70\.png: Input/output.*resume\.$")
         with expectation if failures > 3 else contextlib.nullcontext():
             convert(source, shuffle=False)

@@ -19,7 +19,6 @@ from sectioning import make_large
 
 import imgshard
 from imgshard import transforms as stages
-from imgshard.runners.dataflow import job as dataflow_job
 from imgshard.runners.engine import PooledEngine
 
 import cluster
@@ -92,12 +91,11 @@ class Service:
 
 
 @pytest.fixture
-def service(monkeypatch):
+def service(no_pauses, monkeypatch):
     service = Service()
     monkeypatch.setattr(dataflow_runner.DataflowRunner, "run_pipeline", lambda *call: service.submit(*call))
     monkeypatch.setattr(apiclient, "DataflowApplicationClient", lambda options: service)
     monkeypatch.setattr(dataflow_runner, "time", types.SimpleNamespace(sleep=lambda _: time.sleep(0.01)))
-    monkeypatch.setattr(dataflow_job, "_PAUSES", (0, 0))
     return service
 
 

@@ -4,8 +4,6 @@ from pathlib import Path
 
 import pytest
 
-from imgshard.transforms.storage.buckets import client
-
 from helpers import need
 from proxy import Proxy
 from seaweed import WEED, client_at, seaweedfs
@@ -57,8 +55,3 @@ def s3(seaweed, monkeypatch):
     with Proxy(port).running() as proxy:
         monkeypatch.setenv("AWS_ENDPOINT_URL", proxy.url)
         yield Folder(boto, proxy)
-
-
-@pytest.fixture
-def no_pauses(monkeypatch):
-    monkeypatch.setattr(client, "_PAUSES", [0] * len(client._PAUSES))

@@ -1,13 +1,12 @@
 """Reading the files of many rows in order, with several requests under way where they lie in an object store."""
 
-import collections
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
 from .. import storage
 from ..sample import Sample
 from ..sources.rows import Row
+from ..storage.threads import thread_map
 from ..targets.cells import Blob
 from .loader import PlacedRow
 
@@ -23,27 +22,22 @@ def read_ahead(read: Callable[[PlacedRow], Result], rows: list[PlacedRow], may_s
 
     For a caller that `may_stop` early, at most half as many are read ahead as it has taken.
     """
-    if not any(_is_remote(placed.row) for placed in rows[:_ROWS_LOOKED_AT]):
-        yield from map(read, rows)
-        return
-    pending: collections.deque[Future[Result]] = collections.deque()
-    most_pending, taken = _READS_AHEAD, 0
-    with ThreadPoolExecutor(_READS_AHEAD) as threads:
-        for placed in rows:
-            pending.append(threads.submit(read, placed))
-            while len(pending) > min(most_pending, taken // 2 if may_stop else most_pending):
-                taken += 1
-                result = pending.popleft().result()
-                room = _BYTES_AHEAD // (_size(result) + 1)
-                most_pending = max(2, min(most_pending, room))
-                yield result
-        while pending:
-            yield pending.popleft().result()
+    is_remote = any(_is_remote(placed.row) for placed in rows[:_ROWS_LOOKED_AT])
+    threads = _READS_AHEAD if is_remote else 1
+    taken = largest = 0
+
+    def lead() -> int:
+        most = max(2, min(_READS_AHEAD, _BYTES_AHEAD // (largest + 1)))
+        return min(most, taken // 2) if may_stop else most
+
+    for result in thread_map(read, rows, threads, lead):
+        taken, largest = taken + 1, max(largest, _size(result))
+        yield result
 
 
 def _is_remote(row: Row) -> bool:
     path = Blob(*row.image).path if isinstance(row.image, tuple) else row.image
-    return storage.is_url(row.root) or (isinstance(path, str) and storage.is_url(path))
+    return storage.is_remote(row.root) or (isinstance(path, str) and storage.is_remote(path))
 
 
 def _size(result: object) -> int:

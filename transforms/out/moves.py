@@ -58,7 +58,7 @@ def in_batches(swap: str | None, remove: list[str], files: dict[str, Placement])
 
 def move(batch: Batch, out: OutFolder) -> Moved:
     """Delete the batch's old files, move its new ones in, and confirm that those are there."""
-    in_bucket = storage.is_url(out.root)
+    in_bucket = out.store.is_remote
     with writing_to(out):
         if batch.swap is not None and not _is_under_way(batch.swap, out):
             return Moved(batch.swap, list(batch.files))

@@ -5,7 +5,6 @@ import errno
 import os
 import posixpath
 import re
-import time
 import unicodedata
 from collections.abc import Callable
 from typing import Any, Literal, TypeVar
@@ -14,6 +13,7 @@ from .. import storage
 from ..errors import BadRow, ConversionError
 from ..image.signatures import IMAGE_EXTENSIONS, extension
 from ..storage.base import MemberError, StoreError, TooLarge
+from ..storage.retries import tries
 from ..targets.cells import Blob
 from .rows import content_digest, digested
 from .spool import read_blob
@@ -22,7 +22,7 @@ Result = TypeVar("Result")
 
 MISSING_FILE = "missing file"
 
-_PAUSES = (0.1, 0.4, 1.5)
+_TRIES = 4
 _FILE_FAULTS = {errno.EACCES, errno.EPERM, errno.EISDIR, errno.ENOENT}
 # Some lists start each path below their root with a slash, and some number an image's captions as a.jpg#0, a.jpg#1.
 _DECORATION = re.compile(r"\A/+|(?:(?<=\.[A-Za-z]{3})|(?<=\.[A-Za-z]{4}))#[0-9]+\Z")
@@ -86,8 +86,7 @@ def fault_of(root: str, cell: str) -> str | None:
 
 def with_retries(action: Callable[[], Result], path: str) -> Result:
     """Only a file's own fault rejects its row. Any other error is tried again, and then ends the job."""
-    pauses = iter(_PAUSES)
-    while True:
+    for _ in tries(_TRIES, first_pause=0.3):
         try:
             return action()
         except MemberError as error:
@@ -97,13 +96,11 @@ def with_retries(action: Callable[[], Result], path: str) -> Result:
         except OSError as error:
             if error.errno in _FILE_FAULTS:
                 raise BadRow("unreadable file", f"{path}: {error.strerror}. Check its permissions.") from error
-            pause = next(pauses, None)
-            if pause is None:
-                raise ConversionError(
-                    f"Cannot read {path}: {error.strerror or error}, in {len(_PAUSES) + 1} tries. "
-                    "Check the disk or the connection, then run the same command to resume."
-                ) from error
-            time.sleep(pause)
+            failure = error
+    raise ConversionError(
+        f"Cannot read {path}: {failure.strerror or failure}, in {_TRIES} tries. "
+        "Check the disk or the connection, then run the same command to resume."
+    ) from failure
 
 
 def _stat(root: str, name: str) -> storage.Stat:
@@ -117,10 +114,8 @@ def _find(root: str, name: str, look: Callable[[storage.Store, str], Result | No
     file by its `name`, since rejected.csv travels with the dataset and `root` is a folder of this machine.
     """
     path = storage.join(root, name.removeprefix("file://"))
-    if storage.is_url(path) and not storage.is_bucket(path):
-        raise BadRow(MISSING_FILE, f"{path} is a web address. Download the images first.")
-    if storage.is_url(path) and storage.has_login(path):
-        raise BadRow(MISSING_FILE, f"{path} holds a login. Remove it, and put the credentials in the environment.")
+    if detail := storage.why_not_read(path):
+        raise BadRow(MISSING_FILE, detail)
     store = storage.store(path)
     if found := look(store, path):
         return found
@@ -152,7 +147,7 @@ def _respellings(root: str, name: str) -> list[str]:
     if name.isascii():
         return []
     in_one_form = [storage.join(root, unicodedata.normalize(form, name)) for form in _UNICODE_FORMS]
-    if storage.is_url(in_one_form[0]):
+    if storage.is_remote(in_one_form[0]):
         return in_one_form
     path = "" if name.startswith("/") else root
     for step in filter(None, name.split("/")):  # A folder and a file in it may differ in form.

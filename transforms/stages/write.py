@@ -63,7 +63,7 @@ def _write(
     )
     # The swap's id is drawn while the job runs, as a template runs many times, and before any attempt at the commit.
     gathered = _gather([contents, *rejected], "Shards", start_with=lambda _: job.new_swap())
-    if arrangement.has_few_shards() and not storage.is_url(job.out.root):
+    if arrangement.has_few_shards() and not job.out.store.is_remote:
         return commit_in_one_step(gathered, job)
     return commit_in_parallel(gathered, job)
 

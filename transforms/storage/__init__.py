@@ -3,16 +3,15 @@
 import functools
 import os
 import re
-from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from ..errors import UsageError
 from ..messages import without_secrets
 from .base import Reader, Stat, Store
 from .local import LocalStore
+from .threads import for_each
 
-__all__ = ["Reader", "Stat", "Store", "absolute", "for_each", "is_bucket", "is_url", "join", "reader", "store"]
+__all__ = ["Reader", "Stat", "Store", "absolute", "for_each", "is_folder", "is_remote", "join", "reader", "store"]
 
 _URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://")
 _ADDRESS = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+:/")  # A `Path` keeps only one of the two slashes.
@@ -23,6 +22,11 @@ _mounts: dict[str, Store] = {}  # The archives that this process knows, by the p
 
 def is_url(path: str) -> bool:
     return "://" in path and _URL.match(path) is not None
+
+
+def is_remote(path: str) -> bool:
+    """Whether each look at `path` is a round trip. Unlike `store`, this takes any address."""
+    return is_url(path) or store(path).is_remote
 
 
 def is_bucket(path: str) -> bool:
@@ -56,6 +60,27 @@ def join(folder: str, name: str) -> str:
         return f"{folder}/{name}"
     scheme, rest = folder.split("://", 1)  # Stores take "." and ".." literally.
     return f"{scheme}://{os.path.normpath(f'{rest}/{name}')}"
+
+
+def normalised(path: str) -> str:
+    """Return a path that `absolute` or `join` gave, without steps that lead nowhere or a slash at its end."""
+    return path.rstrip("/") if is_url(path) else os.path.normpath(path)
+
+
+def real_path(path: str) -> str:
+    """Return the path that `path` leads to by symbolic links, which only a disk has."""
+    return path if is_url(path) else os.path.realpath(path)
+
+
+def why_not_read(path: str) -> str | None:
+    """Return a sentence about an address that no store takes, or None for any other path."""
+    if not is_url(path):
+        return None
+    if not is_bucket(path):
+        return f"{path} is a web address. Download the images first."
+    if has_login(path):
+        return f"{path} holds a login. Remove it, and put the credentials in the environment."
+    return None
 
 
 def store(path: str) -> Store:
@@ -117,11 +142,3 @@ def _bucket_store(scheme: str) -> Store:
 def reader(path: str) -> Reader:
     """Like `store`, but read-only, and an archive is a file like any other."""
     return plain_store(path)
-
-
-def for_each(action: Callable[[Any], Any], items: Iterable[Any], remote: bool) -> list[Any]:
-    """Results in order. In an object store every step is a round trip, so there they overlap."""
-    if not remote:
-        return list(map(action, items))
-    with ThreadPoolExecutor(16) as threads:
-        return list(threads.map(action, items))

@@ -15,7 +15,7 @@ from ..out.checkpoints import Checkpoints, PartCheckpoint, ShardCheckpoint, comb
 from ..out.contents import Shard
 from ..out.folder import OutFolder
 from ..out.job import Job
-from ..storage.threads import started_early, thread_pool
+from ..storage.threads import thread_map
 from .parts import WRITEBACK_BYTES
 
 _BLOCK = 1 << 21
@@ -26,7 +26,7 @@ def assemble(shard: Shard, job: Job) -> ShardCheckpoint:
     """Join new parts, and any that an earlier copy of the shard still holds. It is safe to repeat, or to kill."""
     checkpoints = Checkpoints(job)
     earlier = checkpoints.shard(shard.key)
-    in_bucket = storage.is_url(job.out.root)
+    in_bucket = job.out.store.is_remote
     loose = [part for part in storage.for_each(checkpoints.loose_part, shard.parts, in_bucket) if part]
     if earlier and not loose and earlier.consists_of(shard.parts) and checkpoints.has_its_index(earlier):
         return earlier
@@ -98,17 +98,14 @@ def _ranges(parts: list[PartCheckpoint]) -> Iterator[_Range]:
 def _checked_blocks(parts: list[PartCheckpoint], out: OutFolder) -> Iterator[bytes]:
     """Each part must match its CRC, so that damage never gets a fresh checksum."""
 
-    def read(block: _Range) -> bytes:
-        return out.store.open_ranges(out.path(block.part.file))(block.start, block.end - block.start)
+    def read(block: _Range) -> tuple[_Range, bytes]:
+        return block, out.store.open_ranges(out.path(block.part.file))(block.start, block.end - block.start)
 
     crc = 0
-    with thread_pool(_BLOCKS_AHEAD) as threads:
-        begun = ((block, threads.submit(read, block)) for block in _ranges(parts))
-        for (part, start, end), reading in started_early(begun, _BLOCKS_AHEAD):
-            data = reading.result()
-            crc = google_crc32c.extend(0 if start == part.offset else crc, data)
-            ends_part = end == part.offset + part.size
-            if len(data) < end - start or (ends_part and crc != part.crc):
-                path = out.path(part.file)
-                raise ConversionError(f"{path} is damaged. Delete it, then run the same command to rebuild it.")
-            yield data
+    for (part, start, end), data in thread_map(read, _ranges(parts), _BLOCKS_AHEAD):
+        crc = google_crc32c.extend(0 if start == part.offset else crc, data)
+        ends_part = end == part.offset + part.size
+        if len(data) < end - start or (ends_part and crc != part.crc):
+            path = out.path(part.file)
+            raise ConversionError(f"{path} is damaged. Delete it, then run the same command to rebuild it.")
+        yield data

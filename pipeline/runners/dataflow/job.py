@@ -15,9 +15,9 @@ from apache_beam.runners.runner import PipelineState
 from ...transforms.errors import ConversionError
 from ...transforms.messages import warn
 from ...transforms.out.submission import Submission
+from ...transforms.storage.retries import tries
 
-# Seconds between tries to follow a job again. Within each try, Beam repeats a failed request for minutes.
-_PAUSES = (1, 2, 4)
+_TRIES = 4  # Within each try to follow a job, Beam repeats a failed request for minutes.
 
 
 class LostContact(ConversionError):
@@ -54,7 +54,8 @@ def follow(result: Any) -> str:
 
     When Beam's polling dies it raises an AssertionError, which says nothing about the job.
     """
-    pauses = list(_PAUSES)
+    schedule = tries(_TRIES, first_pause=1)
+    number = next(schedule)
     while True:
         start = time.monotonic()
         try:
@@ -72,11 +73,12 @@ def follow(result: Any) -> str:
                 raise
             cause = "Beam's polling has stopped" if isinstance(error, AssertionError) else one_line(str(error))
         if time.monotonic() - start > 3600:  # That try went well for long, so this is a new fault.
-            pauses = list(_PAUSES)
-        if not pauses:
+            schedule = tries(_TRIES, first_pause=1)
+            number = next(schedule)
+        if number == _TRIES:
             raise LostContact(cause)
         warn(f"Lost contact with the Dataflow job: {cause}. Trying again.")
-        time.sleep(pauses.pop(0))
+        number = next(schedule)
 
 
 def _state(result: Any) -> str:

@@ -39,6 +39,7 @@ class ArchiveStore(Store):
     def __init__(self, root: str, index_path: str, holders: list[Holder], wrapper: str | None) -> None:
         self.root, self.wrapper = root, wrapper
         self._index_path, self._holders = index_path, holders
+        self.is_remote = any(is_url(holder.path) for holder in holders)
         self._indexes: dict[int, Index] = {}  # By process, since a connection must not be used after a fork.
         self._find = functools.lru_cache(_LOOKUPS_KEPT)(self._look_up)
 

@@ -3,13 +3,13 @@
 import abc
 import contextlib
 import errno
-import random
 import re
 import time
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple, TypeVar
 
 from ..base import Stat, StoreError
+from ..retries import tries
 
 Result = TypeVar("Result")
 
@@ -18,8 +18,9 @@ BLOCK_BYTES = 1 << 20
 CONNECT_SECONDS = 4
 SILENCE_SECONDS = 60
 
-# About 25 seconds in all. If one request in ten fails, one in 10^12 fails every try.
-_PAUSES = (0.05, 0.1, 0.2, 0.4, 0.8, 1.6, 3.2, 5, 5, 5, 5)
+_TRIES = 12  # They take about 25 seconds. If one request in ten fails, one in 10^12 fails every try.
+# An endpoint that has never answered is more likely wrong than down, so it gets less patience.
+_TRIES_TO_FIRST_CONNECT = 7
 _SECONDS_TO_FIRST_CONNECT = 5
 _CONTENT_RANGE = re.compile(r"bytes (\d+)--?\d+/(\d+)")
 _PASSING_STATUSES = {408, 429, 500, 502, 503, 504}
@@ -165,37 +166,24 @@ class Client(abc.ABC):
 
     def retrying(self, request: Callable[..., Result], where: Location, *arguments: Any) -> Result:
         """Call `request(where, *arguments)` until it meets no passing fault."""
-        tries, deadline = 0, time.monotonic() + _SECONDS_TO_FIRST_CONNECT
-        while True:
-            tries += 1
+        deadline = time.monotonic() + _SECONDS_TO_FIRST_CONNECT
+        for number in tries(_TRIES, first_pause=0.05):
             try:
                 result = request(where, *arguments)
-            except NoConnection as fault:
-                # An endpoint that has never answered is more likely wrong than down.
-                if not self._has_connected and time.monotonic() + _pause(tries) > deadline:
+            except NoConnection as error:
+                fault: PassingFault = error
+                if not self._has_connected and (number == _TRIES_TO_FIRST_CONNECT or time.monotonic() > deadline):
                     raise StoreError(str(where), str(fault), "Check the endpoint and the connection") from fault
-                pause_after(fault, tries, where)
-            except PassingFault as fault:
-                self._has_connected = True
-                pause_after(fault, tries, where)
+            except PassingFault as error:
+                self._has_connected, fault = True, error
             except OSError:
                 self._has_connected = True
                 raise
             else:
                 self._has_connected = True
                 return result
-
-
-def _pause(tries: int) -> float:
-    return _PAUSES[min(tries, len(_PAUSES)) - 1]
-
-
-def pause_after(fault: PassingFault, tries: int, where: Location) -> None:
-    """Wait before the next try, or give up."""
-    if tries > len(_PAUSES):
         advice = "Check the store and the connection, then run the same command again"
-        raise StoreError(str(where), f"{str(fault).rstrip('.')}, in {tries} tries", advice) from fault
-    time.sleep(_pause(tries) * random.uniform(0.5, 1.5))
+        raise StoreError(str(where), f"{str(fault).rstrip('.')}, in {_TRIES} tries", advice) from fault
 
 
 def error_for(status: int, message: str, where: Location) -> Exception:

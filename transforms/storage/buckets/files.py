@@ -8,7 +8,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple
 
 from ..base import Changed, Stat, TooLarge
-from .client import BeyondTheEnd, Client, Download, Location, PassingFault, Upload, pause_after
+from .client import BeyondTheEnd, Client, Download, Location, PassingFault, Upload
 
 _FIRST_READ = 1 << 16
 _LARGEST_READ_AHEAD = 1 << 23
@@ -33,16 +33,13 @@ def fetch(client: Client, where: Location, start: int = 0, end: int | None = Non
     Raises TooLarge, and reads nothing, if the object has more than `limit` bytes.
     """
     blocks: list[bytes] = []
-    position, stat, tries = start, None, 0
-    while True:
-        try:
-            download = client.retrying(client.get, where, position, end)
-        except BeyondTheEnd:
-            if stat:
-                raise Changed(str(where)) from None
-            return Fetched(b"", None)
+    position, stat = start, None
+
+    def get(where: Location) -> Fetched | None:
+        """Return None if the download was cut after some new bytes. That starts the count of tries again."""
+        nonlocal position, stat
         reached_before = position
-        with contextlib.closing(download):
+        with contextlib.closing(client.get(where, position, end)) as download:
             stat = stat or download.stat
             if not _is_same_object(stat, download.stat):
                 raise Changed(str(where))
@@ -52,8 +49,18 @@ def fetch(client: Client, where: Location, start: int = 0, end: int | None = Non
             position, fault = _receive(download, position, stop, blocks)
         if position >= stop:
             return Fetched(b"".join(blocks), stat, download.revision)
-        tries = 1 if position > reached_before else tries + 1
-        pause_after(fault, tries, where)
+        if position == reached_before:
+            raise fault
+        return None
+
+    try:
+        while (fetched := client.retrying(get, where)) is None:
+            pass
+    except BeyondTheEnd:
+        if stat:
+            raise Changed(str(where)) from None
+        return Fetched(b"", None)
+    return fetched
 
 
 def _receive(download: Download, position: int, stop: int, blocks: list[bytes]) -> tuple[int, PassingFault]:

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from typing import IO, Any
 
 from ...globs import Glob, Step
-from .. import for_each
 from ..base import RangeReader, Stat, Store, StoreError
+from ..threads import for_each
 from .client import Client, Location, NoBucket
 from .connecting import beam_options, client_class, client_for
 from .files import Fetched, ObjectReader, ObjectWriter, fetch
