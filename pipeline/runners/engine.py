@@ -6,7 +6,8 @@ tests/runners/test_engine.py fails when Beam changes a name that is used here.
 import contextlib
 import contextvars
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple, Protocol
+from multiprocessing.connection import Connection
+from typing import Any, NamedTuple
 
 import apache_beam as beam
 from apache_beam.options.pipeline_options import PipelineOptions
@@ -17,7 +18,9 @@ from apache_beam.runners.worker import statesampler
 from apache_beam.utils import interactive_utils
 
 from ..machine import flush_output
+from ..processes import Workers, be_worker
 from . import tracebacks
+from .spawning import spawn
 
 
 def add_beam_arguments(parser: Any) -> None:
@@ -95,19 +98,6 @@ def _call_plainly(method: Callable[..., Any], *arguments: Any, **keywords: Any) 
 # sends each bundle down a pipe to whichever process is free, where Beam's in-memory handler runs it.
 
 
-class Channel(Protocol):
-    """One end of the connection between the launcher and a worker."""
-
-    def send(self, message: Any) -> None: ...
-    def recv(self) -> Any: ...
-
-
-class Pool(Protocol):
-    """Lends out one worker at a time. `weight` tells how much work the borrower has."""
-
-    def borrow(self, weight: int) -> contextlib.AbstractContextManager[Channel]: ...
-
-
 class _Bundle(NamedTuple):
     """The launcher asks a worker to run a bundle. Each field is a serialized protocol buffer."""
 
@@ -134,7 +124,7 @@ class _BundleResult(NamedTuple):
 class _PoolInfo(fn_runner.ExtendedProvisionInfo):
     """Carries the pool through the engine to the handlers that it makes."""
 
-    def __init__(self, pool: Pool) -> None:
+    def __init__(self, pool: Workers) -> None:
         super().__init__()
         self.pool = pool
 
@@ -145,7 +135,7 @@ class _PoolInfo(fn_runner.ExtendedProvisionInfo):
 class PooledEngine(fn_runner.FnApiRunner):
     """The direct runner's engine. Each stage is cut into `bundles`, which `pool` runs, or else this process."""
 
-    def __init__(self, pool: Pool | None, bundles: int) -> None:
+    def __init__(self, pool: Workers | None, bundles: int) -> None:
         if pool is None:
             super().__init__()
             self._bundles = 1
@@ -197,7 +187,7 @@ class _PooledHandler(worker_handlers.EmbeddedWorkerHandler):
 class _RemoteState(worker_handlers.StateServicer):
     """A worker's view of side inputs and user state, which stay in the launcher."""
 
-    def __init__(self, launcher: Channel) -> None:
+    def __init__(self, launcher: Connection) -> None:
         super().__init__()
         self._launcher = launcher
 
@@ -242,7 +232,16 @@ class _QuickSampler(statesampler.StateSampler):
         super().__init__(prefix, counter_factory, sampling_period_ms=10)
 
 
-def serve_bundles(launcher: Channel) -> None:
+def bundle_workers(count: int) -> Workers:
+    """Return a pool for `PooledEngine`."""
+    return Workers(count, _serve_bundles, lambda socket: spawn(_be_spawned_worker, socket, pass_fds=[socket]))
+
+
+def _be_spawned_worker(parent: int, descriptor: int) -> None:
+    be_worker(_serve_bundles, parent, descriptor)
+
+
+def _serve_bundles(launcher: Connection) -> None:
     """Run the bundles that the launcher sends, until it sends None. This is a worker's whole life."""
     statesampler.StateSampler = _QuickSampler
     manager = worker_handlers.WorkerHandlerManager({}, fn_runner.ExtendedProvisionInfo())

@@ -2,18 +2,16 @@
 
 import contextlib
 import math
-import multiprocessing
-import os
-import signal
 from collections.abc import Callable, Generator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from multiprocessing.connection import Connection, wait
+from multiprocessing.connection import Connection
 from typing import Any, Protocol, TypeVar
 
-from ..machine import can_fork, end_with_parent, usable_cores
+from ..machine import can_fork, usable_cores
+from ..processes import CannotStart, Workers
 from ..reader.shards import ShardFile
 from ..transforms.errors import ImgshardError
 from ..transforms.format.memory import needing_memory
+from ..transforms.storage.threads import thread_map, thread_pool
 
 _LEAST_PART_BYTES = 1 << 22
 
@@ -41,112 +39,41 @@ def in_parallel(action: Callable[[Task], Result], tasks: Sequence[Task]) -> Gene
         with needing_memory(tasks[number].shard.path):
             return action(tasks[number])
 
-    cores = min(usable_cores(), len(tasks))
-    if cores < 2:
-        yield from map(run, range(len(tasks)))
-    elif can_fork():
-        yield from _in_processes(run, [task.shard.path for task in tasks], cores)
-    else:
-        pool = ThreadPoolExecutor(cores)  # The decoders release the GIL.
-        try:
-            yield from pool.map(run, range(len(tasks)))
-        finally:
-            pool.shutdown(cancel_futures=True)
+    def serve(parent: Connection) -> None:
+        for number in iter(parent.recv, None):
+            try:
+                parent.send(run(number))
+            except Exception as error:
+                parent.send(error)
+
+    numbers, cores = range(len(tasks)), min(usable_cores(), len(tasks))
+    if cores < 2 or not can_fork():
+        yield from thread_map(run, numbers, cores, lead=len(tasks))  # The decoders release the GIL.
+        return
+    # The workers are stopped first, so that no thread is left waiting for one.
+    with thread_pool(cores) as threads, contextlib.ExitStack() as stack:
+        workers = None
+        with contextlib.suppress(CannotStart):  # Under a limit on processes or open files, this process will do.
+            workers = stack.enter_context(Workers(cores, serve))
+        if workers is None:
+            yield from map(run, numbers)
+        else:
+            yield from threads.map(lambda number: _ask(workers, number, tasks[number].shard.path), numbers)
 
 
-class _Worker:
-    """A forked process with a pipe of its own, which closes when the process dies.
+def _ask(workers: Workers, number: int, path: str) -> Any:
+    """Have a worker do the task `number`, which is on the shard at `path`. Raises what the task raised."""
 
-    The standard pool's workers share one pipe, and it waits for ever if one is killed in the middle of a message.
-    """
+    def died(how: str) -> Exception:
+        return ImgshardError(
+            f"The process that was reading {path} {how}. Most often memory has run out. "
+            "Free some, and run the command again."
+        )
 
-    def __init__(self, run: Callable[[int], Any]) -> None:
-        context = multiprocessing.get_context("fork")
-        self.connection, theirs = context.Pipe()
-        with theirs:
-            self._process = context.Process(target=_serve, args=(run, theirs, os.getpid()), daemon=True)
-            self._process.start()
-        self.task = 0
-
-    def start(self, task: int) -> None:
-        self.task = task
-        with contextlib.suppress(OSError):  # If it has died, `result` says so.
-            self.connection.send(task)
-
-    def result(self, path: str) -> Any:
-        """Wait for the result of its task, which is on the shard at `path`. Raises what the task raised."""
-        try:
-            outcome = self.connection.recv()
-        except (EOFError, OSError):
-            raise ImgshardError(
-                f"The process that was reading {path} {self._how_it_ended()}. Most often memory has run out. "
-                "Free some, and run the command again."
-            ) from None
+    with needing_memory(path):
+        with workers.borrow(on_death=died) as worker:
+            worker.send(number)
+            outcome = worker.recv()
         if isinstance(outcome, Exception):
             raise outcome
-        return outcome
-
-    def stop(self) -> None:
-        self._process.kill()
-        self._process.join()
-        self.connection.close()
-
-    def _how_it_ended(self) -> str:
-        self._process.join(timeout=1)
-        code = self._process.exitcode
-        if code is not None and code < 0:
-            return f"was killed by signal {-code} ({signal.strsignal(-code)})"
-        return "has died"
-
-
-def _serve(run: Callable[[int], Any], connection: Connection, parent: int) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    try:
-        end_with_parent(parent)
-        while True:
-            task = connection.recv()
-            try:
-                outcome = run(task)
-            except Exception as error:
-                outcome = error
-            connection.send(outcome)
-    finally:
-        os._exit(1)  # The parent does the talking.
-
-
-def _in_processes(run: Callable[[int], Result], paths: list[str], cores: int) -> Generator[Result, None, None]:
-    workers: list[_Worker] = []
-    try:
-        with contextlib.suppress(OSError):  # Under a limit on processes or open files, fewer will do.
-            while len(workers) < cores:
-                workers.append(_Worker(run))
-        if workers:
-            yield from _share_out(workers, paths)
-        else:
-            yield from map(run, range(len(paths)))
-    finally:
-        for worker in workers:
-            worker.stop()
-
-
-def _share_out(workers: list[_Worker], paths: list[str]) -> Generator[Any, None, None]:
-    """Give each free worker the next task, and yield the results in the order of the tasks."""
-    waiting = iter(range(len(paths)))
-    busy: dict[Any, _Worker] = {}
-    results = {}
-
-    def employ(worker: _Worker) -> None:
-        task = next(waiting, None)
-        if task is not None:
-            worker.start(task)
-            busy[worker.connection] = worker
-
-    for worker in workers:
-        employ(worker)
-    for task in range(len(paths)):
-        while task not in results:
-            for connection in wait(list(busy)):
-                worker = busy.pop(connection)
-                results[worker.task] = worker.result(paths[worker.task])
-                employ(worker)
-        yield results.pop(task)
+    return outcome

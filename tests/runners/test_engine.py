@@ -6,8 +6,6 @@ import traceback
 
 import apache_beam as beam
 import pytest
-from apache_beam.io.aws.clients.s3.fake_client import FakeS3Client
-from apache_beam.io.aws.s3io import S3IO
 from apache_beam.io.filesystems import FileSystems
 from apache_beam.options.pipeline_options import PipelineOptions
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
@@ -25,14 +23,6 @@ from helpers import ROOT
 def test_the_filesystems_keep_their_options():
     FileSystems.set_options(options := PipelineOptions([]))
     assert filesystem_options() is options
-
-
-def test_an_objects_status_has_its_size_and_checksum():
-    client = S3IO(client=FakeS3Client())
-    with client.open("s3://bucket/key", "wb") as file:
-        file.write(b"abc")
-    status = client._status("s3://bucket/key")
-    assert status["size"] == 3 and status["checksum"]
 
 
 def test_a_parser_learns_beams_options():
@@ -65,7 +55,7 @@ def test_no_other_module_uses_a_private_attribute():
     sources = [path for folder in ("pipeline", "transforms") for path in (ROOT / folder).rglob("*.py")]
     private = re.compile(r"(?<!\bself)\._(?!_|make|replace|asdict|exit)\w+")
     users = {path.name for path in sources if "apache_beam" in (text := path.read_text()) and private.search(text)}
-    assert users == {"engine.py", "sink.py", "dataflow_job.py"}
+    assert users == {"engine.py", "sink.py", "job.py"}
 
 
 def test_only_our_pipelines_are_hidden_from_ipython(monkeypatch):

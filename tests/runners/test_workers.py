@@ -11,10 +11,10 @@ import numpy as np
 import PIL
 import pytest
 
-from imgshard.runners.local.workers import HeaviestFirst
+from imgshard.processes import HeaviestFirst
 from imgshard.runners.wheel import worker_requirements
 
-from helpers import convert, examples, python
+from helpers import convert, examples, manifest, python
 
 
 def test_a_free_worker_goes_to_the_heaviest_task_that_waits():
@@ -51,13 +51,13 @@ def test_a_disk_that_is_slow_to_take_a_shard_holds_up_nothing(monkeypatch):
 def test_a_pool_that_cannot_start_stops_what_it_started(forked):
     output = python(f"""
 import os, resource, psutil
-from imgshard import ConversionError
-from imgshard.runners import workers
-workers.can_fork = lambda: {forked}
+from imgshard import ConversionError, processes
+from imgshard.runners.engine import bundle_workers
+processes.can_fork = lambda: {forked}
 me = psutil.Process()
 resource.setrlimit(resource.RLIMIT_NOFILE, (me.num_fds() + 10, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
 try:
-    with workers.Workers(16):
+    with bundle_workers(16):
         pass
 except ConversionError as error:
     print(error)
@@ -73,3 +73,27 @@ def test_the_workers_requirements_follow_a_marker(monkeypatch):
     monkeypatch.setattr(importlib.metadata, "requires", lambda _: [f"pillow>=1; {marker}", f"absent>=1; {marker}"])
     requirements = [line for line in worker_requirements() if marker in line]
     assert requirements == [f"pillow=={PIL.__version__}; {marker}"]
+
+
+def test_a_tool_whose_workers_cannot_start_works_alone():
+    convert(manifest(6), shards=3)
+    code = """
+import os, imgshard
+from imgshard.tools import workers
+workers.usable_cores = lambda: 2
+def fork():
+    raise BlockingIOError(11, "Resource temporarily unavailable")
+os.fork = fork
+print(imgshard.verify("out").ok)
+"""
+    assert python(code) == "True\n"
+
+
+def test_a_forked_worker_may_start_processes_of_its_own():
+    code = """
+import multiprocessing
+from imgshard.processes import Workers
+with Workers(1, lambda parent: parent.send(multiprocessing.current_process().daemon)) as pool, pool.borrow() as worker:
+    print(worker.recv())
+"""
+    assert python(code) == "False\n"

@@ -1,10 +1,8 @@
 """A run stands still before any one of its requests, while another takes over and finishes. Then it wakes."""
 
-import contextlib
 import itertools
 import json
 import struct
-from types import SimpleNamespace
 
 import pytest
 from in_memory import Bucket, WithoutBeam
@@ -40,7 +38,7 @@ def bucket(monkeypatch):
     """Requests come one at a time. No claim is renewed, and each has lapsed when it is found."""
     bucket = Bucket()
     monkeypatch.setattr(buckets, "client_for", lambda scheme: bucket)
-    monkeypatch.setattr(storage, "ThreadPoolExecutor", lambda _: contextlib.nullcontext(SimpleNamespace(map=map)))
+    monkeypatch.setattr(storage.threads, "_REQUESTS_AT_ONCE", 1)
     monkeypatch.setattr(lease, "RENEW_SECONDS", 3600)
     monkeypatch.setattr(lease, "LAPSE_SECONDS", 0)
     monkeypatch.setattr(lease, "_sign_named_in", lambda claim: None)

@@ -130,5 +130,5 @@ for tool in (imgshard.verify, imgshard.inspect):
     lines = python(script).splitlines()
     assert len(lines) == 2
     for line in lines:
-        assert ".tfrecord was killed by signal 9" in line
+        assert ".tfrecord was killed by SIGKILL" in line
         assert line.endswith("[]")

@@ -10,6 +10,8 @@ from typing import TypeVar
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+_REQUESTS_AT_ONCE = 16
+
 
 def thread_map(
     action: Callable[[Item], Result], items: Iterable[Item], threads: int, lead: int | Callable[[], int] | None = None
@@ -28,7 +30,7 @@ def thread_map(
 
 def for_each(action: Callable[[Item], Result], items: Iterable[Item], remote: bool) -> list[Result]:
     """Return the results in order. In an object store every step is a round trip, so there they overlap."""
-    threads = 16 if remote else 1
+    threads = _REQUESTS_AT_ONCE if remote else 1
     return list(thread_map(action, items, threads, lead=1024))  # So that one slow request holds up no others.
 
 

@@ -13,8 +13,7 @@ from ...transforms.manifest.sections import Section
 from ...transforms.options.settings import Settings
 from ...transforms.out.job import Job
 from ..base import Runner
-from ..engine import PlainPipeline, PooledEngine
-from .workers import Workers
+from ..engine import PlainPipeline, PooledEngine, bundle_workers
 
 # A free worker takes the next bundle, so with many of them no core waits long for another at the end.
 _BUNDLES_PER_WORKER = 16
@@ -35,7 +34,7 @@ class _SelfStartingEngine(PooledEngine):
     """An engine whose workers live only while a pipeline runs."""
 
     def __init__(self, count: int) -> None:
-        self._workers = Workers(count) if count > 1 else None
+        self._workers = bundle_workers(count) if count > 1 else None
         super().__init__(self._workers, count * _BUNDLES_PER_WORKER)
 
     def run_pipeline(self, pipeline: beam.Pipeline, options: PipelineOptions) -> Any:
@@ -73,7 +72,7 @@ class LocalRunner(Runner):
 
     def pipeline(self, job: Job | None, stack: contextlib.ExitStack) -> beam.Pipeline:
         count = self._worker_count(job) if job else self.workers
-        workers = stack.enter_context(Workers(count)) if count > 1 else None
+        workers = stack.enter_context(bundle_workers(count)) if count > 1 else None
         self.beam.view_as(DirectOptions).direct_running_mode = "in_memory"  # The other modes start gRPC servers.
         return PlainPipeline(PooledEngine(workers, count * _BUNDLES_PER_WORKER), self.beam.view_as(_KeptViews))
 

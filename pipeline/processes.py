@@ -1,4 +1,8 @@
-"""Worker processes on this machine, each at the other end of a Unix socket pair."""
+"""The pool of worker processes on this machine, for conversions and for the tools.
+
+Each worker is at the other end of a Unix socket pair of its own, which closes when it dies. The standard pool's workers
+share one pipe, and it waits for ever if one is killed in the middle of a message.
+"""
 
 import contextlib
 import errno
@@ -8,15 +12,15 @@ import multiprocessing
 import os
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from multiprocessing.connection import Connection
 from typing import Any, NamedTuple, NoReturn
 
-from ...machine import can_fork, end_with_parent, flush_output, tune_memory
-from ...transforms.errors import ConversionError
-from ..engine import serve_bundles
-from ..spawning import spawn
+from .machine import can_fork, end_with_parent, flush_output, tune_memory
+from .transforms.errors import ConversionError
+
+Serve = Callable[[Connection], None]  # It answers the messages on a connection, until one is None.
 
 _WAYS_OUT = {
     errno.EMFILE: "raise the limit on open files (ulimit -n)",
@@ -60,11 +64,24 @@ class HeaviestFirst:
                 self._idle.append(worker)
 
 
-class Workers:
-    """A pool whose processes run while it is entered. After one failure no more work is given out."""
+class CannotStart(ConversionError):
+    """A limit of the system has kept some workers from starting."""
 
-    def __init__(self, count: int) -> None:
-        self._count = count
+
+def _worker_died(how: str) -> Exception:
+    return ConversionError(
+        f"A worker process {how}. If memory ran out, lower --workers. Run the same command to resume."
+    )
+
+
+class Workers:
+    """A pool whose processes run `serve` while it is entered. After one failure no more work is given out.
+
+    Where it is not safe to fork, `spawn` gets a socket's descriptor, and returns a process that calls `be_worker`.
+    """
+
+    def __init__(self, count: int, serve: Serve, spawn: Callable[[int], Any] | None = None) -> None:
+        self._count, self._serve, self._spawn = count, serve, spawn
 
     def __enter__(self) -> "Workers":
         self._idle = HeaviestFirst()
@@ -75,30 +92,39 @@ class Workers:
                 for _ in range(self._count):
                     self._add_worker()
         except BaseException as error:
-            self._fail(error)
-            for channel, process in self._processes.items():
-                process.wait()
+            self.__exit__(type(error), error, None)
+            for channel in self._processes:
                 channel.close()
             if isinstance(error, OSError):
-                raise _cannot_start(error, len(self._processes), self._count) from None
+                raise CannotStart(
+                    f"Only {len(self._processes)} of {self._count} worker processes could start: "
+                    f"{error.strerror or error}. Lower --workers, or {_WAYS_OUT.get(error.errno or 0, 'mend that')}. "
+                    "Then run the same command to resume."
+                ) from None
             raise
         return self
 
     def _add_worker(self) -> None:
         ours, theirs = multiprocessing.Pipe()
         with theirs:
-            self._processes[ours] = _start(theirs.fileno())
+            if self._spawn and not can_fork():
+                self._processes[ours] = self._spawn(theirs.fileno())
+            else:
+                self._processes[ours] = _ForkedWorker(self._serve, theirs.fileno())
         self._idle.put(ours)
 
     @contextlib.contextmanager
-    def borrow(self, weight: int = 0) -> Iterator[Connection]:
-        """Lend the channel to a free worker. Every borrower raises the pool's first failure."""
+    def borrow(self, weight: int = 0, on_death: Callable[[str], Exception] = _worker_died) -> Iterator[Connection]:
+        """Lend the channel to a free worker. Every borrower raises the pool's first failure.
+
+        If the worker dies, `on_death` is told how, and gives that failure.
+        """
         channel = self._idle.get(weight)
         try:
             if not self._failure:
                 yield channel
-        except (EOFError, ConnectionError):
-            self._fail(_worker_died(self._processes[channel].wait()))
+        except (EOFError, OSError):
+            self._fail(on_death(_how_it_ended(self._processes[channel].wait())))
         except Exception as error:
             self._fail(error)
         finally:
@@ -130,45 +156,34 @@ def _interrupts_blocked() -> Iterator[None]:
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
-def _cannot_start(error: OSError, started: int, count: int) -> ConversionError:
-    way_out = _WAYS_OUT.get(error.errno or 0, "mend that")
-    return ConversionError(
-        f"Only {started} of {count} worker processes could start: {error.strerror or error}. "
-        f"Lower --workers, or {way_out}. Then run the same command to resume."
-    )
-
-
-def _worker_died(status: int) -> ConversionError:
-    cause = f"exited with {status}"
+def _how_it_ended(status: int) -> str:
     if status < 0:
-        cause = f"was killed by {signal.Signals(-status).name}"
-    return ConversionError(
-        f"A worker process {cause}. If memory ran out, lower --workers. Run the same command to resume."
-    )
+        return f"was killed by {signal.Signals(-status).name}"
+    return f"exited with {status}"
 
 
-def _start(descriptor: int) -> Any:
-    """Start a worker that serves the socket `descriptor`, and return its process."""
-    if not can_fork():
-        return spawn(serve, descriptor, pass_fds=[descriptor])
-    process = _ForkedProcess(target=serve, args=(os.getpid(), descriptor))
-    process.start()
-    return process
+class _ForkedWorker(multiprocessing.get_context("fork").Process):  # type: ignore[misc]
+    """It starts at once, and is waited for as a spawned process is."""
 
+    def __init__(self, serve: Serve, descriptor: int) -> None:
+        # Python ends a daemon on its way out. It would wait for any other process of a pool that was never left.
+        super().__init__(target=be_worker, args=(serve, os.getpid(), descriptor), daemon=True)
+        self.start()
 
-class _ForkedProcess(multiprocessing.get_context("fork").Process):  # type: ignore[misc]
-    """A forked process that is waited for as a spawned one is."""
+    def run(self) -> None:
+        self.daemon = False  # So a user's DoFn may start processes of its own.
+        super().run()
 
     def wait(self) -> int:
         self.join()
         return self.exitcode
 
 
-def serve(parent: int, descriptor: int) -> NoReturn:
-    """Be a worker of the process `parent`, which is at the other end of the socket `descriptor`."""
+def be_worker(serve: Serve, parent: int, descriptor: int) -> NoReturn:
+    """Serve the process `parent`, which is at the other end of the socket `descriptor`."""
     end_with_parent(parent)
     tune_memory()
     with contextlib.suppress(EOFError, ConnectionError):
-        serve_bundles(Connection(descriptor))
+        serve(Connection(descriptor))
     flush_output()
     os._exit(0)  # Unloading Beam takes a third of a second.
