@@ -42,7 +42,7 @@ class Part(NamedTuple):
 class Place(NamedTuple):
     """Where a sample comes from, and where the plan puts it."""
 
-    row: int
+    row: int | None  # Its number in the source, from 1.
     part: Part
     position: int  # In its part.
     version: str  # The sizes and modification times of the row's files, which show when they change.

@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable
 
 from .errors import BadRow, failure_at
-from .format.tally import Record
 from .image import doubts
 from .image.colour import WHITE, Colour
 from .image.decode import open_picture
@@ -25,10 +24,10 @@ _LONGEST_USUAL_RATIO = 4  # Of a picture's sides.
 def attempt(step: Step, sample: Sample) -> Sample:
     """Return what `step` makes of the sample, which may be a rejected one.
 
-    A rejected sample passes through, and so does one whose record an update has copied. Any failure that is not the
-    row's fault, such as a lack of memory, ends the job with an error that names the file.
+    A rejected sample passes through. Any failure that is not the row's fault, such as a lack of memory, ends the job
+    with an error that names the file.
     """
-    if sample.rejection or isinstance(sample.content, Record):
+    if sample.rejection:
         return sample
     try:
         return step(sample)

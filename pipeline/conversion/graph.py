@@ -18,18 +18,18 @@ def step_stages(scan: Scan, settings: Settings, plan: Plan | None) -> list[StepS
     """List what happens to each sample between reading and writing. The trial does it with a draft of the plan."""
     decoding = dataclasses.replace(settings.decoding, mask_dtype=plan.mask_dtype) if plan else settings.decoding
     return [
-        DecodeImages(verify=False, scan=scan, keep_rejected=True, **vars(decoding)),
-        NormaliseChannels(scan=scan, plan=plan, keep_rejected=True, **vars(settings.channels)),
-        ResizeImages(scan=scan, keep_rejected=True, **vars(settings.resizing)),
-        SerializeExamples(scan=scan, plan=plan, keep_rejected=True, **vars(settings.records)),
+        DecodeImages(verify=False, scan=scan, **vars(decoding)),
+        NormaliseChannels(scan=scan, plan=plan, **vars(settings.channels)),
+        ResizeImages(scan=scan, **vars(settings.resizing)),
+        SerializeExamples(scan=scan, plan=plan, **vars(settings.records)),
     ]
 
 
 def build(pipeline: beam.Pipeline, scan: Scan, settings: Settings, job: Job, guard: beam.DoFn | None = None) -> None:
-    """Add the whole conversion to `pipeline`. The samples pass through a `guard` before any work is done on them."""
-    samples = pipeline | ReadManifest(scan, job=job, keep_rejected=True)
+    """Add the whole conversion to `pipeline`. The batches pass through a `guard` before any work is done on them."""
+    batches = pipeline | ReadManifest(scan, job=job)
     if guard:
-        samples |= "Guard" >> beam.ParDo(guard).with_output_types(samples.element_type)
+        batches |= "Guard" >> beam.ParDo(guard).with_output_types(batches.element_type)
     for stage in step_stages(scan, settings, job.plan):
-        samples |= stage
-    samples | WriteDataset(job.out.root, job=job)
+        batches |= stage
+    batches | WriteDataset(job.out.root, job=job)

@@ -148,4 +148,4 @@ def _note(trial: Trial, sample: Sample, compressor: Any) -> None:
         trial.sizes.append(len(compressor.compress(record.data) + compressor.flush(zlib.Z_SYNC_FLUSH)))
     else:
         trial.sizes.append(len(record.data) + FRAMING)
-    trial.types.update((form.name, form.dtype, len(form.shape)) for form in record.forms)
+    trial.types.update((form.name, form.dtype, len(form.shape)) for form in record.facts.forms)

@@ -8,14 +8,13 @@ from imgshard.runners.base import Runner
 from imgshard.transforms.out.commit import commit
 from imgshard.transforms.out.contents import Contents
 from imgshard.transforms.stages.load import ReadFiles
-from imgshard.transforms.stages.sink import _PartSink, _WriteParts
-from imgshard.transforms.steps import attempt
+from imgshard.transforms.stages.samples import step_batch
+from imgshard.transforms.stages.sink import AsPlanned
 from imgshard.transforms.storage.base import Stat
 from imgshard.transforms.storage.buckets.client import BeyondTheEnd, Client, Download, Page
+from imgshard.transforms.sync.orders import pack_as_ordered
 from imgshard.transforms.sync.plan import UpdatePlan
-from imgshard.transforms.sync.reuse import pack_as_ordered
-from imgshard.transforms.write.arrangement import AsPlanned
-from imgshard.transforms.write.assemble import assemble
+from imgshard.transforms.write.assemble import assemble, planned_shards
 from imgshard.transforms.write.grouping import pack_by_part
 
 
@@ -94,21 +93,22 @@ class WithoutBeam(Runner):
         return None
 
     def run(self, scan, settings, job, progress):
-        packs, arrangement = collections.defaultdict(list), AsPlanned(job.plan)
+        packs = collections.defaultdict(list)
         for rows in scan.slices:
             is_update = isinstance(job.plan, UpdatePlan)
             for part, pack in pack_as_ordered(rows, job, "") if is_update else pack_by_part(rows, job.plan, ""):
                 packs[part].append(pack)
         steps = [stage.step(scan) for stage in step_stages(scan, settings, job.plan)]
         reader = ReadFiles(scan.loader, job.plan, job)
-        writer = _WriteParts(job, arrangement, _PartSink(job, arrangement))
+        writer = AsPlanned(job)
         reader.start_bundle()
         for group in packs.items():
-            for sample in reader.process(group):
-                for step in steps:
-                    sample = attempt(step, sample)
-                list(writer.process(sample))
+            batches = reader.process(group)
+            for step in steps:
+                batches = [result for batch in batches for result in step_batch(step, batch)]
+            for batch in batches:
+                list(writer.process(batch))
         contents = Contents()
-        for shard in arrangement.shards([]):
+        for shard in planned_shards(job.plan):
             contents.add_shard(shard, assemble(shard, job))
         commit(contents, job.new_swap(), job)

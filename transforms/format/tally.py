@@ -39,17 +39,36 @@ class Repair(NamedTuple):
     dropped: str = ""  # Which box was lost by it, if one was.
 
 
-class Record(NamedTuple):
-    """A record's bytes, with what dataset.json is to say of them."""
+class Facts(NamedTuple):
+    """What dataset.json and an update are to know of a record. Many records have the same."""
 
-    data: bytes
     forms: tuple[Form, ...]
     class_ids: tuple[int, ...]
-    changes: set[str]  # What was done to the image.
-    mask_pixels: MaskPixels | None = None
-    repairs: tuple[Repair, ...] = ()
-    frame: tuple[int, ...] = ()  # The height, width and turn of the image's file, which new targets would follow.
-    source_id: int | None = None
+    changes: frozenset[str]  # What was done to the image.
+    frame: tuple[int, ...]  # The height, width and turn of the image's file, which new targets would follow.
+    mask_pixels: tuple[tuple[int, int], ...] | None
+    repairs: tuple[Repair, ...]
+
+    @classmethod
+    def from_json(cls, cells: list[Any]) -> "Facts":
+        """Read facts that JSON has made into lists."""
+        forms, class_ids, changes, frame, pixels, repairs = cells
+        return cls(
+            tuple([Form(name, dtype, tuple(shape)) for name, dtype, shape in forms]),
+            tuple(class_ids),
+            frozenset(changes),
+            tuple(frame),
+            None if pixels is None else tuple(map(tuple, pixels)),
+            tuple(map(Repair._make, repairs)),
+        )
+
+
+class Record(NamedTuple):
+    """A record's bytes, with what is known of them."""
+
+    data: bytes
+    facts: Facts
+    source_id: int | None
 
 
 @dataclass
@@ -88,12 +107,32 @@ class Tally:
     repairs: Counter[str] = field(default_factory=Counter)
     dropped: list[Rejection] = field(default_factory=list)  # A line of the report for each box that was dropped.
 
-    def add_repairs(self, repairs: tuple[Repair, ...], row: int | None, filename: str) -> None:
-        """Count the repairs of one record."""
-        for repair in repairs:
-            self.repairs[repair.what] += 1
-            if repair.dropped:
-                self.dropped.append(Rejection(row, filename, repair.what, repair.dropped))
+    @classmethod
+    def of(cls, outcomes: list[Facts | Rejection], rows: list[int | None], filenames: list[str]) -> "Tally":
+        """Add up what came of some rows, which have these numbers and filenames."""
+        tally = cls()
+        forms: Counter[Form] = Counter()
+        for facts, count in Counter(outcomes).items():
+            if isinstance(facts, Rejection):
+                continue
+            tally.records += count
+            for form in facts.forms:
+                forms[form] += count
+            for id in facts.class_ids:
+                tally.classes[id] += count
+            for change in facts.changes:
+                tally.changes[change] += count
+            for repair in facts.repairs:
+                tally.repairs[repair.what] += count
+            pixels = facts.mask_pixels
+            tally.add_mask_pixels(None if pixels is None else {index: each * count for index, each in pixels})
+        for form, count in forms.items():
+            tally.add_form(form, count)
+        if tally.repairs:
+            for facts, row, filename in zip(outcomes, rows, filenames, strict=True):
+                if isinstance(facts, Facts):
+                    tally.dropped += [Rejection(row, filename, *repair) for repair in facts.repairs if repair.dropped]
+        return tally
 
     def add_mask_pixels(self, counts: Mapping[int, int] | None) -> None:
         """Add the pixels of some records' masks. None stands for records whose pixels are not counted."""

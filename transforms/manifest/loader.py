@@ -29,6 +29,11 @@ class PlacedRow(NamedTuple):
         """Return the place of its sample, whose files have this version."""
         return Place(self.number, self.part, self.position, version, self.row.root, self.cells, self.source_id)
 
+    def rejected(self, version: str, reason: str, detail: str) -> Sample:
+        """Return its sample as a rejected one. Checkpoints keep the texts, and a cell may be a signed address."""
+        sample = Sample(without_secrets(self.row.filename), self.part.split, place=self.place(version))
+        return sample.reject(reason, without_secrets(detail))
+
 
 @dataclass(frozen=True)
 class RowLoader:
@@ -61,10 +66,7 @@ class RowLoader:
                     targets[target.name] = target.numbered(targets[target.name], part.split, number)
             columns = {name: self._column(row, name, files) for name in self.columns}
         except BadRow as fault:
-            place = placed.place(self.version(placed))
-            # Checkpoints and ledgers keep these texts, and a cell may be a signed address.
-            filename, detail = without_secrets(row.filename), without_secrets(fault.detail)
-            return Sample(filename, part.split, place=place).reject(fault.reason, detail)
+            return placed.rejected(self.version(placed), fault.reason, fault.detail)
         place = placed.place(version)
         return Sample(row.filename, part.split, targets=targets, columns=columns, content=files["image"], place=place)
 

@@ -9,47 +9,11 @@ import json
 import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 from ..format.rejections import Rejection
-from ..format.tally import Form, Record, Repair
+from ..format.tally import Facts
 from ..manifest.scan import Scan
-
-
-class Facts(NamedTuple):
-    """All that is known of a record beside its bytes. Many records have the same."""
-
-    forms: tuple[Form, ...]
-    class_ids: tuple[int, ...]
-    changes: frozenset[str]
-    frame: tuple[int, ...]
-    mask_pixels: tuple[tuple[int, int], ...] | None
-    repairs: tuple[Repair, ...]
-
-    @classmethod
-    def of(cls, record: Record) -> "Facts":
-        """Take the facts from a record."""
-        pixels = None if record.mask_pixels is None else tuple(record.mask_pixels.items())
-        return cls(record.forms, record.class_ids, frozenset(record.changes), record.frame, pixels, record.repairs)
-
-    def record(self, data: bytes, source_id: int | None) -> Record:
-        """Return the record that has these facts and these bytes."""
-        pixels = None if self.mask_pixels is None else dict(self.mask_pixels)
-        changes = set(self.changes)
-        return Record(data, self.forms, self.class_ids, changes, pixels, self.repairs, self.frame, source_id)
-
-    @classmethod
-    def from_json(cls, cells: list[Any]) -> "Facts":
-        """Read facts that JSON has made into lists."""
-        forms, class_ids, changes, frame, pixels, repairs = cells
-        return cls(
-            tuple([Form(name, dtype, tuple(shape)) for name, dtype, shape in forms]),
-            tuple(class_ids),
-            frozenset(changes),
-            tuple(frame),
-            None if pixels is None else tuple(map(tuple, pixels)),
-            tuple(map(Repair._make, repairs)),
-        )
 
 
 @dataclass
@@ -69,6 +33,17 @@ class Ledger:
         """Return a ledger of the rows at these positions."""
         rules, *columns = vars(self).values()
         return Ledger(rules, *([column[position] for position in positions] for column in columns))
+
+    def between(self, start: int, end: int) -> "Ledger":
+        """Return a ledger of the rows from `start` up to `end`."""
+        rules, *columns = vars(self).values()
+        return Ledger(rules, *(column[start:end] for column in columns))
+
+    def extend(self, later: "Ledger") -> None:
+        """Add the rows of another ledger."""
+        for name, column in vars(later).items():
+            if name != "rules":
+                getattr(self, name).extend(column)
 
     def to_text(self) -> str:
         """Return the ledger as a checkpoint holds it. That lists the rejections itself."""
@@ -90,7 +65,7 @@ class Ledger:
         known_facts = [cells and Facts.from_json(cells) for cells in facts_table]
         rejected = map(Rejection._make, rejections)
         outcomes = [known_facts[index] or next(rejected) for index in facts_indices]
-        columns = [filenames, roots, *middle, outcomes]
+        columns: list[Any] = [filenames, roots, *middle, outcomes]
         if any(len(column) != len(filenames) for column in columns):
             raise ValueError("the ledger is damaged")
         return cls(rules, *columns)

@@ -12,10 +12,8 @@ from ..manifest.plan import Plan
 from ..manifest.scan import Scan
 from ..options import ChannelOptions, DecodeOptions, ResizeOptions, RunOptions
 from ..options.declaring import takes_options
-from ..sample import Sample
-from ..steps import attempt
 from .mask_trial import check_masks, mask_defaults
-from .samples import ApplyInBatches, route_rejected
+from .samples import apply_step
 from .trial import PictureTrial
 from .upstream import Upstream, find_upstream, stage_that_made
 
@@ -24,14 +22,11 @@ class StepStage(beam.PTransform):
     """A stage that does one step for each sample.
 
     `scan` is what `ReadManifest` learnt of the source. A stage that is given none finds it upstream.
-    With `keep_rejected`, rejected rows stay among the samples, and do not leave by the output `rejected`.
     """
 
-    touches_pixels = False  # Whether its step reads or writes images, and does not only take notes.
-
-    def __init__(self, scan: Scan | None, keep_rejected: bool) -> None:
+    def __init__(self, scan: Scan | None) -> None:
         super().__init__()
-        self._scan, self.keep_rejected = scan, keep_rejected
+        self._scan = scan
 
     def step(self, scan: Scan | None) -> steps.Step:
         """Return the plain function that the stage applies, which can be called without a pipeline."""
@@ -42,29 +37,19 @@ class StepStage(beam.PTransform):
         return self.step(self._scan or find_upstream(samples).scan)
 
     def expand(self, samples: beam.PCollection) -> beam.PCollection:
-        step = self.step_for(samples)
-        if self.touches_pixels and self.keep_rejected:  # Batches end with their part, so its every row must arrive.
-            apply_step = beam.ParDo(ApplyInBatches(step))
-        else:
-            apply_step = beam.Map(lambda sample: attempt(step, sample))
-        results = samples | "Step" >> apply_step.with_output_types(Sample)
-        return route_rejected(results, self.keep_rejected)
+        return apply_step(samples, self.step_for(samples))
 
 
 class DecodeImages(StepStage):
     """Opens each sample's image and turns it upright, with its targets."""
 
-    touches_pixels = True
-
     @takes_options(DecodeOptions)
-    def __init__(
-        self, *, verify: bool = True, scan: Scan | None = None, keep_rejected: bool = False, **options: Any
-    ) -> None:
+    def __init__(self, *, verify: bool = True, scan: Scan | None = None, **options: Any) -> None:
         """With `verify`, damage is found here, so that `sample.image` cannot fail in a later DoFn.
 
         Without it, a JPEG is decoded once, by the stage that needs its pixels, and is rejected there.
         """
-        super().__init__(scan, keep_rejected)
+        super().__init__(scan)
         self.options, self.verify = DecodeOptions(**options), verify
 
     def step(self, scan: Scan | None) -> steps.Step:
@@ -83,16 +68,10 @@ class NormaliseChannels(StepStage):
 
     @takes_options(ChannelOptions)
     def __init__(
-        self,
-        channels: int | str | None = None,
-        *,
-        scan: Scan | None = None,
-        plan: Plan | None = None,
-        keep_rejected: bool = False,
-        **options: Any,
+        self, channels: int | str | None = None, *, scan: Scan | None = None, plan: Plan | None = None, **options: Any
     ) -> None:
         """A `plan` says what the trial found. Without one, the stage tries the source's pictures as it is applied."""
-        super().__init__(scan, keep_rejected)
+        super().__init__(scan)
         self.options = ChannelOptions(channels=channels, **options)
         self._plan = plan
         self._colour = Colour(**vars(self.options), uses_full_scale=bool(plan and plan.uses_full_scale))
@@ -119,10 +98,8 @@ class ResizeImages(StepStage):
     """Scales, crops or pads each image, with its targets."""
 
     @takes_options(ResizeOptions)
-    def __init__(
-        self, resize: int | None = None, *, scan: Scan | None = None, keep_rejected: bool = False, **options: Any
-    ) -> None:
-        super().__init__(scan, keep_rejected)
+    def __init__(self, resize: int | None = None, *, scan: Scan | None = None, **options: Any) -> None:
+        super().__init__(scan)
         self.options = ResizeOptions(resize=resize, **options)
 
     def step(self, scan: Scan | None) -> steps.Step:

@@ -9,16 +9,17 @@ from ..manifest.plan import Plan
 from ..manifest.read_ahead import read_ahead
 from ..out.checkpoints import Checkpoints, combined_version
 from ..out.job import Job
-from ..sample import Part, Sample
-from ..sync.orders import unpack_ordered
+from ..sample import Part
+from ..sync.orders import OrderedRows
 from ..sync.plan import UpdatePlan
-from ..sync.reuse import reusing
+from ..sync.reuse import PartUpdate
+from ..write.batches import Batch, in_batches
 from ..write.grouping import unpack
 from .samples import ROWS_READ
 
 
 class ReadFiles(beam.DoFn):
-    """It takes the rows of one part, and gives their samples in order."""
+    """It takes the rows of one part, and gives their samples in order, in batches."""
 
     def __init__(self, loader: RowLoader, plan: Plan, job: Job | None) -> None:
         self._loader, self._plan, self._job = loader, plan, job
@@ -28,20 +29,25 @@ class ReadFiles(beam.DoFn):
         if self._job and (self._job.resume or self._job.repair):
             self._checkpoints = Checkpoints(self._job)
 
-    def process(self, group: tuple[str, Iterable[bytes]]) -> Iterator[Sample]:
+    def process(self, group: tuple[str, Iterable[bytes]]) -> Iterator[Batch]:
         name, packs = group
         part = self._plan.part(name)
         if self._job and isinstance(self._plan, UpdatePlan):
-            rows, origins = unpack_ordered(part, packs)
-            samples = reusing(rows, origins, self._loader, self._job)
+            ordered = OrderedRows(part, packs)
+            if self._is_finished(part, map(ordered.placed, range(part.rows))):
+                return
+            batches = PartUpdate(ordered, self._loader, self._job).batches()
         else:
             rows = unpack(part, packs)
-            samples = read_ahead(self._loader.load, rows)
-        if not self._is_finished(part, rows):
-            ROWS_READ.inc(len(rows))
-            yield from samples
+            if self._is_finished(part, rows):
+                return
+            batches = in_batches(part, 0, read_ahead(self._loader.load, rows))
+        ROWS_READ.inc(part.rows)
+        yield from batches
 
-    def _is_finished(self, part: Part, rows: list[PlacedRow]) -> bool:
+    def _is_finished(self, part: Part, rows: Iterable[PlacedRow]) -> bool:
         """Whether an earlier attempt of this job wrote `part` from the same files."""
         checkpoint = self._checkpoints.find(part) if self._checkpoints else None
-        return checkpoint is not None and checkpoint.stamp == combined_version(read_ahead(self._loader.version, rows))
+        if checkpoint is None:
+            return False
+        return checkpoint.stamp == combined_version(read_ahead(self._loader.version, list(rows)))

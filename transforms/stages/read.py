@@ -17,13 +17,13 @@ from ..options import ShardOptions, SourceOptions
 from ..options.declaring import takes_options
 from ..out.folder import SPOOL
 from ..out.job import Job
-from ..sample import Sample
 from ..sync.orders import pack_as_ordered
 from ..sync.plan import UpdatePlan
 from ..targets.label import check_label_digits
+from ..write.batches import Batch
 from ..write.grouping import pack_by_part
 from .load import ReadFiles
-from .samples import route_rejected
+from .samples import one_by_one
 
 
 class ReadManifest(beam.PTransform):
@@ -41,7 +41,6 @@ class ReadManifest(beam.PTransform):
         check: bool = True,
         spool: str | None = None,
         job: Job | None = None,
-        keep_rejected: bool = False,
         **options: Any,
     ) -> None:
         """The source is scanned at once, and refused as `convert` would refuse it.
@@ -54,7 +53,7 @@ class ReadManifest(beam.PTransform):
         its own scan as `source`, and a `job`, which has the plan to follow and the finished parts to skip.
         """
         super().__init__()
-        self._job, self._keep_rejected = job, keep_rejected
+        self._job = job
         self._spool = job.out.path(SPOOL) if job else storage.absolute(spool or _temporary_folder())
         if not isinstance(source, Scan):
             source_options = SourceOptions(seed=seed, **options)
@@ -84,15 +83,15 @@ class ReadManifest(beam.PTransform):
             read_rows = beam.FlatMap(pack_as_ordered, self._job, self._spool)
         else:
             read_rows = beam.FlatMap(pack_by_part, self._plan, self._spool)
-        read_files = beam.ParDo(ReadFiles(self.scan.loader, self._plan, self._job)).with_output_types(Sample)
-        samples = (
+        read_files = beam.ParDo(ReadFiles(self.scan.loader, self._plan, self._job)).with_output_types(Batch)
+        batches = (
             begin
             | "Slices" >> beam.Create(self.scan.slices).with_output_types(Any)
             | "ReadRows" >> read_rows.with_output_types(tuple[str, bytes])
             | "GroupIntoParts" >> beam.GroupByKey()
             | "ReadFiles" >> read_files
         )
-        return route_rejected(samples, self._keep_rejected)
+        return batches if self._job else one_by_one(batches)
 
 
 def _temporary_folder() -> str:

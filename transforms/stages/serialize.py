@@ -15,6 +15,7 @@ from ..options import RecordOptions
 from ..options.declaring import takes_options
 from ..targets.cells import CellType
 from ..targets.label import Label
+from ..write.batches import Batch
 from ..write.serializer import Serializer
 from .images import StepStage
 
@@ -25,10 +26,8 @@ class SerializeExamples(StepStage):
     """Makes each sample's record, for `WriteDataset` or for a stock `beam.io.WriteToTFRecord`.
 
     The result holds plain bytes, as Beam's own writer takes nothing else. Its output `samples` holds the same records
-    with their splits and counts, and is what `WriteDataset` writes. With `keep_rejected` that is the result itself.
+    with their splits and counts, and is what `WriteDataset` writes. In `convert` the result holds batches of those.
     """
-
-    touches_pixels = True
 
     @takes_options(RecordOptions)
     def __init__(
@@ -40,7 +39,6 @@ class SerializeExamples(StepStage):
         columns: Mapping[str, type] | None = None,
         scan: Scan | None = None,
         plan: Plan | None = None,
-        keep_rejected: bool = False,
         **options: Any,
     ) -> None:
         """The types of labels and columns come from the scan, so say where a DoFn changes them.
@@ -49,7 +47,7 @@ class SerializeExamples(StepStage):
         int, float, np.float64, str or bytes. A `plan` says which dtype and rank most arrays have, and others are then
         rejected.
         """
-        super().__init__(scan, keep_rejected)
+        super().__init__(scan)
         self.options = RecordOptions(layout=layout, **options)
         self._expected = plan.expected if plan else None
         self._label = _declared_label(label_type, classes)
@@ -64,7 +62,7 @@ class SerializeExamples(StepStage):
 
     def expand(self, samples: beam.PCollection) -> beam.PCollection:
         serialized = super().expand(samples)
-        if self.keep_rejected:
+        if serialized.element_type is Batch:
             return serialized
         records = serialized | "Bytes" >> beam.Map(_record_bytes).with_output_types(bytes)
         records.samples, records.rejected = serialized, serialized.rejected

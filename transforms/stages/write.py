@@ -1,6 +1,7 @@
 """`WriteDataset`: from records to parts, from parts to shards, and the commit."""
 
 import dataclasses
+import itertools
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -10,19 +11,22 @@ from .. import storage
 from ..errors import UsageError
 from ..options import RunOptions, ShardOptions
 from ..options.declaring import takes_options
-from ..out.contents import Contents
+from ..out.contents import Contents, Shard
 from ..out.folder import OutFolder
 from ..out.job import Job
 from ..out.resume import begin_own_pipeline
-from ..write.arrangement import Arrangement, AsPlanned, AsTheyCome
-from ..write.assemble import assemble
+from ..write.assemble import assemble, planned_shards, shared_out
+from ..write.parts import WrittenPart
 from .commit import commit_in_one_step, commit_in_parallel
 from .serialize import SerializeExamples
-from .sink import WriteParts
+from .sink import AsPlanned, AsTheyCome, PartWriter, WriteParts
 from .upstream import find_upstream, stage_that_made
 
 # Beyond this many shards, each worker sums up several, so that the commit has no more tallies than this to add.
 _MOST_REPORTS = 4096
+_MOST_PART_ROWS = 10_000
+# A dataset with no more than these is so small that one worker commits it sooner than many would.
+_FEW_SHARDS, _FEW_ROWS = 32, 10_000
 
 
 class WriteDataset(beam.PTransform):
@@ -36,10 +40,11 @@ class WriteDataset(beam.PTransform):
         self._out, self._overwrite, self._job = OutFolder(storage.absolute(out)), overwrite, job
 
     def expand(self, serialized: beam.PCollection) -> beam.PCollection:
-        samples = getattr(serialized, "samples", serialized)
-        if self._job and self._job.plan:
-            return _write(samples, [], self._job, AsPlanned(self._job.plan))
+        if self._job and (plan := self._job.plan):
+            is_small = next(itertools.islice(plan.shards(), _FEW_SHARDS, None), None) is None
+            return _write(serialized, [], AsPlanned(self._job), lambda written: planned_shards(plan), is_small)
 
+        samples = getattr(serialized, "samples", serialized)
         stage = stage_that_made(samples, SerializeExamples)
         if stage is None:
             raise UsageError("WriteDataset comes straight after SerializeExamples. Put other steps ahead of that.")
@@ -49,21 +54,30 @@ class WriteDataset(beam.PTransform):
         if scan and scan.is_checked:
             job = dataclasses.replace(job, most_doubted=RunOptions().most_rejected(scan.rows))
         job = begin_own_pipeline(job, scan.splits if scan else (), self._overwrite)
-        return _write(samples, upstream.rejected, job, AsTheyCome(self.options, scan.rows if scan else None))
+        options, rows, shards = self.options, scan.rows if scan else 10**6, self.options.shards or 1
+        most_rows = max(1, min(rows // (4 * shards), _MOST_PART_ROWS))
+        writer = AsTheyCome(job, most_rows, most_bytes=(options.shard_size or 10**8) // 8)
+        is_small = rows <= _FEW_ROWS and shards <= _FEW_SHARDS
+        return _write(samples, upstream.rejected, writer, lambda written: shared_out(written, options), is_small)
 
 
 def _write(
-    samples: beam.PCollection, rejected: list[beam.PCollection], job: Job, arrangement: Arrangement
+    records: beam.PCollection,
+    rejected: list[beam.PCollection],
+    writer: PartWriter,
+    shards_of: Callable[[list[WrittenPart]], Iterator[Shard]],
+    is_small: bool,
 ) -> beam.PCollection:
+    job = writer.job
     contents = (
-        _gather([samples | WriteParts(job, arrangement)], "Parts", start_with=lambda _: None)
-        | "FormShards" >> beam.FlatMap(_form_shards, arrangement).with_output_types(tuple[int, Any])
+        _gather([records | WriteParts(writer)], "Parts", start_with=lambda _: None)
+        | "FormShards" >> beam.FlatMap(lambda written: _spread(shards_of(written))).with_output_types(tuple[int, Any])
         | "SpreadShards" >> beam.GroupByKey()
         | "Assemble" >> beam.Map(_assemble, job).with_output_types(Any)
     )
     # The swap's id is drawn while the job runs, as a template runs many times, and before any attempt at the commit.
     gathered = _gather([contents, *rejected], "Shards", start_with=lambda _: job.new_swap())
-    if arrangement.has_few_shards() and not job.out.store.is_remote:
+    if is_small and not job.out.store.is_remote:
         return commit_in_one_step(gathered, job)
     return commit_in_parallel(gathered, job)
 
@@ -91,8 +105,8 @@ def _without_placeholder(key: int, elements: Iterable[Any]) -> list[Any]:
     return [element for element in elements if element is not None]
 
 
-def _form_shards(written: Any, arrangement: Arrangement) -> Iterator[tuple[int, Any]]:
-    for number, shard in enumerate(arrangement.shards(written)):
+def _spread(shards: Iterator[Shard]) -> Iterator[tuple[int, Shard]]:
+    for number, shard in enumerate(shards):
         yield number % _MOST_REPORTS, shard
 
 

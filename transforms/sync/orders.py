@@ -3,8 +3,8 @@
 import collections
 import itertools
 import marshal
+import operator
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
 
 import numpy as np
 
@@ -19,14 +19,6 @@ from .rows import NO_ID
 
 _ROWS_HELD = 50_000
 _ORDERS_AT_ONCE = 10_000
-
-
-class Origin(NamedTuple):
-    """What is done with a row, and where the old dataset has it."""
-
-    action: int
-    old_part: int
-    old_position: int
 
 
 def orders_file(job: Job) -> str:
@@ -63,12 +55,20 @@ def _orders_from(first: int, job: Job) -> Iterator[tuple[int, ...]]:
     yield from itertools.repeat(np.zeros((), ORDER).tolist())
 
 
-def unpack_ordered(part: Part, packs: Iterable[bytes]) -> tuple[list[PlacedRow], list[Origin]]:
-    """Return the rows of one part in their order, and the origin of each."""
-    rows, origins = [], []
-    for position, number, row, cells, source_id, origin in sorted(
-        each for pack in packs for each in marshal.loads(pack)
-    ):
-        rows.append(PlacedRow(Row._make(row), number, part, position, cells, None if source_id == NO_ID else source_id))
-        origins.append(Origin._make(origin))
-    return rows, origins
+class OrderedRows:
+    """The rows of one part with their orders, in columns. Most are copied, and never become a `PlacedRow`."""
+
+    def __init__(self, part: Part, packs: Iterable[bytes]) -> None:
+        entries = sorted(itertools.chain.from_iterable(map(marshal.loads, packs)), key=operator.itemgetter(0))
+        self.part = part
+        # An origin is what is done with the row, and the part and the position that it has in the old dataset.
+        _, self.numbers, self._rows, self.cells, self._source_ids, self.origins = map(list, zip(*entries, strict=True))
+        fields = dict(zip(Row._fields, zip(*self._rows, strict=True), strict=True))
+        self.filenames, self.roots = list(fields["filename"]), list(fields["root"])
+
+    def placed(self, position: int) -> PlacedRow:
+        """Return the row at `position`."""
+        row, source_id = Row._make(self._rows[position]), self._source_ids[position]
+        if source_id == NO_ID:
+            source_id = None
+        return PlacedRow(row, self.numbers[position], self.part, position, self.cells[position], source_id)

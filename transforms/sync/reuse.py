@@ -1,6 +1,5 @@
 """A worker's share of an update: following the orders, and taking what it can from the old records."""
 
-import collections
 import contextlib
 import gzip
 import itertools
@@ -8,108 +7,147 @@ import zlib
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from ..format.fields import Field
 from ..format.framing import record_between
 from ..format.image_fields import ImageFile
 from ..format.index import FRAMING
 from ..format.rejections import Rejection
+from ..format.tally import Facts
 from ..image.kept import KeptPicture
 from ..manifest.loader import PlacedRow, RowLoader
 from ..manifest.read_ahead import read_ahead
-from ..messages import without_secrets
 from ..out.checkpoints import PartCheckpoint
 from ..out.job import Job
-from ..out.ledger import Facts, Ledger
+from ..out.ledger import Ledger
 from ..sample import Sample
+from ..write.batches import MOST_WEIGHT, Batch, Copies, in_batches
 from .old_dataset import image_field, read_checkpoint, stored_values
-from .orders import Origin
+from .orders import OrderedRows
 from .plan import Action, UpdatePlan
 
 _NO_FILE = b"kept"  # It stands in for an image that is not to be read.
+_RUN_BYTES = MOST_WEIGHT // 4
 
 
-class _OldRow(NamedTuple):
-    """A row of the old dataset, and where its record lies."""
+class _OldPart(NamedTuple):
+    """A part of the old dataset."""
 
+    checkpoint: PartCheckpoint
     ledger: Ledger
-    position: int
-    part: PartCheckpoint
-    start: int  # In its part, before any compression.
+    starts: list[int]  # Of each row's record before any compression, and then the end. A rejected row takes no room.
 
 
-def reusing(rows: list[PlacedRow], origins: list[Origin], loader: RowLoader, job: Job) -> Iterator[Sample]:
-    """Yield the sample of each row of one part. One whose old record turns out to be damaged is read from its files."""
-    plan = job.plan
-    assert isinstance(plan, UpdatePlan)
-    old_rows = _old_rows(origins, plan, job)
+class PartUpdate:
+    """It gives the batches of one part. A row whose old record turns out to be damaged is read from its files."""
 
-    def load(placed: PlacedRow) -> Sample:
-        if origins[placed.position].action == Action.RELABEL:
-            return loader.load(placed._replace(row=placed.row._replace(image=_NO_FILE)))
-        return loader.load(placed)
+    def __init__(self, rows: OrderedRows, loader: RowLoader, job: Job) -> None:
+        assert isinstance(job.plan, UpdatePlan)
+        self._rows, self._loader, self._plan = rows, loader, job.plan
+        self._old_parts = _old_parts(rows, job.plan, job)
+        self._records = _OldRecords(job)
 
-    loaded = read_ahead(load, [placed for placed in rows if origins[placed.position].action != Action.COPY])
-    with contextlib.closing(_OldRecords(job)) as old_records:
-        for placed, origin in zip(rows, origins, strict=True):
-            if origin.action == Action.CONVERT:
-                yield next(loaded)
-                continue
-            old = old_rows[origin.old_part, origin.old_position]
-            if origin.action == Action.COPY:
-                sample = _copied(placed, old, old_records.read(old))
+    def batches(self) -> Iterator[Batch]:
+        """Yield all the rows of the part, in order."""
+        rows = self._rows
+        to_load = [rows.placed(at) for at, (action, _, _) in enumerate(rows.origins) if action != Action.COPY]
+        loaded = map(self._with_old_picture, read_ahead(self._load, to_load))
+        with contextlib.closing(self._records):
+            for source, run in _runs(self._sources(), 0):
+                if source:
+                    yield from self._copied(run)
+                else:
+                    yield from in_batches(rows.part, run.start, itertools.islice(loaded, len(run)))
+
+    def _sources(self) -> Iterator[tuple[int, int, int] | None]:
+        """Yield equal values for rows whose records are copied in one read, and None for those that are not copied."""
+        copy = int(Action.COPY)
+        for position, (action, number, old_position) in enumerate(self._rows.origins):
+            if action == copy:
+                yield number, old_position - position, self._old_parts[number].starts[old_position] // _RUN_BYTES
             else:
-                field = image_field(plan.old_info, old.part.name.rsplit("-", 2)[0])
-                sample = _relabelled(next(loaded), old, old_records.read(old), field)
-            yield sample or loader.load(placed)
+                yield None
+
+    def _origin(self, position: int) -> tuple[_OldPart, int]:
+        """Return the old part of a row, and its position there."""
+        _, number, old_position = self._rows.origins[position]
+        return self._old_parts[number], old_position
+
+    def _copied(self, whole_run: range) -> Iterator[Batch]:
+        rows = self._rows
+        framed = self._records.read(*self._origin(whole_run.start), len(whole_run))
+        for is_sound, run in _runs(map(bool, framed), whole_run.start):
+            if not is_sound:
+                yield from in_batches(rows.part, run.start, map(self._without_record, run))
+                continue
+            old, first = self._origin(run.start)
+            new = slice(run.start, run.stop)
+            ledger = old.ledger.between(first, first + len(run))
+            ledger.filenames, ledger.roots, ledger.cells = rows.filenames[new], rows.roots[new], rows.cells[new]
+            copies = Copies(framed[run.start - whole_run.start :][: len(run)], rows.numbers[new], ledger)
+            yield Batch(rows.part, run.start, [], sum(ledger.lengths), copies)
+
+    def _without_record(self, position: int) -> Sample:
+        """Return the sample of a row that is rejected as before, or whose record is damaged."""
+        placed, (old, old_position) = self._rows.placed(position), self._origin(position)
+        outcome = old.ledger.outcomes[old_position]
+        if isinstance(outcome, Rejection):
+            return placed.rejected(old.ledger.versions[old_position], outcome.reason, outcome.detail)
+        return self._loader.load(placed)
+
+    def _is_relabelled(self, position: int) -> bool:
+        action, _, _ = self._rows.origins[position]
+        return action == Action.RELABEL
+
+    def _load(self, placed: PlacedRow) -> Sample:
+        if self._is_relabelled(placed.position):
+            placed = placed._replace(row=placed.row._replace(image=_NO_FILE))
+        return self._loader.load(placed)
+
+    def _with_old_picture(self, sample: Sample) -> Sample:
+        """Give a sample that was loaded without its image the picture of its old record, and that picture's version."""
+        place = sample.place
+        assert place
+        if not self._is_relabelled(place.position):
+            return sample
+        old, old_position = self._origin(place.position)
+        (framed,) = self._records.read(old, old_position, 1)
+        if not framed:
+            return self._loader.load(self._rows.placed(place.position))
+        if place.version:
+            _, *of_other_files = place.version.split(" ")
+            version = " ".join([old.ledger.versions[old_position].partition(" ")[0], *of_other_files])
+            sample = sample.replace(place=place._replace(version=version))
+        if sample.rejection:
+            return sample
+        facts, record = old.ledger.outcomes[old_position], record_between(framed, 0, len(framed))
+        assert isinstance(facts, Facts) and isinstance(record, bytes)
+        field = image_field(self._plan.old_info, old.checkpoint.name.rsplit("-", 2)[0])
+        image = field.read(stored_values(record, field))["image"]
+        stored = image.data if isinstance(image, ImageFile) else image
+        _, dtype, shape = facts.forms[0]
+        return sample.replace(content=KeptPicture.from_record(stored, shape, dtype, facts.frame, facts.changes))
 
 
-def _copied(placed: PlacedRow, old: _OldRow, record: bytes | None) -> Sample | None:
-    """Return a sample that holds its record already, and so passes through the steps."""
-    row, outcome = placed.row, old.ledger.outcomes[old.position]
-    place = placed.place(old.ledger.versions[old.position])
-    if isinstance(outcome, Rejection):
-        filename, detail = without_secrets(row.filename), without_secrets(outcome.detail)
-        return Sample(filename, placed.part.split, place=place).reject(outcome.reason, detail)
-    if record is None:
-        return None
-    content = outcome.record(record, old.ledger.source_ids[old.position])
-    return Sample(row.filename, placed.part.split, content=content, place=place)
+def _runs(values: Iterator[Any], start: int) -> Iterator[tuple[Any, range]]:
+    """Yield the value and the positions of each run of equal values. The first value is at `start`."""
+    for value, equal in itertools.groupby(values):
+        run = range(start, start + len(list(equal)))
+        yield value, run
+        start = run.stop
 
 
-def _relabelled(sample: Sample, old: _OldRow, record: bytes | None, field: Field) -> Sample | None:
-    """Give a sample that was loaded without its image the picture of its old record, and that picture's version."""
-    facts = old.ledger.outcomes[old.position]
-    assert sample.place and isinstance(facts, Facts)
-    if record is None:
-        return None
-    if sample.place.version:
-        _, *of_other_files = sample.place.version.split(" ")
-        version = " ".join([old.ledger.versions[old.position].partition(" ")[0], *of_other_files])
-        sample = sample.replace(place=sample.place._replace(version=version))
-    if sample.rejection:
-        return sample
-    image = field.read(stored_values(record, field))["image"]
-    stored = image.data if isinstance(image, ImageFile) else image
-    form = facts.forms[0]
-    return sample.replace(content=KeptPicture.from_record(stored, form.shape, form.dtype, facts.frame, facts.changes))
-
-
-def _old_rows(origins: list[Origin], plan: UpdatePlan, job: Job) -> dict[tuple[int, int], _OldRow]:
-    """Look up the old rows that one part needs, by their part and position. Each checkpoint is read once."""
-    wanted = collections.defaultdict(list)
-    for origin in origins:
-        if origin.action != Action.CONVERT:
-            wanted[origin.old_part].append(origin.old_position)
-    found: dict[tuple[int, int], _OldRow] = {}
-    for key, numbers in itertools.groupby(sorted(wanted), lambda number: plan.old_parts[number].shard_key):
+def _old_parts(rows: OrderedRows, plan: UpdatePlan, job: Job) -> dict[int, _OldPart]:
+    """Look up the old parts that `rows` come from, by their number. Each shard's checkpoint is read once."""
+    convert = int(Action.CONVERT)
+    wanted = sorted({number for action, number, _ in rows.origins if action != convert})
+    found = {}
+    for key, numbers in itertools.groupby(wanted, lambda number: plan.old_parts[number].shard_key):
         shard = read_checkpoint(job.out, key)
         for number in numbers:
-            part = shard.parts[plan.old_parts[number].number]
-            ledger = Ledger.from_text(part.ledger, part.rejections)
-            rows = zip(ledger.lengths, ledger.outcomes, strict=True)
-            framed = (length + FRAMING if isinstance(outcome, Facts) else 0 for length, outcome in rows)
-            starts = list(itertools.accumulate(framed, initial=0))
-            found |= {(number, at): _OldRow(ledger, at, part, starts[at]) for at in wanted[number]}
+            checkpoint = shard.parts[plan.old_parts[number].number]
+            ledger = Ledger.from_text(checkpoint.ledger, checkpoint.rejections)
+            outcomes = zip(ledger.lengths, ledger.outcomes, strict=True)
+            sizes = [length + FRAMING if isinstance(outcome, Facts) else 0 for length, outcome in outcomes]
+            found[number] = _OldPart(checkpoint, ledger, list(itertools.accumulate(sizes, initial=0)))
     return found
 
 
@@ -123,23 +161,26 @@ class _OldRecords:
         self._stream: Any = None
         self._reached = 0
 
-    def read(self, old: _OldRow) -> bytes | None:
-        """Return the row's record, or None if it has none or that fails its checksums."""
-        if isinstance(old.ledger.outcomes[old.position], Rejection):
-            return None
-        length = old.ledger.lengths[old.position] + FRAMING
+    def read(self, old: _OldPart, first: int, count: int) -> list[bytes]:
+        """Return the framed records of consecutive rows. That of a row is empty if it has none, or a damaged one."""
+        start, end = old.starts[first], old.starts[first + count]
+        block = self._block(old.checkpoint, start, end) if end > start else b""
+        bounds = itertools.pairwise([bound - start for bound in old.starts[first : first + count + 1]])
+        return [
+            block[at:to] if at < to and isinstance(record_between(block, at, to), bytes) else b"" for at, to in bounds
+        ]
+
+    def _block(self, part: PartCheckpoint, start: int, end: int) -> bytes:
         try:
-            if old.part is not self._part or old.start < self._reached:
-                self._open(old.part)
-            if old.start > self._reached:
-                self._stream.seek(old.start - self._reached, 1)
-            framed = self._stream.read(length)
+            if part is not self._part or start < self._reached:
+                self._open(part)
+            if start > self._reached:
+                self._stream.seek(start - self._reached, 1)
+            self._reached = end
+            return self._stream.read(end - start)
         except (FileNotFoundError, EOFError, zlib.error, gzip.BadGzipFile):
             self._part = None
-            return None
-        self._reached = old.start + length
-        record = record_between(framed, 0, length)
-        return record if isinstance(record, bytes) else None
+            return b""
 
     def _open(self, part: PartCheckpoint) -> None:
         self.close()

@@ -1,8 +1,9 @@
-"""Joining parts into a shard."""
+"""Which parts make a shard, and joining them."""
 
 import contextlib
 import dataclasses
 import hashlib
+import itertools
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -11,15 +12,33 @@ import google_crc32c
 from .. import storage
 from ..errors import ConversionError
 from ..format.index import IndexWriter
+from ..manifest.plan import Plan
+from ..options import ShardOptions
 from ..out.checkpoints import Checkpoints, PartCheckpoint, ShardCheckpoint, combined_version
 from ..out.contents import Shard
 from ..out.folder import OutFolder
 from ..out.job import Job
 from ..storage.threads import thread_map
-from .parts import WRITEBACK_BYTES
+from .parts import WRITEBACK_BYTES, WrittenPart
 
 _BLOCK = 1 << 21
 _BLOCKS_AHEAD = 8  # In a bucket, each is a round trip.
+
+
+def planned_shards(plan: Plan) -> Iterator[Shard]:
+    """Yield the shards of a plan, which also has the parts that an earlier attempt finished."""
+    for parts in plan.shards():
+        yield Shard(parts[0].split, parts[0].shard_key, [part.name for part in parts])
+
+
+def shared_out(written: list[WrittenPart], options: ShardOptions) -> Iterator[Shard]:
+    """Yield shards that have about as many of the parts each."""
+    for split, group in itertools.groupby(sorted(written), lambda part: part.split):
+        parts = list(group)
+        count = options.shard_count(len(parts), sum(part.size for part in parts))
+        for number in range(count):
+            start, end = number * len(parts) // count, (number + 1) * len(parts) // count
+            yield Shard(split, f"{split}-{number:05d}", [part.name for part in parts[start:end]])
 
 
 def assemble(shard: Shard, job: Job) -> ShardCheckpoint:

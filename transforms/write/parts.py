@@ -1,27 +1,36 @@
 """Writing one part: its file, and the checkpoint that makes it count."""
 
-import collections
 import contextlib
 import dataclasses
 import hashlib
 import io
 import zlib
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import google_crc32c
 
 from ..format.index import IndexWriter
 from ..format.rejections import Rejection
-from ..format.tally import Form, Record, Tally
+from ..format.tally import Record, Tally
 from ..out.checkpoints import Checkpoints, PartCheckpoint, combined_version
 from ..out.job import Job
-from ..out.ledger import Facts, Ledger
-from ..sample import Sample
+from ..out.ledger import Ledger
+from ..sample import Part, Place, Sample
 from ..storage.base import cannot_write
+from .batches import Copies
 
 WRITEBACK_BYTES = 1 << 23  # A shard starts for the disk in steps of this size, so that little is left to wait for.
 _GZIP_LEVEL = 4  # Within a few percent of the default's size on pixels, in half its time.
+_NOWHERE = Place(None, Part("", 0, 0, 0), 0, "")  # For a sample that a user's DoFn has made.
+
+
+class WrittenPart(NamedTuple):
+    """A part that a worker has finished."""
+
+    split: str
+    name: str
+    size: int
 
 
 def gzip_compressor() -> Any:
@@ -44,10 +53,16 @@ class PartFile:
         self._index_writer = IndexWriter(self._index)
         self._stack = contextlib.ExitStack()
         self._file = self._stack.enter_context(self._store.create(path))
+        self._waiting: list[bytes] = []
 
     def write(self, framed: bytes) -> None:
-        """Add one framed record."""
-        self._emit(self._compressor.compress(framed) if self._compressor else framed)
+        """Add one framed record. It waits for `flush`, since checksums and writes are cheaper for many at once."""
+        self._waiting.append(framed)
+
+    def flush(self) -> None:
+        """Pass on the records that wait. The compressor gets each by itself, so that its bytes follow from them."""
+        waiting, self._waiting = self._waiting, []
+        self._emit(b"".join(map(self._compressor.compress, waiting) if self._compressor else waiting))
 
     def _emit(self, data: bytes) -> None:
         try:
@@ -91,74 +106,69 @@ class PartFile:
 class OpenPart:
     """A part that is being written. It counts only after `finish`, so a retry or a kill leaves nothing twice.
 
-    `open_writer` takes the part's name, and returns a writer of Beam's sink whose handle is a `PartFile`.
+    `open_writer` returns a writer of Beam's sink whose handle is a `PartFile`.
     """
 
-    def __init__(self, job: Job, name: str, open_writer: Callable[[str], Any]) -> None:
+    def __init__(self, job: Job, split: str, name: str, open_writer: Callable[[], Any]) -> None:
         self.name = name
-        self.tally = Tally()
         self.rejections: list[Rejection] = []
         self._job, self._open_writer = job, open_writer
         self._writer: Any = None  # The first record opens it, as S3 takes no empty file.
-        self._versions: list[str] = []
-        self._ledger = Ledger("")
-        self._forms: collections.Counter[tuple[Form, ...]] = collections.Counter()
+        self._ledger = Ledger(job.rules.get(split, ""))
+        self._numbers: list[int | None] = []  # Of the rows, in the source.
 
     @property
     def rows(self) -> int:
-        """The number of samples so far, rejected ones among them."""
-        return len(self._versions)
+        """The number of rows so far, rejected ones among them."""
+        return len(self._numbers)
 
     @property
     def size(self) -> int:
         """The number of bytes so far."""
         return self._writer.temp_handle.size if self._writer else 0
 
-    def add(self, sample: Sample) -> None:
-        """Write a sample's record, or note its rejection."""
-        self._versions.append(sample.place.version if sample.place else "")
-        if sample.rejection:
-            self.rejections.append(sample.rejection)
-            self._note(sample, sample.rejection, 0, sample.place.source_id if sample.place else None)
-            return
-        record = sample.content
-        assert isinstance(record, Record)
-        if self._writer is None:
-            self._writer = self._open_writer(self.name)
-        self._writer.write(record.data)
-        self._note(sample, Facts.of(record), len(record.data), record.source_id)
-
-        self.tally.records += 1
-        self.tally.add_mask_pixels(record.mask_pixels)
-        self.tally.add_repairs(record.repairs, sample.place.row if sample.place else None, sample.filename)
-        self._forms[record.forms] += 1
-        for id in record.class_ids:
-            self.tally.classes[id] += 1
-        for change in record.changes:
-            self.tally.changes[change] += 1
-
-    def _note(self, sample: Sample, outcome: Facts | Rejection, length: int, source_id: int | None) -> None:
-        """Add a row to the ledger. A user's own pipeline cannot be updated, and keeps none."""
-        place = sample.place
-        if place and self._job.recipe:
-            ledger = self._ledger
-            ledger.rules = self._job.rules[sample.split]
+    def add(self, samples: list[Sample]) -> None:
+        """Write each sample's record, or note its rejection."""
+        ledger = self._ledger
+        for sample in samples:
+            record, place = sample.content, sample.place or _NOWHERE
+            self._numbers.append(place.row)
             ledger.filenames.append(sample.filename)
             ledger.roots.append(place.root)
             ledger.cells.append(place.cells)
             ledger.versions.append(place.version)
-            ledger.source_ids.append(source_id)
-            ledger.lengths.append(length)
-            ledger.outcomes.append(outcome)
+            if sample.rejection:
+                self.rejections.append(sample.rejection)
+                ledger.source_ids.append(place.source_id)
+                ledger.lengths.append(0)
+                ledger.outcomes.append(sample.rejection)
+                continue
+            assert isinstance(record, Record)
+            self._writer = self._writer or self._open_writer()
+            self._writer.write(record.data)
+            ledger.source_ids.append(record.source_id)
+            ledger.lengths.append(len(record.data))
+            ledger.outcomes.append(record.facts)
+        if self._writer:
+            self._writer.temp_handle.flush()
+
+    def add_copies(self, copies: Copies) -> None:
+        """Write records that Beam's sink has framed in an earlier job."""
+        self._writer = self._writer or self._open_writer()
+        file = self._writer.temp_handle
+        for framed in copies.framed:
+            file.write(framed)
+        file.flush()
+        self._numbers += copies.numbers
+        self._ledger.extend(copies.ledger)
 
     def finish(self) -> None:
-        """Close the file, and write the checkpoint."""
-        for forms, count in self._forms.items():
-            for form in forms:
-                self.tally.add_form(form, count)
-        empty = PartCheckpoint(self.name, combined_version(self._versions), 0, 0, self.tally.to_json(), self.rejections)
-        if self._ledger.filenames:
-            empty = dataclasses.replace(empty, ledger=self._ledger.to_text())
+        """Close the file, and write the checkpoint. A user's own pipeline cannot be updated, and keeps no ledger."""
+        ledger = self._ledger
+        tally = Tally.of(ledger.outcomes, self._numbers, ledger.filenames)
+        empty = PartCheckpoint(self.name, combined_version(ledger.versions), 0, 0, tally.to_json(), self.rejections)
+        if self._job.recipe:
+            empty = dataclasses.replace(empty, ledger=ledger.to_text())
         Checkpoints(self._job).keep_part(self._close_file(empty) if self._writer else empty)
 
     def _close_file(self, checkpoint: PartCheckpoint) -> PartCheckpoint:

@@ -9,7 +9,7 @@ from ..format.fields import BARE, Field, Values
 from ..format.layouts import layouts_for, layouts_that
 from ..format.layouts.base import OBJECTS_TARGET
 from ..format.schema import Feature, Schema
-from ..format.tally import Form, Record, Repair
+from ..format.tally import Facts, Form, Record, Repair
 from ..image.geometry import Geometry
 from ..image.picture import Picture
 from ..options import RecordOptions
@@ -76,7 +76,8 @@ class Serializer:
             values.update(stored.values)
             class_ids += stored.class_ids
             repairs += stored.repairs
-            mask_pixels = mask_pixels or stored.mask_pixels
+            if stored.mask_pixels:
+                mask_pixels = tuple(stored.mask_pixels.items())
             if stored.form:
                 forms.append(stored.form)
         self._add_columns(sample, values, forms)
@@ -86,7 +87,8 @@ class Serializer:
             raise BadRow("record too large", "TensorFlow reads records of up to 2 GB. Add --resize.")
         frame = (*picture.geometry.source, picture.geometry.turn)
         source_id = values["source_id"] if OBJECTS_TARGET in sample.targets else None
-        record = Record(data, tuple(forms), class_ids, picture.changes(), mask_pixels, repairs, frame, source_id)
+        facts = Facts(tuple(forms), class_ids, frozenset(picture.changes()), frame, mask_pixels, repairs)
+        record = Record(data, facts, source_id)
         return Sample(sample.filename, sample.split, content=record, place=sample.place)
 
     def _fitted_to_layout(self, picture: Picture) -> Picture:
