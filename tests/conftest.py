@@ -47,14 +47,14 @@ def opened(monkeypatch):
     """The names of the pictures below in/ that this process has read."""
     from imgshard.transforms.storage.local import LocalStore
 
-    names, read = [], LocalStore.read
+    names, read = [], LocalStore.read_with_stat
 
-    def noting(store, path):
+    def noting(store, path, limit):
         if "/in/" in path and path.endswith((".png", ".jpg")):
             names.append(path.split("/in/")[1])
-        return read(store, path)
+        return read(store, path, limit)
 
-    monkeypatch.setattr(LocalStore, "read", noting)
+    monkeypatch.setattr(LocalStore, "read_with_stat", noting)
     return names
 
 

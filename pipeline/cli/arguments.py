@@ -124,7 +124,6 @@ def command_parser() -> argparse.ArgumentParser:
     preview.add_argument("--overwrite", action="store_true", help="replace FILE even if it is no preview")
     extract = tool("extract", "write the images back as files, with a manifest or COCO JSON")
     extract.add_argument("folder", metavar="DIR", help="a new or empty folder")
-    parser.words = [*commands.choices, "--shape", "--dtype", "--json", "--strict", "--output"]
-    parser.words += ["--label-key", "--image-key", "--pixels", "--group-by", "--similar"]
-    parser.words += ["--allow-leaks", "--overwrite"]
+    tools = (inspect, verify, preview, extract)
+    parser.words = [*commands.choices, *(name for each in tools for name in each._option_string_actions)]
     return parser

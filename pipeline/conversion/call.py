@@ -23,9 +23,10 @@ from ..transforms.messages import some, warn
 from ..transforms.options import GROUPS, SourceOptions
 from ..transforms.options.declaring import takes_options
 from ..transforms.options.settings import Settings
-from ..transforms.out.folder import JOURNAL, SPOOL, OutFolder
-from ..transforms.out.journal import finish_swap
-from ..transforms.out.lock import claimed
+from ..transforms.out import JOURNAL, SPOOL
+from ..transforms.out.claim import claimed
+from ..transforms.out.folder import OutFolder
+from ..transforms.out.recovery import finish_swap
 from ..transforms.out.resume import begin_conversion, is_source, new_job, new_recipe, refuse_another_job
 from ..transforms.stages.mask_trial import mask_defaults
 from ..transforms.storage.buckets.connecting import own_settings

@@ -14,10 +14,9 @@ from ..transforms.manifest.scan import Scan, in_this_process
 from ..transforms.manifest.sections import Section
 from ..transforms.options import SourceOptions
 from ..transforms.options.settings import Settings
+from ..transforms.out.claim import refuse_if_submitted, shut_out_others
 from ..transforms.out.folder import OutFolder
 from ..transforms.out.job import Job
-from ..transforms.out.lock import shut_out_others
-from ..transforms.out.submission import refuse_if_submitted
 
 _OUR_ERROR = re.compile(
     r"errors\.(?:Conversion|Usage|Dataset|Declaration)Error: (.*?)(?: \[while running .*)?$", re.MULTILINE

@@ -25,14 +25,6 @@ _FLINK_FLAGS = (
 )
 
 
-def _parser() -> argparse.ArgumentParser:
-    parser = engine.new_argument_parser()
-    for name in _FLINK_FLAGS.split():
-        parser.add_argument(name, nargs="?")
-    engine.add_beam_arguments(parser)
-    return parser
-
-
 def _unknown(word: str, parser: argparse.ArgumentParser) -> UsageError:
     name = word.split("=")[0]
     hint = suggestion(name.replace("_", "-"), _OUR_FLAGS, 0.8)
@@ -43,7 +35,7 @@ def _unknown(word: str, parser: argparse.ArgumentParser) -> UsageError:
 
 def part_arguments(arguments: list[str]) -> tuple[list[str], list[str]]:
     """Split a command line's words into ours, and Beam's with their values."""
-    parser = _parser()
+    parser = engine.beam_parser(_FLINK_FLAGS.split())
     actions = engine.option_actions(parser)
     words = collections.deque(arguments)
     ours, beams = [], []
@@ -73,7 +65,7 @@ def beam_options(settings: Settings) -> PipelineOptions:
         given = []
     flags = given.split() if isinstance(given, str) else list(given)
 
-    parser = _parser()
+    parser = engine.beam_parser(_FLINK_FLAGS.split())
     known = {action.dest for action in engine.option_actions(parser).values()}
     for name in sorted(keywords.keys() - known):
         raise UsageError(f"convert has no option {name!r}.{suggestion(name, DECLARATIONS) or suggestion(name, known)}")

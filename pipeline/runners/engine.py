@@ -3,6 +3,7 @@
 tests/runners/test_engine.py fails when Beam changes a name that is used here.
 """
 
+import argparse
 import contextlib
 import contextvars
 from collections.abc import Callable, Iterator
@@ -10,7 +11,7 @@ from multiprocessing.connection import Connection
 from typing import Any, NamedTuple
 
 import apache_beam as beam
-from apache_beam.options.pipeline_options import PipelineOptions
+from apache_beam.options.pipeline_options import PipelineOptions, _BeamArgumentParser
 from apache_beam.portability import python_urns
 from apache_beam.portability.api import beam_fn_api_pb2 as fn_api
 from apache_beam.runners.portability.fn_api_runner import fn_runner, worker_handlers
@@ -23,22 +24,19 @@ from . import tracebacks
 from .spawning import spawn
 
 
-def add_beam_arguments(parser: Any) -> None:
-    """Teach an argparse parser every pipeline option that Beam knows."""
+def beam_parser(more_flags: list[str]) -> argparse.ArgumentParser:
+    """Return a parser of every pipeline option that Beam knows, which raises an error where argparse would exit."""
+    parser = _BeamArgumentParser(add_help=False, allow_abbrev=False, conflict_handler="resolve", exit_on_error=False)
+    for name in more_flags:
+        parser.add_argument(name, nargs="?")
     # A class that is defined twice, as in a notebook's cell that is run again, counts once.
     classes = {str(cls): cls for cls in PipelineOptions.__subclasses__()}
     for options in classes.values():
         options._add_argparse_args(parser)
+    return parser
 
 
-def new_argument_parser() -> Any:
-    """Return an empty parser of Beam's kind, which raises an error where argparse would exit."""
-    from apache_beam.options.pipeline_options import _BeamArgumentParser
-
-    return _BeamArgumentParser(add_help=False, allow_abbrev=False, conflict_handler="resolve", exit_on_error=False)
-
-
-def option_actions(parser: Any) -> dict[str, Any]:
+def option_actions(parser: argparse.ArgumentParser) -> dict[str, Any]:
     """Return the parser's actions by their flags."""
     return parser._option_string_actions
 

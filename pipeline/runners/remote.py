@@ -23,7 +23,7 @@ from ..transforms.manifest.sections import Section
 from ..transforms.messages import say, warn
 from ..transforms.options.settings import Settings
 from ..transforms.out.job import Job
-from ..transforms.out.lease import ClaimLost
+from ..transforms.out.lock import ClaimLost
 from .base import Runner
 from .engine import PlainPipeline
 from .local.runner import LocalRunner

@@ -14,7 +14,7 @@ from typing import Any
 from apache_beam.io.filesystems import FileSystems
 from apache_beam.options.pipeline_options import PipelineOptions
 
-from ..transforms.storage.buckets.store import filesystem_options
+from ..transforms.storage.buckets.connecting import beam_options
 
 _START = (
     "import json, logging, sys; path, *call = json.load(sys.stdin); sys.path[:] = path; "
@@ -24,7 +24,7 @@ _START = (
 
 def spawn(function: Callable[..., Any], *arguments: Any, **settings: Any) -> subprocess.Popen[str]:
     """Call `function(this process's id, *arguments)` there, with this one's module path and storage options."""
-    options = filesystem_options().get_all_options(drop_default=True)
+    options = (beam_options() or PipelineOptions([])).get_all_options(drop_default=True)
     call = [function.__module__, function.__name__, [os.getpid(), *arguments], options]
     message = json.dumps([sys.path, *call], default=str)
     process = subprocess.Popen([sys.executable, "-P", "-c", _START], stdin=subprocess.PIPE, text=True, **settings)

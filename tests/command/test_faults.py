@@ -209,16 +209,16 @@ def test_a_read_only_out_ends_in_a_clear_error():
 
 @pytest.mark.parametrize("failures", [2, 10**6], ids=["passing", "lasting"])
 def test_a_read_error_is_retried_and_never_rejects_a_row(failures, monkeypatch, no_pauses):
-    source, read, tries = manifest(72), LocalStore.read, itertools.count()
+    source, read, tries = manifest(72), LocalStore.read_with_stat, itertools.count()
     convert(source, "whole", shuffle=False)
 
-    def unreliable(store, path):
+    def unreliable(store, path, limit):
         if path.endswith("/70.png") and os.path.exists("out/.imgshard/work") and next(tries) < failures:
             raise OSError(errno.EIO, "Input/output error")
-        return read(store, path)
+        return read(store, path, limit)
 
     with monkeypatch.context() as patch:
-        patch.setattr(LocalStore, "read", unreliable)
+        patch.setattr(LocalStore, "read_with_stat", unreliable)
         expectation = pytest.raises(imgshard.ConversionError, match=r"^Cannot read .*70\.png: Input/output.*resume\.$")
         with expectation if failures > 3 else contextlib.nullcontext():
             convert(source, shuffle=False)
@@ -228,16 +228,16 @@ def test_a_read_error_is_retried_and_never_rejects_a_row(failures, monkeypatch, 
 
 
 def test_a_resumed_run_reads_only_the_unfinished_rows_and_notices_changed_files(monkeypatch):
-    source, read, names = manifest(72), LocalStore.read, []
+    source, read, names = manifest(72), LocalStore.read_with_stat, []
 
-    def recording(store, path):
+    def recording(store, path, limit):
         if path.endswith(".png") and os.path.exists("out/.imgshard/work"):
             names.append(int(Path(path).stem))
             if names[-1] == 70 and len(names) == 71:
                 raise KeyboardInterrupt
-        return read(store, path)
+        return read(store, path, limit)
 
-    monkeypatch.setattr(LocalStore, "read", recording)
+    monkeypatch.setattr(LocalStore, "read_with_stat", recording)
     with pytest.raises(KeyboardInterrupt):
         convert(source, shuffle=False)
     names.clear()

@@ -11,7 +11,7 @@ import pytest
 
 import imgshard
 from imgshard.conversion import progress
-from imgshard.transforms.out import commit, moves
+from imgshard.transforms.out import commit, journal
 from imgshard.transforms.out.journal import close_swap
 from imgshard.transforms.stages import commit as commit_stage
 from imgshard.transforms.storage.local import LocalStore
@@ -27,7 +27,7 @@ OPTIONS = {"layout": "raw", "shuffle": False}
 @pytest.fixture(autouse=True)
 def _in_small_batches(monkeypatch):
     monkeypatch.setattr(commit, "_SHARDS_IN_A_BATCH", 2)
-    monkeypatch.setattr(moves, "_FILES_IN_A_BATCH", 6)
+    monkeypatch.setattr(journal, "_FILES_IN_A_BATCH", 6)
     monkeypatch.setattr(os, "fsync", lambda descriptor: None)
 
 
@@ -81,7 +81,7 @@ def run_steps(contents, swap, job, call):
     draft, to_stage = call(commit.check, contents, swap, job)
     staged = [call(commit.stage, some, job) for some in to_stage]
     batches = call(commit.begin, draft, staged, job)
-    call(close_swap, [call(moves.move, batch, job.out) for batch in batches], job.out)
+    call(close_swap, [call(journal.move, batch, job.out) for batch in batches], job.out)
 
 
 class Backup(threading.Thread):

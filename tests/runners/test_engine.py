@@ -15,18 +15,18 @@ from apache_beam.utils import interactive_utils
 
 import imgshard
 from imgshard.runners import engine
-from imgshard.transforms.storage.buckets.store import filesystem_options
+from imgshard.transforms.storage.buckets.connecting import beam_options
 
 from helpers import ROOT
 
 
 def test_the_filesystems_keep_their_options():
     FileSystems.set_options(options := PipelineOptions([]))
-    assert filesystem_options() is options
+    assert beam_options() is options
 
 
 def test_a_parser_learns_beams_options():
-    engine.add_beam_arguments(parser := engine.new_argument_parser())
+    parser = engine.beam_parser(more_flags=[])
     assert {"--runner", "--flink_master", "--region"} <= engine.option_actions(parser).keys()
 
 

@@ -10,9 +10,9 @@ import time
 import pytest
 
 from imgshard import ConversionError, UsageError
-from imgshard.transforms.out import lease
+from imgshard.transforms.out import lock
+from imgshard.transforms.out.claim import claimed
 from imgshard.transforms.out.folder import OutFolder
-from imgshard.transforms.out.lock import claimed
 
 from helpers import convert, manifest
 
@@ -21,14 +21,14 @@ CLAIM = "out/.imgshard/claim.json"
 
 @pytest.fixture(autouse=True)
 def _quick_leases(monkeypatch):
-    monkeypatch.setattr(lease, "RENEW_SECONDS", 0.05)
-    monkeypatch.setattr(lease, "_DYING_SECONDS", 0.2)
+    monkeypatch.setattr(lock, "RENEW_SECONDS", 0.05)
+    monkeypatch.setattr(lock, "_DYING_SECONDS", 0.2)
 
 
 @pytest.fixture
 def apart(monkeypatch):
     """Runs see no sign of each other on their own machines."""
-    monkeypatch.setattr(lease, "_sign_named_in", lambda claim: None)
+    monkeypatch.setattr(lock, "_has_died", lambda run: None)
 
 
 @pytest.mark.parametrize("place", ["this machine", "another machine"])
@@ -56,7 +56,7 @@ def test_of_two_runs_that_both_find_no_claim_one_is_refused(s3):
 
 
 def test_the_claim_of_a_dead_run_elsewhere_lapses(s3, monkeypatch):
-    monkeypatch.setattr(lease, "LAPSE_SECONDS", 0.5)
+    monkeypatch.setattr(lock, "LAPSE_SECONDS", 0.5)
     s3.put(CLAIM, json.dumps({"run": "0" * 32, "host": "elsewhere", "renewals": 7}).encode())
     assert convert(manifest(2), f"{s3.url}/out").written == 2
 
@@ -64,13 +64,14 @@ def test_the_claim_of_a_dead_run_elsewhere_lapses(s3, monkeypatch):
 def test_the_claim_of_a_run_that_was_killed_here_is_taken_without_waiting(s3, monkeypatch):
     code = f"""
 import os
-from imgshard.transforms.out.lock import OutFolder, claimed
+from imgshard.transforms.out.lock import OutFolder
+from imgshard.transforms.out.claim import claimed
 with claimed(OutFolder("{s3.url}/out")):
     os._exit(9)
 """
     assert subprocess.run([sys.executable, "-c", code]).returncode == 9
     assert ".imgshard/claim.json" in s3.names("out")
-    monkeypatch.setattr(lease, "LAPSE_SECONDS", None)  # Waiting for it to lapse would fail.
+    monkeypatch.setattr(lock, "LAPSE_SECONDS", None)  # Waiting for it to lapse would fail.
     assert convert(manifest(2), f"{s3.url}/out").written == 2
 
 

@@ -10,7 +10,7 @@ from in_memory import Bucket, WithoutBeam
 import imgshard
 from imgshard import runners
 from imgshard.transforms import DecodeImages, NormaliseChannels, ReadManifest, SerializeExamples, WriteDataset, storage
-from imgshard.transforms.out import lease
+from imgshard.transforms.out import lock
 from imgshard.transforms.storage.buckets import store as buckets
 
 from helpers import checksums, convert, picture, write
@@ -39,9 +39,9 @@ def bucket(monkeypatch):
     bucket = Bucket()
     monkeypatch.setattr(buckets, "client_for", lambda scheme: bucket)
     monkeypatch.setattr(storage.threads, "_REQUESTS_AT_ONCE", 1)
-    monkeypatch.setattr(lease, "RENEW_SECONDS", 3600)
-    monkeypatch.setattr(lease, "LAPSE_SECONDS", 0)
-    monkeypatch.setattr(lease, "_sign_named_in", lambda claim: None)
+    monkeypatch.setattr(lock, "RENEW_SECONDS", 3600)
+    monkeypatch.setattr(lock, "LAPSE_SECONDS", 0)
+    monkeypatch.setattr(lock, "_has_died", lambda run: None)
     monkeypatch.setattr(runners, "choose", lambda settings: WithoutBeam(settings, None))
     return bucket
 

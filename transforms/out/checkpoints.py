@@ -8,7 +8,8 @@ from typing import Any
 from .. import storage
 from ..format.index import is_whole_index
 from ..sample import Part
-from .folder import DONE, compact_json, is_ours
+from . import DONE
+from .folder import compact_json, is_ours
 from .job import Job
 
 PART_CHECKPOINT = ".part.json"

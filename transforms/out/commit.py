@@ -13,19 +13,20 @@ import contextlib
 from collections.abc import Callable, Iterator
 from typing import NamedTuple, TypeVar
 
+from .. import storage
 from ..errors import ImgshardError
 from ..format.dataset_json import find_info
+from . import CONFIRMED_SWAP, DONE
+from .claim import give_up_permit, other_runs, refuse_if_submitted, shut_out_others
 from .contents import Contents
 from .draft import check_good_enough, name_shards, small_files
 from .fence import taken_over
-from .folder import CONFIRMED_SWAP, DONE, OutFolder, encoded, is_ours, writing_to
+from .folder import OutFolder, encoded, is_ours, writing_to
 from .job import Job, dataset_digest, job_of
-from .journal import Journal, close_swap, confirmed_swap, given_up, has_begun
-from .lock import give_up_permit, locked, other_runs, shut_out_others
-from .moves import Batch, in_batches, move
+from .journal import Journal, Moves, close_swap, confirmed_swap, given_up, has_begun, in_batches, move
+from .lock import locked
 from .ownership import owned
-from .staging import NamedShard, Staged, stage_shards
-from .submission import refuse_if_submitted
+from .staging import NamedShard, Staged, stage_shard
 
 Result = TypeVar("Result")
 
@@ -88,12 +89,16 @@ def check(contents: Contents, swap: str, job: Job) -> tuple[Draft, list[ToStage]
     return Draft(swap, follows, texts), [ToStage(swap, named[start : start + _SHARDS_IN_A_BATCH]) for start in starts]
 
 
-def stage(some: ToStage, job: Job) -> Staged | None:
+def stage(some: ToStage, job: Job) -> list[Staged] | None:
     """Get some shards ready to be moved in. Return None if another attempt has begun the swap."""
-    return _unless_begun(lambda: stage_shards(some.shards, job), job.out, some.swap)
+
+    def stage_all() -> list[Staged]:
+        return storage.for_each(lambda named: stage_shard(named, job), some.shards, job.out.store.is_remote)
+
+    return _unless_begun(stage_all, job.out, some.swap)
 
 
-def begin(draft: Draft, staged: list[Staged | None], job: Job) -> list[Batch]:
+def begin(draft: Draft, staged: list[list[Staged] | None], job: Job) -> list[Moves]:
     """Begin the swap, or join the one that another attempt has begun. Return one batch or more for `move`."""
     out = job.out
     planned = _unless_begun(lambda: _plan_swap(draft, staged, job), out, draft.swap)
@@ -106,7 +111,7 @@ def begin(draft: Draft, staged: list[Staged | None], job: Job) -> list[Batch]:
     return journal.open(out)
 
 
-def _join_swap(swap: str, job: Job) -> list[Batch]:
+def _join_swap(swap: str, job: Job) -> list[Moves]:
     """Return what is left to do of a swap that has begun. Another job's would not give this one's dataset."""
     stored = Journal.read(job.out)
     if stored and job_of(stored.id) == job.id:
@@ -139,20 +144,21 @@ def _unless_begun(step: Callable[[], Result], out: OutFolder, swap: str) -> Resu
     return None if has_begun(out, swap) else result
 
 
-def _plan_swap(draft: Draft, batches: list[Staged | None], job: Job) -> tuple[Journal, bool]:
+def _plan_swap(draft: Draft, batches: list[list[Staged] | None], job: Job) -> tuple[Journal, bool]:
     """Return the swap that makes the dataset, and whether OUT differs from that dataset."""
-    out, texts, staged = job.out, draft.texts, Staged()
+    out, texts = job.out, draft.texts
     _refuse_if_replaced(job)
     if texts is None or None in batches or confirmed_swap(out) != draft.follows:
         raise given_up(out)
-    for batch in filter(None, batches):
-        staged.add(batch)
+    shards = [shard for batch in filter(None, batches) for shard in batch]
+    staged = {name: file for shard in shards for name, file in shard.files.items()}
+    obsolete = [name for shard in shards for name in shard.obsolete]
 
     old_state = {f"{DONE}/{name}" for name in out.names_in(DONE)} - {CONFIRMED_SWAP}
     old = owned(out) | set(filter(is_ours, old_state))
-    files = {name: file._replace(replaces=name in old) for name, file in sorted(staged.files.items())}
+    files = {name: file._replace(replaces=name in old) for name, file in sorted(staged.items())}
     remove = old - files.keys() - texts.keys() - {file.staged for file in files.values()}
-    journal = Journal(draft.swap, sorted([*remove, *staged.checkpoints]), files, texts)
+    journal = Journal(draft.swap, sorted([*remove, *obsolete]), files, texts)
     if remove or any(file.staged for file in files.values()):
         return journal, True
     return journal, any(out.read(name) != encoded(text) for name, text in texts.items())

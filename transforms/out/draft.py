@@ -6,12 +6,13 @@ import itertools
 
 from ..errors import ConversionError
 from ..format.dataset_json import ShardInfo
-from ..format.names import DATASET_JSON, DROPPED_CSV, REJECTED_CSV, STATE_FOLDER, index_name, shard_name
+from ..format.names import DATASET_JSON, DROPPED_CSV, REJECTED_CSV, index_name, shard_name
 from ..format.rejections import rejected_csv
 from ..format.side_files import side_files
+from . import DATASET_COPY, FINISHED_JOB, OWNED_FILES, UNCOMMITTED_REJECTIONS, UNFINISHED_JOB, WORK
 from .contents import Contents
 from .describe import describe
-from .folder import DONE, FINISHED_JOB, OWNED_FILES, UNFINISHED_JOB, WORK, OutFolder, compact_json, encoded
+from .folder import OutFolder, compact_json, encoded
 from .job import Job
 from .late_doubts import late_doubt
 from .ownership import check_room
@@ -64,20 +65,20 @@ def small_files(contents: Contents, named: list[NamedShard], job: Job) -> dict[s
     if job.recipe:
         state[FINISHED_JOB] = compact_json(job.recipe.to_json())
     if dataset.updates:
-        state[f"{DONE}/{DATASET_JSON}"] = dataset_json
+        state[DATASET_COPY] = dataset_json
     return {**state, **texts, DATASET_JSON: dataset_json}
 
 
 def _write_report(contents: Contents, out: OutFolder) -> str:
     """Write the rejected rows of a job that is not committed, and return the file's path."""
-    report = out.path(f"{STATE_FOLDER}/{REJECTED_CSV}" if out.has(DATASET_JSON) else REJECTED_CSV)
+    report = out.path(UNCOMMITTED_REJECTIONS if out.has(DATASET_JSON) else REJECTED_CSV)
     out.store.write(report, encoded(rejected_csv(contents.rejections)))
     return report
 
 
 def _doubt_refusal(doubt: str, contents: Contents, job: Job) -> ConversionError:
     """Without its recipe the job is in no other's way. Its parts stay, for a run with a higher --max-rejected."""
-    job.out.store.delete(job.out.path(UNFINISHED_JOB))
+    job.out.delete(UNFINISHED_JOB)
     report = f" See {_write_report(contents, job.out)}." if contents.rejections else ""
     return ConversionError(f"Nothing was committed. {doubt}{report}")
 
@@ -92,6 +93,6 @@ def _refusal(contents: Contents, job: Job) -> ConversionError:
     if contents.written:
         cause = f"{len(rejections):,} rows were rejected ({found}), and --max-rejected allows {limit:,}"
         return ConversionError(f"{cause}. {outcome}Mend the rows in {report}, or raise --max-rejected.")
-    out.store.delete_tree(out.path(WORK))  # There is nothing to resume, and other options should be welcome.
+    out.clear_work()  # There is nothing to resume, and other options should be welcome.
     first = f" The first: {min(rejections, key=lambda rejection: rejection.row or 0).detail}" if rejections else ""
     return ConversionError(f"No row converted ({found}).{first} {outcome}See {report}.")

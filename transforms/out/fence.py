@@ -20,12 +20,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..errors import ConversionError
-from ..format.names import STATE_FOLDER
 from ..storage.base import cannot_write
 from ..storage.buckets.client import Location
 from ..storage.buckets.store import BucketStore
-
-RUNS = f"{STATE_FOLDER}/runs"  # A folder for each run that may write to a bucket, with its permit and its drafts.
+from . import RUNS
 
 _PERMIT = "permit"
 # A tombstone is JSON's null, which is read as a missing file. Random white space gives each a revision of its own.

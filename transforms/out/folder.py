@@ -11,16 +11,8 @@ from .. import storage
 from ..errors import ConversionError
 from ..format.names import SHARD_NAME, STATE_FOLDER
 from ..storage.base import cannot_write
+from . import SPOOL, WORK
 from .fence import FencedStore
-
-WORK = f"{STATE_FOLDER}/work"  # Unfinished jobs. Each has a folder for its parts, shards and checkpoints.
-UNFINISHED_JOB = f"{WORK}/job.json"
-DONE = f"{STATE_FOLDER}/done"  # The checkpoints of the finished dataset, for repairs.
-FINISHED_JOB = f"{DONE}/job.json"  # Those checkpoints count only while this is there.
-OWNED_FILES = f"{DONE}/files.json"
-CONFIRMED_SWAP = f"{DONE}/swap.json"  # The id of the last commit whose files were all in place.
-JOURNAL = f"{STATE_FOLDER}/journal.json"  # A commit that has begun.
-SPOOL = f"{STATE_FOLDER}/spool"  # Images that the source held itself, and the indexes of archives.
 
 _SIDE_FILE = re.compile(r"[\w.-]+\.(json|txt|pbtxt|csv)|index/[^/\\]+\.idx")
 _STATE_FILE = re.compile(r"\.imgshard/((done|work|work/\w+)/)?\w[^/\\]*")
@@ -49,11 +41,16 @@ class OutFolder:
     run: str | None = None  # The run that has claimed it. In a bucket, only its permit allows changes.
 
     @property
+    def fence(self) -> FencedStore | None:
+        """The bucket as the run sees it. A disk has no fence, and nor has a folder that no run has claimed."""
+        if self.run and storage.store(self.root).is_remote:
+            return FencedStore(self.root, self.run, scratch=(WORK, SPOOL))
+        return None
+
+    @property
     def store(self) -> storage.Store:
         """The disk or the bucket that holds it."""
-        if self.run and storage.is_bucket(self.root):
-            return FencedStore(self.root, self.run, scratch=(WORK, SPOOL))
-        return storage.store(self.root)
+        return self.fence or storage.store(self.root)
 
     def path(self, name: str) -> str:
         """Return a file's full path. Every name that was read from a file passes here before it is used."""
@@ -88,6 +85,14 @@ class OutFolder:
             return self.store.read_json(self.path(name))
         except ValueError:
             return None
+
+    def delete(self, name: str) -> None:
+        """Delete a file, if it is there."""
+        self.store.delete(self.path(name))
+
+    def clear_work(self) -> None:
+        """Delete all that unfinished jobs have left."""
+        self.store.delete_tree(self.path(WORK))
 
 
 @contextlib.contextmanager

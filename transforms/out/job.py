@@ -10,7 +10,8 @@ from ..format.dataset_json import DatasetInfo
 from ..format.listed_options import without_machine_paths
 from ..format.schema import Schema
 from ..manifest.plan import Plan
-from .folder import WORK, OutFolder, encoded
+from . import WORK
+from .folder import OutFolder, encoded
 
 
 @dataclass(frozen=True)

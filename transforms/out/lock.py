@@ -1,119 +1,91 @@
-"""Keeping a second conversion out of an OUT that is in use."""
+"""Keeping a second run out of OUT: on a disk by the kernel's lock, and in a bucket by a claim that is renewed."""
 
 import contextlib
 import fcntl
+import json
 import os
+import re
+import signal
+import socket
+import tempfile
+import threading
 import time
-import uuid
 from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NoReturn
 
-from .. import storage
-from ..errors import ConversionError, UsageError
+from ..errors import UsageError
 from ..format.names import STATE_FOLDER
 from ..storage.base import cannot_write
+from ..storage.buckets.store import BucketStore
 from ..storage.local import make_folders
-from .fence import RUNS, FencedStore, taken_over
-from .folder import SPOOL, OutFolder
-from .lease import Lease, run_named_in
-from .submission import SUBMISSION
+from . import CLAIM
+from .fence import taken_over
+from .folder import OutFolder
 
-CLAIM = f"{STATE_FOLDER}/claim.json"  # It names the run that is writing to a bucket.
+RENEW_SECONDS = 2.0
+LAPSE_SECONDS = 20.0  # A claim that stays the same for so long is a dead run's. No clock of another machine is trusted.
+_RENEWER = "imgshard-lease"  # By this name of its thread, `can_fork` knows that it is no hindrance.
 
-_PATIENCE = 1.5  # Seconds. The workers of a killed conversion need a moment to notice, and to let go of the lock.
+_INTERRUPTION = signal.SIGURG  # Not SIGINT, which a shell has its background jobs ignore. Nothing else sends this one.
+_LOOK_SECONDS = 0.25
+_DYING_SECONDS = 1.5  # The workers of a killed conversion need a moment to notice.
+
+# A fork waits for a renewal to end, so that the child inherits no lock of the libraries that it uses.
+_renewing = threading.Lock()
+os.register_at_fork(before=_renewing.acquire, after_in_parent=_renewing.release, after_in_child=_renewing.release)
 
 
-@contextlib.contextmanager
-def claimed(out: OutFolder) -> Iterator[OutFolder]:
-    """Hold OUT for a conversion, and leave behind neither spooled images nor folders that stayed empty.
-
-    The run calls `shut_out_others` before it looks at the dataset, once it has no earlier job to wait for.
-    """
-    held = OutFolder(out.root, uuid.uuid4().hex)
-    with locked(held):
-        if not storage.is_bucket(out.root):
-            _clean_up(held)  # A killed run may have left a whole unpacked archive, whose room this one needs.
-        try:
-            yield held
-        finally:
-            _clean_up(held)
+class ClaimLost(KeyboardInterrupt):
+    """It interrupts the main thread, as Ctrl-C does, when another run has taken the claim."""
 
 
 @contextlib.contextmanager
 def locked(out: OutFolder) -> Iterator[None]:
     """Keep other runs from starting. In a bucket the run gets a permit, which lasts until it is revoked."""
     assert out.run
-    store = out.store
-    if not isinstance(store, FencedStore):
-        with _locked_on_disk(out.root):
+    fence = out.fence
+    if fence is None:
+        with _locked_on_disk(out):
             yield
         return
-    with Lease(store.unfenced, out.root, out.path(CLAIM), out.run).held():
-        store.issue_permit()
-        if not _has_claim(out):
-            give_up_permit(out)
+    with _Lease(out, out.run, fence.unfenced).held():
+        fence.issue_permit()
+        if not has_claim(out):
+            fence.revoke_permit(out.run)
             raise taken_over(out.root)
         yield
 
 
-def other_runs(out: OutFolder) -> set[str]:
-    """Return the other runs that have a permit or a draft in a bucket."""
-    return {name.partition("/")[0] for name in out.store.walk(out.path(RUNS))} - {out.run}
+def has_claim(out: OutFolder) -> bool:
+    """Whether the claim on a bucket is still this run's."""
+    return _run_named_in(out.read(CLAIM)) == out.run
 
 
-def shut_out_others(out: OutFolder) -> None:
-    """Revoke the permits of earlier runs. They, or their workers, may only be standing still."""
-    store = out.store
-    if isinstance(store, FencedStore) and (others := other_runs(out)):
-        if not _has_claim(out):  # Then a later run may be among them.
-            raise taken_over(out.root)
-        for run in others:
-            store.revoke_permit(run)
-
-
-def give_up_permit(out: OutFolder) -> None:
-    """End the writing of this run and its workers."""
-    store = out.store
-    if out.run and isinstance(store, FencedStore):
-        store.revoke_permit(out.run)
-
-
-def _has_claim(out: OutFolder) -> bool:
-    return run_named_in(out.read(CLAIM)) == out.run
-
-
-def _clean_up(out: OutFolder) -> None:
-    """Delete the spool and the permit, unless a job that may still be alive needs them."""
-    with contextlib.suppress(OSError):
-        if out.read_state(SUBMISSION):
-            return
-        with contextlib.suppress(ConversionError):  # Without the claim or the permit, it is a later run's spool.
-            if not storage.is_bucket(out.root) or _has_claim(out):
-                out.store.delete_tree(out.path(SPOOL))
-        give_up_permit(out)
+def _in_use(out: OutFolder) -> UsageError:
+    return UsageError(f"{out.root} is in use by another imgshard run. Wait for it, or use another OUT.")
 
 
 @contextlib.contextmanager
-def _locked_on_disk(out: str) -> Iterator[None]:
-    """The lock is the kernel's, on the folder itself, so it goes with the process."""
-    made, folder = [f"{out}/{STATE_FOLDER}"], out
+def _locked_on_disk(out: OutFolder) -> Iterator[None]:
+    """The lock is on the folder itself, and goes with the process. Folders that stayed empty go too."""
+    made, folder = [f"{out.root}/{STATE_FOLDER}"], out.root
     while not os.path.lexists(folder):
         made.append(folder)
         folder = os.path.dirname(folder)
     if not os.path.isdir(folder):
         raise UsageError(f"{folder} is not a folder. Name a folder as OUT.")
     try:
-        make_folders(out)
-        descriptor = os.open(out, os.O_RDONLY)
+        make_folders(out.root)
+        descriptor = os.open(out.root, os.O_RDONLY)
     except OSError as error:
-        raise cannot_write(out, error) from error
+        raise cannot_write(out.root, error) from error
 
     with contextlib.ExitStack() as stack:
         stack.callback(os.close, descriptor)
-        deadline = time.monotonic() + _PATIENCE
-        while not _try_lock(descriptor):
-            if time.monotonic() > deadline:
-                raise UsageError(f"{out} is in use by another imgshard run. Wait for it, or use another OUT.")
-            time.sleep(0.05)
+        with contextlib.suppress(OSError):  # Some network file systems have no locks.
+            if not _gets_lock(descriptor):
+                raise _in_use(out)
         try:
             yield
         finally:
@@ -122,9 +94,138 @@ def _locked_on_disk(out: str) -> Iterator[None]:
                     os.rmdir(folder)
 
 
-def _try_lock(descriptor: int) -> bool:
+def _gets_lock(descriptor: int) -> bool:
+    """Lock a file, unless a process that is not about to end has done so."""
+    deadline = time.monotonic() + _DYING_SECONDS
+    while time.monotonic() < deadline:
+        with contextlib.suppress(BlockingIOError):
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            return True
+        time.sleep(0.05)
+    return False
+
+
+class _Lease:
+    """A run's claim on a bucket. Every write to it is conditional."""
+
+    def __init__(self, out: OutFolder, run: str, store: BucketStore) -> None:
+        self._out, self._run, self._store, self._path = out, run, store, out.path(CLAIM)
+        self._renewals = 0
+        self._ending = threading.Event()
+        self._is_lost = False  # Whether another run has taken the claim.
+
+    @contextlib.contextmanager
+    def held(self) -> Iterator[None]:
+        """Hold the claim. If another run takes it, because this one stood still, this one is interrupted."""
+        with _sign_of_life(self._run), _interruptible() as may_interrupt:
+            try:
+                self._take()
+            except OSError as error:
+                raise cannot_write(self._out.root, error) from error
+            renewer = threading.Thread(target=self._keep_renewing, args=(may_interrupt,), name=_RENEWER, daemon=True)
+            renewer.start()
+            try:
+                try:
+                    yield
+                finally:
+                    self._ending.set()
+                    renewer.join()
+            finally:
+                self._release()
+
+    def _text(self, renewals: int) -> bytes:
+        return json.dumps({"run": self._run, "host": socket.gethostname(), "renewals": renewals}).encode()
+
+    def _take(self) -> None:
+        found = self._out.read(CLAIM)
+        if found is None:
+            self._store.has_files(self._out.root)  # It names a wrong bucket, which some stores would create on a write.
+        elif not self._has_lapsed(found):
+            raise _in_use(self._out)
+        if self._store.replace(self._path, found, self._text(0)):
+            return
+        if found is None or not self._store.replace(self._path, None, self._text(0)):  # It may have been released.
+            raise _in_use(self._out)
+
+    def _has_lapsed(self, claim: bytes) -> bool:
+        """Wait until it is clear whether the run that wrote `claim` has ended."""
+        if (has_died := _has_died(_run_named_in(claim))) is not None:
+            return has_died
+        deadline = time.monotonic() + LAPSE_SECONDS
+        while time.monotonic() < deadline:
+            time.sleep(_LOOK_SECONDS)
+            found = self._out.read(CLAIM)
+            if found != claim:
+                return found is None
+        return True
+
+    def _keep_renewing(self, may_interrupt: bool) -> None:
+        while not self._ending.wait(RENEW_SECONDS):
+            # If the store is down, the job itself will say so.
+            with _renewing, contextlib.suppress(OSError):
+                # A claim that is gone is lost too: another run may have taken it, and ended.
+                old, new = self._text(self._renewals), self._text(self._renewals + 1)
+                self._is_lost = not self._store.replace(self._path, old, new)
+                self._renewals += 1
+            if self._is_lost:
+                if may_interrupt and not self._ending.is_set():
+                    signal.pthread_kill(threading.main_thread().ident or 0, _INTERRUPTION)
+                return
+
+    def _release(self) -> None:
+        """Delete the claim. If it is lost, that is the cause of whatever else the run has ended with."""
+        with contextlib.suppress(OSError):  # Then it lapses.
+            claim = self._out.read(CLAIM)
+            if claim and _run_named_in(claim) == self._run:
+                self._store.delete_if(self._path, claim)
+            else:
+                self._is_lost = True
+        if self._is_lost:
+            raise taken_over(self._out.root) from None
+
+
+def _run_named_in(claim: bytes | None) -> str:
+    found = re.search(rb'"run": "([0-9a-f]+)"', claim or b"")
+    return found[1].decode() if found else ""
+
+
+def _interrupt(*_: Any) -> NoReturn:
+    raise ClaimLost
+
+
+@contextlib.contextmanager
+def _interruptible() -> Iterator[bool]:
+    """Have `_INTERRUPTION` raise `ClaimLost`. Give False outside the main thread, which alone can be interrupted."""
+    if threading.current_thread() is not threading.main_thread():
+        yield False
+        return
+    before = signal.signal(_INTERRUPTION, _interrupt)
     try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except OSError as error:  # Some network file systems have no locks.
-        return not isinstance(error, BlockingIOError)
-    return True
+        yield True
+    finally:
+        signal.signal(_INTERRUPTION, before or signal.SIG_DFL)
+
+
+def _sign_path(run: str) -> str:
+    return f"{tempfile.gettempdir()}/imgshard-{run}.alive"
+
+
+@contextlib.contextmanager
+def _sign_of_life(run: str) -> Iterator[None]:
+    """Keep a local file locked. By it, the next run on this machine knows without waiting whether this one lives."""
+    with contextlib.ExitStack() as stack:
+        with contextlib.suppress(OSError):  # Without it, the next run only waits longer.
+            file = stack.enter_context(open(_sign_path(run), "x"))
+            stack.callback(Path(file.name).unlink, missing_ok=True)
+            fcntl.flock(file, fcntl.LOCK_EX)
+        yield
+
+
+def _has_died(run: str) -> bool | None:
+    """Return None if no sign of life can tell, as when the run is on another machine."""
+    with contextlib.suppress(OSError), open(_sign_path(run)) as file:
+        if not _gets_lock(file.fileno()):
+            return False
+        os.remove(file.name)
+        return True
+    return None

@@ -8,7 +8,8 @@ from ..format.layouts import LAYOUTS, fsns
 from ..format.names import DATASET_JSON, INDEX_FOLDER, LABELS_TXT, REJECTED_CSV, STATE_FOLDER, TFDS_FEATURES, TFDS_INFO
 from ..format.rejections import REJECTED_HEADER
 from ..format.schema import Schema
-from .folder import OWNED_FILES, OutFolder, is_ours
+from . import OWNED_FILES
+from .folder import OutFolder, is_ours
 
 _SIDE_NAMES = (
     DATASET_JSON, REJECTED_CSV, INDEX_FOLDER, LABELS_TXT, TFDS_INFO, TFDS_FEATURES, fsns.CHARSET, fsns.CONFIG,

@@ -26,14 +26,16 @@ from ..options.settings import Settings
 from ..storage.base import DRAFT, cannot_write
 from ..targets.label import Label
 from ..targets.objects import Objects
+from . import FINISHED_JOB, UNFINISHED_JOB, WORK
 from .checkpoints import PART_CHECKPOINT, SHARD_CHECKPOINT
-from .folder import FINISHED_JOB, UNFINISHED_JOB, WORK, OutFolder, writing_to
+from .claim import give_up_permit, refuse_if_submitted, shut_out_others
+from .folder import OutFolder, writing_to
 from .job import Job, Recipe, dataset_digest, job_of
-from .journal import confirmed_swap, finish_swap
+from .journal import confirmed_swap
 from .ledger import record_rules
-from .lock import give_up_permit, locked, shut_out_others
+from .lock import locked
 from .ownership import check_room, likely_side_files
-from .submission import refuse_if_submitted
+from .recovery import finish_swap
 
 _WITH_CLASSES = {Label.name, Objects.name}
 

@@ -2,17 +2,16 @@
 
 import hashlib
 import uuid
-from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from .. import storage
 from ..errors import ConversionError
 from ..format.names import index_name
+from . import DONE
 from .checkpoints import SHARD_CHECKPOINT, Checkpoints, ShardCheckpoint
 from .contents import FinishedShard
-from .folder import DONE, compact_json, encoded
+from .folder import compact_json, encoded
 from .job import Job
-from .moves import Placement
+from .journal import Placement
 
 
 class NamedShard(NamedTuple):
@@ -23,32 +22,19 @@ class NamedShard(NamedTuple):
     taken: set[str]  # Those of its present files' names that the new dataset has too.
 
 
-@dataclass
-class Staged:
-    """The files of some shards by their final names, and those of their checkpoints that lie in the work folder."""
+class Staged(NamedTuple):
+    """A shard that is ready to be moved in."""
 
-    files: dict[str, Placement] = field(default_factory=dict)
-    checkpoints: list[str] = field(default_factory=list)
-
-    def add(self, other: "Staged") -> None:
-        """Add the files of other shards."""
-        self.files |= other.files
-        self.checkpoints += other.checkpoints
+    files: dict[str, Placement]  # By their final names.
+    obsolete: list[str]  # Its checkpoint in the work folder, if it has one there.
 
 
-def stage_shards(shards: list[NamedShard], job: Job) -> Staged:
-    """Get these shards ready. No file that an earlier or later call has staged gets other bytes."""
-    staged = Staged()
-    for one in storage.for_each(lambda named: _stage(named, job), shards, job.out.store.is_remote):
-        staged.add(one)
-    return staged
-
-
-def _stage(named: NamedShard, job: Job) -> Staged:
-    out, key, staged = job.out, named.shard.key, Staged()
+def stage_shard(named: NamedShard, job: Job) -> Staged:
+    """Get a shard ready. No file that an earlier or later call has staged gets other bytes."""
+    out, key, staged = job.out, named.shard.key, Staged({}, [])
     folder, checkpoint = _find_checkpoint(named.shard, job)
     if folder == job.work:
-        staged.checkpoints.append(f"{folder}/{key}{SHARD_CHECKPOINT}")
+        staged.obsolete.append(f"{folder}/{key}{SHARD_CHECKPOINT}")
 
     if named.name:
         waiting = _waiting_place(checkpoint.file, named.name, named, job)

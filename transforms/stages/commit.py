@@ -1,5 +1,6 @@
 """The commit as Beam steps. What each does is in `out/commit.py`."""
 
+import contextlib
 import dataclasses
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -7,13 +8,12 @@ from typing import Any
 import apache_beam as beam
 
 from ..format.rejections import Rejection
+from ..out.claim import give_up_permit
 from ..out.commit import Draft, begin, check, commit, in_turn, stage
 from ..out.contents import Contents
 from ..out.folder import OutFolder, writing_to
 from ..out.job import Job
-from ..out.journal import close_swap
-from ..out.lock import give_up_permit
-from ..out.moves import move
+from ..out.journal import close_swap, move
 
 _KEYED = tuple[int, Any]
 _Group = tuple[int, Iterable[Any]]
@@ -24,9 +24,7 @@ def commit_in_one_step(gathered: beam.PCollection, job: Job) -> beam.PCollection
 
     `gathered` is one list of the workers' `Contents`, of the rejections that no part holds, and of the swap's id.
     """
-    if job.out.run:
-        return gathered | "Commit" >> beam.Map(_commit, job)
-    return gathered | "Commit" >> beam.Map(_commit_in_turn, _as_its_own_run(job))
+    return gathered | "Commit" >> beam.Map(_commit, job)
 
 
 def commit_in_parallel(gathered: beam.PCollection, job: Job) -> beam.PCollection:
@@ -71,13 +69,12 @@ def _merged(gathered: Iterable[Any]) -> tuple[Contents, str]:
 
 
 def _commit(gathered: Any, job: Job) -> str:
-    commit(*_merged(gathered), job)
+    with contextlib.ExitStack() as stack:
+        if not job.out.run:
+            job = _as_its_own_run(job)
+            stack.enter_context(in_turn(job))
+        commit(*_merged(gathered), job)
     return job.out.root
-
-
-def _commit_in_turn(gathered: Any, job: Job) -> str:
-    with in_turn(job):
-        return _commit(gathered, job)
 
 
 def _take_turn(gathered: Any, job: Job) -> Any:

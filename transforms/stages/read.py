@@ -15,7 +15,7 @@ from ..manifest.scan import Scan
 from ..messages import warn
 from ..options import ShardOptions, SourceOptions
 from ..options.declaring import takes_options
-from ..out.folder import SPOOL
+from ..out import SPOOL
 from ..out.job import Job
 from ..sync.orders import pack_as_ordered
 from ..sync.plan import UpdatePlan

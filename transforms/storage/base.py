@@ -3,6 +3,7 @@
 import abc
 import contextlib
 import errno
+import io
 import json
 import shutil
 from collections.abc import Callable, Iterator
@@ -60,6 +61,31 @@ class TooLarge(Exception):
     def __init__(self, stat: Stat) -> None:
         super().__init__(stat)
         self.stat = stat
+
+
+class Seekable(io.BufferedIOBase):
+    """A file that keeps its own position. A subclass reads from there, and tells its size."""
+
+    _position = 0
+
+    @abc.abstractmethod
+    def _size(self) -> int: ...
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        if whence == io.SEEK_CUR:
+            offset += self._position
+        elif whence == io.SEEK_END:
+            offset += self._size()
+        if offset < 0:
+            raise OSError(errno.EINVAL, "There is nothing before the start of a file")
+        self._position = offset
+        return offset
 
 
 class Reader(abc.ABC):

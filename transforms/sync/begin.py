@@ -18,8 +18,9 @@ from ..format.rejections import Rejection
 from ..format.schema import Schema
 from ..manifest.scan import Scan
 from ..options.settings import Settings
+from ..out import FINISHED_JOB
 from ..out.checkpoints import Checkpoints, PartCheckpoint
-from ..out.folder import FINISHED_JOB, OutFolder
+from ..out.folder import OutFolder
 from ..out.job import Job, Recipe
 from ..out.ledger import Ledger, record_rules
 from ..out.resume import described_source, is_source, new_job, prepare

@@ -16,8 +16,9 @@ from ..format.rejections import Rejection
 from ..manifest.identity import Earlier, key_of
 from ..manifest.plan import rows_for_each_part
 from ..options import RunOptions, SourceOptions
+from ..out import DONE, FINISHED_JOB
 from ..out.checkpoints import SHARD_CHECKPOINT, ShardCheckpoint
-from ..out.folder import DONE, FINISHED_JOB, OutFolder
+from ..out.folder import OutFolder
 from ..out.ledger import Ledger
 from .rows import Rows, RowsBuilder
 

@@ -14,7 +14,7 @@ from apache_beam.runners.runner import PipelineState
 
 from ...transforms.errors import ConversionError
 from ...transforms.messages import warn
-from ...transforms.out.submission import Submission
+from ...transforms.out.claim import Submission
 from ...transforms.storage.retries import tries
 
 _TRIES = 4  # Within each try to follow a job, Beam repeats a failed request for minutes.

@@ -19,9 +19,10 @@ from ...transforms.manifest.scan import Scan
 from ...transforms.messages import say
 from ...transforms.options import DECLARATIONS
 from ...transforms.options.settings import Settings
-from ...transforms.out.folder import WORK, OutFolder
+from ...transforms.out import SUBMISSION
+from ...transforms.out.claim import Submission, console_address, find_submission
+from ...transforms.out.folder import OutFolder
 from ...transforms.out.job import Job, dataset_digest
-from ...transforms.out.submission import SUBMISSION, Submission, console_address, find_submission, forget_submission
 from ..remote import STOPS, RemoteRunner, stopping_on_sigterm
 from .job import LostContact, find_job, follow, one_line, showing_beams_warnings
 from .template import KeepOtherDatasets
@@ -130,7 +131,7 @@ class DataflowRunner(RemoteRunner):
     def has_done(self, job: Job) -> bool:
         if job.id != self._finished_recipe:
             return False
-        job.out.store.delete_tree(job.out.path(WORK))  # With --overwrite, this run has begun the same job afresh.
+        job.out.clear_work()  # With --overwrite, this run has begun the same job afresh.
         return True
 
     def execute(self, pipeline: Any, job: Job | None) -> None:
@@ -206,7 +207,7 @@ class DataflowRunner(RemoteRunner):
     def _forget(self) -> None:
         if self._submission:
             with contextlib.suppress(OSError):  # The next run would only look the job up once more.
-                forget_submission(self._out)
+                self._out.delete(SUBMISSION)
             self._submission = None
 
 

@@ -1,7 +1,6 @@
 """One file in an archive: where its bytes lie, and reading them from there."""
 
 import contextlib
-import errno
 import io
 import lzma
 import struct
@@ -10,7 +9,7 @@ import zlib
 from collections.abc import Iterator
 from typing import IO, Any, NamedTuple
 
-from ..base import MemberError
+from ..base import MemberError, Seekable
 
 DAMAGED = "damaged in its archive"
 
@@ -40,29 +39,18 @@ class Member(NamedTuple):
     fault: tuple[str, str] | None = None  # The reason and detail, if it is known that it cannot be read.
 
 
-class Window(io.RawIOBase):
+class Window(Seekable):
     """A range of another file, as a file of its own. One read gives at most `step` bytes, if that is set."""
 
-    def __init__(self, file: IO[bytes], start: int, size: int, step: int | None = None) -> None:
-        self._file, self._start, self._size, self._step = file, start, size, step
-        self._position = 0
+    def __init__(self, file: IO[bytes], start: int, length: int, step: int | None = None) -> None:
+        self._file, self._start, self._length, self._step = file, start, length, step
 
-    def readable(self) -> bool:
-        return True
+    def _size(self) -> int:
+        return self._length
 
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        origins = {io.SEEK_SET: 0, io.SEEK_CUR: self._position, io.SEEK_END: self._size}
-        if origins[whence] + offset < 0:
-            raise OSError(errno.EINVAL, "There is nothing before the start of a file")
-        self._position = origins[whence] + offset
-        return self._position
-
-    def read(self, size: int = -1) -> bytes:
-        wanted = max(0, self._size - self._position)
-        if size >= 0:
+    def read(self, size: int | None = -1) -> bytes:
+        wanted = max(0, self._length - self._position)
+        if size is not None and size >= 0:
             wanted = min(wanted, size, self._step or size)
         if not wanted:
             return b""

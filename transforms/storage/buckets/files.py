@@ -1,13 +1,11 @@
 """Objects as files: reading by range, and writing in pieces. Neither touches the disk."""
 
 import contextlib
-import errno
-import io
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple
 
-from ..base import Changed, Stat, TooLarge
+from ..base import Changed, Seekable, Stat, TooLarge
 from .client import BeyondTheEnd, Client, Download, Location, PassingFault, Upload
 
 _FIRST_READ = 1 << 16
@@ -87,7 +85,7 @@ def _is_same_object(first: Stat, second: Stat) -> bool:
     return first.size == second.size
 
 
-class ObjectReader(io.BufferedIOBase):
+class ObjectReader(Seekable):
     """An object as a file that can seek. Nothing is asked of the store before the first read.
 
     A read after a seek asks for exactly its bytes. The longer reading goes on in order, the further it reads ahead.
@@ -96,29 +94,9 @@ class ObjectReader(io.BufferedIOBase):
     def __init__(self, fetch_range: Callable[[int, int], Fetched], path: str, expected: Stat | None = None) -> None:
         self._fetch_range, self._path = fetch_range, path
         self._stat = expected  # Every answer must agree with it. If it is None, the first answer sets it.
-        self._position = 0
         self._held = b""
         self._held_from = 0
         self._read_in_order = 0
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def tell(self) -> int:
-        return self._position
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        if whence == io.SEEK_CUR:
-            offset += self._position
-        elif whence == io.SEEK_END:
-            offset += self._size()
-        if offset < 0:
-            raise OSError(errno.EINVAL, "There is nothing before the start of a file")
-        self._position = offset
-        return offset
 
     def read(self, size: int | None = -1) -> bytes:
         if size is None or size < 0:

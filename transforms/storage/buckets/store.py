@@ -9,9 +9,9 @@ from typing import IO, Any
 
 from ...globs import Glob, Step
 from ..base import RangeReader, Stat, Store, StoreError
-from ..threads import for_each
+from ..threads import for_each, thread_map
 from .client import Client, Location, NoBucket
-from .connecting import beam_options, client_class, client_for
+from .connecting import client_class, client_for
 from .files import Fetched, ObjectReader, ObjectWriter, fetch
 
 _PAGE_KEYS = 1000
@@ -133,8 +133,7 @@ class BucketStore(Store):
         def names_in(folder: str) -> list[str]:
             return [folder + name for name in self._list(f"{top}/{folder}"[:-1], step.start, step.is_deep)]
 
-        few_at_a_time = iter(lambda: list(itertools.islice(folders, _FOLDERS_AT_ONCE)), [])
-        found = (name for some in few_at_a_time for names in for_each(names_in, some, True) for name in names)
+        found = itertools.chain.from_iterable(thread_map(names_in, folders, _FOLDERS_AT_ONCE))
         if not later:
             return (name for name in found if not name.endswith("/"))
         fitting = (name for name in found if name.endswith("/") and step.pattern.fullmatch(name.split("/")[-2]))
@@ -234,13 +233,6 @@ class BucketStore(Store):
     def move(self, source: str, target: str) -> None:
         self.copy(source, target)
         self.delete(source)
-
-
-def filesystem_options() -> Any:
-    """Return the pipeline's options, which may hold a store's endpoint and credentials."""
-    from apache_beam.options.pipeline_options import PipelineOptions
-
-    return beam_options() or PipelineOptions([])
 
 
 def _file_at(path: str) -> Location:

@@ -1,29 +1,38 @@
-"""A commit that the first release left half done.
+"""Finishing the commit that a killed run left half done, also if it was a run of the first release."""
 
-That release staged every small file in one folder. Its journal has the names to remove, and for each final name the
-staged one. It deleted dataset.json and the old files, moved the others in, and moved dataset.json last.
-"""
-
-from typing import NamedTuple
+import uuid
 
 from ..format.dataset_json import find_info
 from ..format.names import DATASET_JSON
-from .folder import FINISHED_JOB, JOURNAL, OWNED_FILES, WORK, OutFolder
-from .moves import Placement
+from . import FINISHED_JOB, JOURNAL, OWNED_FILES, WORK
+from .folder import OutFolder
+from .journal import GivenUp, Journal, Placement, close_swap, move
 
-_STAGING = f"{WORK}/commit"
-
-
-class Swap(NamedTuple):
-    """What is left to do, as a `Journal` has it."""
-
-    remove: list[str]
-    files: dict[str, Placement]
-    texts: dict[str, str]
+_STAGING = f"{WORK}/commit"  # The first release staged every small file there.
 
 
-def interrupted_swap(out: OutFolder) -> Swap | None:
-    """Return what is left of such a commit. If it cannot be finished, see that its files are known to be ours."""
+def finish_swap(out: OutFolder) -> bool:
+    """Carry out, in this process, the journal that a killed run left. Return whether that gave a dataset."""
+    if translated := _of_first_release(out):
+        translated.store(out)
+    journal = Journal.read(out)
+    if journal is None:
+        if out.has(JOURNAL):  # Nothing in it is left to do.
+            out.delete(JOURNAL)
+        return False
+    try:
+        close_swap([move(batch, out) for batch in journal.open(out)], out)
+    except GivenUp:
+        return False
+    return True
+
+
+def _of_first_release(out: OutFolder) -> Journal | None:
+    """Return what is left of such a commit. If it cannot be finished, see that its files are known to be ours.
+
+    Its journal has the names to remove, and for each final name the staged one. It deleted dataset.json and the old
+    files, moved the others in, and moved dataset.json last.
+    """
     journal = out.read_state(JOURNAL) or {}
     if "texts" in journal:
         return None
@@ -46,7 +55,7 @@ def interrupted_swap(out: OutFolder) -> Swap | None:
             files[name] = Placement(staged, size, "")
     for shard in dataset.shards:  # One that is no longer staged must prove to be the new one.
         files[shard.file] = Placement(moves.get(shard.file, ""), shard.bytes, shard.sha256, replaces=True)
-    return Swap([name for name in remove if name not in moves], files, texts)
+    return Journal(uuid.uuid4().hex, [name for name in remove if name not in moves], files, texts)
 
 
 def _own(out: OutFolder, names: list[str]) -> None:
