@@ -89,15 +89,10 @@ class Sample:
             targets = {**targets, "label": label}
         if mask is not None:
             targets = {**targets, "mask": mask}
-        vars(self).update(
-            filename=filename,
-            split=split,
-            targets=targets,
-            columns=columns or {},
-            content=content,
-            place=place,
-            rejection=rejection,
-        )
+        fields = self.__dict__  # It is frozen.
+        fields["filename"], fields["split"] = filename, split
+        fields["targets"], fields["columns"] = targets, columns or {}
+        fields["content"], fields["place"], fields["rejection"] = content, place, rejection
 
     @property
     def label(self) -> Any:
@@ -128,7 +123,7 @@ class Sample:
         if isinstance(content, Record):
             return len(content.data)
         weight = content.weight if isinstance(content, Picture) else len(content or b"")
-        for value in [*self.targets.values(), *self.columns.values()]:
+        for value in (*self.targets.values(), *self.columns.values()):
             if isinstance(value, _BULKY):
                 weight += len(value) if isinstance(value, bytes) else value.nbytes
         return weight

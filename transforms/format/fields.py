@@ -88,10 +88,10 @@ class Plain(Field):
         self.padding = {} if padding is None else {name: padding}
 
     def encode(self, values: Values) -> Stored:
-        items = values[self.name] if self.feature.shape else [values[self.name]]
-        if self.feature.dtype == "string":
-            items = [item.encode(errors="backslashreplace") if isinstance(item, str) else item for item in items]
-        return {self.key: items}
+        value = values[self.name]
+        if self.feature.shape:
+            return {self.key: list(map(_encoded, value)) if self.feature.dtype == "string" else value}
+        return {self.key: [_encoded(value)]}
 
     def decode(self, parsed: Stored) -> Values:
         return {self.name: parsed[self.key]}
@@ -201,6 +201,10 @@ class RawArray(Field):
         shape = list(self.feature.shape) if self.feature.fixed else self.shape_code()
         flat = decode_raw_code(f"x[{self.key!r}]", self.feature.dtype)
         return {self.name: f"tf.reshape({flat}, {shape})"}
+
+
+def _encoded(value: Any) -> Any:
+    return value.encode("utf-8", "backslashreplace") if isinstance(value, str) else value
 
 
 def checked_values(key: str, spec: Key, held: protos.ValueList | None) -> list[Any]:

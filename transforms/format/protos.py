@@ -6,7 +6,7 @@ of entries here and a map there. The bytes are the same, but a list keeps its or
 
 import functools
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -80,34 +80,45 @@ _LARGE_MESSAGE = 1 << 22
 _ROOM_TO_PARSE = 3  # Times a message's size: protobuf copies it into blocks that double.
 _MOST_ROOM_TO_PARSE = 16  # A number of one byte becomes eight, in an array that doubles.
 _LONGEST_SHARED = 12  # Bytes. Formats and most class names are shorter, and filenames longer.
+_MOST_SHARED = 4096  # For each key.
 
 
-def serialize_example(features: Iterable[tuple[str, str, Any]]) -> bytes:
-    """Return an Example's bytes. Each feature is a key, a kind (bytes, float or int64) and a list of values.
+class ExampleTemplate:
+    """It serializes Examples that have the same keys. `kinds` has that of each: bytes, float or int64.
 
-    A message is its fields one after another. So an image is framed here, which saves copying it twice, and the
+    A message is its fields one after another. So an image is only framed, which saves copying it twice, and the
     features that many records share are serialized once.
     """
-    parts: list[bytes] = []
-    for key, kind, values in features:
-        if len(values) == 1 and kind == "bytes" and len(values[0]) > _LONGEST_SHARED:
-            parts += _framing(key, len(values[0])), values[0]
-        elif len(values) == 1 and kind != "float":  # Floats that compare equal, as 0.0 and -0.0 do, may differ.
-            parts.append(_shared_entry(key, kind, values[0]))
-        else:
-            parts.append(_entry(key, kind, *values))
-    return b"".join([_head(1, sum(map(len, parts))), *parts])
+
+    def __init__(self, kinds: Mapping[str, str]) -> None:
+        self._slots: dict[str, tuple[str, dict[Any, bytes]]] = {key: (kind, {}) for key, kind in kinds.items()}
+
+    def fill(self, features: Mapping[str, Sequence[Any]]) -> bytes:
+        """Return the bytes of the Example that has these lists of values, in this order."""
+        pieces: list[bytes] = []
+        for key, values in features.items():
+            kind, shared = self._slots[key]
+            if len(values) != 1 or kind == "float":  # Floats that compare equal, as 0.0 and -0.0 do, may differ.
+                pieces.append(_entry(key, kind, values))
+                continue
+            (value,) = values
+            if kind == "bytes" and len(value) > _LONGEST_SHARED:
+                pieces += _framing(key, len(value)), value
+            elif value in shared:
+                pieces.append(shared[value])
+            else:
+                pieces.append(_entry(key, kind, values))
+                if len(shared) < _MOST_SHARED:
+                    shared[value] = pieces[-1]
+        return b"".join([_head(1, sum(map(len, pieces))), *pieces])
 
 
-def _entry(key: str, kind: str, *values: Any) -> bytes:
+def _entry(key: str, kind: str, values: Sequence[Any]) -> bytes:
     features = _Features()
     holder = getattr(features.feature.add(key=key).value, kind)
     holder.SetInParent()
     holder.value.extend(values)
     return features.SerializeToString()
-
-
-_shared_entry = functools.lru_cache(8192)(_entry)
 
 
 @functools.lru_cache(4096)
@@ -120,6 +131,7 @@ def _framing(key: str, length: int) -> bytes:
     return _head(1, len(framing) + length) + framing
 
 
+@functools.lru_cache(4096)
 def _head(field: int, length: int) -> bytes:
     """Return a field's number, and its length as a varint."""
     head = [field << 3 | 2]

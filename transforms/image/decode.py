@@ -1,5 +1,7 @@
 """File bytes to a picture. The bytes say what a file is; its extension never does."""
 
+import functools
+
 from ..errors import BadRow
 from . import arrays, deep, jpeg, pillow, png, tiff
 from .doubts import no_such_frame
@@ -12,7 +14,12 @@ def open_picture(data: bytes, max_pixels: int = TENSORFLOW_LIMIT, *, upright: bo
     """Open an image or a .npy array. With `upright`, the orientation in its metadata is applied."""
     origin = _open_origin(data, max_pixels, frame)
     turn = origin.orientation if upright else 1
-    return Picture(origin, Geometry.turning(Size.of(origin.shape), turn), max_pixels=max_pixels)
+    return Picture(origin, _turning(origin.shape, turn), max_pixels=max_pixels)
+
+
+@functools.lru_cache(256)  # Small pictures mostly have one size.
+def _turning(shape: tuple[int, ...], turn: int) -> Geometry:
+    return Geometry.turning(Size.of(shape), turn)
 
 
 def _open_origin(data: bytes, max_pixels: int, frame: int) -> Origin:

@@ -3,6 +3,7 @@
 import math
 import re
 import struct
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -15,13 +16,14 @@ from .origin import FIRST_FRAME, REPAIRED, Origin, check_size, damaged, decoder_
 MAGIC = b"\xff\xd8"
 LONGEST_SIDE = 65500
 
-MARKER = re.compile(rb"\xff([^\x00\xff])")
+_MARKER = re.compile(rb"\xff([^\x00\xff])")
 _STRAY_AT_END = re.compile(r"(\d+) extraneous bytes before marker 0xd9")
 _END = b"\xff\xd9"
-_SCAN, _APP0, _APP1, _APP2 = 0xDA, 0xE0, 0xE1, 0xE2
-OPTIONAL_SEGMENTS = frozenset({*range(0xE0, 0xF0), 0xFE})  # Those of applications, and comments.
+_LAST, _SCAN, _APP0, _APP1, _APP2, _APP14 = 0xD9, 0xDA, 0xE0, 0xE1, 0xE2, 0xEE
+_OPTIONAL_SEGMENTS = frozenset({*range(0xE0, 0xF0), 0xFE})  # Those of applications, and comments.
 _PLAIN_JFIF = b"\xff\xe0\0\x10JFIF\0"  # How it starts if it has no thumbnail.
-_WITHOUT_LENGTH = frozenset({0x01, *range(0xD0, 0xD8)})
+_WITHOUT_LENGTH = frozenset({0x01, *range(0xD0, 0xDA)})
+_RESTART_INTERVAL = b"\xff\xdd\0\4"
 _FRAMES = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 _SEQUENTIAL, _PROGRESSIVE = (0xC0, 0xC1), 0xC2
 _LOSSLESS = (0xC3, 0xC7, 0xCB, 0xCF)
@@ -29,7 +31,7 @@ _FIRST_ARITHMETIC = 0xC9
 _WHOLE_SPECTRUM = b"\0\x3f\0"  # How the header of a sequential JPEG's scan ends.
 _MOST_PIXELS_PER_BYTE = 2048  # Huffman coding spends a bit on each block of 64. This leaves room for odd samplings.
 _COMMONEST_SAMPLINGS = (b"\x11\x11\x11", b"\x22\x11\x11")  # 4:4:4 and 4:2:0.
-_EXIF, _XMP, ICC = b"Exif\0\0", b"http://ns.adobe.com/xap/1.0/\0", b"ICC_PROFILE\0"
+_EXIF, _XMP, _ICC = b"Exif\0\0", b"http://ns.adobe.com/xap/1.0/\0", b"ICC_PROFILE\0"
 
 
 class _Patch(NamedTuple):
@@ -70,8 +72,8 @@ class _Header:
             self.metadata.setdefault("exif", body)
         elif kind == _APP1 and body.startswith(_XMP):
             self.metadata["xmp"] = body
-        elif kind == _APP2 and body.startswith(ICC):
-            self.icc_pieces.append(body[len(ICC) :])
+        elif kind == _APP2 and body.startswith(_ICC):
+            self.icc_pieces.append(body[len(_ICC) :])
         elif kind == _APP2 and body.startswith(b"MPF\0"):
             self.has_more_pictures = True
 
@@ -84,34 +86,84 @@ class _Header:
         self.scan_start = end - removed
 
 
+def _segments(data: bytes, position: int) -> Iterator[tuple[int, int, int]]:
+    """Yield the kind, the start and the end of each segment from `position` on, up to the marker that ends the file."""
+    ends_scan = None
+    while marker := _MARKER.search(data, position):
+        start, position = marker.span()
+        kind = data[start + 1]
+        if kind not in _WITHOUT_LENGTH:
+            position += max(2, int.from_bytes(data[position : position + 2]))
+        yield kind, start, position
+        if kind == _LAST:
+            return
+        if kind == _SCAN and position < len(data) - 1:
+            if ends_scan is None:
+                ends_scan = _where_scans_may_end(data, has_restarts=_RESTART_INTERVAL in data[:position])
+            position += int(ends_scan[position:].argmax())
+
+
+def _where_scans_may_end(file: bytes, has_restarts: bool) -> np.ndarray:
+    """Tell for each byte whether a marker starts there. A regular expression would cost a tenth of a conversion."""
+    data = np.frombuffer(file, np.uint8)
+    first, second = data[:-1], data[1:]
+    is_marker = first == 0xFF
+    np.logical_and(is_marker, second.view(bool), out=is_marker)  # Any byte but 0 is true.
+    if has_restarts:  # There may be one after every few pixels.
+        is_marker &= second & 0xF8 != 0xD0
+    return is_marker
+
+
 def _read_header(data: bytes) -> _Header:
     header, position = _Header(), len(MAGIC)
-    while marker := MARKER.search(data, position):
-        if marker.start() > position:
-            stray = data[position : marker.start()].rstrip(b"\xff")  # Any number of these may pad a marker.
-            if stray:
-                header.patches.append(_Patch(position, position + len(stray), b""))
-        kind, position = marker[1][0], marker.end()
-        if kind in _WITHOUT_LENGTH:
-            continue
-        may_be_metadata = kind in OPTIONAL_SEGMENTS and not data.startswith(_PLAIN_JFIF, marker.start())
+    for kind, start, end in _segments(data, position):
+        stray = data[position:start].rstrip(b"\xff")  # Any number of these may pad a marker.
+        if stray:
+            header.patches.append(_Patch(position, position + len(stray), b""))
+        position = end
+        may_be_metadata = kind in _OPTIONAL_SEGMENTS and not data.startswith(_PLAIN_JFIF, start)
         if (may_be_metadata or kind == _SCAN) and not header.plain_until:
-            header.plain_until = marker.start()
-        start = position + 2
-        position = max(start, position + int.from_bytes(data[position:start]))
+            header.plain_until = start
         if kind == _SCAN and header.frame:
-            header.note_scan(data[start:position], position)
+            header.note_scan(data[start + 4 : end], end)
             return header
-        header.note_segment(kind, data[start:position], start)
+        if kind in _FRAMES or kind in _OPTIONAL_SEGMENTS:
+            header.note_segment(kind, data[start + 4 : end], start + 4)
     raise damaged("the JPEG ends before its picture starts")
 
 
+def without_metadata(file: bytes, plain_until: int) -> bytes:
+    """Return a sound JPEG with only the segments that describe its pixels. Others may also lie after any scan."""
+    patches = []
+    for kind, start, end in _segments(file, max(plain_until, len(MAGIC))):
+        if kind == _LAST and end < len(file):
+            patches.append(_Patch(end, len(file), b""))
+        elif kind in _OPTIONAL_SEGMENTS and (harmless := _harmless(kind, file[start:end])) != file[start:end]:
+            patches.append(_Patch(start, end, harmless))
+    return _patched(file, patches)
+
+
+def _harmless(kind: int, segment: bytes) -> bytes:
+    """Return what stays of a comment or of an application's segment. JFIF's and Adobe's name the colour space."""
+    start = segment[4:18]
+    if kind == _APP2 and start.startswith(_ICC):
+        return segment
+    if kind == _APP0 and start.startswith(b"JFIF\0") and len(start) == 14:
+        return b"\xff\xe0\0\x10" + start[:12] + b"\0\0"  # Its last two bytes give the size of a thumbnail.
+    if kind == _APP14 and start.startswith(b"Adobe") and len(start) >= 12:
+        return b"\xff\xee\0\x0e" + start[:12]
+    return b""
+
+
 def _patched(data: bytes, patches: list[_Patch]) -> bytes:
-    pieces, position = [], 0
+    if not patches:
+        return data
+    view, position = memoryview(data), 0
+    pieces: list[bytes | memoryview] = []
     for patch in patches:
-        pieces += [data[position : patch.start], patch.replacement]
+        pieces += [view[position : patch.start], patch.replacement]
         position = patch.end
-    return b"".join([*pieces, data[position:]])
+    return b"".join([*pieces, view[position:]])
 
 
 @dataclass(eq=False)
@@ -188,8 +240,7 @@ def open_jpeg(data: bytes, max_pixels: int) -> Origin:
         raise damaged(f"the JPEG's header gives it {components} components, and describes {len(header.sampling)}")
     if header.frame < _FIRST_ARITHMETIC and header.pixel_count > _MOST_PIXELS_PER_BYTE * len(data):
         raise damaged(f"the JPEG is far too short for its size of {height}x{width}")
-    if header.patches:
-        data = _patched(data, header.patches)
+    data = _patched(data, header.patches)
 
     if header.bits != 8:
         origin = _open_deep(data, header)

@@ -1,5 +1,6 @@
 """What a file holds, before anything is done to it."""
 
+import functools
 import zlib
 from dataclasses import dataclass, field, replace
 
@@ -107,6 +108,7 @@ def cut_to_8_bits(bits: int) -> str:
     return f"{bits} bits to 8"
 
 
+@functools.lru_cache(16)  # Many pictures have the same colour profile.
 def inflate(metadata: bytes) -> bytes:
     """Inflate a block of metadata, up to a limit. A damaged one gives nothing."""
     try:

@@ -95,11 +95,6 @@ class Picture:
             origin, start.geometry, colour, has_chosen_size=start.has_chosen_size, max_pixels=self.max_pixels
         )
 
-    def check_bands(self) -> None:
-        """Raise Doubt unless its bands fit a layout that holds only pictures."""
-        if found := losses.doubts_about_layout(self.origin):
-            raise found[0]
-
     def resized(self, geometry: Geometry, background: tuple[int, ...] = WHITE) -> "Picture":
         """Return the picture after `geometry`, which starts from its present size and does not turn."""
         if len(self.shape) not in (2, 3) or self.dtype.startswith("complex"):

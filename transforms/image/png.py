@@ -4,7 +4,6 @@ import functools
 import logging
 import struct
 import zlib
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -15,11 +14,16 @@ from .origin import FIRST_FRAME, REPAIRED, Origin, check_size, damaged, decoder_
 
 MAGIC = b"\x89PNG\r\n\x1a\n"
 
+_HEADER_END = 33
 _END = b"\0\0\0\0IEND\xaeB`\x82"
+_CHUNK_START, _CHECKSUM = struct.Struct(">I4s"), struct.Struct(">I")
 _BODY = slice(8, -4)  # Of a chunk: after its length and type, and before its checksum.
 _METADATA = frozenset({b"eXIf", b"iCCP", b"tEXt", b"zTXt", b"iTXt"})
+_DESCRIBES_PIXELS = frozenset(
+    b"IHDR PLTE IDAT IEND tRNS iCCP sRGB gAMA cHRM cICP mDCV cLLI sBIT bKGD hIST sPLT pHYs oFFs sCAL pCAL tIME".split()
+)
 _MOST_PIXELS_PER_BYTE = 1032 * 8  # Deflate's highest ratio, at one bit a pixel.
-_LAST_FILTER = 4
+_FILTERS = bytes(range(5))
 _LARGEST_WINDOW = 32768
 _WITH_LARGEST_WINDOW = b"\x78\x9c"  # The start of a zlib stream.
 _PALETTE = 3  # A colour type.
@@ -36,49 +40,53 @@ logging.getLogger("imagecodecs").setLevel(logging.ERROR)
 
 
 class _Header(NamedTuple):
-    """The body of the IHDR chunk."""
+    """What follows from the IHDR chunk."""
 
-    width: int
-    height: int
-    bits: int
-    colour_type: int
-    compression: int
-    filtering: int
-    interlacing: int
-
-    @property
-    def is_ordinary(self) -> bool:
-        """Whether it has 8 bits a sample and neither palette nor interlacing, so that its rows show all faults."""
-        has_samples = self.bits == 8 and self.colour_type in _SAMPLES and self.colour_type != _PALETTE
-        has_usual_methods = self.compression == self.filtering == self.interlacing == 0
-        return has_samples and has_usual_methods and max(self.height, self.width) <= _LONGEST_SIDE
+    shape: tuple[int, int, int]  # The height, the width, and the samples in a pixel.
+    may_have_palette: bool
+    is_ordinary: bool  # Whether it has 8 bits a sample and no palette or interlacing, so that its rows show all faults.
+    size: int  # Of its rows, to which the stream must inflate.
+    filters: tuple[slice, ...]  # For each pass, those of these bytes that name a row's filter.
 
 
 @functools.lru_cache(256)  # Small pictures mostly have one header.
-def _rows_of(header: _Header) -> tuple[int, tuple[slice, ...]]:
-    """Return the bytes that the stream must inflate to, and for each pass those among them that name a row's filter."""
+def _read_header(chunk: bytes) -> _Header:
+    if not chunk.startswith(b"\0\0\0\x0dIHDR") or len(chunk) < 25:
+        raise damaged("the PNG has no header")
+    body = _checked(b"IHDR", memoryview(chunk))[_BODY]
+    width, height, bits, colour_type, compression, filtering, interlacing = struct.unpack(">IIBBBBB", body)
+    samples = _SAMPLES.get(colour_type, 0)
     size, filters = 0, []
-    for top, left, down, across in _ADAM7 if header.interlacing else _ONE_PASS:
-        rows, columns = len(range(top, header.height, down)), len(range(left, header.width, across))
+    for top, left, down, across in _ADAM7 if interlacing else _ONE_PASS:
+        rows, columns = len(range(top, height, down)), len(range(left, width, across))
         if rows and columns:
-            length = 1 + (columns * _SAMPLES.get(header.colour_type, 0) * header.bits + 7) // 8
+            length = 1 + (columns * samples * bits + 7) // 8
             filters.append(slice(size, size + rows * length, length))
             size += rows * length
-    return size, tuple(filters)
+    has_samples = bits == 8 and samples > 0 and colour_type != _PALETTE
+    is_ordinary = has_samples and compression == filtering == interlacing == 0 and max(height, width) <= _LONGEST_SIDE
+    return _Header((height, width, samples), colour_type not in (0, 4), is_ordinary, size, tuple(filters))
 
 
-def chunks(data: bytes) -> Iterator[tuple[bytes, memoryview]]:
-    """Yield each chunk's type, and its bytes with their framing. Stop at the end, or at any cut."""
-    view, start = memoryview(data), len(MAGIC)
-    while start + 12 <= len(data):
-        length, kind = struct.unpack_from(">I4s", data, start)
+def _chunks(data: bytes) -> list[tuple[bytes, memoryview]]:
+    """List the type and the framed bytes of each chunk after the header. Stop at the end, or at any cut."""
+    found = []
+    view, start, size = memoryview(data), _HEADER_END, len(data)
+    while start + 12 <= size:
+        length, kind = _CHUNK_START.unpack_from(data, start)
         end = start + 12 + length
-        if end > len(data) or not kind.isalpha():
-            return
-        yield kind, view[start:end]
+        if end > size or not kind.isalpha():
+            break
+        found.append((kind, view[start:end]))
         if kind == b"IEND":
-            return
+            break
         start = end
+    return found
+
+
+def without_metadata(file: bytes) -> bytes:
+    """Return a sound PNG with only the chunks that describe its pixels."""
+    return b"".join([file[:_HEADER_END], *(chunk for kind, chunk in _chunks(file) if kind in _DESCRIBES_PIXELS)])
 
 
 def _decode(data: bytes, is_cut: bool = False) -> np.ndarray:
@@ -120,23 +128,24 @@ class _Png(Origin):
 
 
 def _is_flawless_stream(deflated: bytes, header: _Header) -> bool:
-    """Whether it inflates to exactly the rows that the header asks for, each with a known filter, and then ends."""
-    size, filters = _rows_of(header)
+    """Whether it inflates to exactly the rows that the header asks for, each with a known filter, and then ends.
+
+    TensorFlow inflates with zlib. libdeflate is quicker, but takes streams that zlib refuses.
+    """
     inflater = zlib.decompressobj()
     try:
-        inflated = inflater.decompress(deflated, size + 1)
+        inflated = inflater.decompress(deflated, header.size + 1)
     except zlib.error:
         return False
-    if not inflater.eof or inflater.unused_data or len(inflated) != size:
+    if not inflater.eof or inflater.unused_data or len(inflated) != header.size:
         return False
-    return all(max(inflated[of_one_pass]) <= _LAST_FILTER for of_one_pass in filters)
+    return not b"".join(map(inflated.__getitem__, header.filters)).strip(_FILTERS)
 
 
 def _may_outgrow_its_window(deflated: bytes, header: _Header) -> bool:
     """TensorFlow inflates row by row, and so cannot look further back than the window that the stream names."""
-    window = 256 << (int.from_bytes(deflated[:1]) >> 4)
-    size, _ = _rows_of(header)
-    return window < min(size, _LARGEST_WINDOW)
+    window = 256 << (deflated[0] >> 4 if deflated else 0)
+    return window < _LARGEST_WINDOW and window < header.size
 
 
 def _framed(kind: bytes, body: bytes) -> memoryview:
@@ -145,86 +154,89 @@ def _framed(kind: bytes, body: bytes) -> memoryview:
 
 def open_png(data: bytes, max_pixels: int) -> Origin:
     """Check a PNG's chunks. An ordinary one is not decoded yet."""
-    if data[8:16] != b"\0\0\0\x0dIHDR" or len(data) < 33:
-        raise damaged("the PNG has no header")
-    header = _Header._make(struct.unpack_from(">IIBBBBB", data, 16))
+    header = _read_header(data[len(MAGIC) : _HEADER_END])
+    height, width, _ = header.shape
 
-    kinds, metadata, flawless = [], {}, True
-    ahead_of_pixels: list[memoryview] = []  # The chunks that affect the pixels, from the header on.
+    ahead_of_pixels: list[memoryview] = []  # The chunks that affect the pixels, after the header.
     of_pixels: list[memoryview] = []
-    for kind, chunk in chunks(data):
-        kinds.append(kind)
-        is_sound = zlib.crc32(chunk[4:-4]) == int.from_bytes(chunk[-4:])
-        if kind == b"IDAT" or (_affects_pixels(kind) and not of_pixels):
-            if not is_sound:
-                raise damaged(f"the PNG's {kind.decode()} chunk fails its checksum")
-            (of_pixels if kind == b"IDAT" else ahead_of_pixels).append(chunk)
-        elif not (is_sound and _is_harmless(kind, chunk)):
-            flawless = False
-        if is_sound and kind in _METADATA:
-            metadata.update(_metadata(kind, bytes(chunk[_BODY])))
+    metadata: dict[str, Any] = {}
+    flawless, is_animated, previous = True, False, b""
+    plain_size = _HEADER_END  # What the file would have without its metadata.
+    for kind, chunk in _chunks(data):
+        if kind == b"IEND":
+            flawless &= chunk == _END
+        elif kind == b"IDAT":
+            flawless &= previous == b"IDAT" or not of_pixels  # They must lie in one run.
+            of_pixels.append(_checked(kind, chunk))
+        elif not of_pixels and _affects_pixels(kind):
+            ahead_of_pixels.append(_checked(kind, chunk))
+        else:
+            is_sound = _is_sound(chunk)
+            flawless &= is_sound and _is_harmless(kind, chunk)
+            is_animated |= kind == b"acTL"
+            if is_sound and kind in _METADATA:
+                metadata |= _metadata(kind, bytes(chunk[_BODY]))
+        if kind in _DESCRIBES_PIXELS:
+            plain_size += len(chunk)
+        previous = kind
     if not of_pixels:
         raise damaged("the PNG is cut short")
-    check_size(header.height, header.width, max_pixels)
-    if header.height * header.width > _MOST_PIXELS_PER_BYTE * len(data):
-        raise damaged(f"the PNG is far too short for its size of {header.height}x{header.width}")
-    is_cut = kinds[-1] != b"IEND"
-    if is_cut or not _has_data_in_one_run(kinds):
-        flawless = False
+    check_size(height, width, max_pixels)
+    if height * width > _MOST_PIXELS_PER_BYTE * len(data):
+        raise damaged(f"the PNG is far too short for its size of {height}x{width}")
+    is_cut = previous != b"IEND"
+    flawless &= not is_cut
 
     deflated = b"".join([chunk[_BODY] for chunk in of_pixels])
     if _may_outgrow_its_window(deflated, header):
         deflated = _WITH_LARGEST_WINDOW + deflated[2:]
         of_pixels, flawless = [_framed(b"IDAT", deflated)], False
 
-    bare = b"".join([MAGIC, *ahead_of_pixels, *of_pixels, _END])
-    if header.is_ordinary and flawless and len(ahead_of_pixels) == 1:
-        shape = (header.height, header.width, _SAMPLES[header.colour_type])
-        origin = _Png(shape, "uint8", "png", header=header, data=bare, deflated=deflated)
-    else:
-        pixels = _decode(bare, is_cut)
-        origin = _Png(
-            pixels.shape, pixels.dtype.name, "png", pixels=pixels, header=header, data=bare, deflated=deflated
-        )
-
-    origin.deflated_icc = metadata.pop("icc", b"")
-    origin.orientation = orientation.read_metadata(metadata)
-    if b"acTL" in kinds:
+    bare = b"".join([data[:_HEADER_END], *ahead_of_pixels, *of_pixels, _END])
+    origin = _Png(header.shape, "uint8", "png", header=header, data=bare, deflated=deflated)
+    if ahead_of_pixels or not (header.is_ordinary and flawless):
+        origin.pixels = _decode(bare, is_cut)
+        origin.shape, origin.dtype = origin.pixels.shape, origin.pixels.dtype.name
+    if metadata:
+        origin.deflated_icc = metadata.pop("icc", b"")
+        origin.orientation = orientation.read_metadata(metadata)
+    if is_animated:
         origin.changes.add(FIRST_FRAME)
     if not flawless:
         origin.changes.add(REPAIRED)
-    if _has_plain_start(ahead_of_pixels, header):
+    if not ahead_of_pixels or _has_only_a_palette(ahead_of_pixels, header):
         origin.portable = bare if origin.changes else data
-        origin.plain_until = len(bare) if len(origin.portable) == len(bare) else 0
+        if origin.changes or plain_size == len(data):
+            origin.plain_until = len(origin.portable)
     return origin
 
 
+def _is_sound(chunk: memoryview) -> bool:
+    return zlib.crc32(chunk[4:-4]) == _CHECKSUM.unpack(chunk[-4:])[0]
+
+
+def _checked(kind: bytes, chunk: memoryview) -> memoryview:
+    if not _is_sound(chunk):
+        raise damaged(f"the PNG's {kind.decode()} chunk fails its checksum")
+    return chunk
+
+
 def _affects_pixels(kind: bytes) -> bool:
-    return kind != b"IEND" and (kind[:1].isupper() or kind == b"tRNS")
+    return kind[:1].isupper() or kind == b"tRNS"
 
 
 def _is_harmless(kind: bytes, chunk: memoryview) -> bool:
     """Whether every libpng passes over a chunk that the pixels do not need."""
-    if kind == b"IEND":
-        return chunk == _END
     has_known_form = kind[2:3].isupper()
     return has_known_form and not _affects_pixels(kind) and len(chunk) <= _LONGEST_OPTIONAL_CHUNK
 
 
-def _has_plain_start(ahead_of_pixels: list[memoryview], header: _Header) -> bool:
-    """Whether at most one sound palette follows the header. TensorFlow takes a tRNS chunk its own way."""
-    _, *others = ahead_of_pixels
-    if not others:
-        return True
-    palette = others[0]
+def _has_only_a_palette(ahead_of_pixels: list[memoryview], header: _Header) -> bool:
+    """Whether one sound palette follows the header, and nothing else. TensorFlow takes a tRNS chunk its own way."""
+    palette, *others = ahead_of_pixels
     colours, spare_bytes = divmod(len(palette[_BODY]), 3)
     is_sound_palette = palette[4:8] == b"PLTE" and 1 <= colours <= 256 and not spare_bytes
-    return len(others) == 1 and is_sound_palette and header.colour_type not in (0, 4)
-
-
-def _has_data_in_one_run(kinds: list[bytes]) -> bool:
-    first = kinds.index(b"IDAT")
-    return set(kinds[first : first + kinds.count(b"IDAT")]) == {b"IDAT"}
+    return is_sound_palette and header.may_have_palette and not others
 
 
 def _metadata(kind: bytes, body: bytes) -> dict[str, Any]:

@@ -7,12 +7,14 @@ from ..errors import BadRow, failure_at
 from ..image.arrays import open_array
 from ..messages import without_secrets
 from ..sample import Part, Place, Sample
-from ..sources.fetch import fetch, file_version
+from ..sources.fetch import fetch, file_version, tidy_path
 from ..sources.rows import Row
 from ..storage import Store
 from ..targets import Target
 from ..targets.cells import CellType, is_empty
 from .columns import typed_cell
+
+_FILE_CELLS = (str, bytes, tuple)  # A path, the file itself, or a `Blob`.
 
 
 class PlacedRow(NamedTuple):
@@ -47,28 +49,33 @@ class RowLoader:
     def load(self, placed: PlacedRow) -> Sample:
         """Read the row's files. A fault of the row's own gives a rejected sample, and any other names the file."""
         try:
-            return self._load(placed)
+            try:
+                return self._load(placed)
+            except BadRow as fault:
+                return placed.rejected(self.version(placed), fault.reason, fault.detail)
         except Exception as error:
             raise failure_at(placed.row.filename, error)  # noqa: B904  # It may be the same error.
 
     def _load(self, placed: PlacedRow) -> Sample:
-        row, part = placed.row, placed.part
+        row, split = placed.row, placed.part.split
+        if row.problem:
+            raise BadRow(*row.problem)
         number = placed.number if placed.source_id is None else placed.source_id
-        try:
-            if row.problem:
-                raise BadRow(*row.problem)
-            targets = self._targets_in_cells(row, part.split)
-            files, version = self._read_files(row, part.split)
-            for target in self.targets:
-                if target.name in files:
-                    targets[target.name] = target.load(files[target.name])
-                if target.name in targets:
-                    targets[target.name] = target.numbered(targets[target.name], part.split, number)
-            columns = {name: self._column(row, name, files) for name in self.columns}
-        except BadRow as fault:
-            return placed.rejected(self.version(placed), fault.reason, fault.detail)
+        targets = {}
+        for target in self.targets:  # No file is read for a row whose cells are at fault.
+            if target.is_expected_in(split):
+                cell = row.targets.get(target.name)
+                if target.is_absent(cell):
+                    raise target.missing()
+                if not target.is_file:
+                    targets[target.name] = target.numbered(target.load(cell), split, number)
+        files, version = self._read_files(row, split)
+        for target in self.targets:
+            if target.name in files:
+                targets[target.name] = target.numbered(target.load(files[target.name]), split, number)
+        columns = {name: self._column(row, name, files) for name in self.columns}
         place = placed.place(version)
-        return Sample(row.filename, part.split, targets=targets, columns=columns, content=files["image"], place=place)
+        return Sample(row.filename, split, targets=targets, columns=columns, content=files["image"], place=place)
 
     def version(self, placed: PlacedRow) -> str:
         """Return the version that `load` would give the row's place, but without reading its files."""
@@ -78,36 +85,23 @@ class RowLoader:
         cells = self._file_cells(row, placed.part.split).values()
         return " ".join(file_version(row.root, cell) for cell in cells if not is_empty(cell))
 
-    def _targets_in_cells(self, row: Row, split: str) -> dict[str, Any]:
-        """Load the targets that need no file, and see that no target is missing."""
-        loaded = {}
-        for target in self.targets:
-            if not target.is_expected_in(split):
-                continue
-            cell = row.targets.get(target.name)
-            if target.is_absent(cell):
-                raise target.missing()
-            if not target.is_file:
-                loaded[target.name] = target.load(cell)
-        return loaded
-
     def _file_cells(self, row: Row, split: str) -> dict[str, Any]:
         """Return the cells that stand for files, each under the name that a message would call it by."""
         cells = {"image": row.image}
         for target in self.targets:
             if target.is_file and target.is_expected_in(split):
-                cells[target.name] = _tidy_path(row.targets.get(target.name))
+                cells[target.name] = tidy_path(row.targets.get(target.name))
         for name, type in self.columns.items():
             if type.kind == "array":
-                cells[f"column {name}"] = _tidy_path(row.columns.get(name))
+                cells[f"column {name}"] = tidy_path(row.columns.get(name))
             elif type.kind == "bytes":
-                cells[f"column {name}"] = _tidy_path(row.columns.get(name) or b"")
+                cells[f"column {name}"] = tidy_path(row.columns.get(name) or b"")
         return cells
 
     def _read_files(self, row: Row, split: str) -> tuple[dict[str, bytes], str]:
         files, versions = {}, []
         for role, cell in self._file_cells(row, split).items():
-            if not isinstance(cell, str | bytes | tuple) or is_empty(cell):
+            if not isinstance(cell, _FILE_CELLS) or is_empty(cell):
                 raise BadRow(f"no {role}", "Other rows name a file there. Fill in the cell, or remove the row.")
             try:
                 files[role], version = fetch(row.root, cell, self.max_file_bytes)
@@ -128,7 +122,3 @@ class RowLoader:
             return open_array(files[role])
         except BadRow as fault:
             raise fault.of(role) from None
-
-
-def _tidy_path(cell: Any) -> Any:
-    return cell.strip().replace("\\", "/") if isinstance(cell, str) else cell

@@ -22,15 +22,16 @@ def read_ahead(read: Callable[[PlacedRow], Result], rows: list[PlacedRow], may_s
 
     For a caller that `may_stop` early, at most half as many are read ahead as it has taken.
     """
-    is_remote = any(_is_remote(placed.row) for placed in rows[:_ROWS_LOOKED_AT])
-    threads = _READS_AHEAD if is_remote else 1
+    if not any(_is_remote(placed.row) for placed in rows[:_ROWS_LOOKED_AT]):
+        yield from map(read, rows)
+        return
     taken = largest = 0
 
     def lead() -> int:
         most = max(2, min(_READS_AHEAD, _BYTES_AHEAD // (largest + 1)))
         return min(most, taken // 2) if may_stop else most
 
-    for result in thread_map(read, rows, threads, lead):
+    for result in thread_map(read, rows, _READS_AHEAD, lead):
         taken, largest = taken + 1, max(largest, _size(result))
         yield result
 

@@ -31,21 +31,21 @@ _UNICODE_FORMS: tuple[Literal["NFC", "NFD"], ...] = ("NFC", "NFD")
 
 def fetch(root: str, cell: Any, limit: int, flag: str = "--max-file-bytes") -> tuple[bytes, str]:
     """Return the bytes that `cell` stands for, and their version. `flag` is the option that sets `limit`."""
-
-    def read_file() -> tuple[bytes, str]:
+    if isinstance(cell, str):
         try:
-            data, found = _find(root, cell, lambda store, path: store.read_with_stat(path, limit))
+            data, found = with_retries(
+                lambda: _find(root, cell, lambda store, path: store.read_with_stat(path, limit)),
+                storage.join(root, cell),
+            )
         except TooLarge as error:
             raise _too_large(error.stat.size, limit, flag) from None
         return data, _version(found)
-
-    if isinstance(cell, str):
-        return with_retries(read_file, storage.join(root, cell))
+    size = len(cell) if isinstance(cell, bytes) else Blob(*cell).length
+    if size > limit:
+        raise _too_large(size, limit, flag)
     if isinstance(cell, bytes):
-        _check_length(len(cell), limit, flag)
         return cell, digested(cell)
     blob = Blob(*cell)
-    _check_length(blob.length, limit, flag)
     data = read_blob(blob) if blob.is_spooled else _read_in_place(blob)
     return data, blob.digest
 
@@ -69,7 +69,7 @@ def file_version(root: str, cell: Any) -> str:
     if not isinstance(cell, str):
         return ""
     try:
-        found = with_retries(lambda: _stat(root, cell), cell)
+        found = _stat(root, cell)
     except BadRow as fault:
         return fault.reason
     return _version(found)
@@ -78,10 +78,15 @@ def file_version(root: str, cell: Any) -> str:
 def fault_of(root: str, cell: str) -> str | None:
     """Return the reason why the path in `cell` leads to no file, or None if it does lead to one."""
     try:
-        with_retries(lambda: _stat(root, cell.strip().replace("\\", "/")), cell)
+        _stat(root, tidy_path(cell))
     except BadRow as fault:
         return fault.reason
     return None
+
+
+def tidy_path(cell: Any) -> Any:
+    """Return a path without spaces around it or backslashes, and any other cell as it is."""
+    return cell.strip().replace("\\", "/") if isinstance(cell, str) else cell
 
 
 def with_retries(action: Callable[[], Result], path: str) -> Result:
@@ -104,7 +109,7 @@ def with_retries(action: Callable[[], Result], path: str) -> Result:
 
 
 def _stat(root: str, name: str) -> storage.Stat:
-    return _find(root, name, lambda store, path: store.stat(path))
+    return with_retries(lambda: _find(root, name, lambda store, path: store.stat(path)), name)
 
 
 def _find(root: str, name: str, look: Callable[[storage.Store, str], Result | None]) -> Result:
@@ -162,11 +167,6 @@ def _exists(path: str) -> bool:
 
 def _version(found: storage.Stat) -> str:
     return f"{found.size}:{found.version}"
-
-
-def _check_length(size: int, limit: int, flag: str) -> None:
-    if size > limit:
-        raise _too_large(size, limit, flag)
 
 
 def _too_large(size: int, limit: int, flag: str) -> BadRow:

@@ -1,7 +1,7 @@
 """From a sample to its record."""
 
 import dataclasses
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
 from ..errors import BadRow, DeclarationError
 from ..format import protos
@@ -10,12 +10,13 @@ from ..format.layouts import layouts_for, layouts_that
 from ..format.layouts.base import OBJECTS_TARGET
 from ..format.schema import Feature, Schema
 from ..format.tally import Facts, Form, Record, Repair
+from ..image import losses
 from ..image.geometry import Geometry
+from ..image.origin import Bands
 from ..image.picture import Picture
 from ..options import RecordOptions
 from ..sample import Sample
 from ..targets import FEATURE_TARGETS, KINDS, Target
-from ..targets.base import Stored
 from ..targets.cells import CellType
 
 # Readers give these names to other things. No column gets one, nor one of its layout's keys.
@@ -56,7 +57,8 @@ class Serializer:
         self._column_keys = _free_keys(others, _TAKEN | self.layout.own_keys(schema)) if self.layout.columns else {}
         features = {key: columns[name].feature() for name, key in self._column_keys.items()}
         self.schema = dataclasses.replace(schema, features=schema.features | features)
-        self._fields: dict[tuple[tuple[str, str, int], ...], list[Field]] = {}
+        self._templates: dict[tuple[tuple[str, str, int], ...], _Template] = {}  # By dtypes and ranks.
+        self._to_store: dict[tuple[str, ...], list[Target]] = {}  # By a sample's split and the names of its targets.
 
     def _is_target(self, kind: type[Target]) -> bool:
         """A kind that samples keep among their columns stays a column, unless the layout asks for it by name."""
@@ -72,7 +74,11 @@ class Serializer:
         class_ids: tuple[int, ...] = ()
         repairs: tuple[Repair, ...] = ()
         mask_pixels = None
-        for stored in self._stored_targets(sample, picture):
+        for target in self._targets_of(sample):
+            value = sample.targets.get(target.name)
+            if value is None and target.is_column:
+                value = sample.columns.get(target.name)
+            stored = target.store(value, picture, self.schema)
             values.update(stored.values)
             class_ids += stored.class_ids
             repairs += stored.repairs
@@ -80,22 +86,23 @@ class Serializer:
                 mask_pixels = tuple(stored.mask_pixels.items())
             if stored.form:
                 forms.append(stored.form)
-        self._add_columns(sample, values, forms)
+        if sample.columns or self._column_keys:
+            self._add_columns(sample, values, forms)
 
-        data = _encode(self._fields_for(forms), values)
+        data = self._template_for(forms).fill(values)
         if len(data) >= _LONGEST_RECORD:
             raise BadRow("record too large", "TensorFlow reads records of up to 2 GB. Add --resize.")
         frame = (*picture.geometry.source, picture.geometry.turn)
         source_id = values["source_id"] if OBJECTS_TARGET in sample.targets else None
         facts = Facts(tuple(forms), class_ids, frozenset(picture.changes()), frame, mask_pixels, repairs)
-        record = Record(data, facts, source_id)
-        return Sample(sample.filename, sample.split, content=record, place=sample.place)
+        return Sample(sample.filename, sample.split, content=Record(data, facts, source_id), place=sample.place)
 
     def _fitted_to_layout(self, picture: Picture) -> Picture:
         """See that the layout holds such a picture, and apply its defaults for what no earlier stage was told."""
         layout = self.layout
         if layout.dtypes is not None:
-            picture.check_bands()
+            if isinstance(picture.origin, Bands) and (found := losses.doubts_about_layout(picture.origin)):
+                raise found[0]
             if picture.origin.is_array:
                 raise BadRow(f"array in the {layout.name} layout", f"It holds pictures. Use {layouts_for(None)}.")
             if picture.dtype not in layout.dtypes:
@@ -108,19 +115,18 @@ class Serializer:
             return dataclasses.replace(picture, geometry=picture.geometry._replace(align=layout.align))
         return picture
 
-    def _stored_targets(self, sample: Sample, picture: Picture) -> Iterator[Stored]:
-        """Yield each of the sample's targets as the fields are to get it."""
-        self._check_room_for(sample.targets)
-        for name, target in self._targets.items():
-            if target.is_column:
-                value = sample.targets.get(name, sample.columns.get(name))
-            elif name in sample.targets:
-                value = sample.targets[name]
-            elif target.is_expected_in(sample.split):
-                raise target.missing()
-            else:
-                continue
-            yield target.store(value, picture, self.schema)
+    def _targets_of(self, sample: Sample) -> list[Target]:
+        """List the targets that the sample's record is to hold."""
+        key = (sample.split, *sample.targets)
+        if key not in self._to_store:
+            self._check_room_for(sample.targets)
+            for name, target in self._targets.items():
+                if name not in sample.targets and not target.is_column and target.is_expected_in(sample.split):
+                    raise target.missing()
+            self._to_store[key] = [
+                each for each in self._targets.values() if each.is_column or each.name in sample.targets
+            ]
+        return self._to_store[key]
 
     def _check_room_for(self, targets: Mapping[str, object]) -> None:
         layout = self.layout
@@ -154,22 +160,37 @@ class Serializer:
             elif feature.shape:
                 forms.append(Form(key, feature.dtype, (len(value),)))
 
-    def _fields_for(self, forms: list[Form]) -> list[Field]:
+    def _template_for(self, forms: list[Form]) -> "_Template":
         """Fields depend on dtypes and ranks, and on which targets the sample has."""
         types = tuple([(name, dtype, len(shape)) for name, dtype, shape in forms])
-        if types not in self._fields:
+        template = self._templates.get(types)
+        if template is None:
             schema = self.schema.without(*set(FEATURE_TARGETS) - {form.name for form in forms})
             for name, dtype, rank in types:
                 self._check_expected(name, dtype, rank)
                 schema.features[name] = Feature(dtype, (None,) * rank, schema.features[name].array)
-            self._fields[types] = self.layout.fields(schema)
-        return self._fields[types]
+            template = self._templates[types] = _Template(self.layout.fields(schema))
+        return template
 
     def _check_expected(self, name: str, dtype: str, rank: int) -> None:
         usual_dtype, usual_rank = self._expected.get(name, (dtype, rank))
         if (dtype, rank) != (usual_dtype, usual_rank):
             found = f"It is {dtype} of rank {rank}, and most are {usual_dtype} of rank {usual_rank}."
             raise BadRow(f"{name} of another type", f"{found} Save all alike, or set --dtype for images.")
+
+
+class _Template:
+    """It makes the records that have the same fields."""
+
+    def __init__(self, fields: list[Field]) -> None:
+        self._fields = fields
+        self._example = protos.ExampleTemplate({key: spec.kind for field in fields for key, spec in field.keys.items()})
+
+    def fill(self, values: Values) -> bytes:
+        stored = {}
+        for field in self._fields:
+            stored.update(field.encode(values))
+        return stored[BARE][0] if BARE in stored else self._example.fill(stored)
 
 
 def _layouts_with(target: str) -> str:
@@ -185,11 +206,3 @@ def _free_keys(columns: list[str], taken: set[str]) -> dict[str, str]:
             key = f"column/{key}"
         keys[name] = key
     return keys
-
-
-def _encode(fields: list[Field], values: Values) -> bytes:
-    if BARE in fields[0].keys:
-        (data,) = fields[0].encode(values)[BARE]
-        return data
-    features = [(key, field.keys[key].kind, items) for field in fields for key, items in field.encode(values).items()]
-    return protos.serialize_example(features)
