@@ -10,7 +10,7 @@ _TOKEN = re.compile(r"\*\*/?|[*?]|\[[^/\]]+\]|.", re.DOTALL)
 _MEANINGS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
 
 
-class Step(NamedTuple):
+class GlobStep(NamedTuple):
     """What a glob asks of the names in one folder. A bucket lists only those that can match."""
 
     start: str  # Every name that matches starts with this.
@@ -28,11 +28,11 @@ class Glob:
             stem, dot, extension = text, "", ""
         ending = f"(?i:{re.escape(dot + extension)})" if extension else ""
         self._pattern = re.compile(_TOKEN.sub(_translate, stem) + ending, re.DOTALL)
-        self.steps: list[Step] = []
+        self.steps: list[GlobStep] = []
         for name in stem.split("/"):
             start = re.split(r"[*?\[]", name)[0]
             pattern = re.compile(_TOKEN.sub(_translate, name), re.DOTALL)
-            self.steps.append(Step(start, pattern, is_plain=start == name, is_deep="**" in name))
+            self.steps.append(GlobStep(start, pattern, is_plain=start == name, is_deep="**" in name))
             if "**" in name:
                 break
 

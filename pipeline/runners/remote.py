@@ -57,9 +57,15 @@ def stopping_on_sigterm() -> Iterator[None]:
             say("Terminated. Run the same command to resume.")
 
 
+def service_url(address: str) -> str:
+    """Return the URL of a cluster's service, which may be given as `host:port`."""
+    address = address.strip().rstrip("/")
+    return address if "://" in address else f"http://{address}"
+
+
 def is_loopback(address: str) -> bool:
     """Whether a URL, or a `host:port`, names this machine."""
-    host = urllib.parse.urlsplit(address if "://" in address else f"//{address}").hostname or ""
+    host = urllib.parse.urlsplit(service_url(address)).hostname or ""
     with contextlib.suppress(ValueError):
         return ipaddress.ip_address(host).is_loopback
     return host == "localhost"

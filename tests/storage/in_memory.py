@@ -11,7 +11,7 @@ from imgshard.transforms.stages.load import ReadFiles
 from imgshard.transforms.stages.samples import step_batch
 from imgshard.transforms.stages.sink import AsPlanned
 from imgshard.transforms.storage.base import Stat
-from imgshard.transforms.storage.buckets.client import BeyondTheEnd, Client, Download, Page
+from imgshard.transforms.storage.buckets.client import BeyondTheEnd, Client, Download, KeyPage
 from imgshard.transforms.sync.orders import pack_as_ordered
 from imgshard.transforms.sync.plan import UpdatePlan
 from imgshard.transforms.write.assemble import assemble, planned_shards
@@ -58,7 +58,7 @@ class Bucket(Client):
         rests = [key.removeprefix(where.key) for key in self.files if key.startswith(where.key)]
         if not is_deep:
             rests = {"".join(rest.partition("/")[:2]) for rest in rests}
-        return Page(sorted(where.key + rest for rest in rests), None)
+        return KeyPage(sorted(where.key + rest for rest in rests), None)
 
     def put(self, where, data):
         self.files[where.key] = data

@@ -33,7 +33,7 @@ Result = TypeVar("Result")
 _SHARDS_IN_A_BATCH = 32
 
 
-class Draft(NamedTuple):
+class DatasetDraft(NamedTuple):
     """What `check` hands on to `begin`."""
 
     swap: str
@@ -75,7 +75,7 @@ def commit(contents: Contents, swap: str, job: Job) -> None:
     close_swap([move(batch, job.out) for batch in batches], job.out)
 
 
-def check(contents: Contents, swap: str, job: Job) -> tuple[Draft, list[ToStage]]:
+def check(contents: Contents, swap: str, job: Job) -> tuple[DatasetDraft, list[ToStage]]:
     """Return the draft of the dataset and its shards in batches, or raise ConversionError if it is not good enough."""
     follows, named = confirmed_swap(job.out), name_shards(contents, job)
 
@@ -86,7 +86,9 @@ def check(contents: Contents, swap: str, job: Job) -> tuple[Draft, list[ToStage]
 
     texts = _unless_begun(texts_if_good_enough, job.out, swap)
     starts = range(0, len(named) if texts else 0, _SHARDS_IN_A_BATCH)
-    return Draft(swap, follows, texts), [ToStage(swap, named[start : start + _SHARDS_IN_A_BATCH]) for start in starts]
+    return DatasetDraft(swap, follows, texts), [
+        ToStage(swap, named[start : start + _SHARDS_IN_A_BATCH]) for start in starts
+    ]
 
 
 def stage(some: ToStage, job: Job) -> list[Staged] | None:
@@ -98,7 +100,7 @@ def stage(some: ToStage, job: Job) -> list[Staged] | None:
     return _unless_begun(stage_all, job.out, some.swap)
 
 
-def begin(draft: Draft, staged: list[list[Staged] | None], job: Job) -> list[Moves]:
+def begin(draft: DatasetDraft, staged: list[list[Staged] | None], job: Job) -> list[Moves]:
     """Begin the swap, or join the one that another attempt has begun. Return one batch or more for `move`."""
     out = job.out
     planned = _unless_begun(lambda: _plan_swap(draft, staged, job), out, draft.swap)
@@ -144,7 +146,7 @@ def _unless_begun(step: Callable[[], Result], out: OutFolder, swap: str) -> Resu
     return None if has_begun(out, swap) else result
 
 
-def _plan_swap(draft: Draft, batches: list[list[Staged] | None], job: Job) -> tuple[Journal, bool]:
+def _plan_swap(draft: DatasetDraft, batches: list[list[Staged] | None], job: Job) -> tuple[Journal, bool]:
     """Return the swap that makes the dataset, and whether OUT differs from that dataset."""
     out, texts = job.out, draft.texts
     _refuse_if_replaced(job)

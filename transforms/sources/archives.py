@@ -22,7 +22,7 @@ from ..messages import some
 from ..options import SourceOptions
 from ..storage.archives.formats import ENDING, looks_like_archive
 from ..storage.archives.index import Index, follow_links
-from ..storage.archives.listing import Listing
+from ..storage.archives.listing import MemberListing
 from ..storage.archives.members import open_member
 from ..storage.archives.store import ArchiveStore
 from .folders.webdataset import SIDECARS, WebDataset, sidecars_of_shards
@@ -50,7 +50,7 @@ class _Archive:
 class _Members:
     """The members of the archives at `root`, while those are being listed and no store holds them yet."""
 
-    def __init__(self, root: str, listing: Listing, files: SourceFiles) -> None:
+    def __init__(self, root: str, listing: MemberListing, files: SourceFiles) -> None:
         self.listing, self.index = listing, listing.index
         self._root, self._files = root, files
 
@@ -157,7 +157,7 @@ class Archives:
                 contextlib.closing(Index.create(f"{scratch}/listed")) as listed,
                 contextlib.closing(Index.create(f"{scratch}/unpacked")) as unpacked,
             ):
-                listing = Listing(listed, self._spool, largest_read, self._options.encoding, say)
+                listing = MemberListing(listed, self._spool, largest_read, self._options.encoding, say)
                 members = _Members(root, listing, self._files)
                 for archive in archives:
                     _list(archive, members)

@@ -9,7 +9,7 @@ import apache_beam as beam
 
 from ..format.rejections import Rejection
 from ..out.claim import give_up_permit
-from ..out.commit import Draft, begin, check, commit, in_turn, stage
+from ..out.commit import DatasetDraft, begin, check, commit, in_turn, stage
 from ..out.contents import Contents
 from ..out.folder import OutFolder, writing_to
 from ..out.job import Job
@@ -95,13 +95,13 @@ def _check(gathered: Any, job: Job) -> Iterator[tuple[int, Any]]:
 
 def _stage(group: _Group, job: Job) -> tuple[int, Any]:
     _, (element,) = group
-    return 0, element if isinstance(element, Draft) else stage(element, job)
+    return 0, element if isinstance(element, DatasetDraft) else stage(element, job)
 
 
 def _begin(group: _Group, job: Job) -> Iterator[tuple[int, Any]]:
     _, grouped = group
     elements = list(grouped)
-    (draft,) = [element for element in elements if isinstance(element, Draft)]
+    (draft,) = [element for element in elements if isinstance(element, DatasetDraft)]
     yield from enumerate(begin(draft, [element for element in elements if element is not draft], job))
 
 

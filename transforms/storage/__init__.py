@@ -94,10 +94,7 @@ def store(path: str) -> Store:
 
 def is_folder(path: str) -> bool:
     """Whether `path` is a folder. In a bucket or an archive, that is a path with files below it."""
-    holder = store(path)
-    if holder is _LOCAL:
-        return os.path.isdir(path)
-    return path in _mounts or holder.has_files(path)
+    return store(path).is_folder(path)
 
 
 def mount(root: str, archive: Store) -> None:

@@ -117,6 +117,10 @@ class Reader(abc.ABC):
         """Whether a file that seems to be missing there may instead be one that must not be read."""
         return False
 
+    def is_folder(self, path: str) -> bool:
+        """Whether `path` is a folder. In a bucket or an archive, that is a path with files below it."""
+        return self.has_files(path)
+
     def names(self, folder: str) -> set[str]:
         """The files and folders directly in `folder`."""
         return {path.split("/")[0] for path in self.walk(folder)}

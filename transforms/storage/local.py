@@ -70,6 +70,9 @@ class LocalStore(Store):
         if os.path.isdir(folder):
             yield from _walk(folder, skipped)
 
+    def is_folder(self, path: str) -> bool:
+        return os.path.isdir(path)
+
     def names(self, folder: str) -> set[str]:
         return set(os.listdir(folder)) if os.path.isdir(folder) else set()
 

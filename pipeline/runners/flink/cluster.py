@@ -11,13 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ...transforms.errors import UsageError
-from ..remote import is_loopback
-
-
-def master_url(master: str) -> str:
-    """Return the URL of a master that may be given as `host:port`."""
-    master = master.strip().rstrip("/")
-    return master if "://" in master else f"http://{master}"
+from ..remote import is_loopback, service_url
 
 
 def rest(
@@ -31,7 +25,7 @@ def rest(
     """Ask the cluster's REST API, and return its answer."""
     proxies: dict[str, str] | None = {} if is_loopback(master) else None  # None stands for the environment's.
     opener = urllib.request.build_opener(urllib.request.ProxyHandler(proxies))
-    request = urllib.request.Request(f"{master_url(master)}/{path}", body, dict(headers or {}), method=method)
+    request = urllib.request.Request(f"{service_url(master)}/{path}", body, dict(headers or {}), method=method)
     with opener.open(request, timeout=timeout) as answer:
         return json.load(answer)
 

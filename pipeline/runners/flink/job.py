@@ -17,7 +17,8 @@ from apache_beam.runners.runner import PipelineResult, PipelineState
 
 from ...transforms.errors import ConversionError
 from ...transforms.messages import warn
-from .cluster import master_url, rest
+from ..remote import service_url
+from .cluster import rest
 from .jar import ENTRY_CLASS
 
 _ENDS = {"FINISHED": PipelineState.DONE, "CANCELED": PipelineState.CANCELLED, "FAILED": PipelineState.FAILED}
@@ -38,7 +39,7 @@ class FlinkJob(PipelineResult):
     @property
     def address(self) -> str:
         """The job's page in Flink's web interface."""
-        return f"{master_url(self._master)}/#/job/{self._id}"
+        return f"{service_url(self._master)}/#/job/{self._id}"
 
     def submit(self, jar: str) -> None:
         """Start the job that `jar` holds."""

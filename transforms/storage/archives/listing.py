@@ -13,14 +13,14 @@ from .. import is_url, plain_store
 from ..base import StoreError
 from .formats import ENDING, decompressed, is_broken_archive, is_zip, tar_members, zip_members
 from .index import Index
-from .members import Member, Window, open_member, start_of_bytes
+from .members import FileRange, Member, open_member, start_of_bytes
 from .store import Holder
 
 _BLOCK = 1 << 20
 _TOO_LARGE = ("file too large", "was not unpacked, since it is over the limit. Raise --max-file-bytes.")
 
 
-class Listing:
+class MemberListing:
     """It adds the members of archives to an index, each archive's below a folder that the caller names."""
 
     def __init__(
@@ -67,7 +67,7 @@ class Listing:
             return found and found._replace(offset=found.offset - whole.offset)
 
         with plain_store(holder.path).open(holder.path) as outer, _refusing_damage(path):
-            file: Any = Window(outer, whole.offset, whole.size)
+            file: Any = FileRange(outer, whole.offset, whole.size)
             if stream := decompressed(file):
                 with self._new_spool(holder) as (number, copy):
                     spool = functools.partial(self._spool_member, copy)

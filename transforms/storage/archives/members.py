@@ -39,7 +39,7 @@ class Member(NamedTuple):
     fault: tuple[str, str] | None = None  # The reason and detail, if it is known that it cannot be read.
 
 
-class Window(Seekable):
+class FileRange(Seekable):
     """A range of another file, as a file of its own. One read gives at most `step` bytes, if that is set."""
 
     def __init__(self, file: IO[bytes], start: int, length: int, step: int | None = None) -> None:
@@ -122,12 +122,12 @@ def _content(holder: IO[bytes], member: Member, path: str) -> Any:
         raise MemberError(path, *member.fault)
     start = start_of_bytes(holder, member, path)
     if not member.zipped:
-        return Window(holder, start, member.size)
+        return FileRange(holder, start, member.size)
     info = zipfile.ZipInfo(member.name)
     info.compress_type, info.compress_size, info.CRC, _ = member.zipped
     info.file_size = member.size
     step = _SMALL_STEP if info.compress_type in (zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA) else None
-    packed: Any = Window(holder, start, info.compress_size, step)
+    packed: Any = FileRange(holder, start, info.compress_size, step)
     return zipfile.ZipExtFile(packed, "r", info)
 
 

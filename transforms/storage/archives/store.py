@@ -67,6 +67,9 @@ class ArchiveStore(Store):
         start = "" if name == "." else f"{name}/"
         return (found.removeprefix(start) for found in self._index().names(start))
 
+    def is_folder(self, path: str) -> bool:
+        return path == self.root or self.has_files(path)
+
     def extended(self, stem: str, extensions: frozenset[str]) -> list[str]:
         name = self._name(stem)
         endings = (found.removeprefix(name) for found in self._index().names(f"{name}."))

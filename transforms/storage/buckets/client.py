@@ -77,7 +77,7 @@ class Download(NamedTuple):
         return cls(Stat(len(data), version), 0, revision, iter([data]), lambda: None)
 
 
-class Page(NamedTuple):
+class KeyPage(NamedTuple):
     """One answer to a listing. It may be empty and still not be the last."""
 
     keys: list[str]  # Those of folders end in a slash.
@@ -129,7 +129,7 @@ class Client(abc.ABC):
         """Return an object's size and version."""
 
     @abc.abstractmethod
-    def list_page(self, where: Location, is_deep: bool, token: str | None, limit: int) -> Page:
+    def list_page(self, where: Location, is_deep: bool, token: str | None, limit: int) -> KeyPage:
         """List the keys that start with the given one. Unless `is_deep`, a folder stands for all that is in it."""
 
     @abc.abstractmethod

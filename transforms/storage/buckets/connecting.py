@@ -7,7 +7,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 from .client import Client
 
@@ -28,18 +28,13 @@ _BEAM_OPTIONS = {
 }  # fmt: skip
 
 
-class _Connection(NamedTuple):
-    settings: tuple[Any, ...]
-    client: Client
-
-
 @dataclass(eq=False)
 class _Call:
     options_before: Any
 
 
 _calls: list[_Call] = []  # Those that are inside `own_settings`, in the order in which they began.
-_connections: dict[str, _Connection] = {}  # By scheme.
+_connections: dict[str, tuple[object, Client]] = {}  # By scheme, each with the settings that it was made for.
 _connecting = threading.Lock()
 
 
@@ -48,9 +43,11 @@ def client_for(scheme: str) -> Client:
     options = _store_options(scheme, beam_options())
     settings = (options, *map(os.environ.get, _VARIABLES[scheme]))
     with _connecting:
-        if scheme not in _connections or _connections[scheme].settings != settings:
-            _connections[scheme] = _Connection(settings, client_class(scheme)(options))
-        return _connections[scheme].client
+        made_for, client = _connections.get(scheme, (None, None))
+        if client is None or made_for != settings:
+            client = client_class(scheme)(options)
+            _connections[scheme] = settings, client
+        return client
 
 
 def client_class(scheme: str) -> Callable[[dict[str, Any]], Client]:

@@ -27,10 +27,10 @@ from .client import (
     Answer,
     Client,
     Download,
+    KeyPage,
     Location,
     NoBucket,
     NoConnection,
-    Page,
     PassingFault,
     Upload,
     error_for,
@@ -86,7 +86,7 @@ class GcsClient(Client):
             blob.reload(**_ONE_TRY)
         return Stat(blob.size, blob.crc32c)
 
-    def list_page(self, where: Location, is_deep: bool, token: str | None, limit: int) -> Page:
+    def list_page(self, where: Location, is_deep: bool, token: str | None, limit: int) -> KeyPage:
         try:
             with _translating(where):
                 listing = self._client.list_blobs(
@@ -101,7 +101,7 @@ class GcsClient(Client):
                 page = next(listing.pages)
         except FileNotFoundError as error:
             raise NoBucket(where) from error
-        return Page([*(blob.name for blob in page), *page.prefixes], listing.next_page_token)
+        return KeyPage([*(blob.name for blob in page), *page.prefixes], listing.next_page_token)
 
     def put(self, where: Location, data: bytes) -> None:
         self._put(where, data, None)

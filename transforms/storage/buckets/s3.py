@@ -22,10 +22,10 @@ from .client import (
     Answer,
     Client,
     Download,
+    KeyPage,
     Location,
     NoBucket,
     NoConnection,
-    Page,
     PassingFault,
     Upload,
     error_for,
@@ -120,7 +120,7 @@ class S3Client(Client):
             download.close()
             return download.stat
 
-    def list_page(self, where: Location, is_deep: bool, token: str | None, limit: int) -> Page:
+    def list_page(self, where: Location, is_deep: bool, token: str | None, limit: int) -> KeyPage:
         request = {"Bucket": where.bucket, "Prefix": where.key, "MaxKeys": limit}
         if not is_deep:
             request["Delimiter"] = "/"
@@ -134,7 +134,7 @@ class S3Client(Client):
             raise PassingFault("A listing is cut short, and does not say where it goes on")
         files = [entry["Key"] for entry in page.get("Contents", ())]
         folders = [entry["Prefix"] for entry in page.get("CommonPrefixes", ())]
-        return Page(files + folders, next_token if is_truncated else None)
+        return KeyPage(files + folders, next_token if is_truncated else None)
 
     def put(self, where: Location, data: bytes) -> None:
         self._put(where, data)

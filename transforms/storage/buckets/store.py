@@ -7,7 +7,7 @@ import itertools
 from collections.abc import Iterator
 from typing import IO, Any
 
-from ...globs import Glob, Step
+from ...globs import Glob, GlobStep
 from ..base import RangeReader, Stat, Store, StoreError
 from ..threads import for_each, thread_map
 from .client import Client, Location, NoBucket
@@ -124,7 +124,7 @@ class BucketStore(Store):
         candidates = self._candidates(folder, iter([""]), glob.steps)
         return _without(skip, folder, filter(glob.fullmatch, candidates))
 
-    def _candidates(self, top: str, folders: Iterator[str], steps: list[Step]) -> Iterator[str]:
+    def _candidates(self, top: str, folders: Iterator[str], steps: list[GlobStep]) -> Iterator[str]:
         """Yield the files that `steps` may lead to from `folders`. Only what can match is listed."""
         step, *later = steps
         if later and step.is_plain:
