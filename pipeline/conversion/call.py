@@ -26,7 +26,7 @@ from ..transforms.options.settings import Settings
 from ..transforms.out import JOURNAL, SPOOL
 from ..transforms.out.claim import claimed
 from ..transforms.out.folder import OutFolder
-from ..transforms.out.recovery import finish_swap
+from ..transforms.out.journal import finish_swap
 from ..transforms.out.resume import begin_conversion, is_source, new_job, new_recipe, refuse_another_job
 from ..transforms.stages.mask_trial import mask_defaults
 from ..transforms.storage.buckets.connecting import own_settings

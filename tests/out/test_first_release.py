@@ -1,4 +1,4 @@
-"""A commit that the first release left half done is finished or replaced.
+"""A commit that the first release left half done is replaced.
 
 The folder `half_committed` is what that release left when it was killed between moving its two shards into place. It
 was overwriting a dataset whose shards had the same names and sizes, and the opposite labels.

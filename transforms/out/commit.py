@@ -19,13 +19,14 @@ from ..format.dataset_json import find_info
 from . import CONFIRMED_SWAP, DONE
 from .claim import give_up_permit, other_runs, refuse_if_submitted, shut_out_others
 from .contents import Contents
-from .draft import check_good_enough, name_shards, small_files
+from .draft import name_shards, small_files
 from .fence import taken_over
 from .folder import OutFolder, encoded, is_ours, writing_to
 from .job import Job, dataset_digest, job_of
 from .journal import Journal, Moves, close_swap, confirmed_swap, given_up, has_begun, in_batches, move
 from .lock import locked
 from .ownership import owned
+from .refusals import check_good_enough
 from .staging import NamedShard, Staged, stage_shard
 
 Result = TypeVar("Result")
@@ -86,9 +87,8 @@ def check(contents: Contents, swap: str, job: Job) -> tuple[DatasetDraft, list[T
 
     texts = _unless_begun(texts_if_good_enough, job.out, swap)
     starts = range(0, len(named) if texts else 0, _SHARDS_IN_A_BATCH)
-    return DatasetDraft(swap, follows, texts), [
-        ToStage(swap, named[start : start + _SHARDS_IN_A_BATCH]) for start in starts
-    ]
+    batches = [ToStage(swap, named[start : start + _SHARDS_IN_A_BATCH]) for start in starts]
+    return DatasetDraft(swap, follows, texts), batches
 
 
 def stage(some: ToStage, job: Job) -> list[Staged] | None:

@@ -1,34 +1,25 @@
-"""The dataset that a job's shards would make: whether it is good enough, its shards' names, and its small files."""
+"""The dataset that a job's shards would make: their names, its dataset.json, and its other small files."""
 
 import collections
 import dataclasses
 import itertools
 
 from ..errors import ConversionError
-from ..format.dataset_json import ShardInfo
+from ..format.classes import MOST_CLASSES
+from ..format.dataset_json import DatasetInfo, ShardInfo, SplitInfo
+from ..format.listed_options import without_machine_paths
 from ..format.names import DATASET_JSON, DROPPED_CSV, REJECTED_CSV, index_name, shard_name
 from ..format.rejections import rejected_csv
+from ..format.schema import Feature, Schema
 from ..format.side_files import side_files
-from . import DATASET_COPY, FINISHED_JOB, OWNED_FILES, UNCOMMITTED_REJECTIONS, UNFINISHED_JOB, WORK
+from ..format.tally import Tally
+from ..targets import FEATURE_TARGETS
+from . import DATASET_COPY, FINISHED_JOB, OWNED_FILES
 from .contents import Contents
-from .describe import describe
-from .folder import OutFolder, compact_json, encoded
+from .folder import compact_json
 from .job import Job
-from .late_doubts import late_doubt
 from .ownership import check_room
 from .staging import NamedShard
-
-
-def check_good_enough(contents: Contents, job: Job) -> None:
-    """Refuse a dataset that needs an option, has no records, or has too many rejected rows to replace an old one."""
-    written, rejected = contents.written, len(contents.rejections)
-    if job.plan and written + rejected != job.plan.rows:
-        counts = f"{written:,} rows were written and {rejected:,} rejected, of {job.plan.rows:,}"
-        raise ConversionError(f"{counts}. Nothing was committed. Delete {job.out.path(WORK)}, and run again.")
-    if doubt := late_doubt(contents, job):
-        raise _doubt_refusal(doubt, contents, job)
-    if not written or (job.most_rejected is not None and rejected > job.most_rejected):
-        raise _refusal(contents, job)
 
 
 def name_shards(contents: Contents, job: Job) -> list[NamedShard]:
@@ -49,7 +40,7 @@ def small_files(contents: Contents, named: list[NamedShard], job: Job) -> dict[s
     for shard, name, _ in named:
         if name:
             shards.setdefault(shard.split, []).append(dataclasses.replace(shard.info, file=name))
-    dataset = describe(shards, contents.tallies, contents.rejections, job)
+    dataset = _describe(shards, contents, job)
     texts = side_files(dataset)
     if contents.rejections:
         texts[REJECTED_CSV] = rejected_csv(contents.rejections)
@@ -69,30 +60,63 @@ def small_files(contents: Contents, named: list[NamedShard], job: Job) -> dict[s
     return {**state, **texts, DATASET_JSON: dataset_json}
 
 
-def _write_report(contents: Contents, out: OutFolder) -> str:
-    """Write the rejected rows of a job that is not committed, and return the file's path."""
-    report = out.path(UNCOMMITTED_REJECTIONS if out.has(DATASET_JSON) else REJECTED_CSV)
-    out.store.write(report, encoded(rejected_csv(contents.rejections)))
-    return report
+def _describe(shards: dict[str, list[ShardInfo]], contents: Contents, job: Job) -> DatasetInfo:
+    """Describe the dataset that has these `shards` in each split. Its `files` are left empty."""
+    tallies, total = contents.tallies, Tally()
+    for split in shards:
+        total.add(tallies[split])
+    schema = _schema_as_written(job.schema, total)
+    reasons = collections.Counter(rejection.reason for rejection in contents.rejections)
+    return DatasetInfo(
+        path=job.out.root,
+        layout=job.layout,
+        schema=schema,
+        splits={split: _describe_split(split, tallies[split], shards[split], schema) for split in shards},
+        num_classes=_count_classes(schema, total),
+        compression=job.compression,
+        rejected=dict(sorted(reasons.items())),
+        changes=dict(sorted(total.changes.items())),
+        options=without_machine_paths(job.recipe.options) if job.recipe else None,
+        source=job.recipe.source if job.recipe else None,
+        files=[],
+        mask_pixels={split: tallies[split].pixels_by_class() for split in shards if tallies[split].mask_pixels},
+        repairs=dict(sorted(total.repairs.items())),
+        updates=job.recipe.updates if job.recipe else None,
+    )
 
 
-def _doubt_refusal(doubt: str, contents: Contents, job: Job) -> ConversionError:
-    """Without its recipe the job is in no other's way. Its parts stay, for a run with a higher --max-rejected."""
-    job.out.delete(UNFINISHED_JOB)
-    report = f" See {_write_report(contents, job.out)}." if contents.rejections else ""
-    return ConversionError(f"Nothing was committed. {doubt}{report}")
+def _schema_as_written(schema: Schema, total: Tally) -> Schema:
+    """Fill in the dtypes and shapes that the records turned out to have, and drop the targets that none has."""
+    features = {}
+    for name, feature in schema.features.items():
+        if extent := total.extents.get(name):
+            features[name] = Feature(extent.dtype, extent.shape, feature.array)
+        elif name not in FEATURE_TARGETS:
+            features[name] = feature
+    return dataclasses.replace(schema, features=features)
 
 
-def _refusal(contents: Contents, job: Job) -> ConversionError:
-    """Return the error of a job that has rejected too many rows."""
-    out, limit, rejections = job.out, job.most_rejected, contents.rejections
-    report = _write_report(contents, out)
-    reasons = collections.Counter(rejection.reason for rejection in rejections).most_common(3)
-    found = ", ".join(f"{count:,} {reason}" for reason, count in reasons) or "no sample reached the writer"
-    outcome = "The old dataset is kept. " if out.has(DATASET_JSON) else ""
-    if contents.written:
-        cause = f"{len(rejections):,} rows were rejected ({found}), and --max-rejected allows {limit:,}"
-        return ConversionError(f"{cause}. {outcome}Mend the rows in {report}, or raise --max-rejected.")
-    out.clear_work()  # There is nothing to resume, and other options should be welcome.
-    first = f" The first: {min(rejections, key=lambda rejection: rejection.row or 0).detail}" if rejections else ""
-    return ConversionError(f"No row converted ({found}).{first} {outcome}See {report}.")
+def _count_classes(schema: Schema, total: Tally) -> int | None:
+    if names := schema.classes or schema.charset:
+        return len(names)
+    ids = total.classes
+    if ids and min(ids) >= 0 and max(ids) <= MOST_CLASSES:
+        return max(ids) + 1
+    return None
+
+
+def _describe_split(name: str, tally: Tally, shards: list[ShardInfo], schema: Schema) -> SplitInfo:
+    lacks = []
+    for target in FEATURE_TARGETS:
+        if target not in schema.features:
+            continue
+        if target not in tally.extents:
+            lacks.append(target)
+        elif tally.extents[target].count != tally.records:
+            raise ConversionError(
+                f"Only some samples of the split {name} have a {target}. Give one to all, or to none."
+            )
+    class_counts = {}
+    for id, count in sorted(tally.classes.items()):
+        class_counts[schema.classes[id] if schema.classes else str(id)] = count
+    return SplitInfo(tally.records, shards, lacks, class_counts, tally.extents["image"].side_statistics())

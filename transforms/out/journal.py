@@ -22,6 +22,7 @@ from ..errors import ConversionError
 from ..format.names import DATASET_JSON, STATE_FOLDER
 from . import CONFIRMED_SWAP, FINISHED_JOB, JOURNAL
 from .folder import OutFolder, encoded, writing_to
+from .ownership import own_first_release_files
 
 _FILES_IN_A_BATCH = 128
 _JOURNAL_START = 128  # Bytes.
@@ -69,7 +70,7 @@ class Journal:
     def read(cls, out: OutFolder) -> "Journal | None":
         """Return the journal that OUT holds, if it has one that can be carried out."""
         stored = out.read_state(JOURNAL)
-        if stored is None or "texts" not in stored:  # The first release's form is left to recovery.py.
+        if stored is None or "texts" not in stored:  # One of the first release is not carried out.
             return None
         for name in stored["remove"]:
             out.path(name)  # It refuses a name that is not ours, before anything is touched.
@@ -142,7 +143,7 @@ def move(batch: Moves, out: OutFolder) -> Moved:
     with writing_to(out):
         if batch.swap is not None and not _is_under_way(batch.swap, out):
             return Moved(batch.swap, list(batch.files))
-        storage.for_each(lambda name: out.delete(name), batch.remove, in_bucket)
+        storage.for_each(out.delete, batch.remove, in_bucket)
         placed = storage.for_each(lambda name: _place(out, name, batch.files[name]), batch.files, in_bucket)
     return Moved(batch.swap, [name for name, is_there in zip(batch.files, placed, strict=True) if not is_there])
 
@@ -199,6 +200,21 @@ def close_swap(moved: list[Moved], out: OutFolder) -> None:
             journal.close(out)
         elif not is_confirmed:
             raise given_up(out)
+
+
+def finish_swap(out: OutFolder) -> bool:
+    """Carry out, in this process, the journal that a killed run left. Return whether that gave a dataset."""
+    journal = Journal.read(out)
+    if journal is None:
+        own_first_release_files(out)
+        if out.has(JOURNAL):
+            out.delete(JOURNAL)
+        return False
+    try:
+        close_swap([move(batch, out) for batch in journal.open(out)], out)
+    except GivenUp:
+        return False
+    return True
 
 
 def given_up(out: OutFolder) -> GivenUp:

@@ -8,7 +8,7 @@ from ..format.layouts import LAYOUTS, fsns
 from ..format.names import DATASET_JSON, INDEX_FOLDER, LABELS_TXT, REJECTED_CSV, STATE_FOLDER, TFDS_FEATURES, TFDS_INFO
 from ..format.rejections import REJECTED_HEADER
 from ..format.schema import Schema
-from . import OWNED_FILES
+from . import FINISHED_JOB, JOURNAL, OWNED_FILES, WORK
 from .folder import OutFolder, is_ours
 
 _SIDE_NAMES = (
@@ -27,6 +27,17 @@ def owned(out: OutFolder) -> set[str]:
             if file.read(len(REJECTED_HEADER)) == REJECTED_HEADER.encode():
                 names.add(REJECTED_CSV)
     return {name for name in names if is_ours(name) and not name.startswith(STATE_FOLDER)}
+
+
+def own_first_release_files(out: OutFolder) -> None:
+    """List as ours the files of a commit that the first release left half done, so that a new job may replace them."""
+    journal, staged = out.read_state(JOURNAL) or {}, out.read_state(f"{WORK}/commit/files.json") or ()
+    names = {*journal.get("remove", ()), *journal.get("moves", ()), *staged}
+    for name in names:
+        out.path(name)  # It refuses a name that is not ours, before anything is touched.
+    if names and not out.has(DATASET_JSON):
+        out.delete(FINISHED_JOB)  # Its checkpoints could take an old shard for a new one.
+        out.store.write_json(out.path(OWNED_FILES), sorted({*names, *(out.read_state(OWNED_FILES) or ())}))
 
 
 def likely_side_files(layout_name: str, schema: Schema, compression: str) -> list[str]:

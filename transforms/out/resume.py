@@ -31,11 +31,10 @@ from .checkpoints import PART_CHECKPOINT, SHARD_CHECKPOINT
 from .claim import give_up_permit, refuse_if_submitted, shut_out_others
 from .folder import OutFolder, writing_to
 from .job import Job, Recipe, dataset_digest, job_of
-from .journal import confirmed_swap
+from .journal import confirmed_swap, finish_swap
 from .ledger import record_rules
 from .lock import locked
 from .ownership import check_room, likely_side_files
-from .recovery import finish_swap
 
 _WITH_CLASSES = {Label.name, Objects.name}
 

@@ -1,0 +1,90 @@
+"""Why a job whose rows have all been tried is not committed: it needs an option, or has rejected too many."""
+
+import collections
+
+from ..errors import ConversionError
+from ..format.listed_options import SETTLED
+from ..format.mask_padding import usual_padding
+from ..format.names import DATASET_JSON, REJECTED_CSV
+from ..format.rejections import rejected_csv
+from ..image.doubts import DOUBT_REASONS
+from ..messages import some
+from ..targets.mask_classes import IN_COLOURS, LOSSY, NOT_IN_THE_MAP
+from ..targets.mask_trial import fill_advice, white_level
+from . import UNCOMMITTED_REJECTIONS, UNFINISHED_JOB, WORK
+from .contents import Contents
+from .folder import OutFolder, encoded
+from .job import Job
+
+
+def check_good_enough(contents: Contents, job: Job) -> None:
+    """Refuse a dataset that needs an option, has no records, or has too many rejected rows to replace an old one."""
+    written, rejected = contents.written, len(contents.rejections)
+    if job.plan and written + rejected != job.plan.rows:
+        counts = f"{written:,} rows were written and {rejected:,} rejected, of {job.plan.rows:,}"
+        raise ConversionError(f"{counts}. Nothing was committed. Delete {job.out.path(WORK)}, and run again.")
+    if doubt := _doubt_of_rejected_rows(contents, job) or _doubt_of_masks(contents, job):
+        raise _doubt_refusal(doubt, contents, job)
+    if not written or (job.most_rejected is not None and rejected > job.most_rejected):
+        raise _refusal(contents, job)
+
+
+def _settled(job: Job) -> list[str]:
+    return job.recipe.options.get(SETTLED, []) if job.recipe else []
+
+
+def _doubt_of_rejected_rows(contents: Contents, job: Job) -> str | None:
+    """A few sound rows that lack an option may be left out. More than that are a part of the dataset."""
+    reasons = {*DOUBT_REASONS, LOSSY, IN_COLOURS}
+    if "mask_map" in _settled(job):
+        reasons.add(NOT_IN_THE_MAP)
+    doubted = [rejection for rejection in contents.rejections if rejection.reason in reasons]
+    if job.most_doubted is None or len(doubted) <= job.most_doubted:
+        return None
+    examples = {each.reason: each for each in sorted(doubted, key=lambda each: each.row or 0, reverse=True)}
+    found = " ".join(f"{each.path}: {each.detail}" for each in examples.values())
+    if NOT_IN_THE_MAP in examples:
+        found += " The tried masks were black and white. If white is an ignore index, map it to itself, as in 255=255."
+    return f"An option is needed for {len(doubted):,} rows, and --max-rejected allows {job.most_doubted:,}. {found}"
+
+
+def _doubt_of_masks(contents: Contents, job: Job) -> str | None:
+    """Hold the options that the tried masks have settled against all masks. A dataset that exists keeps its own."""
+    if not job.recipe or not job.recipe.plan.mask_dtype or job.repair or job.recipe.updates:
+        return None
+    dtype, options = job.recipe.plan.mask_dtype, job.recipe.options
+    values = {value for tally in contents.tallies.values() for value in tally.mask_pixels or ()}
+    if "mask_map" in _settled(job) and not options["mask_map"] and (white := white_level(dtype, values)):
+        return f"The masks hold only 0 and {white}. For the classes 0 and 1, add --mask-map {white}=1."
+    if "mask_fill" in _settled(job) and options["mask_fill"] == 0 and usual_padding(dtype, values) != 0:
+        return f"The masks have the classes {some(map(str, sorted(values)))}. {fill_advice(dtype)}"
+    return None
+
+
+def _write_report(contents: Contents, out: OutFolder) -> str:
+    """Write the rejected rows of a job that is not committed, and return the file's path."""
+    report = out.path(UNCOMMITTED_REJECTIONS if out.has(DATASET_JSON) else REJECTED_CSV)
+    out.store.write(report, encoded(rejected_csv(contents.rejections)))
+    return report
+
+
+def _doubt_refusal(doubt: str, contents: Contents, job: Job) -> ConversionError:
+    """Without its recipe the job is in no other's way. Its parts stay, for a run with a higher --max-rejected."""
+    job.out.delete(UNFINISHED_JOB)
+    report = f" See {_write_report(contents, job.out)}." if contents.rejections else ""
+    return ConversionError(f"Nothing was committed. {doubt}{report}")
+
+
+def _refusal(contents: Contents, job: Job) -> ConversionError:
+    """Return the error of a job that has rejected too many rows."""
+    out, limit, rejections = job.out, job.most_rejected, contents.rejections
+    report = _write_report(contents, out)
+    reasons = collections.Counter(rejection.reason for rejection in rejections).most_common(3)
+    found = ", ".join(f"{count:,} {reason}" for reason, count in reasons) or "no sample reached the writer"
+    outcome = "The old dataset is kept. " if out.has(DATASET_JSON) else ""
+    if contents.written:
+        cause = f"{len(rejections):,} rows were rejected ({found}), and --max-rejected allows {limit:,}"
+        return ConversionError(f"{cause}. {outcome}Mend the rows in {report}, or raise --max-rejected.")
+    out.clear_work()  # There is nothing to resume, and other options should be welcome.
+    first = f" The first: {min(rejections, key=lambda rejection: rejection.row or 0).detail}" if rejections else ""
+    return ConversionError(f"No row converted ({found}).{first} {outcome}See {report}.")
