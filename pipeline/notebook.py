@@ -34,7 +34,7 @@ def cell_name(filename: str) -> str | None:
 class ShownInline:
     """A result that IPython shows as the command prints it, and not by its `repr`."""
 
-    def _repr_mimebundle_(self, include: Any = None, exclude: Any = None) -> dict[str, str]:
+    def _repr_mimebundle_(self, include: object = None, exclude: object = None) -> dict[str, str]:
         return {"text/plain": str(self)}
 
     def _repr_html_(self) -> str:

@@ -15,7 +15,8 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from multiprocessing.connection import Connection
-from typing import Any, NamedTuple, NoReturn
+from subprocess import Popen
+from typing import NamedTuple, NoReturn
 
 from .machine import can_fork, end_with_parent, flush_output, tune_memory
 from .transforms.errors import ConversionError
@@ -34,7 +35,7 @@ class _Waiter(NamedTuple):
 
     negative_weight: int
     arrival: int
-    worker: Future[Any]
+    worker: Future[Connection]
 
 
 class HeaviestFirst:
@@ -42,11 +43,11 @@ class HeaviestFirst:
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._idle: list[Any] = []
+        self._idle: list[Connection] = []
         self._waiting: list[_Waiter] = []
         self._arrivals = itertools.count()
 
-    def get(self, weight: int) -> Any:
+    def get(self, weight: int) -> Connection:
         """Take a worker, and wait for one if none is idle."""
         with self._lock:
             if self._idle:
@@ -55,7 +56,7 @@ class HeaviestFirst:
             heapq.heappush(self._waiting, waiter)
         return waiter.worker.result()
 
-    def put(self, worker: Any) -> None:
+    def put(self, worker: Connection) -> None:
         """Give an idle worker to the heaviest task that waits, or keep it for the next."""
         with self._lock:
             if self._waiting:
@@ -80,12 +81,12 @@ class Workers:
     Where it is not safe to fork, `spawn` gets a socket's descriptor, and returns a process that calls `be_worker`.
     """
 
-    def __init__(self, count: int, serve: Serve, spawn: Callable[[int], Any] | None = None) -> None:
+    def __init__(self, count: int, serve: Serve, spawn: Callable[[int], Popen[str]] | None = None) -> None:
         self._count, self._serve, self._spawn = count, serve, spawn
 
     def __enter__(self) -> "Workers":
         self._idle = HeaviestFirst()
-        self._processes: dict[Connection, Any] = {}
+        self._processes: dict[Connection, Popen[str] | _ForkedWorker] = {}
         self._failure: BaseException | None = None
         try:
             with _interrupts_blocked():  # Workers inherit that, so Ctrl-C reaches the launcher alone, which ends them.
@@ -137,7 +138,7 @@ class Workers:
         for process in self._processes.values():
             process.kill()
 
-    def __exit__(self, kind: Any, error: BaseException | None, trace: Any) -> None:
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         if error:
             self._fail(InterruptedError())
         for channel in self._processes:

@@ -61,7 +61,7 @@ def _add_options(convert: argparse.ArgumentParser) -> None:
     running.add_argument("-h", "--help", action="help", help="show this help")
 
 
-def _add_option(section: Any, declared: Declaration) -> None:
+def _add_option(section: argparse._ArgumentGroup, declared: Declaration) -> None:
     help = declared.full_help.replace("%", "%%")
     if declared.value_name:
         action = "append" if declared.repeats else "store"

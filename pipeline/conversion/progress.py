@@ -7,7 +7,6 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
-from typing import Any
 
 from .. import notebook
 from ..console import counted, time_text
@@ -87,7 +86,7 @@ class Progress:
         self._thread = self._new_watcher()
         self._thread.start()
 
-    def __exit__(self, *_: Any) -> None:
+    def __exit__(self, *_: object) -> None:
         self._stop.set()
         if self._thread:
             self._thread.join()

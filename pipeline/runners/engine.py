@@ -8,7 +8,7 @@ import contextlib
 import contextvars
 from collections.abc import Callable, Iterator
 from multiprocessing.connection import Connection
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import apache_beam as beam
 from apache_beam.options.pipeline_options import PipelineOptions, _BeamArgumentParser
@@ -23,6 +23,8 @@ from ..processes import Workers, be_worker
 from . import tracebacks
 from .spawning import spawn
 
+_Element: TypeAlias = "fn_api.Elements.Data | fn_api.Elements.Timers"
+
 
 def beam_parser(more_flags: list[str]) -> argparse.ArgumentParser:
     """Return a parser of every pipeline option that Beam knows, which raises an error where argparse would exit."""
@@ -36,7 +38,7 @@ def beam_parser(more_flags: list[str]) -> argparse.ArgumentParser:
     return parser
 
 
-def option_actions(parser: argparse.ArgumentParser) -> dict[str, Any]:
+def option_actions(parser: argparse.ArgumentParser) -> dict[str, argparse.Action]:
     """Return the parser's actions by their flags."""
     return parser._option_string_actions
 
@@ -153,7 +155,7 @@ class _PooledHandler(worker_handlers.EmbeddedWorkerHandler):
         super().__init__(payload, state, provision_info, manager)
         self._descriptors = manager._process_bundle_descriptors
 
-    def push(self, request: Any) -> Any:
+    def push(self, request: fn_api.InstructionRequest) -> worker_handlers.ControlFuture:
         name = request.instruction_id
         if not request.HasField("process_bundle"):  # A request to finalize, which the worker has seen to already.
             return worker_handlers.ControlFuture(name, fn_api.InstructionResponse(instruction_id=name or "-"))
@@ -162,7 +164,7 @@ class _PooledHandler(worker_handlers.EmbeddedWorkerHandler):
             return worker_handlers.ControlFuture(name, fn_api.InstructionResponse(instruction_id=name))
         return worker_handlers.ControlFuture(name, self._run_on_worker(request, inputs))
 
-    def _run_on_worker(self, request: Any, inputs: list[Any]) -> Any:
+    def _run_on_worker(self, request: fn_api.InstructionRequest, inputs: list[_Element]) -> fn_api.InstructionResponse:
         descriptor = self._descriptors[request.process_bundle.process_bundle_descriptor_id]
         weight = sum(element.ByteSize() for element in inputs)
         with self.provision_info.pool.borrow(weight) as worker:
@@ -189,36 +191,36 @@ class _RemoteState(worker_handlers.StateServicer):
         super().__init__()
         self._launcher = launcher
 
-    def _ask(self, method: str, key: Any, *arguments: Any) -> Any:
+    def _ask(self, method: str, key: fn_api.StateKey, *arguments: Any) -> Any:
         with self._lock:
             self._launcher.send(_StateCall(method, key.SerializeToString(), arguments))
             return self._launcher.recv()
 
-    def get_raw(self, state_key: Any, continuation_token: bytes | None = None) -> Any:
+    def get_raw(self, state_key: fn_api.StateKey, continuation_token: bytes | None = None) -> Any:
         return self._ask("get_raw", state_key, continuation_token)
 
-    def append_raw(self, state_key: Any, data: bytes) -> Any:
+    def append_raw(self, state_key: fn_api.StateKey, data: bytes) -> Any:
         self._ask("append_raw", state_key, data)
         return worker_handlers._Future.done()
 
-    def clear(self, state_key: Any) -> Any:
+    def clear(self, state_key: fn_api.StateKey) -> Any:
         self._ask("clear", state_key)
         return worker_handlers._Future.done()
 
 
-def _has_content(element: Any) -> bool:
+def _has_content(element: _Element) -> bool:
     if isinstance(element, fn_api.Elements.Timers):
         return bool(element.timers)
     return bool(element.data)
 
 
-def _pack(elements: list[Any]) -> bytes:
+def _pack(elements: list[_Element]) -> bytes:
     data = [element for element in elements if isinstance(element, fn_api.Elements.Data)]
     timers = [element for element in elements if isinstance(element, fn_api.Elements.Timers)]
     return fn_api.Elements(data=data, timers=timers).SerializeToString()
 
 
-def _unpack(packed: bytes) -> list[Any]:
+def _unpack(packed: bytes) -> list[_Element]:
     elements = fn_api.Elements.FromString(packed)
     return [*elements.timers, *elements.data]
 
@@ -257,7 +259,9 @@ def _serve_bundles(launcher: Connection) -> None:
     handler.stop_worker()
 
 
-def _run_bundle(handler: Any, request: Any) -> Any:
+def _run_bundle(
+    handler: worker_handlers.WorkerHandler, request: fn_api.InstructionRequest
+) -> fn_api.InstructionResponse:
     """Run and finalize one bundle. A failure is returned in the response."""
     try:
         response = handler.push(request).get()

@@ -15,6 +15,7 @@ from typing import Any, NoReturn
 import apache_beam as beam
 from apache_beam.options.pipeline_options import DebugOptions, GoogleCloudOptions, PipelineOptions, SetupOptions
 from apache_beam.runners import create_runner
+from apache_beam.runners.runner import PipelineResult, PipelineRunner
 
 from ..transforms import storage
 from ..transforms.checks import suggestion
@@ -42,7 +43,7 @@ def stopping_on_sigterm() -> Iterator[None]:
         return
     was_terminated = False
 
-    def stop(*_: Any) -> NoReturn:
+    def stop(*_: object) -> NoReturn:
         nonlocal was_terminated
         was_terminated = True
         signal.signal(signal.SIGTERM, signal.SIG_IGN)  # A second one, as from `timeout`, must not cut the cancelling.
@@ -77,7 +78,7 @@ class RemoteRunner(Runner):
     least_scan_cost = 10_000_000  # The launcher's own cores scan fewer rows than these before a job would have.
     can_be_rejoined = False  # Whether a later run finds a job that is still alive, and waits for it.
 
-    def __init__(self, settings: Settings, beam: Any) -> None:
+    def __init__(self, settings: Settings, beam: PipelineOptions) -> None:
         super().__init__(settings, beam)
         self.name = self.value("runner")
         if "dask" in self.name.lower():
@@ -115,7 +116,7 @@ class RemoteRunner(Runner):
         """Whether the cluster runs where the launcher does."""
         return is_loopback(self.value("job_endpoint") or "localhost")
 
-    def check_paths(self, *paths: Any) -> None:
+    def check_paths(self, *paths: object) -> None:
         if self.settings.running.shared_filesystem:
             return
         if self.is_on_this_machine() and not self.in_containers():
@@ -152,7 +153,7 @@ class RemoteRunner(Runner):
         except ValueError as error:
             raise UsageError(" ".join(str(error).split())) from error
 
-    def beam_runner(self, stack: contextlib.ExitStack) -> Any:
+    def beam_runner(self, stack: contextlib.ExitStack) -> PipelineRunner:
         """Return Beam's own runner. Whatever it starts is left on `stack`."""
         return create_runner(self.name)
 
@@ -160,7 +161,7 @@ class RemoteRunner(Runner):
         """Whether the job ends with its launcher. A run that has taken the claim may be waiting for the job."""
         return not (self.can_be_rejoined and isinstance(stop, ClaimLost))
 
-    def cancel(self, result: Any) -> None:
+    def cancel(self, result: PipelineResult) -> None:
         """Stop the job that was submitted."""
         result.cancel()
 
@@ -173,18 +174,18 @@ class RemoteRunner(Runner):
             cause = str(error).partition("\n")[0].rstrip(".")
             warn(f"The job could not be cancelled, and may still be running: {cause}.")
 
-    def execute(self, pipeline: Any, job: Job | None) -> None:
+    def execute(self, pipeline: beam.Pipeline, job: Job | None) -> None:
         with stopping_on_sigterm():
             super().execute(pipeline, job)
 
-    def announce(self, result: Any) -> None:
+    def announce(self, result: PipelineResult) -> None:
         """Make known the job that was submitted."""
 
-    def wait_for_end(self, result: Any) -> str:
+    def wait_for_end(self, result: PipelineResult) -> str:
         """Return the state in which the job ends."""
         return result.wait_until_finish()
 
-    def wait(self, result: Any) -> None:
+    def wait(self, result: PipelineResult) -> None:
         try:
             self.announce(result)
             state = self.wait_for_end(result)

@@ -23,7 +23,7 @@ def is_ours(name: object) -> bool:
     return isinstance(name, str) and any(form.fullmatch(name) for form in (SHARD_NAME, _SIDE_FILE, _STATE_FILE))
 
 
-def compact_json(document: Any) -> str:
+def compact_json(document: object) -> str:
     """Return the text of a file of state."""
     return json.dumps(document, separators=(",", ":"))
 

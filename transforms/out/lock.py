@@ -12,7 +12,7 @@ import threading
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from ..errors import UsageError
 from ..format.names import STATE_FOLDER
@@ -189,7 +189,7 @@ def _run_named_in(claim: bytes | None) -> str:
     return found[1].decode() if found else ""
 
 
-def _interrupt(*_: Any) -> NoReturn:
+def _interrupt(*_: object) -> NoReturn:
     raise ClaimLost
 
 

@@ -3,7 +3,6 @@
 import functools
 import os
 import re
-from typing import Any
 
 from ..errors import UsageError
 from ..messages import without_secrets
@@ -38,7 +37,7 @@ def has_login(url: str) -> bool:
     return "@" in url and "***@" in without_secrets(url)
 
 
-def absolute(path: Any) -> str:
+def absolute(path: str | os.PathLike[str]) -> str:
     """Return a path that the user named so that it means the same in any process, and is safe to write down."""
     text = os.fspath(path).removeprefix("file://")
     if _ADDRESS.match(text) and without_secrets(text) != text:

@@ -136,7 +136,10 @@ class Reader(abc.ABC):
             return None
         if found.size > limit:
             raise TooLarge(found)
-        return self.read(path), found
+        return self._read_of_size(path, found.size), found
+
+    def _read_of_size(self, path: str, size: int) -> bytes:
+        return self.read(path)
 
     def open_at(self, path: str, start: int, length: int, expected: Stat | None = None) -> IO[bytes]:
         """Open a file of which a range is about to be read. Raises Changed if it is not the `expected` one."""
@@ -206,7 +209,7 @@ class Store(Reader):
         with self.create(path) as file:
             file.write(data)
 
-    def write_json(self, path: str, value: Any) -> None:
+    def write_json(self, path: str, value: object) -> None:
         self.write(path, json.dumps(value, separators=(",", ":")).encode())
 
 

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from typing import IO, NamedTuple
 
 from ..errors import UsageError
-from .base import DRAFT, RangeReader, Stat, Store, TooLarge, cannot_write
+from .base import DRAFT, RangeReader, Stat, Store, cannot_write
 
 _NOT_THERE = {errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENAMETOOLONG}
 _CANNOT_FLUSH = {errno.EINVAL, errno.ENOTSUP}  # Some network file systems cannot flush a folder.
@@ -28,21 +28,16 @@ class LocalStore(Store):
         with open(path, "rb", buffering=0) as file:
             return file.readall()
 
-    def read_with_stat(self, path: str, limit: int) -> tuple[bytes, Stat] | None:
+    def _read_of_size(self, path: str, size: int) -> bytes:
         """This is called for each picture, and takes half the time without a file object."""
-        found = self.stat(path)
-        if found is None:
-            return None
-        if found.size > limit:
-            raise TooLarge(found)
         descriptor = os.open(path, os.O_RDONLY)
         try:
-            data = os.read(descriptor, found.size + 1)
+            data = os.read(descriptor, size + 1)
         finally:
             os.close(descriptor)
-        if len(data) != found.size:  # It has just changed, or the system gives it in pieces.
-            data = self.read(path)
-        return data, found
+        if len(data) != size:  # It has just changed, or the system gives it in pieces.
+            return self.read(path)
+        return data
 
     def open_ranges(self, path: str) -> RangeReader:
         descriptor = os.open(path, os.O_RDONLY)

@@ -6,10 +6,10 @@ import logging
 import threading
 import time
 from collections.abc import Iterator
-from typing import Any
 
-from apache_beam.options.pipeline_options import GoogleCloudOptions
+from apache_beam.options.pipeline_options import GoogleCloudOptions, PipelineOptions
 from apache_beam.runners.dataflow import dataflow_runner
+from apache_beam.runners.dataflow.dataflow_runner import DataflowPipelineResult
 from apache_beam.runners.runner import PipelineState
 
 from ...transforms.errors import ConversionError
@@ -24,7 +24,7 @@ class LostContact(ConversionError):
     """The job's state is unknown, so it may be alive."""
 
 
-def find_job(submission: Submission, options: Any) -> Any:
+def find_job(submission: Submission, options: PipelineOptions) -> DataflowPipelineResult | None:
     """Return Beam's result object for the job, or None if Dataflow has no such job."""
     from apache_beam.runners.dataflow.internal.apiclient import DataflowApplicationClient
     from google.api_core.exceptions import NotFound
@@ -38,18 +38,18 @@ def find_job(submission: Submission, options: Any) -> Any:
     if submission.id:
         with contextlib.suppress(NotFound):  # Dataflow forgets a job after a month.
             job = runner.dataflow_client.get_job(submission.id)
-            return dataflow_runner.DataflowPipelineResult(job, runner, options)
+            return DataflowPipelineResult(job, runner, options)
 
     # Beam's own search by name overlooks a job that is still starting.
     request = {"project_id": submission.project, "location": submission.region}
     for job in runner.dataflow_client._jobs_client.list_jobs(request):
-        result = dataflow_runner.DataflowPipelineResult(job, runner, options)
+        result = DataflowPipelineResult(job, runner, options)
         if job.name == submission.name and not result.is_in_terminal_state():
             return result
     return None
 
 
-def follow(result: Any) -> str:
+def follow(result: DataflowPipelineResult) -> str:
     """Return the state in which the job ends, or raise Beam's report of its failure, or LostContact.
 
     When Beam's polling dies it raises an AssertionError, which says nothing about the job.
@@ -81,7 +81,7 @@ def follow(result: Any) -> str:
         number = next(schedule)
 
 
-def _state(result: Any) -> str:
+def _state(result: DataflowPipelineResult) -> str:
     try:
         return result.state
     except Exception:  # Google's clients raise errors of many unrelated types.

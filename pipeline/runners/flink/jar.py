@@ -7,8 +7,8 @@ to every TaskManager. The names in it are those that Beam's `PortablePipelineJar
 import json
 import shutil
 import zipfile
-from typing import Any
 
+from apache_beam.options.pipeline_options import PipelineOptions
 from apache_beam.portability import common_urns
 from apache_beam.portability.api import beam_runner_api_pb2 as runner_api
 from apache_beam.runners.portability.portable_runner import JobServiceHandle
@@ -19,7 +19,7 @@ _MANIFEST = "BEAM-PIPELINE/pipeline-manifest.json"
 _FOLDER = "BEAM-PIPELINE/pipeline"
 
 
-def write_job_jar(path: str, job_server: str, graph: runner_api.Pipeline, options: Any) -> None:
+def write_job_jar(path: str, job_server: str, graph: runner_api.Pipeline, options: PipelineOptions) -> None:
     """Write a copy of the jar `job_server` that runs `graph`, whose staged files then point into the jar."""
     values = options.get_all_options(retain_unknown_options=True)
     values["runner"] = None  # Java would look for a class of this name.

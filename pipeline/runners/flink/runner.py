@@ -9,16 +9,18 @@ import subprocess
 import tempfile
 import uuid
 from pathlib import Path
-from typing import Any
 
 import apache_beam as beam
 from apache_beam.options.pipeline_options import (
     FlinkRunnerOptions,
     GoogleCloudOptions,
     JobServerOptions,
+    PipelineOptions,
     PortableOptions,
 )
+from apache_beam.portability.api import beam_runner_api_pb2 as runner_api
 from apache_beam.runners.portability import flink_runner
+from apache_beam.runners.runner import PipelineResult
 
 from ...console import counted
 from ...transforms.errors import ConversionError, UsageError
@@ -68,7 +70,9 @@ def _build_job_server(series: str, jar: Path) -> None:
 
 
 class _JobServer(flink_runner.FlinkJarJobServer):
-    def java_arguments(self, job_port: int, artifact_port: int, expansion_port: int, artifacts_dir: str) -> Any:
+    def java_arguments(
+        self, job_port: int, artifact_port: int, expansion_port: int, artifacts_dir: str
+    ) -> list[object]:
         """Leave out the expansion service, which this job has no use for, and which listens on every interface."""
         return super().java_arguments(job_port, artifact_port, -1, artifacts_dir)
 
@@ -81,13 +85,13 @@ class _JobServerRunner(flink_runner.FlinkRunner):
         self._stack = stack
         self._checks_workers = checks_workers
 
-    def default_job_server(self, options: Any) -> Any:
+    def default_job_server(self, options: PipelineOptions) -> _JobServer:
         super().default_job_server(options)  # It completes the master's address.
         server = _JobServer(options)
         self._stack.callback(server.stop)
         return server
 
-    def run_portable_pipeline(self, graph: Any, options: Any) -> Any:
+    def run_portable_pipeline(self, graph: runner_api.Pipeline, options: PipelineOptions) -> PipelineResult:
         if self._checks_workers:
             add_worker_check(graph, options)
         return super().run_portable_pipeline(graph, options)
@@ -96,7 +100,7 @@ class _JobServerRunner(flink_runner.FlinkRunner):
 class _JarRunner(flink_runner.FlinkRunner):
     """Submits the job as one jar, which takes the staged files to the TaskManagers."""
 
-    def run_portable_pipeline(self, graph: Any, options: Any) -> FlinkJob:
+    def run_portable_pipeline(self, graph: runner_api.Pipeline, options: PipelineOptions) -> FlinkJob:
         add_worker_check(graph, options)
         master = options.view_as(FlinkRunnerOptions).flink_master
         server = _JobServer(options)
@@ -132,7 +136,7 @@ class FlinkRunner(RemoteRunner):
     def is_on_this_machine(self) -> bool:
         return self._is_here
 
-    def check_paths(self, *paths: Any) -> None:
+    def check_paths(self, *paths: object) -> None:
         try:
             super().check_paths(*paths)
         except UsageError as error:
@@ -200,12 +204,12 @@ class FlinkRunner(RemoteRunner):
             )
         return False
 
-    def beam_runner(self, stack: contextlib.ExitStack) -> Any:
+    def beam_runner(self, stack: contextlib.ExitStack) -> flink_runner.FlinkRunner:
         if self._flink.flink_submit_uber_jar:
             return _JarRunner()
         return _JobServerRunner(stack, checks_workers=not self._starts_workers)
 
-    def cancel(self, result: Any) -> None:
+    def cancel(self, result: PipelineResult) -> None:
         """Cancel the job through the cluster, since Ctrl-C has ended the job server too."""
         if isinstance(result, FlinkJob):
             result.cancel()

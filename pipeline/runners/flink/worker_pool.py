@@ -4,7 +4,6 @@ import contextlib
 import subprocess
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
 
 import grpc
 from apache_beam.portability.api import beam_fn_api_pb2 as fn_api
@@ -19,13 +18,13 @@ class _Pool(fn_api_grpc.BeamFnExternalWorkerPoolServicer):
     def __init__(self) -> None:
         self.workers: list[subprocess.Popen[str]] = []
 
-    def StartWorker(self, request: Any, context: Any) -> Any:
+    def StartWorker(self, request: fn_api.StartWorkerRequest, context: object) -> fn_api.StartWorkerResponse:
         # What a worker prints is the noise of closing connections. A failure comes back in the job's result.
         settings = {"start_new_session": True, "stderr": subprocess.DEVNULL}
         self.workers.append(spawn(serve, request.control_endpoint.url, request.worker_id, **settings))
         return fn_api.StartWorkerResponse()
 
-    def StopWorker(self, request: Any, context: Any) -> Any:
+    def StopWorker(self, request: fn_api.StopWorkerRequest, context: object) -> fn_api.StopWorkerResponse:
         # Two TaskManagers may give their workers the same id. Each ends by itself when its connection closes.
         return fn_api.StopWorkerResponse()
 

@@ -2,10 +2,10 @@
 
 import contextlib
 import copy
-from typing import Any
 
 import apache_beam as beam
 from apache_beam.options.pipeline_options import DirectOptions, PipelineOptions
+from apache_beam.runners.runner import PipelineResult
 
 from ...machine import can_fork, usable_cores
 from ...transforms.checks import parse_int
@@ -37,7 +37,7 @@ class _SelfStartingEngine(PooledEngine):
         self._workers = bundle_workers(count) if count > 1 else None
         super().__init__(self._workers, count * _BUNDLES_PER_WORKER)
 
-    def run_pipeline(self, pipeline: beam.Pipeline, options: PipelineOptions) -> Any:
+    def run_pipeline(self, pipeline: beam.Pipeline, options: PipelineOptions) -> PipelineResult:
         with self._workers or contextlib.nullcontext():
             return super().run_pipeline(pipeline, options)
 
@@ -45,7 +45,7 @@ class _SelfStartingEngine(PooledEngine):
 class _KeptViews(PipelineOptions):
     """Beam builds an argument parser for each view of its options, and asks for hundreds while it builds a graph."""
 
-    def view_as(self, cls: type) -> Any:
+    def view_as(self, cls: type) -> PipelineOptions:
         views = self.__dict__.setdefault("views", {})
         if cls not in views:
             views[cls] = super().view_as(cls)

@@ -31,7 +31,7 @@ _SPARSE = ("sparse file", "was packed with tar --sparse. Pack it without, or unp
 _NO_OFFSET = (DAMAGED, "has no place in the zip. Copy or download the archive again.")
 
 
-def _open_zstd(file: IO[bytes]) -> Any:
+def _open_zstd(file: IO[bytes]) -> IO[bytes]:
     import pyarrow
 
     return pyarrow.CompressedInputStream(pyarrow.PythonFile(file, "r"), "zstd")

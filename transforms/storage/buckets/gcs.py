@@ -15,6 +15,7 @@ import requests
 import urllib3
 from google.api_core.exceptions import GoogleAPICallError, from_http_response
 from google.auth import impersonated_credentials
+from google.auth.credentials import Credentials
 from google.auth.exceptions import DefaultCredentialsError, GoogleAuthError, InvalidOperation, TransportError
 from google.cloud import storage
 
@@ -66,7 +67,7 @@ class GcsClient(Client):
             for scheme in ("http://", "https://"):
                 self._session.mount(scheme, requests.adapters.HTTPAdapter(pool_maxsize=REQUESTS_AT_ONCE))
 
-    def _blob(self, where: Location) -> Any:
+    def _blob(self, where: Location) -> storage.Blob:
         return self._client.bucket(where.bucket).blob(where.key)
 
     def get(self, where: Location, start: int, end: int | None) -> Download:
@@ -137,7 +138,7 @@ class GcsClient(Client):
 
 
 class _ResumableUpload(Upload):
-    def __init__(self, session: Any, url: str, where: Location) -> None:
+    def __init__(self, session: requests.Session, url: str, where: Location) -> None:
         self._session, self._url, self._where = session, url, where
         self._crc = 0  # Of the pieces that the store has taken.
 
@@ -162,7 +163,7 @@ class _ResumableUpload(Upload):
             self._session.delete(self._url, timeout=_TIMEOUT)
 
 
-def _credentials(options: Mapping[str, Any]) -> Any:
+def _credentials(options: Mapping[str, Any]) -> Credentials | None:
     """Return the credentials that Beam would use, or None if there are none."""
     scopes = options.get("gcp_oauth_scopes") or _SCOPES
     try:
@@ -177,7 +178,7 @@ def _credentials(options: Mapping[str, Any]) -> Any:
     return credentials
 
 
-def _blocks(response: Any, where: Location) -> Iterator[bytes]:
+def _blocks(response: requests.Response, where: Location) -> Iterator[bytes]:
     with _translating(where):
         yield from response.raw.stream(BLOCK_BYTES, decode_content=False)  # Decoding would drop what precedes a cut.
 

@@ -9,7 +9,9 @@ import boto3
 import urllib3
 from boto3.s3.transfer import TransferConfig
 from botocore import exceptions, handlers, parsers
+from botocore.client import BaseClient
 from botocore.config import Config
+from botocore.response import StreamingBody
 from botocore.session import get_session
 
 from ...messages import without_secrets
@@ -197,7 +199,7 @@ class S3Client(Client):
 
 
 class _MultipartUpload(Upload):
-    def __init__(self, boto: Any, where: Location, id: str) -> None:
+    def __init__(self, boto: BaseClient, where: Location, id: str) -> None:
         self._boto, self._where = boto, where
         self._tags: dict[int, str] = {}
         self._name = {"Bucket": where.bucket, "Key": where.key, "UploadId": id}
@@ -215,7 +217,7 @@ class _MultipartUpload(Upload):
             self._boto.abort_multipart_upload(**self._name)
 
 
-def _blocks(body: Any, where: Location) -> Iterator[bytes]:
+def _blocks(body: StreamingBody, where: Location) -> Iterator[bytes]:
     with _translating(where):
         yield from body.iter_chunks(BLOCK_BYTES)
 
