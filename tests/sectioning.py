@@ -1,13 +1,13 @@
-"""Having a few rows scanned as millions would be."""
+"""Having a few rows read as millions would be."""
 
 from imgshard.runners.dataflow.runner import DataflowRunner
 from imgshard.runners.remote import RemoteRunner
-from imgshard.transforms.manifest import sections
+from imgshard.transforms.manifest import reading
 
 
 def make_large(monkeypatch, cost=25):
     """Every source is then cut into sections of `cost` rows, or of 40 bytes of text for each, and is worth a job."""
-    monkeypatch.setattr(sections, "LARGE_SOURCE", 0)
-    monkeypatch.setattr(sections, "SMALLEST_SECTION", cost)
+    monkeypatch.setattr(reading, "LARGE_SOURCE", 0)
+    monkeypatch.setattr(reading, "SMALLEST_SECTION", cost)
     for runner in (RemoteRunner, DataflowRunner):
-        monkeypatch.setattr(runner, "least_scan_cost", 0)
+        monkeypatch.setattr(runner, "least_cost_of_a_job", 0)

@@ -58,7 +58,7 @@ def test_no_import_runs_back_up():
     "line", ["from ..write.parts import OpenPart", "def f():\n from .. import stages", "import imgshard.cli"]
 )
 def test_an_import_that_runs_back_up_is_noticed(line):
-    assert len(upward_imports("imgshard.transforms.manifest.scan", line)) == 1
+    assert len(upward_imports("imgshard.transforms.manifest.build", line)) == 1
 
 
 def test_only_the_stages_the_runners_and_the_buckets_know_beam():

@@ -1,6 +1,5 @@
-"""`convert`: scan the source, see what OUT holds, run the graph, and say what came of it."""
+"""`convert`: read the source, see what OUT holds, run the graph, and say what came of it."""
 
-import functools
 import os
 import tempfile
 import time
@@ -16,9 +15,10 @@ from ..transforms.format.classes import as_the_labels_need, with_offset
 from ..transforms.format.dataset_json import DatasetInfo, find_info
 from ..transforms.format.names import DATASET_JSON, REJECTED_CSV
 from ..transforms.format.schema import Schema
-from ..transforms.manifest.choosing import scan_source
+from ..transforms.manifest.build import read_manifest
+from ..transforms.manifest.manifest import Manifest
+from ..transforms.manifest.piece import ChunkFolder
 from ..transforms.manifest.plan import Plan
-from ..transforms.manifest.scan import Scan
 from ..transforms.messages import some, warn
 from ..transforms.options import GROUPS, SourceOptions
 from ..transforms.options.declaring import takes_options
@@ -27,13 +27,14 @@ from ..transforms.out import JOURNAL, SPOOL
 from ..transforms.out.claim import claimed
 from ..transforms.out.folder import OutFolder
 from ..transforms.out.journal import finish_swap
-from ..transforms.out.resume import begin_conversion, is_source, new_job, new_recipe, refuse_another_job
+from ..transforms.out.resume import begin_conversion, described_source, new_job, new_recipe, refuse_another_job
 from ..transforms.stages.mask_trial import mask_defaults
 from ..transforms.storage.buckets.connecting import own_settings
 from ..transforms.sync.begin import Update
 from ..transforms.sync.changes import Counts
 from ..transforms.sync.old_dataset import OldDataset, info_to_keep
 from ..transforms.sync.options import with_inherited
+from ..transforms.sync.rerun import recognised
 from ..transforms.sync.settled import has_only_pictures, settled_options, with_columns_of
 from ..transforms.write.serializer import Serializer
 from .lost import describe_losses
@@ -96,9 +97,9 @@ def _too_many_rejected(summary: Summary, limit: int, report: str) -> TooManyReje
 
 
 class _Work(NamedTuple):
-    """What is known once the source has been scanned."""
+    """What is known once the source has been read."""
 
-    scan: Scan
+    manifest: Manifest
     settings: Settings
     schema: Schema
     update: Update | None  # It is None unless the dataset in OUT is to be brought up to date.
@@ -108,32 +109,32 @@ def _convert(source: Any, out: OutFolder, options: dict[str, Any], runner: runne
     running = runner.settings.running
     if running.sync or not running.overwrite:
         finish_swap(out)  # What follows depends on the dataset that it leaves.
-    scan, settings, schema, update = _look(source, out, out.path(SPOOL), options, runner)
+    manifest, settings, schema, update = _look(source, out, out.path(SPOOL), options, runner)
 
     def new_plan() -> Plan:
-        plan, _ = make_plan(scan, settings, runner.workers)
+        plan, _ = make_plan(manifest, settings, runner.workers)
         return plan
 
     if not update:
-        job = begin_conversion(out, scan, schema, settings, new_plan)
+        job = begin_conversion(out, manifest, schema, settings, new_plan)
     elif update.is_a_rerun:
         repairing = replace(settings, running=replace(running, overwrite=False))
-        job = begin_conversion(out, scan, schema, repairing, new_plan)
+        job = begin_conversion(out, manifest, schema, repairing, new_plan)
     else:
-        job = begin_update(update, scan, settings)
+        job = begin_update(update, manifest, settings)
     before = out.store.stat(out.path(DATASET_JSON))
-    runner.run(scan, settings, job, Progress(job, running.quiet))
+    runner.run(manifest, settings, job, Progress(job, running.quiet))
     info = find_info(out.root, out.store)
     if not info:
         raise ConversionError(f"The job ended, but {out.root} has no dataset. Can the workers see that folder?")
 
     may_be_unchanged = job.repair or update is not None
-    summary = outcome(info, scan, unchanged=may_be_unchanged and before == out.store.stat(out.path(DATASET_JSON)))
-    summary.lost = describe_losses(info, scan)
+    summary = outcome(info, manifest, unchanged=may_be_unchanged and before == out.store.stat(out.path(DATASET_JSON)))
+    summary.lost = describe_losses(info, manifest)
     for warning in update.mixing_warnings() if update and not job.repair else ():
         warn(warning)
     if running.sync:
-        counts = counts_after(update, out, info) if update else Counts(added=scan.rows)
+        counts = counts_after(update, out, info) if update else Counts(added=manifest.rows)
         summary.update = counts._asdict()
     return summary
 
@@ -144,36 +145,36 @@ def _rehearse(source: Any, out: OutFolder, options: dict[str, Any], runner: runn
     if running.sync and out.read_state(JOURNAL):
         raise DatasetError(f"The dataset in {out.root} is unfinished. Run the command without --dry-run to finish it.")
     with tempfile.TemporaryDirectory(prefix="imgshard-") as spool:
-        scan, settings, schema, update = _look(source, out, spool, options, runner)
+        manifest, settings, schema, update = _look(source, out, spool, options, runner)
         if update and runner.only_builds:
             raise UsageError("An update is planned from what OUT holds now, so it cannot be built to run later.")
         if update:
-            return update_forecast(update.old.info, scan, schema, rehearsed_counts(update, scan, settings))
+            return update_forecast(update.old.info, manifest, schema, rehearsed_counts(update, manifest, settings))
         if runner.builds_template:
-            _check_template(out, spool, scan, settings)
-        plan, trials = make_plan(scan, settings, runner.workers)
+            _check_template(out, spool, manifest, settings)
+        plan, trials = make_plan(manifest, settings, runner.workers)
         if runner.only_builds:
-            job = new_job(out, scan, schema, settings, new_recipe(scan, settings, plan))
-            runner.run(scan, settings, job, Progress(job, quiet=True))
-    summary = forecast(out.root, scan, schema, settings, plan, trials, runner.workers or usable_cores())
+            job = new_job(out, manifest, schema, settings, new_recipe(manifest, settings, plan))
+            runner.run(manifest.detached(), settings, job, Progress(job, quiet=True))
+    summary = forecast(out.root, manifest, schema, settings, plan, trials, runner.workers or usable_cores())
     if running.sync:
-        summary.update = Counts(added=scan.rows)._asdict()
+        summary.update = Counts(added=manifest.rows)._asdict()
     return summary
 
 
-def _check_template(out: OutFolder, spool: str, scan: Scan, settings: Settings) -> None:
+def _check_template(out: OutFolder, spool: str, manifest: Manifest, settings: Settings) -> None:
     """A template's job starts later, when the launcher and its spool are gone."""
-    if os.listdir(spool):
+    if any(not name.startswith(ChunkFolder.PREFIX) for name in os.listdir(spool)):
         raise UsageError(
             "This source is unpacked or indexed for one run only, so it cannot be kept in a template. "
             "Leave out --template_location, or give a manifest of loose files."
         )
     if not settings.running.overwrite:
-        refuse_another_job(out, find_info(out.root, out.store), None, scan, settings)
+        refuse_another_job(out, find_info(out.root, out.store), None, manifest, settings)
 
 
 def _look(source: Any, out: OutFolder, spool: str, options: dict[str, Any], runner: runners.Runner) -> _Work:
-    """Settle the options, scan the source, and compare it with the dataset that is to be updated, if there is one."""
+    """Settle the options, read the source, and compare it with the dataset that is to be updated, if there is one."""
     running = runner.settings.running
     info = info_to_keep(out, running, is_rehearsal=running.dry_run or runner.only_builds)
     inherits = info is not None and running.sync
@@ -189,7 +190,7 @@ def _look(source: Any, out: OutFolder, spool: str, options: dict[str, Any], runn
 
     # Once a dataset has been updated, a rerun is an update too.
     old = OldDataset.read(out, info) if info and (running.sync or info.updates) else None
-    scan = scan_source(
+    manifest = read_manifest(
         source,
         settings.source,
         wants_text=settings.records.chosen_layout.spells_text,
@@ -198,34 +199,36 @@ def _look(source: Any, out: OutFolder, spool: str, options: dict[str, Any], runn
         spool=spool,
         quiet=running.quiet,
         uses_lone_table=not (info and has_only_pictures(info)),
-        earlier=old.for_scan(settings.source) if old else None,
-        scanner=functools.partial(runner.scan, spool=spool),
+        earlier=old.as_earlier(settings.source) if old else None,
+        on_workers=runner.read_sections,
     )
-    runner.check_paths(*scan.trial_paths())
-    if info and is_source(info.source, scan):
-        scan = with_columns_of(info, scan)
+    runner.check_paths(*manifest.trial_paths())
+    if info:
+        manifest = recognised(manifest, old or OldDataset.from_ledgers(out, info), settings.sharding)
+    if info and info.source == described_source(manifest):
+        manifest = with_columns_of(info, manifest)
     if not (info and info.schema.mask):
-        settled |= _settled_by_masks(scan, settings, are_records=bool(records))
-    settings = Settings.with_settled(options, settled).for_targets(scan.targets)
+        settled |= _settled_by_masks(manifest, settings, are_records=bool(records))
+    settings = Settings.with_settled(options, settled).for_targets(manifest.targets)
     if info and not running.sync:
-        refuse_another_job(out, info, None, scan, settings)
-    schema = _schema(scan, settings, old.info if old else None)
-    return _Work(scan, settings, schema, Update(out, old, scan, schema, settings) if old else None)
+        refuse_another_job(out, info, None, manifest, settings)
+    schema = _schema(manifest, settings, old.info if old else None)
+    return _Work(manifest, settings, schema, Update(out, old, manifest, schema, settings) if old else None)
 
 
-def _settled_by_masks(scan: Scan, settings: Settings, are_records: bool) -> dict[str, Any]:
+def _settled_by_masks(manifest: Manifest, settings: Settings, are_records: bool) -> dict[str, Any]:
     """The masks of records hold class indices already, so they get no map."""
-    defaults = mask_defaults(scan, settings.decoding, settings.resizing)
+    defaults = mask_defaults(manifest, settings.decoding, settings.resizing)
     if are_records:
         defaults.pop("mask_map", None)
     return defaults
 
 
-def _schema(scan: Scan, settings: Settings, old: DatasetInfo | None) -> Schema:
+def _schema(manifest: Manifest, settings: Settings, old: DatasetInfo | None) -> Schema:
     """Return what the records are to hold, and warn of whatever may not be meant."""
     layout = settings.records.chosen_layout
-    serializer = Serializer(settings.records, scan.targets, scan.loader.columns)
-    for warning in scan.warnings:
+    serializer = Serializer(settings.records, manifest.targets, manifest.loader.columns)
+    for warning in manifest.warnings:
         warn(warning)
     if serializer.dropped_columns:
         dropped = some(serializer.dropped_columns)

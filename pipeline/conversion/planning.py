@@ -16,8 +16,8 @@ from ..transforms.format.layouts import layouts_for
 from ..transforms.format.tally import Record
 from ..transforms.image import arrays
 from ..transforms.image.colour import Colour
+from ..transforms.manifest.manifest import Manifest
 from ..transforms.manifest.plan import Plan
-from ..transforms.manifest.scan import Scan
 from ..transforms.options import ShardOptions
 from ..transforms.options.settings import MASK_OPTIONS, Settings
 from ..transforms.sample import Sample
@@ -59,29 +59,29 @@ class Trial:
         return doubt < size / 6 or sharding.shard_count(rows, size - doubt) == sharding.shard_count(rows, size + doubt)
 
 
-def make_plan(scan: Scan, settings: Settings, workers: int | None) -> tuple[Plan, dict[str, Trial]]:
+def make_plan(manifest: Manifest, settings: Settings, workers: int | None) -> tuple[Plan, dict[str, Trial]]:
     """Return the plan, and the trial of each split. `workers` is known only for a local run."""
-    _refuse_arrays_as_pictures(scan, settings)
-    _refuse_idle_options(scan, settings)
-    check_label_digits(scan.targets)
-    pictures = try_pictures(scan, settings)
-    pictures.check(scan, settings.running.most_rejected(scan.rows))
-    mask_dtype = check_masks(scan, settings.decoding, settings.resizing.mask_fill)
+    _refuse_arrays_as_pictures(manifest, settings)
+    _refuse_idle_options(manifest, settings)
+    check_label_digits(manifest.targets)
+    pictures = try_pictures(manifest, settings)
+    pictures.check(manifest, settings.running.most_rejected(manifest.rows))
+    mask_dtype = check_masks(manifest, settings.decoding, settings.resizing.mask_fill)
     draft = Plan({}, None, mask_dtype=mask_dtype, uses_full_scale=pictures.uses_full_scale)
-    steps = [stage.step(scan) for stage in step_stages(scan, settings, draft)]
-    trials = {split: _try(scan, split, steps, settings) for split in scan.splits}
+    steps = [stage.step(manifest) for stage in step_stages(manifest, settings, draft)]
+    trials = {split: _try(manifest, split, steps, settings) for split in manifest.splits}
 
     sharding = settings.sharding
-    shards = {split: sharding.shard_count(rows, trials[split].size(rows)) for split, rows in scan.splits.items()}
-    plan = Plan.cut(scan.splits, shards, sharding)
+    shards = {split: sharding.shard_count(rows, trials[split].size(rows)) for split, rows in manifest.splits.items()}
+    plan = Plan.cut(manifest.splits, shards, sharding)
     if workers and sharding.compression == "none":
         plan = plan.with_whole_shards(workers)
     return dataclasses.replace(draft, splits=plan.splits, seed=plan.seed, expected=_commonest_types(trials)), trials
 
 
-def _refuse_idle_options(scan: Scan, settings: Settings) -> None:
+def _refuse_idle_options(manifest: Manifest, settings: Settings) -> None:
     """Only a new dataset is refused for these, since one that exists may list them."""
-    if Mask.name not in scan.targets and (names := sorted(settings.given & MASK_OPTIONS)):
+    if Mask.name not in manifest.targets and (names := sorted(settings.given & MASK_OPTIONS)):
         raise UsageError(
             f"{flag(names[0])} is for masks, and the source has none. Leave it out, or name them with --masks or "
             "--mask-column."
@@ -93,10 +93,10 @@ def _refuse_idle_options(scan: Scan, settings: Settings) -> None:
         raise UsageError(f"--quality is for JPEG, and {chosen} writes none. Leave it out.")
 
 
-def try_pictures(scan: Scan, settings: Settings) -> PictureTrial:
+def try_pictures(manifest: Manifest, settings: Settings) -> PictureTrial:
     """Open the pictures of the trial rows as `settings` say."""
     only_pictures = settings.records.chosen_layout.dtypes is not None
-    return PictureTrial.of(scan, settings.decoding, Colour(**vars(settings.channels)), only_pictures)
+    return PictureTrial.of(manifest, settings.decoding, Colour(**vars(settings.channels)), only_pictures)
 
 
 def _commonest_types(trials: dict[str, Trial]) -> dict[str, tuple[str, int]]:
@@ -105,12 +105,12 @@ def _commonest_types(trials: dict[str, Trial]) -> dict[str, tuple[str, int]]:
     return {name: (dtype, rank) for (name, dtype, rank), _ in reversed(types.most_common())}
 
 
-def _refuse_arrays_as_pictures(scan: Scan, settings: Settings) -> None:
+def _refuse_arrays_as_pictures(manifest: Manifest, settings: Settings) -> None:
     layout = settings.records.chosen_layout
     if layout.dtypes is None:
         return
     has_arrays = False
-    for sample in scan.trial_samples():
+    for sample in manifest.trial_samples():
         if isinstance(sample.content, bytes):
             if not sample.content.startswith(arrays.MAGIC):
                 return
@@ -119,18 +119,18 @@ def _refuse_arrays_as_pictures(scan: Scan, settings: Settings) -> None:
         raise UsageError(f"The source holds arrays, and the {layout.name} layout pictures. Use {layouts_for(None)}.")
 
 
-def _try(scan: Scan, split: str, steps: list[Step], settings: Settings) -> Trial:
+def _try(manifest: Manifest, split: str, steps: list[Step], settings: Settings) -> Trial:
     """A dry run tries every trial row, for the sake of its estimates. A real one stops as soon as it can."""
     trial, start = Trial(), time.perf_counter()
     compressor = gzip_compressor() if settings.sharding.compression == "gzip" else None
-    for sample in scan.trial_samples(split):
+    for sample in manifest.trial_samples(split):
         for step in steps:
             sample = attempt(step, sample)
         if not trial.sizes:
             start = time.perf_counter()  # The first row pays for imports.
         _note(trial, sample, compressor)
         may_stop = not (sample.rejection or settings.running.dry_run)
-        if may_stop and trial.is_conclusive(scan.splits[split], settings.sharding):
+        if may_stop and trial.is_conclusive(manifest.splits[split], settings.sharding):
             break
     timed_rows = max(1, len(trial.sizes) - 1)
     trial.seconds = (time.perf_counter() - start) * len(trial.sizes) / timed_rows

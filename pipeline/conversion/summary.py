@@ -13,8 +13,8 @@ from ..transforms.format.listed_options import SETTLED
 from ..transforms.format.names import DROPPED_CSV, REJECTED_CSV
 from ..transforms.format.objects import OUTSIDE_THE_CROP
 from ..transforms.format.schema import Schema
+from ..transforms.manifest.manifest import Manifest
 from ..transforms.manifest.plan import Plan
-from ..transforms.manifest.scan import Scan
 from ..transforms.messages import printable, some
 from ..transforms.options.settings import MASK_OPTIONS, Settings
 from ..transforms.sync.changes import Counts
@@ -127,12 +127,12 @@ def _quoted(text: str) -> str:
     return f'"{text}"'
 
 
-def outcome(info: DatasetInfo, scan: Scan, unchanged: bool) -> Summary:
+def outcome(info: DatasetInfo, manifest: Manifest, unchanged: bool) -> Summary:
     """Sum up a finished dataset."""
     return Summary(
         out=info.path,
         layout=info.layout,
-        rows=scan.rows,
+        rows=manifest.rows,
         written=info.records,
         rejected=sum(info.rejected.values()),
         reasons=info.rejected,
@@ -140,22 +140,22 @@ def outcome(info: DatasetInfo, scan: Scan, unchanged: bool) -> Summary:
         shards=len(info.shards),
         bytes=sum(shard.bytes for shard in info.shards),
         classes=info.classes,
-        columns=scan.chosen,
-        taken_for=scan.form,
-        ignored=scan.ignored,
+        columns=manifest.chosen,
+        taken_for=manifest.form,
+        ignored=manifest.ignored,
         settled=_settled(info.options or {}),
         changes=info.changes,
         repairs=info.repairs,
-        advice=_advice(scan, info.schema),
+        advice=_advice(manifest, info.schema),
         unchanged=unchanged,
     )
 
 
-def update_forecast(old: DatasetInfo, scan: Scan, schema: Schema, counts: Counts) -> Summary:
+def update_forecast(old: DatasetInfo, manifest: Manifest, schema: Schema, counts: Counts) -> Summary:
     """Sum up what an update would do. It tries no rows, so the other figures are those of the dataset as it is."""
     return replace(
-        outcome(old, scan, unchanged=False),
-        splits=scan.splits,
+        outcome(old, manifest, unchanged=False),
+        splits=manifest.splits,
         classes=list(schema.classes) if schema.classes else None,
         changes={},
         repairs={},
@@ -165,33 +165,33 @@ def update_forecast(old: DatasetInfo, scan: Scan, schema: Schema, counts: Counts
 
 
 def forecast(
-    out: str, scan: Scan, schema: Schema, settings: Settings, plan: Plan, trials: dict[str, "Trial"], cores: int
+    out: str, manifest: Manifest, schema: Schema, settings: Settings, plan: Plan, trials: dict[str, "Trial"], cores: int
 ) -> Summary:
     """Sum up what a conversion would do, by scaling each split's trial to all its rows."""
-    reasons = collections.Counter(scan.problems)
+    reasons = collections.Counter(manifest.problems)
     size = seconds = 0.0
     for split, trial in trials.items():
-        rows = scan.sound_rows[split]
+        rows = manifest.sound_rows[split]
         reasons.update({reason: round(trial.scaled(count, rows)) for reason, count in trial.reasons.items()})
         size += trial.size(rows)
         seconds += trial.scaled(trial.seconds, rows)
-    rejected = min(scan.rows, reasons.total())
+    rejected = min(manifest.rows, reasons.total())
     return Summary(
         out=out,
         layout=settings.records.layout,
-        rows=scan.rows,
-        written=scan.rows - rejected,
+        rows=manifest.rows,
+        written=manifest.rows - rejected,
         rejected=rejected,
         reasons=dict(reasons),
-        splits=scan.splits,
+        splits=manifest.splits,
         shards=sum(split.shards for split in plan.splits.values()),
         bytes=round(size),
         classes=list(schema.classes) if schema.classes else None,
-        columns=scan.chosen,
-        taken_for=scan.form,
-        ignored=scan.ignored,
+        columns=manifest.chosen,
+        taken_for=manifest.form,
+        ignored=manifest.ignored,
         settled=_settled(settings.to_json()),
-        advice=_advice(scan, schema),
+        advice=_advice(manifest, schema),
         seconds=_START_SECONDS + seconds / cores,
         dry_run=True,
         sampled=sum(len(trial.sizes) for trial in trials.values()),
@@ -203,9 +203,9 @@ def _settled(listed: dict[str, Any]) -> dict[str, Any]:
     return {name: listed[name] for name in listed.get(SETTLED, ()) if name in MASK_OPTIONS and listed[name] is not None}
 
 
-def _advice(scan: Scan, schema: Schema) -> list[str]:
+def _advice(manifest: Manifest, schema: Schema) -> list[str]:
     """Say what would let every text in."""
-    texts = scan.targets.get(Text.name)
+    texts = manifest.targets.get(Text.name)
     if not (isinstance(texts, Text) and schema.charset and schema.max_length):
         return []
     advice = []

@@ -61,7 +61,7 @@ class Contents:
 
 
 def sound_records(shards: list[ShardFile], fields: list[Field]) -> Iterator[tuple[Stored, Values]]:
-    """Yield the lists and the values of each record that has no fault. The others are for the scan to report."""
+    """Yield the lists and the values of each record that has no fault. The others are for the manifest to report."""
     reader = RecordReader(fields)
     for shard in shards:
         if not storage.reader(shard.path).stat(shard.path):

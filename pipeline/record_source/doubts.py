@@ -1,4 +1,4 @@
-"""What a scan of records must refuse, and what the user may not expect of it."""
+"""What records as a source are refused for, and what the user may not expect of them."""
 
 import shlex
 from collections.abc import Iterator
@@ -7,7 +7,8 @@ from ..transforms.errors import UsageError
 from ..transforms.format.object_fields import SOURCE_ID
 from ..transforms.format.splits import DEFAULT_SPLIT, split_kind
 from ..transforms.manifest.doubts.boxes import check_box_format
-from ..transforms.manifest.scan import Scan
+from ..transforms.manifest.manifest import Manifest
+from ..transforms.manifest.splitting import rows_with_a_stated_split
 from ..transforms.messages import some
 from ..transforms.options import SourceOptions
 from ..transforms.targets.objects import Objects
@@ -27,7 +28,9 @@ def check_object_lists(sources: list[Source], fit: str) -> None:
                 )
 
 
-def merge_warnings(sources: list[Source], scan: Scan, options: SourceOptions, dropped: set[str]) -> Iterator[str]:
+def merge_warnings(
+    sources: list[Source], manifest: Manifest, options: SourceOptions, dropped: set[str]
+) -> Iterator[str]:
     """Yield each warning. `dropped` are the columns that are not kept. Raises UsageError for a misread source."""
     all_contents = [contents for source in sources for contents in source.splits.values()]
     for source in sources:
@@ -37,20 +40,20 @@ def merge_warnings(sources: list[Source], scan: Scan, options: SourceOptions, dr
     if len({contents.label_type.many for contents in all_contents if contents.label_type}) > 1:
         yield "Some of the sources have lists of labels, so each single label becomes a list too."
     if foreign := [source for source in sources if not source.dataset.info]:
-        yield from _about_other_tools(foreign[0], scan, options)
-    objects = scan.targets.get(Objects.name)
+        yield from _about_other_tools(foreign[0], manifest, options)
+    objects = manifest.targets.get(Objects.name)
     if isinstance(objects, Objects):
-        yield from _about_objects(sources, objects, scan, options)
+        yield from _about_objects(sources, objects, manifest, options)
 
 
-def _about_other_tools(source: Source, scan: Scan, options: SourceOptions) -> Iterator[str]:
-    yield from check_box_format(scan, options)
-    columns = list(scan.loader.columns)
-    if columns and not (scan.targets or options.label_column):
+def _about_other_tools(source: Source, manifest: Manifest, options: SourceOptions) -> Iterator[str]:
+    yield from check_box_format(manifest, options)
+    columns = list(manifest.loader.columns)
+    if columns and not (manifest.targets or options.label_column):
         yield f"{source.path} has no label. If one of {some(columns, 20)} is, name it with --label-key."
-    if scan.names_splits or options.split or options.split_column:
+    if rows_with_a_stated_split(manifest) or options.split or options.split_column:
         return
-    for name, values in scan.few_values.items():
+    for name, values in manifest.few_values.items():
         if len({split_kind(value) for value in values} - {None}) > 1:
             raise UsageError(
                 f"{source.path}: {name!r} seems to name splits, whose records would all join {DEFAULT_SPLIT}. "
@@ -58,10 +61,12 @@ def _about_other_tools(source: Source, scan: Scan, options: SourceOptions) -> It
             )
 
 
-def _about_objects(sources: list[Source], objects: Objects, scan: Scan, options: SourceOptions) -> Iterator[str]:
+def _about_objects(
+    sources: list[Source], objects: Objects, manifest: Manifest, options: SourceOptions
+) -> Iterator[str]:
     if not options.object_masks and any(source.has_object_masks for source in sources):
         yield "Only some of the sources have a mask for each object, so no masks are stored."
-    renumbered = [split for split in scan.splits if split not in objects.splits_with_own_ids]
+    renumbered = [split for split in manifest.splits if split not in objects.splits_with_own_ids]
     if renumbered and any(SOURCE_ID in source.first.keys for source in sources):
         yield f"The source ids in {some(renumbered)} are not all different numbers below 2^24. They are renumbered."
     first = sources[0]

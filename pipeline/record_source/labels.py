@@ -13,7 +13,7 @@ _WORDS = {"name": "named classes", "int": "integers", "float": "floats", "array"
 
 
 def merge_labels(sources: list[Source], options: SourceOptions) -> tuple[list[Source], SourceOptions]:
-    """Return the sources as their labels are to be read, and the options that state those labels to the scan."""
+    """Return the sources as their labels are to be read, and the options that state those labels to the manifest."""
     has_objects = any(source.first.has_objects for source in sources)
     if options.label_type in ("int", "float") and not has_objects:
         return [source.with_classes(None) for source in sources], options

@@ -1,4 +1,4 @@
-"""All the sources together: whether they go with one another, and the scan of their records."""
+"""All the sources together: whether they go with one another, and the manifest of their records."""
 
 import dataclasses
 from collections.abc import Callable, Iterator
@@ -9,9 +9,8 @@ from ..transforms.errors import UsageError
 from ..transforms.format.boxes import BoxFormat
 from ..transforms.format.layouts import LAYOUTS
 from ..transforms.format.splits import DEFAULT_SPLIT
-from ..transforms.manifest.choosing import SelfScanning
-from ..transforms.manifest.identity import Earlier
-from ..transforms.manifest.scan import Scan, Scanner, scan_slices
+from ..transforms.manifest.build import SelfDescribing
+from ..transforms.manifest.manifest import Manifest
 from ..transforms.options import SourceOptions
 from ..transforms.sources.rows import Slice
 from ..transforms.targets.cells import CellType
@@ -22,7 +21,7 @@ from .slices import Pictures, RowMaker, ShardSlice
 from .source import Source
 
 
-class Merge(SelfScanning):
+class Merge(SelfDescribing):
     """Opened sources. One alone is a merge too. `layout` is the one that is asked for, or else the first source's."""
 
     def __init__(self, datasets: list[Dataset], options: SourceOptions, layout: str | None) -> None:
@@ -36,15 +35,9 @@ class Merge(SelfScanning):
         are_required = self.layout.dtypes is not None
         return Pictures(are_required, options.get("channels") == 4, options.get("dtype") == "float32")
 
-    def scan(
-        self,
-        options: SourceOptions,
-        *,
-        wants_text: bool,
-        wants_objects: bool | None,
-        earlier: Earlier | None,
-        scanner: Scanner,
-    ) -> Scan:
+    def slices(
+        self, options: SourceOptions, wants_text: bool, wants_objects: bool | None
+    ) -> tuple[list[Slice], SourceOptions]:
         self._check_objects(wants_objects)
         self._check_alike("masks", "--mask-column none", lambda contents: bool(contents.mask), options)
         sources = self.sources
@@ -56,10 +49,13 @@ class Merge(SelfScanning):
 
         columns, dropped = self._merged_columns()
         slices = [each for source in sources for each in self._slices(source, columns, dropped, options, wants_text)]
-        scan = scan_slices(slices, options, earlier, scanner)
-        types = {name: columns.get(name, guessed) for name, guessed in scan.loader.columns.items()}
-        scan.warnings.extend(dict.fromkeys(merge_warnings(self.sources, scan, options, dropped)))
-        return dataclasses.replace(scan, loader=dataclasses.replace(scan.loader, columns=types))
+        return slices, options
+
+    def amend(self, manifest: Manifest, options: SourceOptions) -> Manifest:
+        columns, dropped = self._merged_columns()
+        types = {name: columns.get(name, guessed) for name, guessed in manifest.loader.columns.items()}
+        manifest.warnings.extend(dict.fromkeys(merge_warnings(self.sources, manifest, options, dropped)))
+        return dataclasses.replace(manifest, loader=dataclasses.replace(manifest.loader, columns=types))
 
     def _check_objects(self, wants_objects: bool | None) -> None:
         having = [source for source in self.sources if any(each.has_objects for each in source.splits.values())]
@@ -94,7 +90,7 @@ class Merge(SelfScanning):
                     )
 
     def _merged_columns(self) -> tuple[dict[str, CellType], set[str]]:
-        """Return the types that the sources agree on, and the columns that cannot be kept. The scan types the rest."""
+        """Return the types that the sources agree on, and the columns that cannot be kept. The rest are guessed."""
         agreed, dropped = {}, set()
         for name in dict.fromkeys(name for contents in self._contents for name in contents.columns):
             types = {contents.columns[name] for contents in self._contents if name in contents.columns}

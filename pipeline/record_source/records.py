@@ -7,10 +7,10 @@ from ..transforms import storage
 from ..transforms.checks import flag, parse_choice
 from ..transforms.errors import UsageError
 from ..transforms.format import LAYOUT_NAMES
-from ..transforms.manifest.choosing import SelfScanning
-from ..transforms.manifest.identity import Earlier
-from ..transforms.manifest.scan import Scan, Scanner
+from ..transforms.manifest.build import SelfDescribing
+from ..transforms.manifest.manifest import Manifest
 from ..transforms.options import SourceOptions
+from ..transforms.sources.rows import Slice
 from ..transforms.storage.base import reading
 from .finding import holds_records, open_sources
 from .merge import Merge
@@ -21,7 +21,7 @@ _OPTIONS_OF_FILES = (
 )  # fmt: skip
 
 
-class Records(SelfScanning):
+class Records(SelfDescribing):
     """Datasets or any TFRecords, as a source for `ReadManifest`. Each path is a folder, a file or a glob."""
 
     def __init__(self, *paths: Any) -> None:
@@ -41,23 +41,19 @@ class Records(SelfScanning):
         with reading("the source"):
             return Merge(open_sources(self.paths, options, out), options, layout)
 
-    def scan(
-        self,
-        options: SourceOptions,
-        *,
-        wants_text: bool,
-        wants_objects: bool | None,
-        earlier: Earlier | None,
-        scanner: Scanner,
-    ) -> Scan:
+    def slices(
+        self, options: SourceOptions, wants_text: bool, wants_objects: bool | None
+    ) -> tuple[list[Slice], SourceOptions]:
         layout = None
         if wants_text:
             layout = "fsns"
         elif wants_objects:
             layout = "detection"
-        return self.open(options, layout, None).scan(
-            options, wants_text=wants_text, wants_objects=wants_objects, earlier=earlier, scanner=scanner
-        )
+        self._opened = self.open(options, layout, None)
+        return self._opened.slices(options, wants_text, wants_objects)
+
+    def amend(self, manifest: Manifest, options: SourceOptions) -> Manifest:
+        return self._opened.amend(manifest, options)
 
 
 def as_records(source: Any, out: str) -> Records | None:

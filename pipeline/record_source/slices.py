@@ -150,7 +150,7 @@ def _column(value: Any, type: CellType, cells: RecordCells) -> Any:
 
 
 def _filename(stored: Stored, values: Values) -> str:
-    """A record without one gives an empty name, for which the scan puts the row's number."""
+    """A record without one gives an empty name, for which the manifest puts the row's number."""
     name = values.get("filename") or stored.get(SOURCE_ID) or ""
     return as_text(name[0] if isinstance(name, list) else name)
 
@@ -172,9 +172,6 @@ class ShardSlice(Slice):
 
     def cost(self) -> int:
         return (self._shard.records or 0) + self._shard.size // BYTES_FOR_A_ROW
-
-    def row_count(self) -> int | None:
-        return self._shard.records
 
     def rows(self) -> Iterator[Row]:
         shard = self._shard

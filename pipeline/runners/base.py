@@ -5,14 +5,12 @@ import contextlib
 import logging
 import re
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 from ..transforms.errors import ConversionError, ImgshardError
-from ..transforms.manifest.findings import Report
-from ..transforms.manifest.scan import Scan, in_this_process
-from ..transforms.manifest.sections import Section
-from ..transforms.options import SourceOptions
+from ..transforms.manifest.manifest import Manifest
+from ..transforms.manifest.reading import Section
 from ..transforms.options.settings import Settings
 from ..transforms.out.claim import refuse_if_submitted, shut_out_others
 from ..transforms.out.folder import OutFolder
@@ -71,9 +69,11 @@ class Runner(abc.ABC):
 
     @abc.abstractmethod
     def pipeline(self, job: Job | None, stack: contextlib.ExitStack) -> Any:
-        """Return an empty pipeline for `job`, or else for a scan. What it needs is started and left on `stack`."""
+        """Return an empty pipeline for `job`, or to read the source. What it needs is started and left on `stack`."""
 
-    def run(self, scan: Scan, settings: Settings, job: Job, progress: contextlib.AbstractContextManager[None]) -> None:
+    def run(
+        self, manifest: Manifest, settings: Settings, job: Job, progress: contextlib.AbstractContextManager[None]
+    ) -> None:
         """Run `job` to its end, inside `progress`. Whatever fails is raised as one of our own errors."""
         from ..conversion.graph import build
 
@@ -81,33 +81,26 @@ class Runner(abc.ABC):
             return
         with self._explaining(), contextlib.ExitStack() as stack:
             pipeline = self.pipeline(job, stack)
-            build(pipeline, scan, settings, job, self.guard(job))
+            build(pipeline, manifest, settings, job, self.guard(job))
             with progress:
                 self.execute(pipeline, job)
 
     @abc.abstractmethod
-    def for_scan(self, sections: list[Section]) -> "Runner | None":
-        """Return the runner that is to scan `sections`, or None if this process is to."""
+    def for_reading(self, sections: list[Section]) -> "Runner | None":
+        """Return the runner that is to read `sections`, or None if this process is to."""
 
-    @contextlib.contextmanager
-    def scan(
-        self, sections: list[Section], options: SourceOptions, spool: str
-    ) -> Iterator[Callable[[Section], Report | None]]:
-        """Be the `Scanner` that scans the sections of a large source in a job of their own, into the folder `spool`."""
-        from ..transforms.stages.scan import ReportFolder, ScanSections
+    def read_sections(self, sections: list[Section]) -> bool:
+        """Have workers read the sections of a large source, in a job of their own. Return whether they did."""
+        from ..transforms.stages.sections import ReadSections
 
-        runner = self.for_scan(sections)
+        runner = self.for_reading(sections)
         if runner is None:
-            with in_this_process(sections, options) as report_of:
-                yield report_of
-            return
-        folder = ReportFolder(spool)
+            return False
         with runner._explaining(), contextlib.ExitStack() as stack:
             pipeline = runner.pipeline(None, stack)
-            pipeline | ScanSections(sections, options, folder)
+            pipeline | ReadSections(sections)
             runner.execute(pipeline, None)
-        yield lambda section: folder.read(section.number)
-        folder.delete()
+        return True
 
     @contextlib.contextmanager
     def _explaining(self) -> Iterator[None]:
@@ -126,7 +119,7 @@ class Runner(abc.ABC):
         return None
 
     def execute(self, pipeline: Any, job: Job | None) -> None:
-        """Start the pipeline that does `job`, or else a scan, and wait for it."""
+        """Start the pipeline that does `job`, or else reads the source, and wait for it."""
         self.wait(pipeline.run())
 
     def wait(self, result: Any) -> None:

@@ -20,7 +20,7 @@ from apache_beam.runners.runner import PipelineResult, PipelineRunner
 from ..transforms import storage
 from ..transforms.checks import suggestion
 from ..transforms.errors import ConversionError, UsageError
-from ..transforms.manifest.sections import Section
+from ..transforms.manifest.reading import Section
 from ..transforms.messages import say, warn
 from ..transforms.options.settings import Settings
 from ..transforms.out.job import Job
@@ -75,7 +75,7 @@ def is_loopback(address: str) -> bool:
 class RemoteRunner(Runner):
     """Submits a job to the runner that Beam's options name, and waits for it."""
 
-    least_scan_cost = 10_000_000  # The launcher's own cores scan fewer rows than these before a job would have.
+    least_cost_of_a_job = 10_000_000  # The launcher's own cores read fewer rows than these before a job would have.
     can_be_rejoined = False  # Whether a later run finds a job that is still alive, and waits for it.
 
     def __init__(self, settings: Settings, beam: PipelineOptions) -> None:
@@ -129,16 +129,16 @@ class RemoteRunner(Runner):
                     "Use gs:// or s3://, or add --shared-filesystem if every worker has it mounted there."
                 )
 
-    def for_scan(self, sections: list[Section]) -> Runner | None:
+    def for_reading(self, sections: list[Section]) -> Runner | None:
         is_rehearsal = self.settings.running.dry_run or self.only_builds
-        if is_rehearsal or sum(section.cost for section in sections) < self.least_scan_cost:
-            return LocalRunner(self.settings, PipelineOptions([])).for_scan(sections)
+        if is_rehearsal or sum(section.cost for section in sections) < self.least_cost_of_a_job:
+            return LocalRunner(self.settings, PipelineOptions([])).for_reading(sections)
         self.check_paths(*(slice.name for section in sections for slice in section.slices))
         if not self.settings.running.quiet:
-            say("The source is large, so a job of its own scans it first.")
+            say("The source is large, so a job of its own reads it first.")
         options = copy.deepcopy(self.beam)  # A runner changes them to suit one job.
         cloud = options.view_as(GoogleCloudOptions)
-        cloud.job_name = f"{cloud.job_name or 'imgshard'}-scan-{uuid.uuid4().hex[:12]}"
+        cloud.job_name = f"{cloud.job_name or 'imgshard'}-read-{uuid.uuid4().hex[:12]}"
         return type(self)(self.settings, options)
 
     def pipeline(self, job: Job | None, stack: contextlib.ExitStack) -> beam.Pipeline:

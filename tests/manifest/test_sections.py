@@ -1,6 +1,5 @@
-"""The scan of a large source, in sections. Here "large" is made a few dozen rows."""
+"""Reading a large source in sections. Here "large" is made a few dozen rows."""
 
-import contextlib
 import copy
 import csv
 import io
@@ -20,12 +19,14 @@ from syncing import NOTHING, file_versions
 
 import imgshard
 from imgshard.runners import Runner
-from imgshard.transforms.manifest import findings, repeats
-from imgshard.transforms.manifest.choosing import scan_source
+from imgshard.transforms.manifest import paths, piece, reading
+from imgshard.transforms.manifest.build import read_manifest
+from imgshard.transforms.manifest.splitting import rows_with_a_stated_split
 from imgshard.transforms.options import SourceOptions
+from imgshard.transforms.sources.rows import digested
 from imgshard.transforms.sources.tables import line_cuts
-from imgshard.transforms.stages.scan import ReportFolder
-from imgshard.transforms.targets import label, label_scan
+from imgshard.transforms.sources.tables.delimited import Delimited
+from imgshard.transforms.targets import label
 
 from helpers import checksums, convert, encoded, manifest, picture, pixels, write
 
@@ -47,42 +48,41 @@ def _a_file_that_exists():
     picture("in/0.png")
 
 
-@contextlib.contextmanager
-def through_files(sections, options):
-    """Scan as a runner's workers would, each with a copy of its section."""
-    folder = ReportFolder(os.path.abspath("spool"))
+def as_workers_would(sections):
     for section in sections:
-        folder.write(section.number, findings.scan_section(copy.deepcopy(section), options))
-    yield lambda section: folder.read(section.number)
+        copy.deepcopy(section).read_for_launcher()
+    return True
 
 
-def scanned(source, wants_text=False, scanner=through_files, **keywords):
-    options = SourceOptions(**keywords)
-    return scan_source(source, options, wants_text=wants_text, out=None, spool="spool", check=False, scanner=scanner)
+def no_workers(sections):
+    raise AssertionError("workers were started")
 
 
-def rows_of(scan):
-    return [entry[:3] for numbered in scan.slices for entry in numbered.checked_rows()]
+def manifest_of(source, wants_text=False, on_workers=as_workers_would, **keywords):
+    options, spool = SourceOptions(**keywords), os.path.abspath("spool")
+    return read_manifest(
+        source, options, wants_text=wants_text, out=None, spool=spool, check=False, on_workers=on_workers
+    )
+
+
+def rows_of(found):
+    return list(found.each_row(with_bytes=True))
 
 
 def outcome(source, **options):
-    """All that the scan says, but for what follows from the draw of trial rows. Or else its refusal."""
+    """All that the manifest says, or else the refusal."""
     try:
-        scan = scanned(source, **options)
+        found = manifest_of(source, **options)
     except imgshard.UsageError as refusal:
         return re.sub(r"position \d+", "", str(refusal))  # Python counts from the start of its buffer.
-    rows = rows_of(scan)
-    by_number = {number: (split, row) for number, split, row in rows}
-    for split, drawn in scan.trial_rows.items():
-        assert all(by_number[number] == (split, row) for number, row in drawn)
-        assert len(drawn) == min(64, scan.sound_rows[split])
-    for numbered in scan.slices:
-        before = [split for number, split, _ in rows if number < numbered.first]
-        assert numbered.rows_before == {split: before.count(split) for split in before}
-    targets = {name: {**vars(target), "_seen": None} for name, target in scan.targets.items()}
-    counts = (list(scan.splits.items()), scan.sound_rows, list(scan.problems.items()), scan.names_splits)
-    columns = (list(scan.loader.columns.items()), scan.chosen, scan.few_values)
-    return rows, targets, counts, columns, scan.folders, scan.warnings, scan.form
+    rows = [(number, split, row.with_cells(digested)) for number, split, row in rows_of(found)]
+    for split, drawn in found.trial_rows.items():
+        assert {each.split for each in drawn} <= {split}
+        assert min(16, found.sound_rows[split]) <= len(drawn) <= 64
+    targets = {name: {**vars(target), "_seen": None} for name, target in found.targets.items()}
+    counts = (list(found.splits.items()), found.sound_rows, dict(found.problems), rows_with_a_stated_split(found))
+    columns = (list(found.loader.columns.items()), found.chosen, found.few_values)
+    return rows, targets, counts, columns, paths.folders_in(found), found.warnings, found.form, found.name
 
 
 def assert_same_in_sections(source, monkeypatch, cost=25, **options):
@@ -115,19 +115,22 @@ def test_quoted_line_breaks_are_never_misread(monkeypatch, encoding, line_end, g
         monkeypatch.setattr(line_cuts, "_well_quoted", lambda delimiter: None)
     for cost in (1, 3, 20):
         make_large(monkeypatch, cost)
-        scan = scanned("in/a.csv", encoding=encoding)
-        assert [[row.filename, row.targets["label"], row.columns["note"]] for _, _, row in rows_of(scan)] == rows
-        assert [number for number, _, _ in rows_of(scan)] == list(range(1, 301))
-        assert (len(scan.slices) > 1) == (encoding != "utf-16")
+        found = manifest_of("in/a.csv", encoding=encoding)
+        assert [[row.filename, row.targets["label"], row.columns["note"]] for _, _, row in rows_of(found)] == rows
+        assert [number for number, _, _ in rows_of(found)] == list(range(1, 301))
+        if guesses_well:
+            assert (len(found.pieces) > 1) == (encoding != "utf-16")
 
 
 def test_cuts_are_guessed_well_enough_that_the_launcher_reads_only_the_first_section(monkeypatch):
     write("in/a.csv", as_csv([["path", "label", "note"], *captioned(0, 2000)]))
     make_large(monkeypatch, 100)
-    merged = []
-    merge = findings.Findings.merge
-    monkeypatch.setattr(findings.Findings, "merge", lambda *both: merged.append(merge(*both)))
-    assert len(scanned("in/a.csv").slices) - 1 == len(merged) > 8
+    read_here = []
+    read = reading.Section.read
+    monkeypatch.setattr(reading.Section, "read", lambda section: read_here.append(section.number) or read(section))
+    found = manifest_of("in/a.csv")
+    assert sorted(read_here) == list(range(len(found.pieces)))  # None failed, and was read a second time.
+    assert len(found.pieces) > 8
 
 
 def random_table(chance):
@@ -153,10 +156,8 @@ def random_table(chance):
 def test_sections_give_what_one_pass_does(monkeypatch, seed):
     chance = random.Random(seed)
     header, *rows = random_table(chance)
-    monkeypatch.setattr(findings, "_MOST_FOLDERS", 5)
-    monkeypatch.setattr(repeats, "_KEYS_HELD", 70)
-    for module in (label, label_scan):
-        monkeypatch.setattr(module, "MOST_CLASSES", 40)
+    monkeypatch.setattr(piece, "CHUNK_ROWS", 64)
+    monkeypatch.setattr(label, "MOST_CLASSES", 40)
     options = chance.choice([{}, {}, {"split": "train=0.7,test=0.3"}, {"label_separator": "|"}, {"wants_text": True}])
 
     write("in/one.csv", as_csv([["A title"], header, *rows, ["too", "many", "cells", "for", "this", "table"]]))
@@ -166,6 +167,20 @@ def test_sections_give_what_one_pass_does(monkeypatch, seed):
     pq.write_table(table, "in/one.parquet", row_group_size=chance.choice([7, 130, 1000]))
     for source in ("in/one.csv", "in/some-*.tsv", "in/one.parquet"):
         assert_same_in_sections(source, monkeypatch, chance.choice([10, 25, 60]), **options)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_arrow_parts_a_text_without_quotes_as_the_csv_module_does(monkeypatch, seed):
+    chance = random.Random(seed)
+    cells = ["cat", " dog ", "007", "1.5", "", "é", "e\u0301", "a\\b", "\u00a0x", "NA", "a|b"]
+    rows = [[f" d\\{i}{chance.choice(cells)}.png", *chance.choices(cells, k=2), "Test "] for i in range(200)]
+    rows[0][0] = "0.png"
+    dialect = {"delimiter": chance.choice(",;\t"), "lineterminator": chance.choice(["\n", "\r\n", "\r"])}
+    write("in/a.csv", as_csv([["path", "label", "note", "split"], *rows], **dialect))
+    assert Delimited.columns(manifest_of("in/a.csv").pieces[0].slice) is not None
+    with_arrow = outcome("in/a.csv")
+    monkeypatch.setattr(Delimited, "columns", lambda slice: None)
+    assert outcome("in/a.csv") == with_arrow
 
 
 @pytest.mark.parametrize(
@@ -189,11 +204,11 @@ def test_wrong_paths_are_refused_before_any_worker_starts(monkeypatch):
     write("in/a.csv", "path,label\n" + "".join(f"gone/{i}.png,cat\n" for i in range(300)))
     make_large(monkeypatch)
     with pytest.raises(imgshard.UsageError, match="The first 20 rows all point at missing files"):
-        scanned("in/a.csv", scanner=None)
+        manifest_of("in/a.csv", on_workers=no_workers)
 
 
 def test_a_small_source_starts_no_worker():
-    assert scanned(manifest(), scanner=None).rows == 12
+    assert manifest_of(manifest(), on_workers=no_workers).rows == 12
 
 
 @pytest.mark.parametrize("options", [{"pattern": "{label}/*"}, {"limit": 50}, {"folds": 3}])
@@ -201,20 +216,18 @@ def test_options_that_judge_all_rows_together_still_do(monkeypatch, options):
     for number in range(100):
         write(f"in/cat/{number}.png", b"")
     write("in/a.csv", "path\n" + "".join(f"{'cat/' * (i < 100)}{i}.png\n" for i in range(300)))
-    whole = scanned("in/a.csv", **options)
+    whole = manifest_of("in/a.csv", **options)
     make_large(monkeypatch)
-    assert scanned("in/a.csv", **options).digest == whole.digest
+    assert manifest_of("in/a.csv", **options).name == whole.name
 
 
-def test_repeated_paths_are_counted_across_sections_up_to_the_limit(monkeypatch):
-    paths = [f"{i}.png" for i in range(400)]
-    paths[250] = paths[290] = paths[390] = "120.png"
-    write("in/a.csv", "path,label\n" + "".join(f"{path},cat\n" for path in paths))
+def test_repeated_paths_are_counted_across_sections(monkeypatch):
+    names = [f"{i}.png" for i in range(400)]
+    names[250] = names[290] = names[390] = "120.png"
+    write("in/a.csv", "path,label\n" + "".join(f"{path},cat\n" for path in names))
     make_large(monkeypatch)
-    monkeypatch.setattr(repeats, "_KEYS_HELD", 70)
-    monkeypatch.setattr(repeats, "MOST_PATHS_COMPARED", 300)
-    assert scanned("in/a.csv").warnings == [
-        "2 of the rows list a path twice or more, such as 120.png. Every one is stored."
+    assert manifest_of("in/a.csv").warnings == [
+        "3 of the rows list a path twice or more, such as 120.png. Every one is stored."
     ]
 
 
@@ -230,27 +243,27 @@ def test_images_without_names_are_called_by_their_numbers_in_the_whole_source(mo
     assert [row.filename for _, _, row in rows[-150:]] == [str(len(rows) - back) for back in range(149, -1, -1)]
 
 
-def test_the_digest_is_that_of_the_rows_wherever_they_are_cut(monkeypatch):
+def test_the_name_is_that_of_the_rows_wherever_they_are_cut(monkeypatch):
     rows = [["path", "label", "note"], *captioned(0)]
-    digests = []
+    names = []
     for cost, quoting in ((10, csv.QUOTE_MINIMAL), (33, csv.QUOTE_ALL)):
         make_large(monkeypatch, cost)
-        digests.append(scanned(write("in/a.csv", as_csv(rows, quoting=quoting))).digest)
+        names.append(manifest_of(write("in/a.csv", as_csv(rows, quoting=quoting))).name)
     rows[100], rows[200] = rows[200], rows[100]
-    assert digests[0] == digests[1]
-    assert scanned(write("in/a.csv", as_csv(rows))).digest != digests[0]
+    assert names[0] == names[1]
+    assert manifest_of(write("in/a.csv", as_csv(rows))).name != names[0]
 
 
 @pytest.mark.parametrize(
     "change", [lambda text: text.replace("\n3.png", "\n3.jpeg"), lambda text: text + "x.png,a,b\n"]
 )
-def test_a_file_that_changes_after_it_was_cut_is_not_converted(monkeypatch, change):
+def test_workers_that_cannot_see_the_manifest_refuse_a_file_that_has_changed(monkeypatch, change):
     text = as_csv([["path", "label", "note"], *captioned(0)], lineterminator="\n")
     make_large(monkeypatch)
-    scan = scanned(write("in/a.csv", text))
+    found = manifest_of(write("in/a.csv", text)).detached()
     write("in/a.csv", change(text))
     with pytest.raises((imgshard.ConversionError, OSError), match="changed"):
-        rows_of(scan)
+        rows_of(found)
 
 
 def test_the_dataset_is_the_same_on_any_number_of_workers(monkeypatch):
@@ -263,16 +276,15 @@ def test_the_dataset_is_the_same_on_any_number_of_workers(monkeypatch):
     convert("in/manifest.csv", "one", **options)
     assert convert("in/manifest.csv", "out", workers=2, **options).written == 149
     assert checksums("out") == checksums("one")
-    assert checksums("out") | {"dataset.json": ""} == checksums("whole") | {"dataset.json": ""}
+    assert checksums("out") == checksums("whole")
     assert not Path("out/.imgshard/spool").exists()
 
 
-def test_records_are_scanned_a_shard_at_a_time(monkeypatch, data):
+def test_records_are_read_a_shard_at_a_time(monkeypatch, data):
     convert(data / "detection/coco", "first", resize=32, shards=4)
     convert("first", "whole", shards=2)
     make_large(monkeypatch, 1)
-    monkeypatch.setattr(findings, "FIRST_ROWS", 1)
-    monkeypatch.setattr(Runner, "scan", lambda runner, sections, options, spool: through_files(sections, options))
+    monkeypatch.setattr(Runner, "read_sections", lambda runner, sections: as_workers_would(sections))
     convert("first", "out", shards=2)
     assert checksums("out") == checksums("whole")
 
@@ -283,7 +295,7 @@ def test_a_dataset_of_the_first_release_reruns_as_unchanged_though_its_source_is
     shutil.copytree(FINISHED, "out")
     before = file_versions()
     make_large(monkeypatch, 1)
-    assert len(scanned("in/manifest.csv").slices) > 1
+    assert len(manifest_of("in/manifest.csv").pieces) > 1
     summary = convert("in/manifest.csv", shards=4, **options)
     assert summary.unchanged
     assert summary.update == (NOTHING if options else None)

@@ -10,17 +10,17 @@ import pytest
 from sklearn.model_selection import StratifiedGroupKFold
 
 import imgshard
-from imgshard.transforms.manifest.choosing import scan_source
+from imgshard.transforms.manifest.build import read_manifest
 from imgshard.transforms.options import SourceOptions
 
 from helpers import by_name, convert, labels, manifest, picture, write
 
 
 def splits_of(rows, **options):
-    """Return the split of each path, as the scan decides it. Only the first rows need their files."""
+    """Return the split of each path, as the manifest decides it. Only the first rows need their files."""
     picture(rows[0]["path"])
-    scan = scan_source(rows, SourceOptions(**options), wants_text=False, out=None, spool="spool")
-    return {row.filename: split for numbered in scan.slices for _, split, row in numbered.rows()}
+    found = read_manifest(rows, SourceOptions(**options), wants_text=False, out=None, spool="spool")
+    return {row.filename: split for _, split, row in found.each_row()}
 
 
 def labelled(class_sizes):

@@ -157,7 +157,7 @@ def test_a_large_source_is_scanned_by_a_job_of_its_own(service, monkeypatch):
 
     on_dataflow(manifest(60), job_name="mine")
 
-    assert [job.name[:10] for job in service.jobs] == ["mine-scan-", "mine"]
+    assert [job.name[:10] for job in service.jobs] == ["mine-read-", "mine"]
     convert("in/manifest.csv", "local")
     assert checksums() == checksums("local")
 
@@ -165,7 +165,7 @@ def test_a_large_source_is_scanned_by_a_job_of_its_own(service, monkeypatch):
 def test_lost_contact_with_a_scan_leaves_nothing_for_the_next_run_to_wait_for(service, monkeypatch):
     make_large(monkeypatch, 5)
 
-    assert "Run the same command to scan again" in lose_contact(service, source=manifest(60))
+    assert "Run the same command to read it again" in lose_contact(service, source=manifest(60))
     assert not NOTE.exists()
 
 

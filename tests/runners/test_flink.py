@@ -79,7 +79,7 @@ def test_the_cluster_scans_a_large_source_and_updates_its_dataset_as_a_local_run
     source.write_text(source.read_text().replace("\n0.png,cat", "\n0.png,ant") + "1.png,owl\n")
     summary = imgshard.convert(source, "out", sync=True, beam_options=flink.options)
     assert summary.update == NOTHING | {"added": 1, "relabelled": 1}
-    assert sum("-scan-" in job["name"] for job in rest(flink.master, "jobs/overview")["jobs"]) == 1
+    assert sum("-read-" in job["name"] for job in rest(flink.master, "jobs/overview")["jobs"]) == 1
     convert(source, "local", sync=True)
     assert checksums() == checksums("local")
 

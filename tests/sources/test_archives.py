@@ -15,7 +15,7 @@ import pytest
 import imgshard
 from imgshard.transforms import storage
 from imgshard.transforms.errors import BadRow
-from imgshard.transforms.manifest.choosing import scan_source
+from imgshard.transforms.manifest.build import read_manifest
 from imgshard.transforms.options import SourceOptions
 from imgshard.transforms.sources.fetch import fetch
 
@@ -68,11 +68,11 @@ def unpacked(files, folder="folder"):
 
 
 def scanned(source, **options):
-    return scan_source(source, SourceOptions(**options), wants_text=False, out=None, spool=os.path.abspath("spool"))
+    return read_manifest(source, SourceOptions(**options), wants_text=False, out=None, spool=os.path.abspath("spool"))
 
 
 def rows(source, **options):
-    return [row for numbered in scanned(source, **options).slices for row in numbered.slice.rows()]
+    return [each.row for each in scanned(source, **options).each_row()]
 
 
 def contents(source, limit=10**6, **options):
@@ -114,7 +114,7 @@ FORMS = {
 @pytest.mark.parametrize("name", FORMS)
 def test_an_archive_has_the_rows_and_the_bytes_of_its_folder(name):
     write(name, FORMS[name])
-    assert scanned(name).digest == scanned(unpacked(FILES)).digest
+    assert scanned(name).name == scanned(unpacked(FILES)).name
     assert scanned(name).warnings == []
     assert contents(name) == FILES
 

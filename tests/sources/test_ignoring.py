@@ -26,11 +26,11 @@ def pictures(paths, folder="in"):
 
 
 def scanned(source, ignore, **options):
-    """The names of the sound rows, the reason for each bad one, and the scan."""
-    scan = ReadManifest(source, ignore=ignore, **options).scan
-    rows = [row for numbered in scan.slices for _, _, row in numbered.rows()]
+    """The names of the sound rows, the reason for each bad one, and the manifest."""
+    found = ReadManifest(source, ignore=ignore, **options).manifest
+    rows = [row for _, _, row in found.each_row()]
     bad = {row.filename: row.problem[0] for row in rows if row.problem}
-    return sorted(row.filename for row in rows if not row.problem), bad, scan
+    return sorted(row.filename for row in rows if not row.problem), bad, found
 
 
 @pytest.mark.parametrize(
@@ -61,10 +61,10 @@ def test_a_glob_matches_as_in_gitignore(source, glob, left_out):
         write(source, "path,label\n" + "".join(f"{path},{path.split('/')[1]}\n" for path in PETS))
     if source.endswith(".zip"):
         glob = glob.replace("{here}/", "{here}/in.zip/")
-    names, bad, scan = scanned(source, glob.format(here=os.getcwd()))
+    names, bad, found = scanned(source, glob.format(here=os.getcwd()))
     assert names == [path for path in PETS if path not in left_out]
     assert bad == {}
-    assert scan.ignored == len(left_out)
+    assert found.ignored == len(left_out)
 
 
 def test_a_path_starts_at_the_source_and_a_name_above_it_does_not_count():
@@ -101,9 +101,9 @@ def test_records_are_refused():
 
 
 def test_a_split_with_an_affix_stays_one_without_its_sibling():
-    _, _, scan = scanned(pictures(f"seg_{path}" for path in PETS), "seg_test")
-    assert scan.splits == {"train": 3}
-    assert scan.targets["label"].classes == ("cat", "dog", "lynx")
+    _, _, found = scanned(pictures(f"seg_{path}" for path in PETS), "seg_test")
+    assert found.splits == {"train": 3}
+    assert found.targets["label"].classes == ("cat", "dog", "lynx")
 
 
 def test_ids_and_rows_from_python_are_matched_by_their_files():
@@ -120,17 +120,17 @@ def test_the_mask_of_an_ignored_picture_is_no_row(options):
 def test_a_row_whose_mask_is_ignored_has_none():
     pictures(["a.png", "b.png", "a_mask.png", "b_mask.png"])
     write("in/all.csv", "path,mask\na.png,a_mask.png\nb.png,b_mask.png\n")
-    _, _, scan = scanned("in/all.csv", "b_mask.png")
-    assert [sample.filename for sample in scan.trial_samples() if sample.rejection] == ["b.png"]
+    _, _, found = scanned("in/all.csv", "b_mask.png")
+    assert [sample.filename for sample in found.trial_samples() if sample.rejection] == ["b.png"]
 
 
 def test_texts_follow_their_pictures_and_may_be_ignored_themselves():
     for path in NO_LYNX:
         write(f"in/{path[:-3]}txt", "words")
     assert scanned(pictures(NO_LYNX), "test/cat/1.png")[:2] == (NO_LYNX[1:], {})
-    _, _, scan = scanned("in", "*.txt")
-    assert list(scan.targets) == ["label"]
-    assert scan.warnings == []
+    _, _, found = scanned("in", "*.txt")
+    assert list(found.targets) == ["label"]
+    assert found.warnings == []
 
 
 def test_webdataset_members_and_whole_shards():
@@ -166,9 +166,9 @@ def test_a_listed_voc_picture_takes_its_class_with_it():
         picture(f"in/JPEGImages/{name}.png")
         write(f"in/Annotations/{name}.xml", VOC.format(name))
     write("in/ImageSets/Main/train.txt", "cat\nlynx\n")
-    names, bad, scan = scanned("in", "lynx.png")
+    names, bad, found = scanned("in", "lynx.png")
     assert (names, bad) == (["cat.png"], {})
-    assert scan.targets["objects"].classes == ("background", "cat")
+    assert found.targets["objects"].classes == ("background", "cat")
 
 
 def test_a_split_of_a_yolo_yaml():
@@ -176,8 +176,8 @@ def test_a_split_of_a_yolo_yaml():
         picture(f"in/{split}/images/1.png")
         write(f"in/{split}/labels/1.txt", YOLO)
     write("in/data.yaml", "train: train/images\ntest: test/images\nnames: [cat]\n")
-    _, bad, scan = scanned("in/data.yaml", "test")
-    assert (scan.splits, bad, scan.warnings) == ({"train": 1}, {}, [])
+    _, bad, found = scanned("in/data.yaml", "test")
+    assert (found.splits, bad, found.warnings) == ({"train": 1}, {}, [])
 
 
 def test_coco_and_a_table_of_boxes():

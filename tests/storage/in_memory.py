@@ -15,7 +15,7 @@ from imgshard.transforms.storage.buckets.client import BeyondTheEnd, Client, Dow
 from imgshard.transforms.sync.orders import pack_as_ordered
 from imgshard.transforms.sync.plan import UpdatePlan
 from imgshard.transforms.write.assemble import assemble, planned_shards
-from imgshard.transforms.write.grouping import pack_by_part
+from imgshard.transforms.write.grouping import pack_by_part, pieces_to_pack
 
 
 def _etag(data):
@@ -89,17 +89,17 @@ class WithoutBeam(Runner):
     def pipeline(self, job, stack):
         raise NotImplementedError
 
-    def for_scan(self, sections):
+    def for_reading(self, sections):
         return None
 
-    def run(self, scan, settings, job, progress):
+    def run(self, manifest, settings, job, progress):
         packs = collections.defaultdict(list)
-        for rows in scan.slices:
+        for rows in pieces_to_pack(manifest):
             is_update = isinstance(job.plan, UpdatePlan)
             for part, pack in pack_as_ordered(rows, job, "") if is_update else pack_by_part(rows, job.plan, ""):
                 packs[part].append(pack)
-        steps = [stage.step(scan) for stage in step_stages(scan, settings, job.plan)]
-        reader = ReadFiles(scan.loader, job.plan, job)
+        steps = [stage.step(manifest) for stage in step_stages(manifest, settings, job.plan)]
+        reader = ReadFiles(manifest.loader, job.plan, job)
         writer = AsPlanned(job)
         reader.start_bundle()
         for group in packs.items():

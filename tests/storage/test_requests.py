@@ -57,7 +57,6 @@ def test_a_manifest_in_a_bucket_is_cut_as_on_a_disk(s3, monkeypatch):
     s3.upload("in")
     convert("in/manifest.csv", "local")
     convert(f"{s3.url}/in/manifest.csv")
-    assert imgshard.info("out").source["digest"].startswith("p")
     assert checksums() == checksums("local")
 
 

@@ -26,7 +26,7 @@ _INTEGER = re.compile(r"([0-9]{1,18})(\.0*)?")
 class SpacedLines(tuple[str, ...]):
     """The lines of a file, which each start with another number and a space: `1 fern`, or else the name `7 up`.
 
-    Only the labels can tell which is meant, so `as_the_labels_need` decides that after the scan.
+    Only the labels can tell which is meant, so `as_the_labels_need` decides that once all are read.
     """
 
 

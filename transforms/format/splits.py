@@ -2,7 +2,10 @@
 
 import hashlib
 import re
+from collections.abc import Iterable
 from typing import Literal
+
+import numpy as np
 
 from ..errors import UsageError
 
@@ -67,12 +70,15 @@ def check_split_name(name: str, place: str) -> None:
         raise UsageError(f"{place}: {name!r} cannot name a split. Use letters, digits, '_' and '-'.")
 
 
-def hashed_split(filename: str, shares: dict[str, float]) -> str:
-    """Choose a split from the filename alone, so that a row stays when others are added. This must never change."""
-    fraction = int.from_bytes(hashlib.sha256(filename.encode()).digest()[:8]) / 2**64
-    point = fraction * sum(shares.values())
-    for name, share in shares.items():
-        point -= share
-        if point < 0:
-            return name
-    return name  # Rounding has left the point at the very end.
+def hashed_splits(filenames: Iterable[str], shares: list[float]) -> np.ndarray:
+    """Return the index of each file's share. It follows from the name alone, so that a row stays when others are added.
+
+    This must never change.
+    """
+    digests = b"".join([hashlib.sha256(filename.encode()).digest()[:8] for filename in filenames])
+    points = np.frombuffer(digests, ">u8") / 2**64 * sum(shares)
+    indices = np.zeros(len(points), int)
+    for share in shares[:-1]:  # Rounding may leave a point at the very end, which is the last share's.
+        points -= share
+        indices += points >= 0
+    return indices

@@ -1,50 +1,93 @@
 """Telling which rows of a source are those of an earlier conversion, by keys that are small enough for millions."""
 
 import hashlib
-from collections.abc import Iterable
-from dataclasses import dataclass
+import posixpath
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ..format.schema import Schema
-from ..sources.rows import Row
 
 UNPAIRED = -1
+NO_ID = -1
+
+
+@dataclass(frozen=True)
+class RowKeys:
+    """The rows of a dataset or of a source, as an update joins them. Each array has an item for every row."""
+
+    split_names: list[str]
+    root_names: list[str]
+    splits: np.ndarray  # These two are indices into the lists above.
+    roots: np.ndarray
+    names: np.ndarray  # The key of the filename.
+    basenames: np.ndarray  # The same without its folders.
+    cells: np.ndarray  # The key of the fingerprint.
+    images: np.ndarray  # The hash of the image's version.
+    files: np.ndarray  # The same for all the row's files.
+    faults: np.ndarray  # The hash of why the row gives no record, or 0.
+    source_ids: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def splits_as_in(self, other: "RowKeys") -> np.ndarray:
+        """Return each row's split as an index into the names that `other` has, or a negative number."""
+        known = {name: index for index, name in enumerate(other.split_names)}
+        indices = [known.get(name, -1 - index) for index, name in enumerate(self.split_names)]
+        return np.array(indices, np.int64)[self.splits]
+
+    def roots_as_in(self, other: "RowKeys") -> np.ndarray:
+        """Do the same for the roots. Where the source has been moved as a whole, its folders are found again."""
+        known = {name: index for index, name in enumerate(other.root_names)}
+        moved_from = _relative([name for name in self.root_names if name not in known])
+        unknown = set(known) - set(self.root_names)
+        moved_to = {below: known[name] for name, below in _relative(sorted(unknown)).items()}
+        indices = [known[name] if name in known else moved_to.get(moved_from[name], -1) for name in self.root_names]
+        return np.array(indices, np.int64)[self.roots]
+
+    def without_versions(self) -> "RowKeys":
+        """Return the rows with nothing but their names and splits to tell them apart."""
+        nothing = np.zeros(len(self), np.int64)
+        return replace(self, root_names=[""], roots=nothing, cells=nothing, images=nothing, files=nothing)
+
+
+def _relative(folders: list[str]) -> dict[str, str]:
+    """Return the path of each folder from the deepest one that holds them all."""
+    steps = [folder.split("/") for folder in folders if folder]
+    shared = len(posixpath.commonprefix(steps)) if steps else 0
+    return {folder: "/".join(folder.split("/")[shared:]) if folder else "/" for folder in folders}
 
 
 @dataclass(frozen=True)
 class Earlier:
-    """What a scan must keep to, because the source's dataset exists already. The arrays have an item for each row."""
+    """What a manifest must keep to, because the source's dataset exists already."""
 
     schema: Schema
     splits_with_serial_ids: frozenset[str]
-    split_names: list[str]
-    splits: np.ndarray  # Indices into `split_names`.
-    names: np.ndarray  # The keys of the filenames.
-    basenames: np.ndarray  # The same without their folders.
-    cells: np.ndarray  # The keys of the fingerprints.
+    rows: RowKeys
 
 
-def named(row: Row, number: int) -> Row:
-    """Return the row with a filename. An image that the source holds without a name is called by its row's number."""
-    if row.filename or row.image is None:
-        return row
-    return row._replace(filename=str(number))
+def keys_of(texts: Iterable[bytes]) -> np.ndarray:
+    """Return 64 bits that stand for each text. Datasets store such keys, so this must not change."""
+    digests = b"".join([hashlib.blake2b(text, digest_size=8).digest() for text in texts])
+    return np.frombuffer(digests, ">u8").astype(np.uint64)
 
 
-def key_of(data: bytes) -> int:
-    """Return 64 bits that stand for `data`. Datasets store such keys, so this must not change."""
-    return int.from_bytes(hashlib.blake2b(data, digest_size=8).digest())
+def text_keys(texts: Iterable[str]) -> np.ndarray:
+    """Do the same for texts that are not encoded yet."""
+    return keys_of([text.encode("utf-8", "backslashreplace") for text in texts])
 
 
-def text_key(text: str) -> int:
-    """Return the key of a text."""
-    return key_of(text.encode(errors="backslashreplace"))
+def hashes(values: Sequence[Hashable]) -> np.ndarray:
+    """Return keys that are quicker to make, but good only for comparing within one process."""
+    return np.fromiter(map(hash, values), np.int64, len(values)).view(np.uint64)
 
 
-def basename_key(filename: str) -> int:
-    """Return the key of a filename without its folders, which a file keeps when it is moved to another class."""
-    return text_key(filename.rpartition("/")[2])
+def basename_keys(filenames: list[str]) -> np.ndarray:
+    """Return a hash of each filename without its folders, which a file keeps when it is moved to another class."""
+    return hashes([filename.rpartition("/")[2] for filename in filenames])
 
 
 def joint_keys(*columns: np.ndarray) -> np.ndarray:
@@ -66,7 +109,7 @@ def is_unique(keys: np.ndarray) -> np.ndarray:
 
 def seeded_keys(keys: np.ndarray, seed: int, purpose: str) -> np.ndarray:
     """Return new keys, by which rows sort into a random order that owes nothing to the order that they came in."""
-    return joint_keys(keys, np.full(len(keys), text_key(f"{seed}/{purpose}"), np.uint64))
+    return joint_keys(keys, text_keys([f"{seed}/{purpose}"]).repeat(len(keys)))
 
 
 def pair_up(rounds: Iterable[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:

@@ -11,8 +11,7 @@ from ..sources.fetch import fetch, file_version, tidy_path
 from ..sources.rows import Row
 from ..storage import Store
 from ..targets import Target
-from ..targets.cells import CellType, is_empty
-from .columns import typed_cell
+from ..targets.cells import CellType, is_empty, typed_cell
 
 _FILE_CELLS = (str, bytes, tuple)  # A path, the file itself, or a `Blob`.
 
@@ -39,7 +38,7 @@ class PlacedRow(NamedTuple):
 
 @dataclass(frozen=True)
 class RowLoader:
-    """What a worker needs from the scan in order to load rows."""
+    """What a worker needs from the manifest in order to load rows."""
 
     targets: list[Target]  # Those that rows hold apart from their columns.
     columns: dict[str, CellType]

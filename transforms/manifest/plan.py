@@ -105,7 +105,7 @@ class Plan:
             for shard in range(plan.shards):
                 yield [self._part(split, shard, number) for number in range(plan.parts_in(shard))]
 
-    def place(self, split: str, indices: np.ndarray) -> list[tuple[str, int]]:
+    def place(self, split: str, indices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For rows given by their index in `split`, return the name of each one's part and its position there."""
         plan = self.splits[split]
         per_shard = plan.parts_per_shard
@@ -116,8 +116,9 @@ class Plan:
         first_of_shard = parts // per_shard * per_shard
         parts = np.where(parts < plan.whole_shards * per_shard, first_of_shard, parts)
         positions = indices - plan.first_row(0, parts)
-        names = {part: self._part(split, *divmod(part, per_shard)).name for part in set(parts.tolist())}
-        return [(names[part], position) for part, position in zip(parts.tolist(), positions.tolist(), strict=True)]
+        numbers, of_rows = np.unique(parts, return_inverse=True)
+        names = [self._part(split, *divmod(number, per_shard)).name for number in numbers.tolist()]
+        return np.array(names, object)[of_rows], positions
 
     def to_json(self) -> dict[str, Any]:
         """Return the plan as job.json stores it."""

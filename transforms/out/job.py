@@ -19,7 +19,7 @@ class Recipe:
     """All that decides the bytes which `convert` writes. It is stored as job.json."""
 
     options: dict[str, Any]
-    source: dict[str, Any]  # The number of its rows, and their digest.
+    source: dict[str, Any]  # The number of its rows, and their manifest's name as `digest`.
     plan: Plan
     updates: dict[str, Any] | None = None  # What dataset.json is to say of them, if the job is an update.
 

@@ -13,7 +13,7 @@ from typing import Any
 
 from ..format.rejections import Rejection
 from ..format.tally import Facts
-from ..manifest.scan import Scan
+from ..manifest.manifest import Manifest
 
 
 @dataclass
@@ -71,12 +71,14 @@ class Ledger:
         return cls(rules, *columns)
 
 
-def record_rules(scan: Scan) -> dict[str, str]:
+def record_rules(manifest: Manifest) -> dict[str, str]:
     """Return for each split a digest of what other rows have decided about its records, such as a column's type."""
     rules = {}
-    for split in scan.splits:
-        columns = [(name, type.kind, type.many) for name, type in scan.loader.columns.items()]
-        targets = [(name, target.rules(split)) for name, target in scan.targets.items() if target.is_expected_in(split)]
+    for split in manifest.splits:
+        columns = [(name, type.kind, type.many) for name, type in manifest.loader.columns.items()]
+        targets = [
+            (name, target.rules(split)) for name, target in manifest.targets.items() if target.is_expected_in(split)
+        ]
         rules[split] = hashlib.sha256(ascii((columns, targets)).encode()).hexdigest()[:16]
     return rules
 

@@ -19,8 +19,8 @@ from ..format.dataset_json import DatasetInfo, find_info
 from ..format.listed_options import has_former_defaults
 from ..format.names import REJECTED_CSV, STATE_FOLDER
 from ..format.schema import Schema
+from ..manifest.manifest import Manifest
 from ..manifest.plan import Plan
-from ..manifest.scan import Scan
 from ..messages import some, warn
 from ..options.settings import Settings
 from ..storage.base import DRAFT, cannot_write
@@ -39,34 +39,27 @@ from .ownership import check_room, likely_side_files
 _WITH_CLASSES = {Label.name, Objects.name}
 
 
-def new_job(out: OutFolder, scan: Scan, schema: Schema, settings: Settings, recipe: Recipe) -> Job:
+def new_job(out: OutFolder, manifest: Manifest, schema: Schema, settings: Settings, recipe: Recipe) -> Job:
     """Return the job that follows `recipe` from its start."""
     layout, compression = settings.records.layout, settings.sharding.compression
-    return Job(out, layout, schema, compression, recipe, recipe.digest(), rules=record_rules(scan))
+    return Job(out, layout, schema, compression, recipe, recipe.digest(), rules=record_rules(manifest))
 
 
-def new_recipe(scan: Scan, settings: Settings, plan: Plan) -> Recipe:
+def new_recipe(manifest: Manifest, settings: Settings, plan: Plan) -> Recipe:
     """Return the recipe of a conversion that has no earlier attempt."""
-    return Recipe(settings.to_json(), described_source(scan), plan)
+    return Recipe(settings.to_json(), described_source(manifest), plan)
 
 
-def described_source(scan: Scan) -> dict[str, Any]:
+def described_source(manifest: Manifest) -> dict[str, Any]:
     """Return what dataset.json says of the source."""
-    source: dict[str, Any] = {"rows": scan.rows, "digest": scan.digest}
-    if scan.splits_with_serial_ids:
-        source["serial_ids"] = scan.splits_with_serial_ids
+    source: dict[str, Any] = {"rows": manifest.rows, "digest": manifest.name}
+    if manifest.splits_with_serial_ids:
+        source["serial_ids"] = manifest.splits_with_serial_ids
     return source
 
 
-def is_source(described: dict[str, Any] | None, scan: Scan) -> bool:
-    """Whether what a dataset.json says of its source is true of the scanned one."""
-    if not described or described_source(scan) | {"digest": described.get("digest")} != described:
-        return False
-    return scan.has_digest(described["digest"])
-
-
 def begin_conversion(
-    out: OutFolder, scan: Scan, schema: Schema, settings: Settings, make_plan: Callable[[], Plan]
+    out: OutFolder, manifest: Manifest, schema: Schema, settings: Settings, make_plan: Callable[[], Plan]
 ) -> Job:
     """Get OUT ready for `convert`. `make_plan` is called only if no earlier attempt has left a plan."""
     overwrite = settings.running.overwrite
@@ -81,15 +74,15 @@ def begin_conversion(
         earlier = unfinished if unfinished and _has_checkpoints(out, WORK) else finished
         if settings.running.sync and earlier and not (finished or settings.differences_from(earlier.options)):
             earlier = None  # The rows have changed since a first conversion was interrupted. Nothing can be lost.
-        refuse_another_job(out, info, earlier, scan, settings)
-        if info and finished and not (scan.targets.keys() & _WITH_CLASSES or info.classes):
+        refuse_another_job(out, info, earlier, manifest, settings)
+        if info and finished and not (manifest.targets.keys() & _WITH_CLASSES or info.classes):
             schema = dataclasses.replace(schema, classes=None)  # The first release dropped --classes without labels.
         _refuse_other_ids(out, info, schema)
 
     def is_this_job(recipe: Recipe) -> bool:
         if has_former_defaults(recipe.options) and not (info and recipe is finished):
             return False  # Only a finished dataset tells which of those its records depend on.
-        return not _differences(recipe.options, recipe.source, scan, settings)
+        return not _differences(recipe.options, recipe.source, manifest, settings)
 
     repair = False
     if finished and is_this_job(finished) and (has_just_committed or not overwrite):
@@ -97,20 +90,20 @@ def begin_conversion(
     elif unfinished and is_this_job(unfinished):
         recipe = unfinished
     else:
-        recipe = new_recipe(scan, settings, make_plan())
+        recipe = new_recipe(manifest, settings, make_plan())
 
-    job = dataclasses.replace(new_job(out, scan, schema, settings, recipe), repair=repair)
-    job = prepare(job, scan, settings, info)
+    job = dataclasses.replace(new_job(out, manifest, schema, settings, recipe), repair=repair)
+    job = prepare(job, manifest, settings, info)
     if not repair:  # A repair that finds nothing to do must write nothing.
         out.store.write_json(out.path(UNFINISHED_JOB), recipe.to_json())
     return job
 
 
-def prepare(job: Job, scan: Scan, settings: Settings, old: DatasetInfo | None) -> Job:
+def prepare(job: Job, manifest: Manifest, settings: Settings, old: DatasetInfo | None) -> Job:
     """See that OUT has room for a job that is welcome, and tell the job what it finds there."""
-    check_room(job.out, scan.splits, likely_side_files(job.layout, job.schema, job.compression))
+    check_room(job.out, manifest.splits, likely_side_files(job.layout, job.schema, job.compression))
     _clear_leftovers(job)
-    allowed = _most_rejected(old, scan, settings, job.repair)
+    allowed = _most_rejected(old, manifest, settings, job.repair)
     return dataclasses.replace(
         job,
         resume=_has_checkpoints(job.out, job.work),
@@ -158,9 +151,9 @@ def _has_checkpoints(out: OutFolder, folder: str) -> bool:
     return any(name.endswith((PART_CHECKPOINT, SHARD_CHECKPOINT)) for name in out.store.walk(out.path(folder)))
 
 
-def _most_rejected(old: DatasetInfo | None, scan: Scan, settings: Settings, repair: bool) -> int:
+def _most_rejected(old: DatasetInfo | None, manifest: Manifest, settings: Settings, repair: bool) -> int:
     """A dataset is not given up for a much worse one, as when the disk with its images is not mounted."""
-    allowed = settings.running.most_rejected(scan.rows)
+    allowed = settings.running.most_rejected(manifest.rows)
     if old and (repair or settings.running.sync or not settings.running.overwrite):
         return max(allowed, sum(old.rejected.values()))
     return allowed
@@ -180,19 +173,19 @@ def _clear_leftovers(job: Job) -> None:
 
 
 def refuse_another_job(
-    out: OutFolder, info: DatasetInfo | None, earlier: Recipe | None, scan: Scan, settings: Settings
+    out: OutFolder, info: DatasetInfo | None, earlier: Recipe | None, manifest: Manifest, settings: Settings
 ) -> None:
     """A finished dataset speaks for itself. Without one, `earlier` is what another attempt set out to do."""
     if info and info.options and info.source:
-        what, found = "a dataset", _differences(info.options, info.source, scan, settings)
+        what, found = "a dataset", _differences(info.options, info.source, manifest, settings)
     elif info:
         raise UsageError(f"{out.root} holds the dataset of another pipeline. Add --overwrite to replace it.")
     elif earlier:
-        what, found = "an unfinished dataset", _differences(earlier.options, earlier.source, scan, settings)
+        what, found = "an unfinished dataset", _differences(earlier.options, earlier.source, manifest, settings)
     else:
         return
     if found:
-        has_other_rows = info and info.source and info.source["digest"] != scan.digest
+        has_other_rows = info and info.source and info.source["digest"] != manifest.name
         can_update = info and has_other_rows and not settings.conflicts_with(info.options or {})
         updating = "To update it with only what has changed, add --sync. " if can_update else ""
         raise UsageError(
@@ -233,10 +226,10 @@ def _ids_by_name(schema: Schema) -> dict[str, int]:
     return schema.class_ids
 
 
-def _differences(options: dict[str, Any], source: dict[str, Any], scan: Scan, settings: Settings) -> list[str]:
+def _differences(options: dict[str, Any], source: dict[str, Any], manifest: Manifest, settings: Settings) -> list[str]:
     found = settings.differences_from(options)
-    if source["rows"] != scan.rows:
-        found.append(f"the source had {source['rows']:,} rows and now has {scan.rows:,}")
-    elif not found and not scan.has_digest(source["digest"]):
+    if source["rows"] != manifest.rows:
+        found.append(f"the source had {source['rows']:,} rows and now has {manifest.rows:,}")
+    elif not found and source["digest"] != manifest.name:
         found.append("the source's rows have changed, in their paths, labels, other cells or order")
     return found

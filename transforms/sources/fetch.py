@@ -51,7 +51,7 @@ def fetch(root: str, cell: Any, limit: int, flag: str = "--max-file-bytes") -> t
 
 
 def _read_in_place(blob: Blob) -> bytes:
-    """Read a range of one of the source's files, and see that it still holds what the scan saw."""
+    """Read a range of one of the source's files, and see that it still holds what the manifest was made from."""
 
     def read_range() -> bytes:
         return storage.reader(blob.path).open_ranges(blob.path)(blob.offset, blob.length)

@@ -2,9 +2,12 @@
 
 import contextlib
 import functools
+import itertools
+import marshal
 import posixpath
 import re
 import shlex
+import zlib
 from collections.abc import Iterator
 from typing import Any
 
@@ -15,6 +18,8 @@ from ..image.signatures import IMAGE_EXTENSIONS, extension
 from ..targets.cells import stored_name
 from .listing import is_clutter, visible_files
 from .rows import Row
+
+_NAMES_IN_A_BLOCK = 1000
 
 
 class SourceFiles:
@@ -28,9 +33,10 @@ class SourceFiles:
         self.tops: set[str] = set()  # The folders that stand for SOURCE.
         self._met: set[int] = set()  # A hash of each ignored file, since a source is gone through several times.
         self._used: set[str] = set()  # The globs that have matched.
+        self._listings: dict[str, list[bytes]] = {}  # The names below each folder that has been walked, packed.
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_met": set()}
+        return {**vars(self), "_met": set(), "_listings": {}}
 
     @property
     def ignored_count(self) -> int:
@@ -43,7 +49,18 @@ class SourceFiles:
 
     def with_ignored(self, folder: str, glob: Glob | None = None) -> Iterator[str]:
         """Do as `below` does, with the ignored files too. Pairing by name needs them, to leave out their partners."""
-        return visible_files(folder, glob, self.out)
+        if folder in self._listings:
+            names = (name for block in self._listings[folder] for name in marshal.loads(zlib.decompress(block)))
+            return filter(glob.fullmatch, names) if glob else names
+        return visible_files(folder, glob, self.out) if glob else self._walk(folder)
+
+    def _walk(self, folder: str) -> Iterator[str]:
+        """Walk a folder, and keep its names in a few bytes each, so that it is never walked again."""
+        names, blocks = visible_files(folder, None, self.out), []
+        while block := list(itertools.islice(names, _NAMES_IN_A_BLOCK)):
+            blocks.append(zlib.compress(marshal.dumps(block), 1))
+            yield from block
+        self._listings[folder] = blocks
 
     def is_ignored(self, folder: str, name: str) -> bool:
         """Whether a file is ignored. If so, it is counted."""

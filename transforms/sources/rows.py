@@ -2,18 +2,17 @@
 
 import abc
 import copy
+import dataclasses
 import hashlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple, Self
 
 from ..storage import Store
-from ..targets.cells import Blob
+from ..targets.cells import Blob, Notation
 
 PIXELS_ADVICE = "load them as arrays in Python, and give imgshard.convert rows of an array and a label."
 
-BYTES_FOR_A_ROW = 2000  # Scanning this many bytes of images takes about as long as a row of a manifest does.
-
-_ALWAYS_LISTED = {"label": None, "mask": None}
+BYTES_FOR_A_ROW = 2000  # Reading this many bytes of images takes about as long as a row of a manifest does.
 
 
 class Row(NamedTuple):
@@ -27,14 +26,25 @@ class Row(NamedTuple):
     root: str = ""  # What its paths start from.
     problem: tuple[str, str] | None = None  # The reason and detail, if the source alone shows the row to be bad.
 
+    def cells(self) -> tuple[Any, ...]:
+        """Return its image, its targets and its columns."""
+        return self.image, *self.targets.values(), *self.columns.values()
+
+    def with_cells(self, change: Callable[[Any], Any]) -> "Row":
+        """Return the row with `change` applied to each of those."""
+        targets = {name: change(cell) for name, cell in self.targets.items()}
+        columns = {name: change(cell) for name, cell in self.columns.items()}
+        return self._replace(image=change(self.image), targets=targets, columns=columns)
+
 
 class Slice(abc.ABC):
     """A part of a source that one worker reads from start to end, such as one manifest."""
 
-    form = "a table"  # What it is taken for, as the summary says.
-    has_header = True  # False if the names of its columns are guesses.
+    # Reading its rows may change these. `Notation` says what they mean.
+    form = "a table"
+    has_header = True
     column_names: tuple[str, ...] = ()
-    # These say how its cells are written. See `Notation`.
+    is_folder = False
     typed = False
     decimal_comma = False
     float_labels = True
@@ -44,64 +54,57 @@ class Slice(abc.ABC):
     keypoint_names: tuple[str, ...] | None = None
     flip_idx: tuple[int, ...] | None = None
 
+    can_be_read_again = True  # Whether it can be pickled, and a worker would get the same rows from it.
+    is_cut = False  # Whether it is one of several that a file was cut into.
+    continues_its_file = False  # Whether it is any but the first of those.
     archives: tuple[Store, ...] = ()  # Those that it reads from. A worker mounts them as it unpickles the slice.
-    piece: int | None = None  # Its number among the pieces of a file that was cut.
 
     def __init__(self, name: str, wants_text: bool = False) -> None:
         self.name = name
-        self.wants_text = wants_text  # Whether the target is a text, and not a label.
-        self.chosen: dict[str, str] = {}  # Which column plays which role.
+        self.wants_text = wants_text
+        self.chosen: dict[str, str] = {}
         self.warnings: list[str] = []
 
     @abc.abstractmethod
     def rows(self) -> Iterator[Row]:
-        """Yield the same rows each time: once for the scan, and once more on a worker."""
+        """Yield its rows."""
 
     def warn(self, message: str) -> None:
-        """Keep a warning, which is shown once after the scan."""
+        """Keep a warning, which is shown once the source is read."""
         if message not in self.warnings:
             self.warnings.append(message)
 
-    # The rest is for the scan of a large source. The defaults suit a slice that is small, or of unknown size.
+    def notation(self) -> Notation:
+        """Return what a manifest keeps of it beside its rows."""
+        return Notation(*(copy.copy(getattr(self, field.name)) for field in dataclasses.fields(Notation)))
 
-    def cost(self) -> int:
-        """Estimate how long scanning it takes, in rows of a plain manifest."""
-        return 0
+    # The rest is for speed with a large source. The defaults suit a slice that is small, or of unknown size.
 
-    def row_count(self) -> int | None:
-        """Return the number of its rows, if that is known without reading them."""
+    def columns(self) -> Row | None:
+        """Return all that `rows` would give as one row, whose cells are Arrow columns or the same for all, or None."""
         return None
 
+    def cost(self) -> int:
+        """Estimate how long reading it takes, in rows of a plain manifest."""
+        return 0
+
     def cut(self, cost: int) -> list["Slice"]:
-        """Return pieces of about this cost that have its rows between them, or else only the slice itself."""
+        """Return slices of about this cost that have its rows between them, or else only the slice itself.
+
+        If one that starts at a row ends inside a row, its `rows` must raise an error.
+        """
         return [self]
 
-    def ends_between_rows(self) -> bool:
-        """Whether a piece that starts at a row also ends at one. If it does not, `rows` must raise an error."""
-        return True
-
-    def up_to(self, last: Self) -> Self:
-        """Return one piece from the start of this one to the end of `last`, to undo cuts that fell inside rows."""
+    def with_the_rest(self) -> "Slice":
+        """Return the slice from the start of this cut one to the end of its file."""
         raise NotImplementedError
 
-    def new_piece(self, number: int) -> Self:
-        """Return a copy that is to be narrowed to one piece."""
-        piece = copy.copy(self)
-        piece.piece, piece.chosen, piece.warnings = number, dict(self.chosen), list(self.warnings)
-        return piece
-
-
-def fingerprint(row: Row, typed: bool) -> bytes:
-    """Return what must be equal for two conversions to have the same row. Where the source lies is no part of it.
-
-    Datasets store a digest of these, so the fingerprint of a row must not change. That is why a label and a mask
-    always have a place in it, and other targets only where the row has them.
-    """
-    cells = [*(_ALWAYS_LISTED | row.targets).values(), *row.columns.values()]
-    if typed:
-        image_bytes = None if isinstance(row.image, str) else row.image
-        cells = [digested(cell) for cell in (*cells, image_bytes)]
-    return ascii((row.filename, row.split, row.problem is None, *row.columns, *cells)).encode()
+    def copy_to_cut(self, continues_its_file: bool) -> Self:
+        """Return a copy that is to be narrowed to some of its rows."""
+        cut = copy.copy(self)
+        cut.is_cut, cut.continues_its_file = True, continues_its_file
+        cut.chosen, cut.warnings = dict(self.chosen), list(self.warnings)
+        return cut
 
 
 def content_digest(data: bytes) -> str:

@@ -23,11 +23,7 @@ class Spool:
 
     def lighten(self, row: Row) -> Row:
         """Return the row with a blob in the place of each cell that holds bytes."""
-        return row._replace(
-            image=self._add(row.image),
-            targets={name: self._add(cell) for name, cell in row.targets.items()},
-            columns={name: self._add(cell) for name, cell in row.columns.items()},
-        )
+        return row.with_cells(self._add)
 
     def _add(self, cell: Any) -> Any:
         if not isinstance(cell, bytes):
@@ -43,6 +39,20 @@ class Spool:
         if self._pack:
             storage.store(self._path).write(self._path, bytes(self._pack))
             self._start_pack()
+
+
+def without_bytes(row: Row) -> Row:
+    """Return the row with blobs that have only the digests of its bytes. Those must be taken from the source again."""
+
+    def digest_only(cell: Any) -> Any:
+        return tuple(Blob(content_digest(cell), is_array(cell), "", 0, len(cell))) if isinstance(cell, bytes) else cell
+
+    return row.with_cells(digest_only)
+
+
+def left_in_source(cell: Any) -> bool:
+    """Whether a cell is such a blob."""
+    return isinstance(cell, tuple) and not Blob(*cell).path
 
 
 def read_blob(blob: Blob) -> bytes:

@@ -8,8 +8,8 @@ import apache_beam as beam
 
 from .. import steps
 from ..image.colour import Colour
+from ..manifest.manifest import Manifest
 from ..manifest.plan import Plan
-from ..manifest.scan import Scan
 from ..options import ChannelOptions, DecodeOptions, ResizeOptions, RunOptions
 from ..options.declaring import takes_options
 from .mask_trial import check_masks, mask_defaults
@@ -21,20 +21,20 @@ from .upstream import Upstream, find_upstream, stage_that_made
 class StepStage(beam.PTransform):
     """A stage that does one step for each sample.
 
-    `scan` is what `ReadManifest` learnt of the source. A stage that is given none finds it upstream.
+    `manifest` is what `ReadManifest` learnt of the source. A stage that is given none finds it upstream.
     """
 
-    def __init__(self, scan: Scan | None) -> None:
+    def __init__(self, manifest: Manifest | None) -> None:
         super().__init__()
-        self._scan = scan
+        self._manifest = manifest
 
-    def step(self, scan: Scan | None) -> steps.Step:
+    def step(self, manifest: Manifest | None) -> steps.Step:
         """Return the plain function that the stage applies, which can be called without a pipeline."""
         raise NotImplementedError
 
     def step_for(self, samples: beam.PCollection) -> Any:
         """Return that function as it is for the source that `samples` come from."""
-        return self.step(self._scan or find_upstream(samples).scan)
+        return self.step(self._manifest or find_upstream(samples).manifest)
 
     def expand(self, samples: beam.PCollection) -> beam.PCollection:
         return apply_step(samples, self.step_for(samples))
@@ -44,22 +44,22 @@ class DecodeImages(StepStage):
     """Opens each sample's image and turns it upright, with its targets."""
 
     @takes_options(DecodeOptions)
-    def __init__(self, *, verify: bool = True, scan: Scan | None = None, **options: Any) -> None:
+    def __init__(self, *, verify: bool = True, manifest: Manifest | None = None, **options: Any) -> None:
         """With `verify`, damage is found here, so that `sample.image` cannot fail in a later DoFn.
 
         Without it, a JPEG is decoded once, by the stage that needs its pixels, and is rejected there.
         """
-        super().__init__(scan)
+        super().__init__(manifest)
         self.options, self.verify = DecodeOptions(**options), verify
 
-    def step(self, scan: Scan | None) -> steps.Step:
+    def step(self, manifest: Manifest | None) -> steps.Step:
         return functools.partial(steps.decode, options=self.options, verify=self.verify)
 
     def expand(self, samples: beam.PCollection) -> beam.PCollection:
-        if not self._scan and (scan := find_upstream(samples).scan):  # `convert` has done this itself.
-            _try_pictures(scan, self.options, None)
-            mapped = dataclasses.replace(self.options, **mask_defaults(scan, self.options, ResizeOptions()))
-            self.options = dataclasses.replace(mapped, mask_dtype=check_masks(scan, mapped))
+        if not self._manifest and (manifest := find_upstream(samples).manifest):  # `convert` has done this itself.
+            _try_pictures(manifest, self.options, None)
+            mapped = dataclasses.replace(self.options, **mask_defaults(manifest, self.options, ResizeOptions()))
+            self.options = dataclasses.replace(mapped, mask_dtype=check_masks(manifest, mapped))
         return super().expand(samples)
 
 
@@ -68,15 +68,20 @@ class NormaliseChannels(StepStage):
 
     @takes_options(ChannelOptions)
     def __init__(
-        self, channels: int | str | None = None, *, scan: Scan | None = None, plan: Plan | None = None, **options: Any
+        self,
+        channels: int | str | None = None,
+        *,
+        manifest: Manifest | None = None,
+        plan: Plan | None = None,
+        **options: Any,
     ) -> None:
         """A `plan` says what the trial found. Without one, the stage tries the source's pictures as it is applied."""
-        super().__init__(scan)
+        super().__init__(manifest)
         self.options = ChannelOptions(channels=channels, **options)
         self._plan = plan
         self._colour = Colour(**vars(self.options), uses_full_scale=bool(plan and plan.uses_full_scale))
 
-    def step(self, scan: Scan | None) -> steps.Step:
+    def step(self, manifest: Manifest | None) -> steps.Step:
         return functools.partial(steps.normalise, colour=self._colour)
 
     def expand(self, samples: beam.PCollection) -> beam.PCollection:
@@ -86,11 +91,11 @@ class NormaliseChannels(StepStage):
 
     def _try_source(self, upstream: Upstream) -> None:
         """The source's pictures say nothing of those that an earlier `NormaliseChannels` has made of them."""
-        scan = self._scan or upstream.scan
+        manifest = self._manifest or upstream.manifest
         decoding = _decoding_in(upstream)
         is_first = not any(stage_that_made(result, NormaliseChannels) for result in upstream.rejected)
-        if scan and decoding and is_first:
-            trial = _try_pictures(scan, decoding, Colour(**vars(self.options)))
+        if manifest and decoding and is_first:
+            trial = _try_pictures(manifest, decoding, Colour(**vars(self.options)))
             self._colour = self._colour._replace(uses_full_scale=trial.uses_full_scale)
 
 
@@ -98,17 +103,22 @@ class ResizeImages(StepStage):
     """Scales, crops or pads each image, with its targets."""
 
     @takes_options(ResizeOptions)
-    def __init__(self, resize: int | None = None, *, scan: Scan | None = None, **options: Any) -> None:
-        super().__init__(scan)
+    def __init__(self, resize: int | None = None, *, manifest: Manifest | None = None, **options: Any) -> None:
+        super().__init__(manifest)
         self.options = ResizeOptions(resize=resize, **options)
 
-    def step(self, scan: Scan | None) -> steps.Step:
+    def step(self, manifest: Manifest | None) -> steps.Step:
         return functools.partial(steps.resize, options=self.options)
 
     def expand(self, samples: beam.PCollection) -> beam.PCollection:
         upstream = find_upstream(samples)
-        if not self._scan and upstream.scan and self.options.fit == "pad" and (decoding := _decoding_in(upstream)):
-            fill = mask_defaults(upstream.scan, decoding, self.options).get("mask_fill", self.options.mask_fill)
+        if (
+            not self._manifest
+            and upstream.manifest
+            and self.options.fit == "pad"
+            and (decoding := _decoding_in(upstream))
+        ):
+            fill = mask_defaults(upstream.manifest, decoding, self.options).get("mask_fill", self.options.mask_fill)
             self.options = dataclasses.replace(self.options, mask_fill=fill)
         return super().expand(samples)
 
@@ -119,8 +129,8 @@ def _decoding_in(upstream: Upstream) -> DecodeOptions | None:
     return next((stage.options for stage in stages if stage), None)
 
 
-def _try_pictures(scan: Scan, decoding: DecodeOptions, colour: Colour | None) -> PictureTrial:
+def _try_pictures(manifest: Manifest, decoding: DecodeOptions, colour: Colour | None) -> PictureTrial:
     """Refuse in a user's own pipeline what `convert` would with its default --max-rejected."""
-    trial = PictureTrial.of(scan, decoding, colour)
-    trial.check(scan, RunOptions().most_rejected(scan.rows))
+    trial = PictureTrial.of(manifest, decoding, colour)
+    trial.check(manifest, RunOptions().most_rejected(manifest.rows))
     return trial

@@ -6,12 +6,14 @@ import tempfile
 from typing import Any
 
 import apache_beam as beam
+from apache_beam.runners import DirectRunner
+from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 
 from .. import storage
 from ..errors import UsageError
-from ..manifest.choosing import scan_source
+from ..manifest.build import read_manifest
+from ..manifest.manifest import Manifest
 from ..manifest.plan import Plan
-from ..manifest.scan import Scan
 from ..messages import warn
 from ..options import ShardOptions, SourceOptions
 from ..options.declaring import takes_options
@@ -21,7 +23,7 @@ from ..sync.orders import pack_as_ordered
 from ..sync.plan import UpdatePlan
 from ..targets.label import check_label_digits
 from ..write.batches import Batch
-from ..write.grouping import pack_by_part
+from ..write.grouping import pack_by_part, pieces_to_pack
 from .load import ReadFiles
 from .samples import one_by_one
 
@@ -43,23 +45,24 @@ class ReadManifest(beam.PTransform):
         job: Job | None = None,
         **options: Any,
     ) -> None:
-        """The source is scanned at once, and refused as `convert` would refuse it.
+        """The source is read at once, and refused as `convert` would refuse it.
 
         `check=False` takes a doubtful source as it is, for a DoFn that mends the rows itself.
 
         `text=True` reads a text for each image, as the fsns layout needs. `objects=True` reads a table's rows as
         boxes, and `objects=False` passes over the annotations in a folder. Annotations, and images that the source
         holds itself, are first written to the folder `spool`, which the workers must be able to see. `convert` passes
-        its own scan as `source`, and a `job`, which has the plan to follow and the finished parts to skip.
+        its own manifest as `source`, and a `job`, which has the plan to follow and the finished parts to skip.
         """
         super().__init__()
         self._job = job
+        self._has_shared_spool = bool(job or spool)
         self._spool = job.out.path(SPOOL) if job else storage.absolute(spool or _temporary_folder())
-        if not isinstance(source, Scan):
+        if not isinstance(source, Manifest):
             source_options = SourceOptions(seed=seed, **options)
             if objects is False and source_options.speaks_of_objects:
                 raise UsageError("annotations, box_format and object_masks read objects. Leave out objects=False.")
-            source = scan_source(
+            source = read_manifest(
                 source,
                 source_options,
                 wants_text=text,
@@ -72,7 +75,7 @@ class ReadManifest(beam.PTransform):
                 check_label_digits(source.targets)
             for warning in source.warnings:
                 warn(warning)
-        self.scan = source
+        self.manifest = source
         # Without a job, shards are formed only after writing. The plan then just orders the rows and shares them out.
         one_shard_each = dict.fromkeys(source.splits, 1)
         planned = job.plan if job else None
@@ -83,10 +86,13 @@ class ReadManifest(beam.PTransform):
             read_rows = beam.FlatMap(pack_as_ordered, self._job, self._spool)
         else:
             read_rows = beam.FlatMap(pack_by_part, self._plan, self._spool)
-        read_files = beam.ParDo(ReadFiles(self.scan.loader, self._plan, self._job)).with_output_types(Batch)
+        manifest = self.manifest
+        if not (self._has_shared_spool or isinstance(begin.pipeline.runner, FnApiRunner | DirectRunner)):
+            manifest = manifest.detached()
+        read_files = beam.ParDo(ReadFiles(self.manifest.loader, self._plan, self._job)).with_output_types(Batch)
         batches = (
             begin
-            | "Slices" >> beam.Create(self.scan.slices).with_output_types(Any)
+            | "Pieces" >> beam.Create(pieces_to_pack(manifest)).with_output_types(Any)
             | "ReadRows" >> read_rows.with_output_types(tuple[str, bytes])
             | "GroupIntoParts" >> beam.GroupByKey()
             | "ReadFiles" >> read_files

@@ -9,8 +9,8 @@ import numpy as np
 from ..checks import parse_choice
 from ..errors import UsageError
 from ..format.classes import read_classes
+from ..manifest.manifest import Manifest
 from ..manifest.plan import Plan
-from ..manifest.scan import Scan
 from ..options import RecordOptions
 from ..options.declaring import takes_options
 from ..targets.cells import CellType
@@ -37,27 +37,27 @@ class SerializeExamples(StepStage):
         label_type: str | None = None,
         classes: Any = None,
         columns: Mapping[str, type] | None = None,
-        scan: Scan | None = None,
+        manifest: Manifest | None = None,
         plan: Plan | None = None,
         **options: Any,
     ) -> None:
-        """The types of labels and columns come from the scan, so say where a DoFn changes them.
+        """The types of labels and columns come from the manifest, so say where a DoFn changes them.
 
         `label_type` is "int" or "float", `classes` lists new class names, and `columns` maps each added column to
         int, float, np.float64, str or bytes. A `plan` says which dtype and rank most arrays have, and others are then
         rejected.
         """
-        super().__init__(scan)
+        super().__init__(manifest)
         self.options = RecordOptions(layout=layout, **options)
         self._expected = plan.expected if plan else None
         self._label = _declared_label(label_type, classes)
         self._columns = _declared_columns(columns or {})
 
-    def step(self, scan: Scan | None) -> Serializer:
-        targets = dict(scan.targets) if scan else {}
+    def step(self, manifest: Manifest | None) -> Serializer:
+        targets = dict(manifest.targets) if manifest else {}
         if self._label:
             targets[Label.name] = self._label
-        columns = scan.loader.columns if scan else {}
+        columns = manifest.loader.columns if manifest else {}
         return Serializer(self.options, targets, columns | self._columns, self._expected)
 
     def expand(self, samples: beam.PCollection) -> beam.PCollection:

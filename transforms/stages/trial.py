@@ -12,7 +12,7 @@ from ..image.colour import Colour
 from ..image.decode import open_picture
 from ..image.depth import UnknownRange
 from ..image.doubts import Doubt, Doubts
-from ..manifest.scan import Scan
+from ..manifest.manifest import Manifest
 from ..options import DecodeOptions
 from ..sample import Sample
 from ..steps import doubts_on_opening
@@ -37,13 +37,13 @@ class PictureTrial:
 
     @classmethod
     def of(
-        cls, scan: Scan, decoding: DecodeOptions, colour: Colour | None, only_pictures: bool = False
+        cls, manifest: Manifest, decoding: DecodeOptions, colour: Colour | None, only_pictures: bool = False
     ) -> "PictureTrial":
         """Open the pictures of the trial rows."""
         trial = cls(decoding, colour, only_pictures)
-        for split in scan.splits:
+        for split in manifest.splits:
             values = 0
-            for number, sample in enumerate(scan.trial_samples(split), 1):
+            for number, sample in enumerate(manifest.trial_samples(split), 1):
                 values += trial.add(sample)
                 if number >= _FEWEST_ROWS and values > _MOST_VALUES:
                     break
@@ -93,11 +93,11 @@ class PictureTrial:
             remaining.add(sample.filename, sample.split, standing)
         return remaining
 
-    def check(self, scan: Scan, most_rejected: int) -> None:
+    def check(self, manifest: Manifest, most_rejected: int) -> None:
         """Raise UsageError if too many rows need an option, or an option cannot apply to any."""
-        if not scan.is_checked:
+        if not manifest.is_checked:
             return
-        self.doubts(scan.splits).check(most_rejected)
+        self.doubts(manifest.splits).check(most_rejected)
         states_range = self.colour is not None and isinstance(self.colour.range, tuple)
         if not states_range or self.deep or not self.opened:
             return
@@ -105,7 +105,7 @@ class PictureTrial:
             raise UsageError(
                 "--range scales pictures. The source holds arrays, which are never rescaled. Leave it out."
             )
-        if len(self.rows) == scan.rows:
+        if len(self.rows) == manifest.rows:
             raise UsageError("--range is for pictures of more than 8 bits, and the source has none. Leave it out.")
 
 

@@ -1,4 +1,4 @@
-"""Finding the earlier stages of a user's own pipeline, which need not pass the scan from one to the next."""
+"""Finding the earlier stages of a user's own pipeline, which need not pass the manifest from one to the next."""
 
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 import apache_beam as beam
 
 from ..errors import UsageError
-from ..manifest.scan import Scan
+from ..manifest.manifest import Manifest
 from .read import ReadManifest
 
 Stage = TypeVar("Stage")
@@ -16,7 +16,7 @@ Stage = TypeVar("Stage")
 class Upstream:
     """What the stages ahead of a collection of samples know."""
 
-    scan: Scan | None  # It is None if the user made the samples without `ReadManifest`.
+    manifest: Manifest | None  # It is None if the user made the samples without `ReadManifest`.
     rejected: list[beam.PCollection]  # The output `rejected` of each stage.
 
 
@@ -26,7 +26,7 @@ def find_upstream(samples: beam.PCollection) -> Upstream:
     readers = [reader for result in results if (reader := stage_that_made(result, ReadManifest))]
     if len(readers) > 1:
         raise UsageError("Two sources would number their classes apart. Read both with one ReadManifest.")
-    return Upstream(readers[0].scan if readers else None, [result.rejected for result in results])
+    return Upstream(readers[0].manifest if readers else None, [result.rejected for result in results])
 
 
 def stage_that_made(collection: beam.PCollection, kind: type[Stage]) -> Stage | None:

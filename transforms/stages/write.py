@@ -50,11 +50,11 @@ class WriteDataset(beam.PTransform):
             raise UsageError("WriteDataset comes straight after SerializeExamples. Put other steps ahead of that.")
         upstream = find_upstream(samples)
         job = Job(self._out, stage.options.layout, stage.step_for(samples).schema, self.options.compression)
-        scan = upstream.scan
-        if scan and scan.is_checked:
-            job = dataclasses.replace(job, most_doubted=RunOptions().most_rejected(scan.rows))
-        job = begin_own_pipeline(job, scan.splits if scan else (), self._overwrite)
-        options, rows, shards = self.options, scan.rows if scan else 10**6, self.options.shards or 1
+        manifest = upstream.manifest
+        if manifest and manifest.is_checked:
+            job = dataclasses.replace(job, most_doubted=RunOptions().most_rejected(manifest.rows))
+        job = begin_own_pipeline(job, manifest.splits if manifest else (), self._overwrite)
+        options, rows, shards = self.options, manifest.rows if manifest else 10**6, self.options.shards or 1
         most_rows = max(1, min(rows // (4 * shards), _MOST_PART_ROWS))
         writer = AsTheyCome(job, most_rows, most_bytes=(options.shard_size or 10**8) // 8)
         is_small = rows <= _FEW_ROWS and shards <= _FEW_SHARDS

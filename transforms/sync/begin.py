@@ -1,4 +1,4 @@
-"""From the old dataset and a scan to the job that updates it.
+"""From the old dataset and a manifest to the job that updates it.
 
 Parts whose bytes stay are given to the job as checkpoints, as if an earlier attempt had finished them. Joining the
 shards and the commit are then those of any conversion.
@@ -16,21 +16,20 @@ from .. import storage
 from ..errors import UsageError
 from ..format.rejections import Rejection
 from ..format.schema import Schema
-from ..manifest.scan import Scan
+from ..manifest.manifest import Manifest
 from ..options.settings import Settings
 from ..out import FINISHED_JOB
 from ..out.checkpoints import Checkpoints, PartCheckpoint
 from ..out.folder import OutFolder
 from ..out.job import Job, Recipe
 from ..out.ledger import Ledger, record_rules
-from ..out.resume import described_source, is_source, new_job, prepare
+from ..out.resume import described_source, new_job, prepare
 from ..sample import Part
-from .changes import Counts, compare, source_rows
+from .changes import Counts, compare, source_keys
 from .old_dataset import OldDataset, OldPart, read_checkpoint
 from .options import check_ids_stay, listed_options
 from .orders import orders_file
 from .plan import Action, Planner, UpdatePlan
-from .rows import without_versions
 from .settled import check_meanings_stay
 from .source_ids import serial_ids
 
@@ -40,28 +39,29 @@ _POORLY_MIXED = 0.2  # The share of a split's rows that updates have put behind 
 class Update:
     """What it takes to bring a dataset up to date. Nothing is written before `begin`."""
 
-    def __init__(self, out: OutFolder, old: OldDataset, scan: Scan, schema: Schema, settings: Settings) -> None:
+    def __init__(self, out: OutFolder, old: OldDataset, manifest: Manifest, schema: Schema, settings: Settings) -> None:
         check_ids_stay(old.info, schema)
         check_meanings_stay(old.info)
-        self.old, self._out, self._scan, self._schema, self._settings = old, out, scan, schema, settings
-        new, self._numbers = source_rows(scan, with_versions=old.has_ledgers)
+        self.old, self._out, self._manifest, self._schema, self._settings = old, out, manifest, schema, settings
+        new = source_keys(manifest, with_versions=old.has_ledgers)
         if old.has_ledgers:
             changes = compare(old.rows, new)
         else:
-            changes = compare(without_versions(old.rows), without_versions(new))
-        self._root_names, self._roots = new.root_names, new.roots.copy()
+            changes = compare(old.rows.without_versions(), new.without_versions())
+        self._root_names, self._roots = new.root_names, new.roots
+        self._numbers = np.flatnonzero(manifest.is_kept) + 1
         self.is_added = changes.is_added  # For each row of the source.
-        self._counts, self._rules = changes.counts(), record_rules(scan)
+        self._counts, self._rules = changes.counts(), record_rules(manifest)
         self._has_new_ids = (schema.classes, schema.charset) != (old.info.schema.classes, old.info.schema.charset)
 
         self._planner = Planner(old, new, changes, self._rules, self._has_new_ids)
         self._planner.arrange(settings.sharding)
         self._updates: dict[str, Any] = {"appended": self._appended()}
-        if scan.splits_with_serial_ids or "last_serial_id" in (old.info.updates or ()):
-            ids, highest = serial_ids(old, new, changes, scan.splits_with_serial_ids)
+        if manifest.splits_with_serial_ids or "last_serial_id" in (old.info.updates or ()):
+            ids, highest = serial_ids(old, new, changes, manifest.splits_with_serial_ids)
             self._planner.orders["source_id"], self._updates["last_serial_id"] = ids, highest
         # The same rows need no matching, unless earlier updates have decided their splits.
-        has_same_rows = is_source(old.info.source, scan)
+        has_same_rows = old.info.source == described_source(manifest)
         if not old.can_match_rows and (not has_same_rows or (old.info.updates and settings.source.balances_splits)):
             raise UsageError(
                 f"The {old.info.layout} layout stores no filenames, and {out.root} has no other record of its rows, "
@@ -82,7 +82,7 @@ class Update:
     def is_a_rerun(self) -> bool:
         """Whether the dataset is what a conversion of this source would give, so that at most a repair is needed."""
         info, settings = self.old.info, self._settings
-        if info.updates or self._has_new_ids or not is_source(info.source, self._scan):
+        if info.updates or self._has_new_ids or info.source != described_source(self._manifest):
             return False
         if settings.differences_from(info.options or {}) or not self._out.read_state(FINISHED_JOB):
             return False
@@ -103,12 +103,14 @@ class Update:
     def _appended(self) -> dict[str, int]:
         before = (self.old.info.updates or {}).get("appended", {})
         now = self._planner.appended
-        return {split: min(rows, before.get(split, 0) + now.get(split, 0)) for split, rows in self._scan.splits.items()}
+        return {
+            split: min(rows, before.get(split, 0) + now.get(split, 0)) for split, rows in self._manifest.splits.items()
+        }
 
     def mixing_warnings(self) -> Iterator[str]:
         """Warn of each split that this update leaves with many rows behind the shuffled ones."""
         for split in self._planner.appended if self._settings.sharding.shuffle else ():
-            share = self._updates["appended"][split] / self._scan.splits[split]
+            share = self._updates["appended"][split] / self._manifest.splits[split]
             if share > _POORLY_MIXED:
                 yield (
                     f"The order of {split} is poorly mixed: updates have put {share:.0%} of its rows at the end. "
@@ -132,8 +134,8 @@ class Update:
             old_info=info,
         )
         options = listed_options(self._settings, info, self._schema)
-        recipe = Recipe(options, described_source(self._scan), plan, self._updates)
-        job = new_job(self._out, self._scan, self._schema, self._settings, recipe)
+        recipe = Recipe(options, described_source(self._manifest), plan, self._updates)
+        job = new_job(self._out, self._manifest, self._schema, self._settings, recipe)
         # A later attempt may use this job's parts only if it finds the same changes to the same dataset.
         decisive = [job.id, info.to_text(), self._schema.to_json(), self._rules, plan.mask_dtype, plan.parts]
         digest = hashlib.sha256(json.dumps(decisive).encode())
@@ -142,7 +144,7 @@ class Update:
 
     def begin(self, job: Job) -> Job:
         """Get OUT ready for `job`: write the orders, and the checkpoints of what stays."""
-        job = prepare(job, self._scan, self._settings, self.old.info)
+        job = prepare(job, self._manifest, self._settings, self.old.info)
         self._out.store.write(self._out.path(orders_file(job)), self._planner.orders.tobytes())
         parts, orders = self._planner.parts, self._planner.orders
         in_place_order = np.lexsort((orders["position"], orders["part"]))

@@ -8,14 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from .. import storage
-from ..manifest.identity import UNPAIRED, is_unique, joint_keys, pair_up
-from ..manifest.loader import PlacedRow
-from ..manifest.scan import Scan
+from ..manifest.chunk import FILENAME, PROBLEM, ROOT, Chunk
+from ..manifest.identity import UNPAIRED, RowKeys, is_unique, joint_keys, keys_of, pair_up
+from ..manifest.loader import PlacedRow, RowLoader
+from ..manifest.manifest import Manifest
 from ..sample import Part
 from ..sources.rows import Row
-from .rows import Rows, RowsBuilder
-
-_ROWS_AT_ONCE = 2000
+from .rows import KeyGatherer
 
 
 class Counts(NamedTuple):
@@ -54,26 +53,25 @@ class Changes:
         )
 
 
-def source_rows(scan: Scan, with_versions: bool) -> tuple[Rows, np.ndarray]:
-    """Return the source's rows and their numbers. Files are looked up for their versions, and are not read."""
-    rows, numbers = RowsBuilder(), np.empty(scan.rows, np.int64)
-    parts: dict[str | None, Part] = {split: Part(split, 0, 0, 0) for split in scan.splits}
-    parts[None] = parts[min(scan.splits)]
-    for numbered in scan.slices:
-        checked = numbered.checked_rows()
-        placed = (PlacedRow(row, number, parts[split], 0, cells) for number, split, row, cells in checked)
-        while batch := list(itertools.islice(placed, _ROWS_AT_ONCE)):
-            versions = [""] * len(batch)
-            if with_versions:
-                versions = storage.for_each(scan.loader.version, batch, _is_remote(batch[0].row))
-            numbers[len(rows) : len(rows) + len(batch)] = [each.number for each in batch]
-            for each, version in zip(batch, versions, strict=True):
-                row, cells = each.row, each.cells
-                rows.add(each.part.split, row.filename, root=row.root, cells=cells, version=version, fault=row.problem)
-    return rows.finish(), numbers
+def source_keys(manifest: Manifest, with_versions: bool) -> RowKeys:
+    """Return the keys of the source's rows. Files are looked up for their versions, and are not read."""
+    keys = KeyGatherer()
+    names = np.array([*manifest.split_names, min(manifest.splits)], object)  # The last is for rows without one.
+    for notation, chunk in manifest.chunks():
+        splits, nothing = names[manifest.row_splits[chunk.numbers - 1]].tolist(), [None] * len(chunk)
+        versions = _versions(manifest.loader, chunk, splits) if with_versions else [""] * len(chunk)
+        cells = keys_of(chunk.fingerprints(notation.typed))
+        keys.add(splits, chunk.cells(FILENAME), chunk.cells(ROOT), cells, versions, chunk.cells(PROBLEM), nothing)
+    return keys.finish()
 
 
-def compare(old: Rows, new: Rows) -> Changes:
+def _versions(loader: RowLoader, chunk: Chunk, splits: list[str]) -> list[str]:
+    parts = {split: Part(split, 0, 0, 0) for split in set(splits)}
+    rows = [PlacedRow(row, 0, parts[split], 0) for row, split in zip(chunk.rows(), splits, strict=True)]
+    return storage.for_each(loader.version, rows, _is_remote(rows[0].row))
+
+
+def compare(old: RowKeys, new: RowKeys) -> Changes:
     """Find each of the `new` rows among the `old` ones. Those that are most alike are paired first."""
     before = _Keys(old, old.splits_as_in(new), old.roots_as_in(new))
     now = _Keys(new, new.splits, new.roots)
@@ -97,7 +95,7 @@ def compare(old: Rows, new: Rows) -> Changes:
 class _Keys:
     """The keys by which rows are paired."""
 
-    def __init__(self, rows: Rows, splits: np.ndarray, roots: np.ndarray) -> None:
+    def __init__(self, rows: RowKeys, splits: np.ndarray, roots: np.ndarray) -> None:
         self._rows, self.splits = rows, splits
         self.path = joint_keys(rows.names, roots)
         # A file that is moved to another class's folder keeps its name, size and time. But so many files may have one

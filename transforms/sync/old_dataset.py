@@ -13,14 +13,14 @@ from ..format.layouts import LAYOUTS
 from ..format.listed_options import without_machine_paths
 from ..format.object_fields import SOURCE_ID
 from ..format.rejections import Rejection
-from ..manifest.identity import Earlier, key_of
+from ..manifest.identity import Earlier, RowKeys, keys_of
 from ..manifest.plan import rows_for_each_part
 from ..options import RunOptions, SourceOptions
 from ..out import DONE, FINISHED_JOB
 from ..out.checkpoints import SHARD_CHECKPOINT, ShardCheckpoint
 from ..out.folder import OutFolder
 from ..out.ledger import Ledger
-from .rows import Rows, RowsBuilder
+from .rows import KeyGatherer
 
 _CHECKPOINTS_AT_ONCE = 64
 
@@ -50,16 +50,21 @@ class OldDataset:
     info: DatasetInfo
     shards: list[OldShard]
     parts: list[OldPart]
-    rows: Rows
+    rows: RowKeys
     has_ledgers: bool
 
     @classmethod
     def read(cls, out: OutFolder, info: DatasetInfo) -> "OldDataset":
         """Read the ledgers. Where any is lacking, as in a dataset of the first release, read the shards instead."""
+        return cls.from_ledgers(out, info) or _from_shards(out, info)
+
+    @staticmethod
+    def from_ledgers(out: OutFolder, info: DatasetInfo) -> "OldDataset | None":
+        """Read the ledgers, or return None if any is lacking."""
         try:
             return _from_ledgers(out, info)
         except (ValueError, TypeError, KeyError, StopIteration):
-            return _from_shards(out, info)
+            return None
 
     @property
     def can_match_rows(self) -> bool:
@@ -71,11 +76,10 @@ class OldDataset:
         """The splits whose records have a serial number as their source id."""
         return frozenset((self.info.source or {}).get("serial_ids", ()))
 
-    def for_scan(self, options: SourceOptions) -> Earlier:
-        """Return what the scan of the source must keep to. A list of --classes does not grow by itself."""
+    def as_earlier(self, options: SourceOptions) -> Earlier:
+        """Return what the manifest of the source must keep to. A list of --classes does not grow by itself."""
         schema = replace(self.info.schema, classes=None) if options.classes else self.info.schema
-        rows, serial_splits = self.rows, self.splits_with_serial_ids
-        return Earlier(schema, serial_splits, rows.split_names, rows.splits, rows.names, rows.basenames, rows.cells)
+        return Earlier(schema, self.splits_with_serial_ids, self.rows)
 
 
 def info_to_keep(out: OutFolder, running: RunOptions, is_rehearsal: bool) -> DatasetInfo | None:
@@ -122,60 +126,62 @@ def _checkpoints(out: OutFolder) -> Iterator[tuple[str, str, ShardCheckpoint]]:
 
 def _from_ledgers(out: OutFolder, info: DatasetInfo) -> OldDataset:
     """Raises ValueError or the like unless the checkpoints are whole, and are those of this very dataset."""
-    rows, shards, files = RowsBuilder(), [], {}
+    rows, shards, files = KeyGatherer(), [], {}
     parts: list[OldPart] = []
     names = [shard.file for shard in info.shards]
     sizes = dict(zip(names, storage.for_each(out.size_of, names, out.store.is_remote), strict=True))
     for split, key, checkpoint in _checkpoints(out):
         first_part = len(parts)
         for index, part in enumerate(checkpoint.parts):
-            ledger, start = Ledger.from_text(part.ledger, part.rejections), len(rows)
-            columns = ledger.filenames, ledger.roots, ledger.cells, ledger.versions, ledger.source_ids, ledger.outcomes
-            for filename, root, cells, version, source_id, outcome in zip(*columns, strict=True):
-                fault = (outcome.reason, outcome.detail) if isinstance(outcome, Rejection) else None
-                rows.add(split, filename, root=root, cells=cells, version=version, fault=fault, source_id=source_id)
-            parts.append(OldPart(key, index, start, len(rows), ledger.rules))
+            ledger, start = Ledger.from_text(part.ledger, part.rejections), rows.rows
+            faults = [(each.reason, each.detail) if isinstance(each, Rejection) else None for each in ledger.outcomes]
+            splits = [split] * len(faults)
+            rows.add(splits, ledger.filenames, ledger.roots, ledger.cells, ledger.versions, faults, ledger.source_ids)
+            parts.append(OldPart(key, index, start, rows.rows, ledger.rules))
         if checkpoint.size:
             files[checkpoint.file] = checkpoint.sha256
         is_there = not checkpoint.size or sizes.get(checkpoint.file) == checkpoint.size
         shards.append(OldShard(split, range(first_part, len(parts)), is_there))
 
-    is_whole = len(rows) == info.records + sum(info.rejected.values())
+    is_whole = rows.rows == info.records + sum(info.rejected.values())
     if not is_whole or files != {shard.file: shard.sha256 for shard in info.shards}:
         raise ValueError("the checkpoints are those of another dataset")
     return OldDataset(info, shards, parts, rows.finish(), has_ledgers=True)
 
 
 def _from_shards(out: OutFolder, info: DatasetInfo) -> OldDataset:
-    rows, shards = RowsBuilder(), []
+    rows, shards = KeyGatherer(), []
     parts: list[OldPart] = []
     known_lengths = _records_in_parts(out)
     for split, listed in info.splits.items():
         for shard in listed.shards:
-            first_part, start = len(parts), len(rows)
+            first_part, start = len(parts), rows.rows
             add_records(rows, _sound_records(out, shard, info.compression), split, info)
-            for length in _part_lengths(len(rows) - start, known_lengths.get(shard.sha256, []), info.records):
+            for length in _part_lengths(rows.rows - start, known_lengths.get(shard.sha256, []), info.records):
                 parts.append(OldPart("", 0, start, start + length))
                 start += length
             shards.append(OldShard(split, range(first_part, len(parts))))
     return OldDataset(info, shards, parts, rows.finish(), has_ledgers=False)
 
 
-def rows_in_shards(out: OutFolder, info: DatasetInfo) -> Rows:
+def rows_in_shards(out: OutFolder, info: DatasetInfo) -> RowKeys:
     """Return a dataset's rows as its records show them, to be compared with those of one without ledgers."""
     return _from_shards(out, info).rows
 
 
-def add_records(rows: RowsBuilder, records: Iterable[bytes], split: str, info: DatasetInfo) -> None:
+def add_records(rows: KeyGatherer, records: Iterable[bytes], split: str, info: DatasetInfo) -> None:
     """Add a row for each record. The bytes of its image stand for a version, and all its bytes for the cells."""
     field = image_field(info, split)
     filename_keys = [each.needs[0] for each in LAYOUTS[info.layout].fields(info.schema) if "filename" in each.gives]
+    filenames, cells, versions, source_ids = [], [], [], []
     for record in records:
         stored = stored_values(record, field)
-        filename = stored[filename_keys[0]][0].decode() if filename_keys else ""
-        image = stored[field.needs[0]][0]
-        source_id = int(stored[SOURCE_ID][0]) if SOURCE_ID in stored else None
-        rows.add(split, filename, cells=key_of(record), version=str(hash(image)), source_id=source_id)
+        filenames.append(stored[filename_keys[0]][0].decode() if filename_keys else "")
+        cells.append(keys_of([record])[0])
+        versions.append(str(hash(stored[field.needs[0]][0])))
+        source_ids.append(int(stored[SOURCE_ID][0]) if SOURCE_ID in stored else None)
+    count = len(filenames)
+    rows.add([split] * count, filenames, [""] * count, cells, versions, [None] * count, source_ids)
 
 
 def _sound_records(out: OutFolder, shard: ShardInfo, compression: str) -> Iterator[bytes]:

@@ -10,13 +10,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..format.dataset_json import DatasetInfo
-from ..manifest.identity import UNPAIRED, joint_keys, seeded_keys
+from ..manifest.identity import NO_ID, UNPAIRED, RowKeys, joint_keys, seeded_keys
 from ..manifest.plan import Plan, rows_for_each_part
 from ..options import ShardOptions
 from ..sample import Part
 from .changes import Changes
 from .old_dataset import OldDataset, OldPart
-from .rows import NO_ID, Rows
 
 _SMALL_SHARD = 0.75  # Of the rows that a shard is meant to have.
 
@@ -94,7 +93,9 @@ class _Draft(NamedTuple):
 class Planner:
     """It makes the parts of an update, and an order for each row."""
 
-    def __init__(self, old: OldDataset, new: Rows, changes: Changes, rules: dict[str, str], has_new_ids: bool) -> None:
+    def __init__(
+        self, old: OldDataset, new: RowKeys, changes: Changes, rules: dict[str, str], has_new_ids: bool
+    ) -> None:
         """`rules` are those for the new records, and `has_new_ids` says that classes or characters were added."""
         self._old, self._new, self._changes = old, new, changes
         self.orders = np.zeros(len(new), ORDER)

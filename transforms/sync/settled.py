@@ -12,7 +12,7 @@ from ..image.origin import BAND_DROPPED, FIRST_FRAME, FROM_CMYK
 from ..options.settings import Settings
 
 if TYPE_CHECKING:  # `verify` imports this module, and nothing of the sources.
-    from ..manifest.scan import Scan
+    from ..manifest.manifest import Manifest
 
 _NARROWER_KINDS = {"float32": "float", "string": "text"}
 
@@ -88,14 +88,16 @@ def has_only_pictures(info: DatasetInfo) -> bool:
     return has_former_defaults(info.options or {}) and info.features.keys() == {"image"}
 
 
-def with_columns_of(info: DatasetInfo, scan: "Scan") -> "Scan":
-    """Return the scan with the dataset's types for columns that a fresh conversion would make float64.
+def with_columns_of(info: DatasetInfo, manifest: "Manifest") -> "Manifest":
+    """Return the manifest with the dataset's types for columns that a fresh conversion would make float64.
 
     Shards that are rebuilt must hold the same keys as those that stay.
     """
-    columns = dict(scan.loader.columns)
+    columns = dict(manifest.loader.columns)
     for name, type in columns.items():
         stored = info.features.get(f"column/{name}", info.features.get(name))
         if type.kind == "double" and stored and stored.dtype in _NARROWER_KINDS:
             columns[name] = replace(type, kind=_NARROWER_KINDS[stored.dtype])
-    return replace(scan, loader=replace(scan.loader, columns=columns))
+    if columns == manifest.loader.columns:
+        return manifest
+    return replace(manifest, loader=replace(manifest.loader, columns=columns))

@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from ..manifest.identity import NO_ID, RowKeys
 from .changes import Changes
 from .old_dataset import OldDataset
-from .rows import NO_ID, Rows
 
 
-def serial_ids(old: OldDataset, new: Rows, changes: Changes, serial_splits: list[str]) -> tuple[np.ndarray, int]:
+def serial_ids(old: OldDataset, new: RowKeys, changes: Changes, serial_splits: list[str]) -> tuple[np.ndarray, int]:
     """Return the number of each row that is in one of `serial_splits`, and the highest number that was ever given."""
     were_serial = old.splits_with_serial_ids
     old_ids = old.rows.source_ids
@@ -27,5 +27,5 @@ def serial_ids(old: OldDataset, new: Rows, changes: Changes, serial_splits: list
     return ids, highest + len(lacking)
 
 
-def _is_in(rows: Rows, splits: set[str]) -> np.ndarray:
+def _is_in(rows: RowKeys, splits: set[str]) -> np.ndarray:
     return np.array([name in splits for name in rows.split_names], bool)[rows.splits]

@@ -1,7 +1,7 @@
 """What a kind of target has to say about itself. The defaults suit a target that is an array."""
 
 import dataclasses
-from collections.abc import Container
+from collections.abc import Container, Iterable
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -14,7 +14,7 @@ from ..image.geometry import Geometry, Size
 from ..image.orientation import MIRRORED
 from ..image.picture import Picture
 from ..options import DecodeOptions, RecordOptions, ResizeOptions, SourceOptions
-from .cells import Notation, is_empty
+from .cells import Counted, is_empty
 
 FLIPPED, CROPPED = "flipped", "cropped"  # What a user's step has done to a picture, as the summary counts it.
 
@@ -45,13 +45,13 @@ class Target:
     def __init__(self) -> None:
         self.splits_without: frozenset[str] | None = None  # It stays None if the source has no such target at all.
         self.earlier: Schema | None = None  # That of the dataset, in an update.
-        self.class_count = 0  # How many different classes the rows have. `conclude` counts them.
+        self.class_count = 0  # How many different classes the rows have. `learn` counts them.
 
     def is_expected_in(self, split: str) -> bool:
         """Whether every row of `split` must have one."""
         return self.splits_without is not None and split not in self.splits_without
 
-    # The scan.
+    # The manifest.
 
     def keep_to(self, schema: Schema, splits_with_serial_ids: Container[str]) -> None:
         """Learn, ahead of the cells, what the dataset that is being updated has. No id of it may move."""
@@ -67,22 +67,8 @@ class Target:
         """Whether a row with this cell has no such target."""
         return is_empty(cell)
 
-    def observe(self, cell: Any, split: str, notation: Notation, options: SourceOptions) -> None:
-        """Take note of one cell. The scan shows it every cell that is not absent."""
-
-    def observed(self) -> Any:
-        """Return what `observe` has noted, as values that `marshal` can store. A worker reports it to the launcher."""
-        return None
-
-    def can_merge(self, observed: Any) -> bool:
-        """Whether `merge` would give what observing those cells here does. If not, the launcher reads them itself."""
-        return type(self).observe is Target.observe
-
-    def merge(self, observed: Any) -> None:
-        """Take note of the cells that follow, from what a worker has `observed`."""
-
-    def conclude(self, source: str, options: SourceOptions) -> list[str]:
-        """Settle whatever follows from all the cells, and return any warnings."""
+    def learn(self, cells: Iterable[Counted], source: str, options: SourceOptions) -> list[str]:
+        """Settle whatever follows from all the cells that are not absent, and return any warnings."""
         return []
 
     def classes_in(self, cell: Any) -> list[str]:
@@ -90,7 +76,7 @@ class Target:
         return []
 
     def rules(self, split: str) -> tuple[Any, ...]:
-        """Return, as plain values, what `conclude` has settled that shapes the records.
+        """Return, as plain values, what `learn` has settled that shapes the records.
 
         An update makes them anew if this changes. The ids of classes are no part of it, as those stay.
         """

@@ -1,11 +1,12 @@
 """Reading one cell of a source as a number, a name, a text or a file."""
 
 import json
+import math
 import re
 import unicodedata
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 from ..format.keypoints import FlipOrder
 from ..format.schema import Feature
@@ -15,15 +16,27 @@ from ..image import arrays
 _INTEGER = re.compile(r"(-?(?:0|[1-9][0-9]{0,18}))(?:[.,]0+)?")
 _DECIMAL = re.compile(r"-?(?:(?:0|[1-9][0-9]*)(?:[.,][0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]{1,3})?")
 _RUN_OF_NUMBERS = re.compile(r"[\s\[]*(?:-?[0-9.]+[\s,]+){3}-?[0-9.]+(?:[\s,\]]|\Z)")
+_ESCAPE = re.compile("[\udc80-\udcff]")
+# How R, numpy and spreadsheets write a gap among numbers. In a column of words, each is a word.
+_NOT_FINITE = dict.fromkeys(("na", "n/a", "#n/a", "nan", "null", "none"), math.nan)
+_NOT_FINITE |= {sign + word: float(sign + word) for sign in ("", "-") for word in ("inf", "infinity")}
 _FLOAT32_MAX = 3.4028234e38
 _LONGEST_PATH = 1024
 _DTYPES = {"int": "int64", "float": "float32", "double": "float64", "text": "string", "bytes": "string", "array": ""}
 
 
-class Notation(Protocol):
-    """How a source writes its cells."""
+@dataclass(frozen=True)
+class Notation:
+    """What one slice of a source was taken for, and how it writes its cells."""
 
     name: str
+    form: str  # In the words of the summary.
+    is_folder: bool
+    has_header: bool  # It is False if the names of its columns are guesses.
+    column_names: tuple[str, ...]
+    chosen: dict[str, str]  # Which column plays which role.
+    wants_text: bool  # Whether the target is a text, and not a label.
+    warnings: list[str]
     typed: bool  # Whether cells have types. Otherwise all are text, and "7" may mean a number.
     decimal_comma: bool
     float_labels: bool  # Whether a label such as 0.5 is a number, and not a class.
@@ -32,6 +45,15 @@ class Notation(Protocol):
     class_ids: Mapping[str, int]  # Those that it gives to the classes of its objects.
     keypoint_names: tuple[str, ...] | None
     flip_idx: FlipOrder | None
+
+
+class Counted(NamedTuple):
+    """A cell, with the number of rows in one split that have it. The same may come again, for later rows."""
+
+    cell: Any
+    rows: int
+    split: str
+    notation: Notation
 
 
 @dataclass(frozen=True)
@@ -158,3 +180,28 @@ def file_and_name(cell: Any) -> tuple[Any, str]:
         cell = cell.decode()
     path = as_word(cell).replace("\\", "/")
     return path or None, stored_name(path)
+
+
+def typed_cell(cell: Any, type: CellType) -> Any:
+    """Return a cell as a value of its column's type."""
+    if type.many:
+        items = cell if isinstance(cell, list) else []  # Anything else is a gap, such as NaN.
+        item_type = replace(type, many=False)
+        return [typed_cell(item, item_type) for item in items]
+    if type.is_escaped and isinstance(cell, str) and _ESCAPE.search(cell):
+        return cell.encode(errors="surrogateescape")
+    if type.kind == "text":
+        return cell if isinstance(cell, bytes) else as_text(cell)
+    if type.kind == "int":
+        return as_int(cell)
+    number = as_float(cell)
+    if number is None:
+        return not_finite(cell) or math.nan
+    return number
+
+
+def not_finite(cell: Any) -> float | None:
+    """Return the value of a cell that spells a gap among numbers or an infinity, or None."""
+    if not isinstance(cell, str | float):
+        return None
+    return _NOT_FINITE.get(str(cell).strip().lower())

@@ -3,7 +3,7 @@
 import dataclasses
 import numbers
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from ..errors import BadRow, DeclarationError, UsageError
@@ -14,7 +14,7 @@ from ..image.arrays import open_array
 from ..image.picture import Picture
 from ..options import RecordOptions, SourceOptions
 from .base import Stored, Target
-from .cells import CellType, Notation, as_float, as_int, as_name, decoded_text, is_empty
+from .cells import CellType, Counted, as_float, as_int, as_name, decoded_text, is_empty
 from .label_scan import (
     SeenLabels,
     blurred_by_float32,
@@ -50,7 +50,6 @@ class Label(Target):
         self._are_flags = False
         self._has_fixed_classes = False  # Whether --classes lists all that there may be.
         self._names_by_place: tuple[str, ...] | None = None  # If labels are ids into a list that is not the dataset's.
-        self._seen = SeenLabels()
 
     @classmethod
     def declared(cls, type: CellType, classes: tuple[str, ...] | None) -> "Label":
@@ -64,35 +63,23 @@ class Label(Target):
     def tidy(cell: Any) -> Any:
         return decoded_text(cell)
 
-    def observe(self, cell: Any, split: str, notation: Notation, options: SourceOptions) -> None:
-        self._decimal_comma |= notation.decimal_comma
-        if notation.class_names is not self._listed:
-            self._note_listed(notation)
-        if self._are_flags:
-            self._seen.many |= cell.count("1") != 1
-        else:
-            self._seen.add(cell, notation, options.label_separator)
+    def _read_labels(self, cells: Iterable[Counted], separator: str | None) -> SeenLabels:
+        seen = SeenLabels()
+        for cell, _, _, notation in cells:
+            self._decimal_comma |= notation.decimal_comma
+            if notation.class_names is not self._listed:
+                if (self._listed or seen.names) and notation.class_names != self._listed:
+                    found = f"{notation.name} lists other classes than the files before it."
+                    raise UsageError(f"{found} Convert them apart.")
+                self._listed, self._are_flags = notation.class_names, notation.labels_are_flags
+            if self._are_flags:
+                seen.many |= cell.count("1") != 1
+            else:
+                seen.add(cell, notation, separator)
+        return seen
 
-    def _note_listed(self, notation: Notation) -> None:
-        is_first = not (self._listed or self._seen.names)
-        if not is_first and notation.class_names != self._listed:
-            raise UsageError(f"{notation.name} lists other classes than the files before it. Convert them apart.")
-        self._listed, self._are_flags = notation.class_names, notation.labels_are_flags
-
-    def observed(self) -> Any:
-        return {"listing": (self._listed, self._are_flags), "comma": self._decimal_comma, "seen": vars(self._seen)}
-
-    def can_merge(self, observed: Any) -> bool:
-        if self._listed and SeenLabels.of(observed["seen"]).kind == "array":  # Their file may list no classes.
-            return False
-        return observed["listing"] == (self._listed, self._are_flags)
-
-    def merge(self, observed: Any) -> None:
-        self._decimal_comma |= observed["comma"]
-        self._seen.merge(SeenLabels.of(observed["seen"]))
-
-    def conclude(self, source: str, options: SourceOptions) -> list[str]:
-        seen, self._seen = self._seen, SeenLabels()  # The workers have no use for what was seen.
+    def learn(self, cells: Iterable[Counted], source: str, options: SourceOptions) -> list[str]:
+        seen = self._read_labels(cells, options.label_separator)
         self._separator = options.label_separator
         if seen.kind == "array":
             self.type, self.is_file = CellType("array"), True

@@ -21,13 +21,6 @@ class SeenLabels:
         self.many = False
         self._kinds: set[str] = set()
 
-    @classmethod
-    def of(cls, attributes: dict[str, Any]) -> "SeenLabels":
-        """Return the one whose `vars` these are."""
-        seen = cls()
-        vars(seen).update(attributes)
-        return seen
-
     def add(self, cell: Any, notation: Notation, separator: str | None) -> None:
         """Take note of one cell."""
         self.many |= separator is not None or isinstance(cell, list)
@@ -48,19 +41,6 @@ class SeenLabels:
         if len(self.names) <= MOST_CLASSES:
             self.names[name] = kind
             self.numbers += kind != "text"
-
-    def merge(self, later: "SeenLabels") -> None:
-        """Take note of the cells that follow, which `later` has seen."""
-        self.many |= later.many
-        for name, kind in later.names.items():
-            if len(self.names) > MOST_CLASSES:
-                break
-            if name not in self.names:
-                self._add_new(name, kind)
-        if len(self.names) > MOST_CLASSES:  # Of the names that find no room, only the kinds count.
-            self._kinds |= later._kinds
-            self.first_word = self.first_word or later.first_word
-        self._kinds |= later._kinds & {"array"}
 
     @property
     def kind(self) -> str:

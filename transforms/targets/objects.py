@@ -3,7 +3,7 @@
 import array
 import collections
 import dataclasses
-from collections.abc import Container, Mapping
+from collections.abc import Container, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,7 +24,7 @@ from ..messages import some
 from ..options import DecodeOptions, RecordOptions, SourceOptions
 from .annotation import Annotation
 from .base import Stored, Target
-from .cells import Notation
+from .cells import Counted
 from .object_classes import object_classes
 from .placing import place
 
@@ -55,29 +55,16 @@ class Objects(Target):
         self._with_masks = False
         self.splits_with_own_ids: set[str] = set()
         self._splits_with_serial_ids: Container[str] = ()
-        self._seen = _Seen()
 
     def keep_to(self, schema: Schema, splits_with_serial_ids: Container[str]) -> None:
         super().keep_to(schema, splits_with_serial_ids)
         self._splits_with_serial_ids = splits_with_serial_ids
 
-    def observe(self, cell: Any, split: str, notation: Notation, options: SourceOptions) -> None:
-        self._seen.add(Annotation.from_cell(cell), split)
-        self._seen.stated_ids, self._keypoint_names = notation.class_ids, notation.keypoint_names
-        self._flip_idx = notation.flip_idx
-
-    def observed(self) -> Any:
-        return self._seen.as_plain(), self._keypoint_names, self._flip_idx
-
-    def can_merge(self, observed: Any) -> bool:
-        return True
-
-    def merge(self, observed: Any) -> None:
-        seen, self._keypoint_names, self._flip_idx = observed
-        self._seen.merge(seen)
-
-    def conclude(self, source: str, options: SourceOptions) -> list[str]:
-        seen, self._seen = self._seen, _Seen()  # The workers have no use for what was seen.
+    def learn(self, cells: Iterable[Counted], source: str, options: SourceOptions) -> list[str]:
+        seen = _SeenObjects()
+        for cell, rows, split, notation in cells:
+            seen.add(Annotation.from_cell(cell), split, rows)
+            self._keypoint_names, self._flip_idx = notation.keypoint_names, notation.flip_idx
         if options.object_masks and seen.names and not seen.has_outlines:
             raise UsageError(f"{source} has boxes, but no polygons or run lengths. Leave out --object-masks.")
         self.is_file = self._with_masks = options.object_masks
@@ -89,7 +76,7 @@ class Objects(Target):
         self._flip_order = self._flip_idx or flip_order_of(self._keypoint_names, self._keypoint_count)
         usable = {split for split, ids in seen.source_ids.items() if _are_usable(ids)}
         self.splits_with_own_ids = {split for split in usable if split not in self._splits_with_serial_ids}
-        self.classes, warnings = object_classes(seen.names, seen.stated_ids, source, options)
+        self.classes, warnings = object_classes(seen.names, notation.class_ids, source, options)
         self.class_count = len(seen.names)
         if self.earlier and self.earlier.classes:
             self.classes = extended(self.earlier.classes, self.classes)
@@ -160,20 +147,19 @@ class Objects(Target):
         return Stored(values, Form("label", "int64", (len(ids),)), class_ids=ids, repairs=value.repairs)
 
 
-class _Seen:
+class _SeenObjects:
     """What all the annotations of a source have in common."""
 
     def __init__(self) -> None:
         self.names: set[str] = set()
-        self.stated_ids: Mapping[str, int] = {}
         self.source_ids: dict[str, array.array[int]] = collections.defaultdict(_new_ids)  # By split. -1 is unusable.
         self.splits_with_objects: set[str] = set()
         self.most_keypoints = 0
         self.has_outlines = False
 
-    def add(self, annotation: Annotation, split: str) -> None:
+    def add(self, annotation: Annotation, split: str, rows: int) -> None:
         id = annotation.source_id
-        self.source_ids[split].append(id if id is not None and 0 <= id < SOURCE_ID_LIMIT else -1)
+        self.source_ids[split].append(id if id is not None and 0 <= id < SOURCE_ID_LIMIT and rows == 1 else -1)
         if annotation.objects:
             self.splits_with_objects.add(split)
         for drawn in annotation.objects:
@@ -182,19 +168,6 @@ class _Seen:
                 self.has_outlines = True
             if drawn.keypoints:
                 self.most_keypoints = max(self.most_keypoints, len(drawn.keypoints) // 3)
-
-    def as_plain(self) -> dict[str, Any]:
-        source_ids = {split: ids.tolist() for split, ids in self.source_ids.items()}
-        return {**vars(self), "stated_ids": dict(self.stated_ids), "source_ids": source_ids}
-
-    def merge(self, later: dict[str, Any]) -> None:
-        self.names |= later["names"]
-        self.stated_ids = later["stated_ids"]
-        for split, ids in later["source_ids"].items():
-            self.source_ids[split].extend(ids)
-        self.splits_with_objects |= later["splits_with_objects"]
-        self.most_keypoints = max(self.most_keypoints, later["most_keypoints"])
-        self.has_outlines |= later["has_outlines"]
 
 
 def _new_ids() -> "array.array[int]":

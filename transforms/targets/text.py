@@ -1,6 +1,7 @@
 """Texts: the line that an image shows."""
 
 import dataclasses
+from collections.abc import Iterable
 from typing import Any
 
 from ..errors import DeclarationError, UsageError
@@ -9,7 +10,7 @@ from ..format.schema import Schema
 from ..image.picture import Picture
 from ..options import RecordOptions, SourceOptions
 from .base import FLIPPED, Stored, Target
-from .cells import Notation, as_text, decoded_text
+from .cells import Counted, as_text, decoded_text
 
 
 class Text(Target):
@@ -35,22 +36,13 @@ class Text(Target):
     def is_expected_in(self, split: str) -> bool:
         return False  # The field that spells it rejects an empty one.
 
-    def observe(self, cell: Any, split: str, notation: Notation, options: SourceOptions) -> None:
-        text = as_text(cell)
-        if "\n" not in text:  # A second line will reject the row, so it must not widen the charset.
-            self.characters.update(text.replace("\r", ""))
-            self.longest = max(self.longest, len(text))
-
-    def observed(self) -> Any:
-        return self.characters, self.longest
-
-    def can_merge(self, observed: Any) -> bool:
-        return True
-
-    def merge(self, observed: Any) -> None:
-        characters, longest = observed
-        self.characters |= characters
-        self.longest = max(self.longest, longest)
+    def learn(self, cells: Iterable[Counted], source: str, options: SourceOptions) -> list[str]:
+        for each in cells:
+            text = as_text(each.cell)
+            if "\n" not in text:  # A second line will reject the row, so it must not widen the charset.
+                self.characters.update(text.replace("\r", ""))
+                self.longest = max(self.longest, len(text))
+        return []
 
     def add_to(self, schema: Schema, options: RecordOptions) -> Schema:
         if not (options.charset or self.characters):

@@ -1,65 +1,110 @@
 """Rows on their way to their parts. They cross the shuffle in packs, so that the runner moves a few large values."""
 
 import collections
+import itertools
 import marshal
-from collections.abc import Iterable, Iterator
-from typing import Any
+import operator
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..manifest.chunk import Chunk
+from ..manifest.identity import keys_of
 from ..manifest.loader import PlacedRow
-from ..manifest.numbered import NumberedSlice
+from ..manifest.manifest import NO_SPLIT, Manifest
+from ..manifest.piece import Piece
 from ..manifest.plan import Plan
+from ..manifest.splitting import splits_in
 from ..sample import Part
 from ..sources.rows import Row
 from ..sources.spool import Spool
 
-_ROWS_HELD = 50_000
+_LEFT_OUT = -2
 
 
-def pack_by_part(numbered: NumberedSlice, plan: Plan, spool_folder: str) -> Iterator[tuple[str, bytes]]:
-    """Read a slice of the source, and yield packs of its rows under the names of their parts."""
-    packer = _Packer(numbered, plan, Spool(spool_folder))
-    for number, split, row, cells in numbered.checked_rows():
-        packer.add(number, split, row, cells)
-        if number % _ROWS_HELD == 0:
-            yield from packer.flush()
-    yield from packer.flush()
+class PieceToPack(NamedTuple):
+    """A piece of the manifest, with what a worker needs to place its rows without seeing the other pieces."""
+
+    piece: Piece
+    split_names: list[str]
+    shares: dict[str, float] | None
+    rows_before: dict[int, int]  # The kept ones in each split.
+    choices: np.ndarray | None  # Each row's split, or that it is left out. It is None where a row alone tells that.
+
+    def kept_chunks(self) -> Iterator[tuple[Chunk, np.ndarray]]:
+        """Yield the rows that are to be converted, and the split of each."""
+        for chunk in self.piece.chunks():
+            if self.choices is None:
+                splits = splits_in(chunk, self.split_names, self.shares)
+            else:
+                splits = self.choices[chunk.numbers - self.piece.first]
+            kept = np.flatnonzero(splits != _LEFT_OUT)
+            if kept.size:
+                yield chunk.take(kept), splits[kept]
+
+
+def pieces_to_pack(manifest: Manifest) -> Iterator[PieceToPack]:
+    """Yield the work of the first stage. Unless the rows were selected, its size does not depend on their number."""
+    rows_before = collections.Counter[int]()
+    for piece in manifest.pieces:
+        rows = slice(piece.first - 1, piece.first - 1 + piece.rows)
+        splits, is_kept = manifest.row_splits[rows], manifest.is_kept[rows]
+        choices = np.where(is_kept, splits, _LEFT_OUT) if manifest.is_selected else None
+        if not piece.needs_its_slice:
+            piece = replace(piece, slice=None)
+        yield PieceToPack(piece, manifest.split_names, manifest.shares, dict(rows_before), choices)
+        found, counts = np.unique(splits[is_kept], return_counts=True)
+        rows_before.update(dict(zip(found.tolist(), counts.tolist(), strict=True)))
+
+
+def pack_by_part(work: PieceToPack, plan: Plan, spool_folder: str) -> Iterator[tuple[str, bytes]]:
+    """Yield packs of a piece's rows, under the names of their parts."""
+    packer, placed = Packer(work.piece, spool_folder), collections.Counter(work.rows_before)
+    for chunk, splits in work.kept_chunks():
+        parts, positions = np.empty(len(chunk), object), np.empty(len(chunk), np.int64)
+        for split in np.unique(splits).tolist():
+            rows = np.flatnonzero(splits == split)
+            indices = placed[split] + np.arange(len(rows))
+            placed[split] += len(rows)
+            if split == NO_SPLIT:  # Such rows are bad, and count from the end of the first split.
+                name = min(plan.splits)
+                indices = plan.splits[name].rows - 1 - indices
+            else:
+                name = work.split_names[split]
+            parts[rows], positions[rows] = plan.place(name, indices)
+        yield from packer.packs(chunk, parts.tolist(), positions.tolist())
+
+
+class Packer:
+    """It packs the rows of one piece, which it must be given in their order."""
+
+    def __init__(self, piece: Piece, spool_folder: str) -> None:
+        self._piece, self._spool = piece, Spool(spool_folder)
+        self._source_rows = piece.source_rows()
+
+    def packs(
+        self, chunk: Chunk, parts: list[str], positions: list[int], *others: Sequence[Any]
+    ) -> list[tuple[str, bytes]]:
+        """Return a pack for each part. A row's entry has its position, number, cells and key, and then the `others`."""
+        rows: Iterable[Row] = self._piece.with_bytes(chunk, self._source_rows)
+        if self._piece.notation.typed:  # Only then can a cell hold bytes.
+            rows = map(self._spool.lighten, rows)
+        keys = keys_of(chunk.fingerprints(self._piece.notation.typed)).tolist()
+        entries = zip(positions, chunk.numbers.tolist(), map(tuple, rows), keys, *others, strict=True)
+        by_part = collections.defaultdict(list)
+        for part, entry in zip(parts, entries, strict=True):
+            by_part[part].append(entry)
+        self._spool.flush()
+        return [(part, marshal.dumps(entries)) for part, entries in sorted(by_part.items())]
+
+
+def entries_in(packs: Iterable[bytes]) -> list[tuple[Any, ...]]:
+    """Return the entries of one part's packs, in their order."""
+    return sorted(itertools.chain.from_iterable(map(marshal.loads, packs)), key=operator.itemgetter(0))
 
 
 def unpack(part: Part, packs: Iterable[bytes]) -> list[PlacedRow]:
     """Return the rows of one part, in their order."""
-    entries = sorted(entry for pack in packs for entry in marshal.loads(pack))
-    return [PlacedRow(Row._make(row), number, part, position, cells) for position, number, row, cells in entries]
-
-
-class _Packer:
-    def __init__(self, numbered: NumberedSlice, plan: Plan, spool: Spool) -> None:
-        self._numbered, self._plan, self._spool = numbered, plan, spool
-        self._placed = collections.Counter(numbered.rows_before)  # The rows so far, by split.
-        self._held: dict[str | None, list[tuple[int, tuple[Any, ...], int]]] = collections.defaultdict(list)
-
-    def add(self, number: int, split: str | None, row: Row, cells: int) -> None:
-        if self._numbered.slice.typed:  # Only then can a cell hold bytes.
-            row = self._spool.lighten(row)
-        self._held[split].append((number, tuple(row), cells))
-
-    def flush(self) -> list[tuple[str, bytes]]:
-        self._spool.flush()
-        by_part = collections.defaultdict(list)
-        for split, rows in self._held.items():
-            for (part, position), held in zip(self._places(split, len(rows)), rows, strict=True):
-                by_part[part].append((position, *held))
-        self._held.clear()
-        return [(part, marshal.dumps(entries)) for part, entries in sorted(by_part.items())]
-
-    def _places(self, split: str | None, count: int) -> list[tuple[str, int]]:
-        """Place the next `count` rows of `split`. Bad rows without a split count from the end of the first."""
-        indices = self._placed[split] + np.arange(count)
-        self._placed[split] += count
-        home = split or min(self._plan.splits)
-        if home not in self._plan.splits or self._placed[split] > self._plan.splits[home].rows:
-            raise self._numbered.has_changed()
-        if split is None:
-            indices = self._plan.splits[home].rows - 1 - indices
-        return self._plan.place(home, indices)
+    return [PlacedRow(Row._make(row), number, part, position, key) for position, number, row, key in entries_in(packs)]

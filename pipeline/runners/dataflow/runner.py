@@ -15,7 +15,7 @@ from apache_beam.runners.runner import PipelineState
 from ...transforms import storage
 from ...transforms.errors import ConversionError, ImgshardError, UsageError
 from ...transforms.format.dataset_json import find_info
-from ...transforms.manifest.scan import Scan
+from ...transforms.manifest.manifest import Manifest
 from ...transforms.messages import say
 from ...transforms.options import DECLARATIONS
 from ...transforms.options.settings import Settings
@@ -33,7 +33,7 @@ _NEEDED = {"project": "PROJECT", "region": "REGION", "temp_location": "gs://BUCK
 class DataflowRunner(RemoteRunner):
     """Submits a job to Dataflow, or only builds it for a dry run or a template."""
 
-    least_scan_cost = 100_000_000  # Its workers take minutes to start.
+    least_cost_of_a_job = 100_000_000  # Its workers take minutes to start.
     can_be_rejoined = True
 
     _out: OutFolder
@@ -74,7 +74,7 @@ class DataflowRunner(RemoteRunner):
         return self._finished_recipe is not None
 
     def _digest_of_command(self, source: Any, options: dict[str, Any]) -> str:
-        """Tell commands apart by what they write, and not by how they run. The scan later compares the rows."""
+        """Tell commands apart by what they write, and not by how they run. The rows are compared later."""
         path = storage.absolute(source) if isinstance(source, str | os.PathLike) else None
         deciding = DECLARATIONS.keys() - vars(self.settings.running).keys()
         chosen = {name: str(value) for name, value in options.items() if name in deciding and value is not None}
@@ -118,10 +118,12 @@ class DataflowRunner(RemoteRunner):
             cloud.job_name = cloud.job_name or f"imgshard-{uuid.uuid4().hex[:12]}"
         return super().pipeline(job, stack)
 
-    def run(self, scan: Scan, settings: Settings, job: Job, progress: contextlib.AbstractContextManager[None]) -> None:
+    def run(
+        self, manifest: Manifest, settings: Settings, job: Job, progress: contextlib.AbstractContextManager[None]
+    ) -> None:
         if self.builds_template and not self.settings.running.overwrite:
             job = dataclasses.replace(job, found=dataset_digest(find_info(job.out.root, job.out.store)))
-        super().run(scan, settings, job, progress)
+        super().run(manifest, settings, job, progress)
 
     def guard(self, job: Job) -> Any:
         if self.builds_template and not self.settings.running.overwrite:
@@ -135,7 +137,7 @@ class DataflowRunner(RemoteRunner):
         return True
 
     def execute(self, pipeline: Any, job: Job | None) -> None:
-        """A scan gets no note in OUT. It writes only to a folder of its own, so no later run need wait for it."""
+        """A job that reads the source gets no note in OUT. It has a folder of its own, so no later run waits for it."""
         with showing_beams_warnings(), stopping_on_sigterm():
             self.wait(self._submit(pipeline, job) if job and not self.only_builds else pipeline.run())
 
@@ -196,8 +198,8 @@ class DataflowRunner(RemoteRunner):
     def _lost(self, cause: str) -> LostContact:
         if not self._submission:
             return LostContact(
-                f"Lost contact with the Dataflow job that scans the source: {cause}. It will end by itself. "
-                "Run the same command to scan again."
+                f"Lost contact with the Dataflow job that reads the source: {cause}. It will end by itself. "
+                "Run the same command to read it again."
             )
         return LostContact(
             f"Lost contact with the Dataflow job {self._submission}: {cause}. It may still be running, so nothing was "

@@ -9,7 +9,7 @@ from apache_beam.runners.runner import PipelineResult
 
 from ...machine import can_fork, usable_cores
 from ...transforms.checks import parse_int
-from ...transforms.manifest.sections import Section
+from ...transforms.manifest.reading import Section
 from ...transforms.options.settings import Settings
 from ...transforms.out.job import Job
 from ..base import Runner
@@ -63,7 +63,7 @@ class LocalRunner(Runner):
         self._workers_asked_for = settings.running.workers or given.get("direct_num_workers")
         self.workers = self._workers_asked_for or usable_cores()
 
-    def for_scan(self, sections: list[Section]) -> Runner | None:
+    def for_reading(self, sections: list[Section]) -> Runner | None:
         if self.workers == 1 or len(sections) == 1:
             return None
         runner = copy.copy(self)

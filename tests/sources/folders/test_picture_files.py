@@ -118,11 +118,11 @@ def test_they_are_converted_or_rejected_wherever_they_lie(source):
     shutil.make_archive("in", "gztar", "in")
     for name in ("cat", "dog", "owl"):
         shutil.make_archive(f"zips/{name}", "zip", f"in/{name}")
-    scan = ReadManifest(source).scan
-    assert scan.targets["label"].classes == ("cat", "dog", "owl")
-    rejected = {sample.filename: sample.rejection for sample in scan.trial_samples()}
+    found = ReadManifest(source).manifest
+    assert found.targets["label"].classes == ("cat", "dog", "owl")
+    rejected = {sample.filename: sample.rejection for sample in found.trial_samples()}
     assert rejected == {"cat/a": None, "dog/a.frame": None}
-    assert scan.problems == {"format not read": 1}
+    assert found.problems == {"format not read": 1}
 
 
 def test_webdataset_shards():

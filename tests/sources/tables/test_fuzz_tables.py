@@ -1,4 +1,4 @@
-"""Whatever is done to a manifest, its scan gives a result or one of our own errors."""
+"""Whatever is done to a manifest, reading it gives a result or one of our own errors."""
 
 import functools
 import io
@@ -11,7 +11,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from imgshard.transforms.errors import ImgshardError
-from imgshard.transforms.manifest.choosing import scan_source
+from imgshard.transforms.manifest.build import read_manifest
 from imgshard.transforms.options import SourceOptions
 
 from helpers import picture, write
@@ -92,10 +92,10 @@ def scan_and_load(name, content, random):
     options = random.choice([{}, {}, {"label_separator": " "}, {"label_type": "int"}, {"max_row_bytes": 60}])
     path, wants_text = str(write(name, content)), random.randrange(5) == 0
     try:
-        scan = scan_source(path, SourceOptions(**options), wants_text=wants_text, out=None, spool="spool")
+        found = read_manifest(path, SourceOptions(**options), wants_text=wants_text, out=None, spool="spool")
     except ImgshardError:
         return
-    list(scan.trial_samples())  # What the scan accepts must load, or be rejected.
+    list(found.trial_samples())  # What is accepted must load, or be rejected.
 
 
 @pytest.mark.parametrize("name", NAMES)

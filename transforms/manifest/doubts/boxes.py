@@ -1,4 +1,4 @@
-"""Judging the boxes of a scan's trial rows. Four numbers in the wrong format are mostly inverted or outside."""
+"""Judging the boxes of a manifest's trial rows. Four numbers in the wrong format are mostly inverted or outside."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -14,7 +14,7 @@ from ...sources.fetch import fetch
 from ...sources.rows import Row
 from ...targets.annotation import Annotation
 from ...targets.objects import Objects
-from ..scan import Scan
+from ..manifest import Manifest
 
 _MARGIN = 0.02  # Of a side. A box that reaches no farther out is only drawn loosely.
 _DOUBTFUL = 0.2  # Of the boxes.
@@ -45,18 +45,18 @@ class _Faults(NamedTuple):
         return f"of {self.boxes:,} boxes that were tried, there are {found}"
 
 
-def check_box_format(scan: Scan, options: SourceOptions) -> Iterator[str]:
+def check_box_format(manifest: Manifest, options: SourceOptions) -> Iterator[str]:
     """Refuse a source if most of its boxes are faulty, and warn if many are and another format would suit them."""
-    if Objects.name not in scan.targets:
+    if Objects.name not in manifest.targets:
         return
-    tried = [each for rows in scan.trial_rows.values() for _, row in rows for each in _try(row, options)]
+    tried = [each for rows in manifest.trial_rows.values() for drawn in rows for each in _try(drawn.row, options)]
     if not tried:
         return
     format = tried[0].annotation.box_format
     faults = _faults(tried, None)
     if faults.share <= _DOUBTFUL:
         return
-    found = f"{scan.slices[0].slice.name}: read as {format}, {faults}."
+    found = f"{manifest.notation.name}: read as {format}, {faults}."
     better = [other for other in BOX_FORMATS if _faults(tried, other).share < faults.share / 4]
     advice = f"Add --box-format {' or '.join(better)}" if better else "State their format with --box-format"
     if faults.share > 0.5:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from ...format.splits import DEFAULT_SPLIT, SPLIT_NAMES, split_kind, split_words
 from ...sources.folders.names import likely_pattern, split_level
 from ...sources.sidecars import stem
+from ..chunk import FILENAME
 from .evidence import Evidence, as_typed, some_sorted
 
 
@@ -13,7 +14,7 @@ def held_out_data_joins_train(found: Evidence) -> Iterator[str]:
     """Only the first sign of it is reported, as one option mends them all."""
     options = found.options
     is_one_split = options.split and len(options.split) == 1
-    if found.scan.names_splits or options.split_column or options.pattern or is_one_split:
+    if found.names_splits or options.split_column or options.pattern or is_one_split:
         return
     signs = [*_split_columns(found), *_split_folders(found), *_split_file_names(found), *_split_source_name(found)]
     if signs:
@@ -23,7 +24,7 @@ def held_out_data_joins_train(found: Evidence) -> Iterator[str]:
 
 
 def _split_columns(found: Evidence) -> Iterator[tuple[str, str]]:
-    for column, values in found.scan.few_values.items():
+    for column, values in found.manifest.few_values.items():
         kinds = {split_kind(value) for value in values}
         has_split_values = len(kinds - {None}) > 1 or (kinds - {"train"} and None not in kinds)
         is_split_flag = split_kind(column) and {value.lower() for value in values} <= {"0", "1", "true", "false"}
@@ -33,7 +34,7 @@ def _split_columns(found: Evidence) -> Iterator[tuple[str, str]]:
 
 
 def _split_folders(found: Evidence) -> Iterator[tuple[str, str]]:
-    folders = found.scan.folders
+    folders = found.folders
     level = split_level(folders)
     if level is None:
         return
@@ -49,8 +50,12 @@ def _split_folders(found: Evidence) -> Iterator[tuple[str, str]]:
 
 
 def _split_file_names(found: Evidence) -> Iterator[tuple[str, str]]:
-    names = [posixpath.basename(row.filename) for row in found.rows]
-    if names and all(map(split_kind, names)) and len(set(map(split_kind, names))) > 1:
+    names = [posixpath.basename(row.filename) for row in found.trial_rows]
+    if not names or not all(map(split_kind, names)):
+        return
+    chunks = found.manifest.chunks([FILENAME], found.manifest.is_usable)
+    kinds = {split_kind(posixpath.basename(name)) for _, chunk in chunks for name in chunk.cells(FILENAME)}
+    if len(kinds - {None}) > 1:
         before, _, after = names[0].partition(split_words(names[0])[0])
         mark = after[:1] if not after[:1].isalnum() else ""
         pattern = f"**/{before}{{split}}{mark}*"
@@ -60,12 +65,12 @@ def _split_file_names(found: Evidence) -> Iterator[tuple[str, str]]:
 
 
 def _split_source_name(found: Evidence) -> Iterator[tuple[str, str]]:
-    is_several_files = sum(not numbered.slice.piece for numbered in found.scan.slices) > 1
-    for numbered in found.scan.slices:
-        name = stem(posixpath.basename(numbered.slice.name))
+    files = dict.fromkeys(piece.notation.name for piece in found.manifest.pieces)
+    for file in files:
+        name = stem(posixpath.basename(file))
         is_telling = name.lower() in SPLIT_NAMES or not found.is_folder
         if is_telling and split_kind(name) not in (None, "train"):
-            is_mixed_by_option = is_several_files and found.options.split
+            is_mixed_by_option = len(files) > 1 and found.options.split
             advice = "leave out --split" if is_mixed_by_option else _add("--split", split_words(name)[0])
             yield f"{name} is the name of a split", advice
 

@@ -9,7 +9,8 @@ from ...sources.fetch import fault_of
 from ...sources.folders.names import holds_images, holds_masks, likely_pattern, sibling_splits, split_level
 from ...sources.sidecars import stem
 from ...targets.cells import as_int, as_text, is_run_of_numbers
-from .evidence import MASK_COLUMN, Evidence, are_image_names, as_typed, some_sorted
+from ..chunk import column_key, target_key
+from .evidence import MASK_COLUMN, Evidence, as_typed, is_image_name, some_sorted
 
 
 def _classes_only_hold_files(found: Evidence) -> None:
@@ -17,7 +18,7 @@ def _classes_only_hold_files(found: Evidence) -> None:
         others = [name for name in found.classes if not holds_images(name)]
         if len(others) > 1 and not any(map(holds_masks, others)):
             return
-        pattern = likely_pattern(found.scan.folders)
+        pattern = likely_pattern(found.folders)
         way_out = as_typed("--pattern", pattern) if "{label}" in pattern and not others else "--label-column none"
         raise UsageError(
             f"The classes in {found.source} would be {some_sorted(found.classes)}, which only name a kind of file. "
@@ -26,17 +27,17 @@ def _classes_only_hold_files(found: Evidence) -> None:
 
 
 def _splits_lie_below_a_wrapper(found: Evidence) -> None:
-    if found.is_folder and len(found.classes) == 1 and not found.scan.names_splits and split_level(found.scan.folders):
+    if found.is_folder and len(found.classes) == 1 and not found.names_splits and split_level(found.folders):
         raise UsageError(
             f"The only class in {found.source} would be {found.classes[0]}, and the splits below it would be mixed. "
-            f"Add {as_typed('--pattern', likely_pattern(found.scan.folders))}."
+            f"Add {as_typed('--pattern', likely_pattern(found.folders))}."
         )
 
 
 def _a_split_holds_masks(found: Evidence) -> None:
-    if not found.is_folder or not found.scan.names_splits or found.options.masks or found.options.pattern:
+    if not found.is_folder or not found.names_splits or found.options.masks or found.options.pattern:
         return
-    splits = sorted({folders[0] for folders in found.scan.folders if folders and split_kind(folders[0])})
+    splits = sorted({folders[0] for folders in found.folders if folders and split_kind(folders[0])})
     named_for_masks = [name for name in splits if any(map(holds_masks, re.findall("[A-Za-z]+", name)))]
     if 0 < len(named_for_masks) < len(splits):  # A word that all have, as in seg_train and seg_test, tells nothing.
         folder = f"{found.source}/{named_for_masks[0]}"
@@ -47,7 +48,7 @@ def _a_split_holds_masks(found: Evidence) -> None:
 
 
 def _labels_are_paths(found: Evidence) -> None:
-    if found.guessed_labels and not found.is_folder and are_image_names(found.labels()):
+    if found.guessed_labels and not found.is_folder and found.holds_image_names(target_key("label")):
         column = found.label_column
         raise UsageError(
             f"{found.source}: the column {column!r} holds the paths of images, and each would be a class. "
@@ -66,12 +67,12 @@ def _labels_are_splits(found: Evidence) -> None:
 
 def _label_is_one_of_several_flags(found: Evidence) -> None:
     flags = found.flag_columns()
-    labels = {as_int(label) for label in found.labels()}
-    if not found.guessed_labels or found.is_folder or len(flags) < 2 or not labels or not labels <= {0, 1}:
+    if not found.guessed_labels or found.is_folder or len(flags) < 2:
         return
-    rows = [[row.targets.get("label"), *map(row.columns.get, flags)] for row in found.rows]
-    if all([as_int(cell) for cell in cells].count(1) == 1 for cells in rows):
-        columns = [name for name in found.scan.slices[0].slice.column_names if name in (found.label_column, *flags)]
+    keys = [target_key("label"), *map(column_key, flags)]
+    is_flag = found.nearly_every_label(lambda label: as_int(label) in (0, 1))
+    if is_flag and found.nearly_every_row(keys, lambda cells: list(map(as_int, cells)).count(1) == 1):
+        columns = [name for name in found.manifest.notation.column_names if name in (found.label_column, *flags)]
         raise UsageError(
             f"{found.source}: {found.label_column!r} is one of several 0/1 columns, of which each row has one set. "
             f"To make them one label, add {as_typed('--label-column', ','.join(columns))}. "
@@ -81,24 +82,26 @@ def _label_is_one_of_several_flags(found: Evidence) -> None:
 
 def _an_id_finds_other_files(found: Evidence) -> None:
     """A row's number finds 1.jpg as an id would, and then every image has another row's label."""
-    rows = [row for row in found.rows if isinstance(row.image, str)]
-    if found.options.image_column or not rows or are_image_names([row.image for row in rows]):
+    rows = [row for row in found.trial_rows if isinstance(row.image, str)]
+    if found.options.image_column or not rows or 2 * sum(is_image_name(row.image) for row in rows) > len(rows):
         return
-    for column in found.scan.loader.columns:
-        if MASK_COLUMN.search(column) or not are_image_names(found.cells(column)):
+    for column in found.manifest.loader.columns:
+        if MASK_COLUMN.search(column) or not found.holds_image_names(column_key(column)):
             continue
         for row in rows:
             path = as_text(row.columns.get(column)).strip()
             if path and not stem(path).endswith(posixpath.basename(row.image)) and not fault_of(row.root, path):
                 raise UsageError(
-                    f"{found.source}: the column {found.scan.chosen['image']!r} would be taken for the image, but "
+                    f"{found.source}: the column {found.manifest.chosen['image']!r} would be taken for the image, but "
                     f"{column!r} names other files, such as {path}. Add {as_typed('--image-column', column)}, or name "
                     "the other."
                 )
 
 
 def _masks_are_runs(found: Evidence) -> None:
-    if any(is_run_of_numbers(row.targets.get("mask")) for row in found.rows):
+    if "mask" not in found.manifest.targets:
+        return
+    if any(is_run_of_numbers(each.cell) for each in found.filled_cells(target_key("mask"))):
         raise UsageError(
             f"{found.source}: the masks are run lengths or pixels, not files. Decode them in Python and give "
             "imgshard.convert rows with arrays, or add --mask-column none."

@@ -1,5 +1,6 @@
 """The checks that yield a warning, because what was found may be meant."""
 
+import itertools
 from collections.abc import Iterator
 
 from ...path_pattern import PathPattern
@@ -7,7 +8,8 @@ from ...sources.detection.box_columns import named_box
 from ...sources.folders.names import holds_images, holds_masks, likely_pattern, split_level
 from ...targets.cells import as_float, as_int, as_text
 from ...targets.objects import Objects
-from .evidence import MASK_COLUMN, Evidence, are_image_names, as_typed, some_sorted
+from ..chunk import column_key, target_key
+from .evidence import MASK_COLUMN, Evidence, as_typed, some_sorted
 from .held_out import held_out_data_joins_train
 
 _WORD_IN_NAME = PathPattern("**/*_{text}_*")
@@ -15,18 +17,18 @@ _ROWS_THAT_ONLY_COUNT = 20
 
 
 def _classes_are_a_wrapper(found: Evidence) -> Iterator[str]:
-    folders = found.scan.folders
+    folders = found.folders
     if not found.is_folder or not found.classes or len(found.classes) > 3:
         return
-    if not found.scan.names_splits and split_level(folders) is not None:
+    if not found.names_splits and split_level(folders) is not None:
         return
     depth = 1  # Of the classes.
-    if found.scan.names_splits:
+    if found.names_splits:
         is_doubled = all(place[1:2] == place[:1] for place in folders)
         depth = 3 if is_doubled else 2
     below = {place[depth - 1 : depth + 1] for place in folders if len(place) >= depth}
     if len(below) > len(found.classes) and all(len(place) == 2 for place in below):
-        above = ["{split}", *["*"] * (depth - 1)] if found.scan.names_splits else ["*"]
+        above = ["{split}", *["*"] * (depth - 1)] if found.names_splits else ["*"]
         yield (
             f"The classes in {found.source} are {', '.join(found.classes)}. If the folders below them are meant, "
             f"give {found.classes[0]} as SOURCE, or add {as_typed('--pattern', '/'.join([*above, '{label}', '**']))}."
@@ -42,7 +44,7 @@ def _a_class_only_holds_files(found: Evidence) -> Iterator[str]:
         is_half_of_a_pair = sum(name.lower().rstrip("s") in other.lower() for other in found.classes) > 1  # no_mask
         if holds_masks(name) and not is_half_of_a_pair and len(found.classes) <= 3:
             option = as_typed("--masks", f"{found.source}/{name}")
-            if found.scan.names_splits:
+            if found.names_splits:
                 option = (
                     as_typed("--masks", f"{found.source}/{{split}}/{name}/{{stem}}.png") + " --pattern '{split}/**'"
                 )
@@ -53,21 +55,20 @@ def _a_class_only_holds_files(found: Evidence) -> Iterator[str]:
 
 def _label_is_a_guess_among_numbers(found: Evidence) -> Iterator[str]:
     """Without a header, the label is simply the column beside the path. It may be a coordinate or a row's number."""
-    table, labels = found.scan.slices[0].slice, [as_int(label) for label in found.labels()]
-    numbers = [label for label in labels if label is not None]
-    is_numeric = labels and all(as_float(label) is not None for label in found.labels())
-    if table.has_header or not found.guessed_labels or not is_numeric:
+    table = found.manifest.notation
+    if table.has_header or not found.guessed_labels:
+        return
+    if not found.nearly_every_label(lambda label: as_float(label) is not None):
         return
     names = list(table.column_names)
-    counts_up = len(numbers) > 1 and numbers == sorted(set(numbers)) and len(numbers) == len(labels)
     comes_first = names.index("label") < names.index("path")
-    if counts_up and (comes_first or len(numbers) >= _ROWS_THAT_ONLY_COUNT):
+    if (comes_first or found.manifest.rows >= _ROWS_THAT_ONLY_COUNT) and _labels_count_up(found):
         columns = ",".join("number" if name == "label" else name for name in names)
         option = as_typed("--columns", columns)
         yield f"{found.source}: the labels only count up. If they number the rows, add {option}."
-    elif others := [name for name in found.scan.loader.columns if name in names]:
+    elif others := [name for name in found.manifest.loader.columns if name in names]:
         renamed = {"label": f"column_{names.index('label') + 1}"}
-        words = [name for name in others if found.scan.loader.columns[name].kind == "text"]
+        words = [name for name in others if found.manifest.loader.columns[name].kind == "text"]
         renamed |= dict.fromkeys(words[:1], "label")
         columns = ",".join(renamed.get(name, name) for name in names)
         yield (
@@ -76,10 +77,17 @@ def _label_is_a_guess_among_numbers(found: Evidence) -> Iterator[str]:
         )
 
 
+def _labels_count_up(found: Evidence) -> bool:
+    chunks = found.manifest.chunks([target_key("label")], found.manifest.is_usable)
+    numbers = (as_int(label) for _, chunk in chunks for label in chunk.cells(target_key("label")) if label)
+    pairs = itertools.pairwise(numbers)
+    return found.nearly_all((one is not None and other is not None and one < other, 1) for one, other in pairs)
+
+
 def _texts_are_indices(found: Evidence) -> Iterator[str]:
     """Some OCR lists give each word's place in a lexicon, and have the word itself in the file's name."""
-    table = found.scan.slices[0].slice
-    texts = {row.filename: as_text(row.columns.get("text")) for row in found.rows}
+    table = found.manifest.notation
+    texts = {row.filename: as_text(row.columns.get("text")) for row in found.trial_rows}
     if not table.wants_text or table.has_header or not found.guessed_labels or not texts:
         return
     words = [(_WORD_IN_NAME.match(filename) or {}).get("text", "") for filename in texts]
@@ -118,9 +126,9 @@ def _compound_class(classes: tuple[str, ...], separator: str) -> str | None:
 
 
 def _labels_are_sentences(found: Evidence) -> Iterator[str]:
-    table = found.scan.slices[0].slice
+    table = found.manifest.notation
     words = sum(len(name.split()) for name in found.classes)
-    is_every_label_new = len(found.classes) == found.scan.rows > 1
+    is_every_label_new = len(found.classes) == found.manifest.rows > 1
     if not table.has_header and found.guessed_labels and is_every_label_new and words > 3 * len(found.classes):
         columns = ",".join("text" if name == "label" else name for name in table.column_names)
         option = as_typed("--columns", columns)
@@ -128,12 +136,11 @@ def _labels_are_sentences(found: Evidence) -> Iterator[str]:
 
 
 def _a_column_holds_masks(found: Evidence) -> Iterator[str]:
-    if "mask" in found.scan.targets or found.options.mask_column:
+    if "mask" in found.manifest.targets or found.options.mask_column:
         return
-    for column in found.scan.loader.columns:
-        cells = found.cells(column)
-        is_files = are_image_names(cells) or found.scan.loader.columns[column].kind == "bytes"
-        if MASK_COLUMN.search(column) and is_files:
+    for column in found.manifest.loader.columns:
+        has_bytes = found.manifest.loader.columns[column].kind == "bytes"
+        if MASK_COLUMN.search(column) and (has_bytes or found.holds_image_names(column_key(column))):
             option = as_typed("--mask-column", column)
             yield f"{found.source}: the column {column!r} is stored as it is. If it holds masks, add {option}."
             return
@@ -141,12 +148,12 @@ def _a_column_holds_masks(found: Evidence) -> Iterator[str]:
 
 def _rows_hold_boxes(found: Evidence) -> Iterator[str]:
     """Without a header, the sign is a run of numbers, of which one may have been taken as the label."""
-    if Objects.name in found.scan.targets:
+    if Objects.name in found.manifest.targets:
         return
-    columns = found.scan.loader.columns
+    columns = found.manifest.loader.columns
     names, _ = named_box(list(columns)) or ((), "")
     numbers = [name for name, type in columns.items() if type.kind in ("int", "float")]
-    has_unnamed_box = not found.scan.slices[0].slice.has_header and len(numbers) in (3, 4, 5, 6)
+    has_unnamed_box = not found.manifest.notation.has_header and len(numbers) in (3, 4, 5, 6)
     if names or has_unnamed_box:
         listed = some_sorted(names or numbers)
         yield (
@@ -157,10 +164,10 @@ def _rows_hold_boxes(found: Evidence) -> Iterator[str]:
 
 def _labels_are_overlooked(found: Evidence) -> Iterator[str]:
     """A source with no sign of labels is not doubted. The summary says that it has none."""
-    if found.scan.targets or found.options.label_column or found.options.pattern or found.options.columns:
+    if found.manifest.targets or found.options.label_column or found.options.pattern or found.options.columns:
         return
-    columns, flags = list(found.scan.loader.columns), found.flag_columns()
-    pattern = likely_pattern(found.scan.folders) if found.scan.folders else ""
+    columns, flags = list(found.manifest.loader.columns), found.flag_columns()
+    pattern = likely_pattern(found.folders) if found.folders else ""
     if found.label_column:
         yield f"{found.source} has no labels: {found.label_column!r} is empty. Name another column with --label-column."
     elif len(flags) > 1:
@@ -177,10 +184,10 @@ def _label_in_file_names(found: Evidence) -> str:
     """Return the pattern for names such as cat.1.jpg and dog.2.jpg, if most are like that."""
     for mark in "._-":
         pattern = PathPattern(f"**/{{label}}{mark}*.*")
-        words = [values["label"] for row in found.rows if (values := pattern.match(row.filename))]
+        words = [values["label"] for row in found.trial_rows if (values := pattern.match(row.filename))]
         are_classes = len(set(words)) > 1 and not any(character.isdecimal() for character in "".join(words))
-        if are_classes and len(words) > len(found.rows) / 3:
-            return "{split}/" + pattern.text if found.is_folder and found.scan.names_splits else pattern.text
+        if are_classes and len(words) > len(found.trial_rows) / 3:
+            return "{split}/" + pattern.text if found.is_folder and found.names_splits else pattern.text
     return ""
 
 

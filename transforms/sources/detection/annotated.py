@@ -1,14 +1,11 @@
-"""What the sources of objects share. Each is read once, into the spool, since gathering objects by image is slow."""
+"""What the sources of objects share."""
 
 import abc
-import marshal
 import math
 import re
-import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
-from ... import storage
 from ...errors import BadRow, UsageError
 from ...options import SourceOptions
 from ...targets.annotation import Annotation
@@ -19,14 +16,14 @@ from ..stated import as_stated
 
 BROKEN = "broken annotation"
 
-_ROWS_PER_SLICE = 5_000
-_BYTES_PER_SLICE = 1 << 24
 _LARGEST_NUMBER = 1e15
 _THOUSANDS = re.compile(r"\s*-?[1-9][0-9]{0,2},[0-9]{3}\s*")
 
 
 class Annotated(Slice):
     """A source with a row for each image, whose target is the image's objects."""
+
+    can_be_read_again = False  # Gathering objects by image is slow.
 
     def __init__(self, name: str, options: SourceOptions) -> None:
         super().__init__(name)
@@ -39,9 +36,17 @@ class Annotated(Slice):
         """Yield a row for each image, and a bad one for each annotation that has no image."""
 
     def rows(self) -> Iterator[Row]:
+        rows = self.annotated_rows()
         if self.options.pattern:
-            return as_stated(self.annotated_rows(), self, self.options, masks=None)
-        return self.annotated_rows()
+            rows = as_stated(rows, self, self.options, masks=None)
+        first, has_sound_row = None, False
+        for row in rows:
+            first = first or row
+            has_sound_row |= not row.problem
+            yield row
+        if first and first.problem and not has_sound_row:
+            reason, detail = first.problem
+            raise UsageError(f"No row of {self.name} can be used. The first is {first.filename} ({reason}): {detail}")
 
     def with_objects(self, row: Row, annotation: Annotation) -> Row:
         """Return the row with the annotation as its target."""
@@ -87,47 +92,3 @@ def declared_side(cell: Any) -> float:
 def as_flag(cell: Any) -> int:
     """Return 1 for a cell that says yes, and 0 for any other."""
     return int(str(cell).strip().lower() in ("1", "1.0", "true", "yes"))
-
-
-class _Spooled(Slice):
-    """Some of a source's rows, in a file of the spool."""
-
-    def __init__(self, source: Annotated, path: str) -> None:
-        super().__init__(source.name)
-        self.form, self.chosen, self.warnings = source.form, source.chosen, source.warnings
-        self.typed, self.decimal_comma = source.typed, source.decimal_comma
-        self.class_ids, self.keypoint_names, self.flip_idx = source.class_ids, source.keypoint_names, source.flip_idx
-        self._path = path
-
-    def rows(self) -> Iterator[Row]:
-        return map(Row._make, marshal.loads(storage.store(self._path).read(self._path)))
-
-
-def spooled_slices(source: Annotated, spool: str) -> list[Slice]:
-    """Read `source`, and return slices that workers can read at the same time."""
-    paths = []
-    first_problem, has_sound_row = None, False
-    for batch in _batches(source.rows()):
-        first_problem = first_problem or next((row for row in batch if row.problem), None)
-        has_sound_row = has_sound_row or any(not row.problem for row in batch)
-        paths.append(f"{spool}/{uuid.uuid4().hex}.rows")
-        storage.store(spool).write(paths[-1], marshal.dumps(list(map(tuple, batch))))
-    if first_problem and first_problem.problem and not has_sound_row:
-        reason, detail = first_problem.problem
-        raise UsageError(
-            f"No row of {source.name} can be used. The first is {first_problem.filename} ({reason}): {detail}"
-        )
-    return [_Spooled(source, path) for path in paths]
-
-
-def _batches(rows: Iterable[Row]) -> Iterator[list[Row]]:
-    """There is always one, so that even a source without rows has a slice to be named by."""
-    batch: list[Row] = []
-    size = 0
-    for row in rows:
-        if len(batch) == _ROWS_PER_SLICE or size > _BYTES_PER_SLICE:
-            yield batch
-            batch, size = [], 0
-        batch.append(row)
-        size += len(row.targets.get(Objects.name, "")) + (len(row.image) if isinstance(row.image, bytes) else 0)
-    yield batch

@@ -28,7 +28,7 @@ from .pairs import (
 )
 from .split_lists import Listed
 
-Splits = dict[str, list[str | None]]  # Those of each image. None leaves it to the scan.
+Splits = dict[str, list[str | None]]  # Those of each image. None leaves it to the manifest.
 
 
 @dataclass

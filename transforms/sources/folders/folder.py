@@ -46,8 +46,9 @@ class _Files(NamedTuple):
 
 
 class Folder(Slice):
-    """It is listed once to learn its form, and then again whenever its rows are read."""
+    """It goes through its listing once to learn its form, and then again for its rows."""
 
+    is_folder = True
     float_labels = False  # A folder called 0.5 is a class.
 
     def __init__(

@@ -2,14 +2,17 @@
 
 import abc
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from ...errors import UsageError
 from ...messages import some
 from ...options import SourceOptions
 from ...targets import KINDS
-from ...targets.cells import as_name, as_word, decoded_text, file_and_name, is_empty
+from ...targets.cells import as_name, as_word, decoded_text, file_and_name, is_empty, stored_name
 from ...targets.text import Text
 from ..fetch import fault_of
 from ..ignoring import SourceFiles
@@ -28,6 +31,7 @@ _FLAG_DIGITS = dict.fromkeys(("1", "1.0", "1,0", "true", "yes"), 1) | dict.fromk
     ("0", "0.0", "0,0", "-1", "-1.0", "false", "no", ""), 0
 )
 _MOST_NAMES_SHOWN = 30
+_SPACES = "".join(filter(str.isspace, map(chr, range(0x3001))))  # All that `str.strip` takes off.
 
 Names = tuple[str, ...]
 # The names of a row's cells and the cells, or no names and why the row cannot be read.
@@ -74,6 +78,15 @@ class Table(Slice):
         if not (self.options.pattern or self.options.masks):
             return rows
         return as_stated(rows, self, self.options, stated_masks(self.options, self.root, self.files))
+
+    def row_of_columns(self, names: Names, columns: list[pa.Array]) -> Row | None:
+        """Return what `Slice.columns` is to, given the texts in each column. It is None if any row needs more care."""
+        self.chosen, self.flag_columns, self.column_names = {}, (), names
+        self._choose_columns(names)
+        if "image" not in self.chosen:
+            return None
+        self._check_choice(list(names))
+        return _Header(self, names).row_of_columns(columns)
 
     def _without_ignored(self, rows: Iterable[Row]) -> Iterator[Row]:
         """Leave out the rows of ignored pictures. A row whose mask is ignored has none."""
@@ -203,6 +216,30 @@ class _Header:
         elif self._needs_sidecar and isinstance(image, str):
             columns[Text.name], problem = read_sidecar_of(table.root, image, table.options, table.files)
         return Row(filename, image, targets, split, columns, table.root, problem)
+
+    def row_of_columns(self, cells: list[pa.Array]) -> Row | None:
+        """Do as `row` does for many rows of texts at once, unless one of them may have a problem."""
+        table = self._table
+        if self._flags or self._needs_sidecar or self._image is None:
+            return None
+        paths = pc.replace_substring(pc.utf8_trim(cells[self._image], _SPACES), "\\", "/")
+        filenames = paths if pc.all(pc.string_is_ascii(paths)).as_py() else _for_each_cell(stored_name, paths)
+        split = table.split if self._split is None else _for_each_cell(as_word, cells[self._split])
+        if any(pc.index(column, "").as_py() >= 0 for column in (paths, split) if isinstance(column, pa.Array)):
+            return None
+        targets: dict[str, Any] = {}
+        columns: dict[str, Any] = {}
+        for kind, position in self._targets:
+            (columns if kind.is_column else targets)[kind.name] = _for_each_cell(kind.tidy, cells[position])
+        columns |= {name: cells[position] for name, position in self._columns.items()}
+        return Row(filenames, paths, targets, split, columns, table.root)
+
+
+def _for_each_cell(change: Callable[[str], str | None], column: pa.Array) -> pa.Array:
+    """Apply `change` once to each of the different cells."""
+    encoded = column.dictionary_encode()
+    cells = encoded.dictionary.to_numpy(zero_copy_only=False)
+    return pa.array(list(map(change, cells)), pa.string()).take(encoded.indices)
 
 
 def _flags(cells: list[Any]) -> tuple[str | None, tuple[str, str] | None]:

@@ -1,18 +1,18 @@
 """CSV, TSV and `path label` lists."""
 
 import codecs
-import collections
-import csv
 import io
 import itertools
 from collections.abc import Iterator
-from typing import Self
+
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from ... import text
 from ...errors import UsageError
 from ...image.signatures import extension
 from ...options import SourceOptions
-from ..rows import Slice
+from ..rows import Row, Slice
 from .base import Line, Table
 from .dialect import quotes_are_tidy, sniff
 from .line_cuts import can_cut, find_cuts, has_quotes, open_between
@@ -20,11 +20,8 @@ from .lists import has_tidy_quotes, split_at_spaces, split_list_line, with_doubl
 
 _HEAD_LINES = 200
 _BYTES_OF_A_ROW = 40  # As in a typical manifest.
+_MOST_BYTES_AT_ONCE = 1 << 26
 _FORMS = {None: "a list of paths and labels", " ": "a table parted by spaces"}
-
-
-class _OpenQuote(UsageError):
-    """The text ends inside quotes."""
 
 
 class TextTable(Table):
@@ -52,8 +49,8 @@ class Delimited(TextTable):
 
     def __init__(self, path: str, root: str, options: SourceOptions, wants_text: bool) -> None:
         super().__init__(path, root, options, wants_text)
-        self._start = 0  # The first byte of a piece, which has `size` bytes.
-        self._is_last = True
+        self._start = 0  # The first byte of a cut one, which has `size` bytes.
+        self._end = 0  # Of the file that it was cut from.
         head = list(itertools.islice(self.text_lines(), _HEAD_LINES))
         self.dialect = sniff(head, self, extension(path) == ".csv")
         self._most_bytes_skipped = 4 * sum(len(line) + 1 for line in head[: self.dialect.skip])
@@ -71,12 +68,14 @@ class Delimited(TextTable):
         return itertools.islice(self.text_lines(), 0 if self._start else self.dialect.skip, None)
 
     def text_lines(self) -> Iterator[str]:
-        if self.piece is None:
-            return super().text_lines()
+        return text.lines_in(self._open(), self.name, self.options.max_row_bytes)
+
+    def _open(self) -> io.TextIOWrapper:
+        if not self.is_cut:
+            return text.open_text(self.name, self.encoding)
         has_passed_mark = self._start and codecs.lookup(self.encoding).name == "utf-8-sig"
-        file = open_between(self.name, self._start, self._start + self.size, self._is_last)
-        decoded = io.TextIOWrapper(file, "utf-8" if has_passed_mark else self.encoding)
-        return text.lines_in(decoded, self.name, self.options.max_row_bytes)
+        file = open_between(self.name, self._start, self._start + self.size, self._start + self.size == self._end)
+        return io.TextIOWrapper(file, "utf-8" if has_passed_mark else self.encoding)
 
     @property
     def _may_quote_line_ends(self) -> bool:
@@ -90,27 +89,51 @@ class Delimited(TextTable):
         cuts = find_cuts(self.name, offsets, self.dialect.delimiter if self._may_quote_line_ends else None)
         if not cuts:
             return [self]
-        spans = itertools.pairwise([0, *cuts, self.size])
-        return [self._between(number, start, end, end == self.size) for number, (start, end) in enumerate(spans)]
+        self._end = self.size
+        return [self._between(start, end) for start, end in itertools.pairwise([0, *cuts, self.size])]
 
-    def _between(self, number: int, start: int, end: int, is_last: bool) -> Self:
-        piece = self.new_piece(number)
-        piece._start, piece.size, piece._is_last = start, end - start, is_last
-        return piece
+    def with_the_rest(self) -> Slice:
+        return self._between(self._start, self._end)
 
-    def up_to(self, last: Self) -> Self:
-        return self._between(self.piece or 0, self._start, last._start + last.size, last._is_last)
+    def _between(self, start: int, end: int) -> Slice:
+        cut = self.copy_to_cut(continues_its_file=start > 0)
+        cut._start, cut.size = start, end - start
+        return cut
 
-    def ends_between_rows(self) -> bool:
-        if self._is_last or not self._may_quote_line_ends:
-            return True
+    def columns(self) -> Row | None:
+        """Arrow parts a text that has no quote, and the same number of cells in every line. That is most of them."""
+        names, delimiter, header = self.dialect.names, self.dialect.delimiter, self.dialect.header
+        if delimiter in (None, " ") or not names or not 0 < self.size <= _MOST_BYTES_AT_ONCE:
+            return None
+        if self.options.ignore or not self.can_be_cut:
+            return None
+        lines = self._lines_without_quotes()
+        if lines is None:
+            return None
+        cells = pc.split_pattern(lines, delimiter)
+        if not pc.all(pc.equal(pc.list_value_length(cells), len(names))).as_py():
+            return None
+        columns = [pc.list_element(cells, position) for position in range(len(names))]
+        if self.dialect.padded:
+            columns = [pc.utf8_ltrim(column, " ") for column in columns]
+        may_repeat_header = header and all(map(_has_cell, columns, header))
+        return None if may_repeat_header else self.row_of_columns(names, columns)
+
+    def _lines_without_quotes(self) -> pa.Array | None:
+        """Return the lines that are not empty, or None where `lines` may have more to do than part them."""
         try:
-            collections.deque(self._cells(), maxlen=0)
-        except _OpenQuote:
-            return False
-        except (UsageError, csv.Error):
-            pass  # The file has this fault wherever it is cut, and reading the rows reports it in its turn.
-        return True
+            with self._open() as file:
+                content = file.read(_MOST_BYTES_AT_ONCE + 1)
+        except UnicodeError:
+            return None
+        if '"' in content or "\ufeff" in content or len(content) > _MOST_BYTES_AT_ONCE:
+            return None
+        lines = pc.split_pattern(pa.array([content]), "\n").flatten()
+        lengths = pc.binary_length(lines)
+        if pc.max(lengths).as_py() >= self.options.max_row_bytes:
+            return None
+        skip = 0 if self._start else self.dialect.skip
+        return lines[skip:].filter(pc.greater(lengths[skip:], 0))
 
     def lines(self) -> Iterator[Line]:
         names, header = self.dialect.names, self.dialect.header
@@ -155,7 +178,7 @@ class Delimited(TextTable):
                     raise text.too_long(self.name, limit)
                 yield line
             if size:
-                raise _OpenQuote(f"{self.name} has a quote that is never closed, in {start.strip()[:200]!r}. Close it.")
+                raise UsageError(f"{self.name} has a quote that is never closed, in {start.strip()[:200]!r}. Close it.")
 
         for cells in dialect.reader(watched(), limit):
             is_one_line, size = size == len(start), 0
@@ -163,6 +186,10 @@ class Delimited(TextTable):
                 yield start
             else:
                 yield cells
+
+
+def _has_cell(column: pa.Array, cell: str) -> bool:
+    return pc.index(column, cell).as_py() >= 0
 
 
 def _is_garbled(line: str, cells: list[str], delimiter: str) -> bool:

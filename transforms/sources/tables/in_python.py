@@ -1,6 +1,5 @@
 """Sources that are objects in Python."""
 
-import itertools
 import os
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -9,12 +8,8 @@ import numpy as np
 import pyarrow as pa
 
 from ...options import SourceOptions
-from ..rows import Row, Slice
-from ..spool import Spool
 from .base import Line, Table, image_names, plain_name
 from .typed_lines import arrow_lines, as_line, column_lines, mapping_lines, plain
-
-_ROWS_PER_SLICE = 10_000
 
 
 class PythonRows(Table):
@@ -22,6 +17,7 @@ class PythonRows(Table):
 
     form = "rows from Python"
     typed = True
+    can_be_read_again = False
 
     def __init__(self, source: Any, options: SourceOptions, wants_text: bool) -> None:
         super().__init__(f"The {type(source).__name__}", os.getcwd(), options, wants_text)
@@ -41,27 +37,3 @@ class PythonRows(Table):
             if isinstance(cells, list | tuple | np.ndarray) and plain_name(str(key)) in image_names(self.options):
                 return column_lines(source, "the dict")
         return mapping_lines(source.items(), self)
-
-
-class _Listed(Slice):
-    """Rows from Python, which travel to the workers inside the pipeline."""
-
-    typed = True
-
-    def __init__(self, table: Table, rows: list[Row]) -> None:
-        super().__init__(table.name, table.wants_text)
-        self.form, self.column_names = table.form, table.column_names
-        self.class_names, self.labels_are_flags = table.class_names, table.labels_are_flags
-        self.chosen, self.warnings = table.chosen, table.warnings
-        self._rows = rows
-
-    def rows(self) -> Iterator[Row]:
-        return iter(self._rows)
-
-
-def listed_slices(table: Table, spool: Spool) -> Iterator[Slice]:
-    """Read `table` once, into slices that can be read again and pickled."""
-    rows = map(spool.lighten, table.rows())
-    while batch := list(itertools.islice(rows, _ROWS_PER_SLICE)):
-        yield _Listed(table, batch)
-    spool.flush()

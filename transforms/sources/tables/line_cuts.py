@@ -32,7 +32,7 @@ def find_cuts(path: str, offsets: range, delimiter: str | None) -> list[int]:
     """Return the start of a line soon after each offset, where there is one.
 
     With a `delimiter`, cells may be quoted, and a line that seems to lie outside quotes is preferred. That is only a
-    guess, which saves time. The scan proves each cut.
+    guess, which saves time. `read_sections` proves each cut.
     """
     well_quoted = _well_quoted(delimiter) if delimiter and delimiter.isascii() else None
 

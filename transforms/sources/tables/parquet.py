@@ -46,12 +46,14 @@ class Parquet(Table):
         import pyarrow.parquet
 
         super().__init__(path, root, options, wants_text)
-        self._spans: list[_Span] = []  # One for each row group, or the one of a piece.
+        self._spans: list[_Span] = []  # One for each row group, or the one that it was cut to.
+        self._group_count = 0
         try:
             with storage.store(path).open(path) as file:
                 table = pyarrow.parquet.ParquetFile(file)
                 self.read_metadata(table.schema.to_arrow_schema().metadata or {})
                 self._spans = [_whole_group(table, index) for index in range(table.num_row_groups)]
+                self._group_count = table.num_row_groups
         except (pa.ArrowException, OSError, ValueError, OverflowError) as error:
             if _is_fault_of_storage(error):  # If the file is damaged instead, reading its rows will say so.
                 raise
@@ -62,19 +64,20 @@ class Parquet(Table):
     def cost(self) -> int:
         return sum(span.cost for span in self._spans)
 
-    def row_count(self) -> int:
-        return sum(span.rows for span in self._spans)
-
     def cut(self, cost: int) -> list[Slice]:
         is_in_archive = storage.store(self.name) is not storage.plain_store(self.name)
         if self.cost() < 2 * cost or is_in_archive or not self.can_be_cut:
             return [self]
-        pieces: list[Slice] = []
-        for number, span in enumerate(_spans_costing(cost, self._spans)):
-            piece = self.new_piece(number)
-            piece._spans = [span]
-            pieces.append(piece)
-        return pieces
+        return [self._narrowed(span) for span in _spans_costing(cost, self._spans)]
+
+    def with_the_rest(self) -> Slice:
+        (span,) = self._spans
+        return self._narrowed(span._replace(groups=range(span.groups.start, self._group_count), stop=None))
+
+    def _narrowed(self, span: _Span) -> Slice:
+        cut = self.copy_to_cut(continues_its_file=bool(span.groups.start or span.start))
+        cut._spans = [span]
+        return cut
 
     def lines(self) -> Iterator[Line]:
         import pyarrow.parquet
@@ -100,7 +103,7 @@ class Parquet(Table):
     def _batches(self, table: Any, file: IO[bytes]) -> Iterator[pa.RecordBatch]:
         groups = [table.metadata.row_group(index) for index in range(table.num_row_groups)]
         row_bytes = max((group.total_byte_size // max(1, group.num_rows) for group in groups), default=1)
-        span = _Span(range(len(groups)), 0, 0) if self.piece is None else self._spans[0]
+        span = self._spans[0] if self.is_cut else _Span(range(len(groups)), 0, 0)
         if span.groups.stop > len(groups):
             raise Changed(self.name)
         rows_before = [0, *itertools.accumulate(group.num_rows for group in groups)]
@@ -174,7 +177,7 @@ def _whole_group(table: Any, index: int) -> _Span:
 
 
 def _spans_costing(cost: int, groups: list[_Span]) -> Iterator[_Span]:
-    """Gather small row groups, and part those of many rows. Passing over a row takes far less than scanning it."""
+    """Gather small row groups, and part those of many rows. Passing over a row takes far less than reading it."""
     held = None
     for group in groups:
         shares = group.rows // cost

@@ -1,6 +1,5 @@
 """From whatever the user names as SOURCE to the slices that read it. A new kind of source is chosen here."""
 
-import abc
 import json
 import os
 import posixpath
@@ -11,7 +10,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from .. import storage
-from ..checks import flag
 from ..errors import UsageError
 from ..format.names import DATASET_JSON
 from ..format.splits import DEFAULT_SPLIT, split_kind, split_named_in
@@ -19,101 +17,29 @@ from ..globs import Glob, split_glob
 from ..image.signatures import IMAGE_EXTENSIONS, extension
 from ..messages import some
 from ..options import SourceOptions
-from ..sources.archives import Archives
-from ..sources.detection.annotated import Annotated, spooled_slices
-from ..sources.detection.box_table import BoxTables
-from ..sources.detection.choosing import Finder, the_only
-from ..sources.detection.yolo_yaml import YAML_EXTENSIONS
-from ..sources.folders.folder import TABLE_EXTENSIONS, Folder
-from ..sources.ignoring import SourceFiles
-from ..sources.listing import visible_files
-from ..sources.pictures import picture_format
-from ..sources.rows import Slice
-from ..sources.sidecars import stem
-from ..sources.spool import Spool
-from ..sources.tables.base import Table, image_names, plain_name
-from ..sources.tables.delimited import Delimited, TextTable
-from ..sources.tables.hugging_face import HuggingFaceParquet
-from ..sources.tables.in_python import PythonRows, listed_slices
-from ..sources.tables.json_files import Json, JsonLines
-from ..storage.base import reading
-from .doubts import judge
-from .identity import Earlier
-from .scan import Scan, Scanner, in_this_process, scan_slices
+from .archives import Archives
+from .detection.annotated import Annotated
+from .detection.box_table import BoxTables
+from .detection.choosing import Finder, the_only
+from .detection.yolo_yaml import YAML_EXTENSIONS
+from .folders.folder import TABLE_EXTENSIONS, Folder
+from .ignoring import SourceFiles
+from .listing import visible_files
+from .pictures import picture_format
+from .rows import Slice
+from .sidecars import stem
+from .tables.base import Table, image_names, plain_name
+from .tables.delimited import Delimited, TextTable
+from .tables.hugging_face import HuggingFaceParquet
+from .tables.in_python import PythonRows
+from .tables.json_files import Json, JsonLines
 
-_OPTIONS_OF_RECORDS = ("label_key", "image_key", "shape", "stored_dtype")
 _SHARD_ENDING = re.compile(r"\.tfrecords?(\.gz)?$")
 _ARCHIVES = (b"PK\3\4", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")
 
 
-class SelfScanning(abc.ABC):
-    """A source that says itself what its rows hold, so that nothing is guessed. Records are one."""
-
-    @abc.abstractmethod
-    def scan(
-        self,
-        options: SourceOptions,
-        *,
-        wants_text: bool,
-        wants_objects: bool | None,
-        earlier: Earlier | None,
-        scanner: Scanner,
-    ) -> Scan:
-        """Read every row once. Raises UsageError for a source that cannot be converted."""
-
-
-def scan_source(
-    source: Any,
-    options: SourceOptions,
-    *,
-    wants_text: bool,
-    wants_objects: bool | None = None,
-    out: str | None,
-    spool: str,
-    quiet: bool = False,
-    check: bool = True,
-    uses_lone_table: bool = True,
-    earlier: Earlier | None = None,
-    scanner: Scanner = in_this_process,
-) -> Scan:
-    """Scan a source. Nothing below `out` is read. What workers cannot read in place goes into the folder `spool`.
-
-    If `wants_objects` is None, annotations such as COCO's are read where the source is nothing else. The `scanner` has
-    the sections of a large source scanned. Without `check`, a source that would be misread is not refused.
-    Without `uses_lone_table`, a table that lies beside the images of a plain folder is passed over.
-    """
-    if isinstance(source, str) and not source:
-        raise UsageError("SOURCE is empty. Name a manifest, a folder or a quoted glob.")
-    if isinstance(source, SelfScanning):
-        with reading("the source"):
-            scan = source.scan(
-                options, wants_text=wants_text, wants_objects=wants_objects, earlier=earlier, scanner=scanner
-            )
-        return replace(scan, is_checked=check)
-    for name in _OPTIONS_OF_RECORDS:
-        if getattr(options, name):
-            raise UsageError(f"{flag(name)} describes TFRecords, and SOURCE holds none. Leave it out.")
-    with reading("the source"):
-        files = SourceFiles(options.ignore, out)
-        archives = Archives(options, files, spool, quiet)
-        wants_objects = options.speaks_of_objects or wants_objects
-        chooser = _Chooser(archives, options, wants_text, wants_objects, files, spool, uses_lone_table)
-        slices = chooser.slices(archives.open(source))
-        for slice in slices:
-            slice.archives = tuple(archives.stores)
-        scan = scan_slices(slices, options, earlier, scanner)
-        loader = replace(scan.loader, archives=tuple(archives.stores))
-        scan = replace(scan, loader=loader, warnings=archives.warnings + scan.warnings)
-        if not earlier:  # An update inherits --ignore, and the files may have been deleted since.
-            files.check_all_matched()
-        # An update reads the source as its dataset did, and must open no picture to judge that.
-        if check and not earlier:
-            scan.warnings.extend(judge(scan, options))
-    return replace(scan, ignored=files.ignored_count, is_checked=check)
-
-
 @dataclass(frozen=True)
-class _Chooser:
+class Chooser:
     """It tells what kind of source it is given."""
 
     archives: Archives
@@ -121,10 +47,10 @@ class _Chooser:
     wants_text: bool
     wants_objects: bool | None
     files: SourceFiles
-    spool: str
     uses_lone_table: bool
 
     def slices(self, source: Any) -> list[Slice]:
+        """List the slices that read `source`. Raises UsageError if it cannot be converted."""
         if not isinstance(source, str | os.PathLike):
             return self._of_python(source)
         path = storage.absolute(source)
@@ -145,9 +71,7 @@ class _Chooser:
             raise UsageError(f"A source is a path, a dict, a table or an iterable of rows, not {source!r}.")
         rows = PythonRows(source, self.options, self.wants_text)
         rows.files = self.files
-        if self.wants_objects:
-            return self._of_tables([rows])
-        return list(listed_slices(rows, Spool(self.spool)))
+        return self._of_tables([rows])
 
     def _of_file(self, path: str) -> list[Slice]:
         if extension(path) in IMAGE_EXTENSIONS:
@@ -243,7 +167,7 @@ class _Chooser:
     def _of_annotated(self, annotated: Annotated) -> list[Slice]:
         if self.wants_objects is False:
             raise UsageError(f"{annotated.name} holds objects, which only --layout detection stores. Use that.")
-        return spooled_slices(annotated, self.spool)
+        return [annotated]
 
     def _finder(self, root: str | None) -> Finder:
         return Finder(self.options, root, self.files)

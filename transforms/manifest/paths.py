@@ -1,0 +1,75 @@
+"""What the rows' paths show: that they lead nowhere, that some are listed twice, and the folders in them."""
+
+import shlex
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow.compute as pc
+
+from .. import storage
+from ..errors import UsageError
+from ..image.signatures import IMAGE_EXTENSIONS, extension
+from ..sources.fetch import MISSING_FILE, fault_of
+from ..sources.folders.names import Folders
+from ..sources.rows import PIXELS_ADVICE, Row
+from ..targets.cells import is_run_of_numbers
+from .chunk import FILENAME, ROOT
+from .identity import hashes, joint_keys
+from .manifest import Manifest
+
+FIRST_ROWS = 20  # If none of these has its file, the paths are wrong.
+
+_MOST_FOLDERS = 200_000
+
+
+def check_some_exist(rows: list[Row]) -> None:
+    """Refuse a source whose first sound rows all point at missing files."""
+    if not rows or not all(
+        isinstance(row.image, str) and fault_of(row.root, row.image) == MISSING_FILE for row in rows
+    ):
+        return
+    first = rows[0]
+    if is_run_of_numbers(first.image):
+        raise UsageError(f"The image cells hold pixels, such as {first.image[:30]!r}. Instead, {PIXELS_ADVICE}")
+    advice = "Name the folder that the paths start from with --root, or another column with --image-column."
+    for name, cell in first.columns.items():
+        if isinstance(cell, str) and extension(cell) in IMAGE_EXTENSIONS and not fault_of(first.root, cell):
+            advice = f"The column {name!r} names files that exist. Add --image-column {shlex.quote(name)}."
+            break
+    path = storage.join(first.root, first.image)
+    if storage.is_bucket(path) and storage.store(path).hides_missing_files(path):
+        advice += " This bucket gives the same answer for a file that may not be read, so check the permissions too."
+    which = "The only row points" if len(rows) == 1 else f"The first {len(rows)} rows all point"
+    raise UsageError(f"{which} at missing files, such as {path}. {advice}")
+
+
+def repeat_warnings(manifest: Manifest) -> Iterator[str]:
+    """Warn if any path is listed twice."""
+    keys = np.empty(sum(manifest.sound_rows.values()), np.uint64)
+    start = 0
+    for _, some in _path_keys(manifest):
+        keys[start : start + len(some)] = some
+        start += len(some)
+    keys.sort()
+    repeated = keys[1:][keys[1:] == keys[:-1]]
+    for filenames, some in _path_keys(manifest) if repeated.size else ():
+        if (is_repeated := np.isin(some, repeated)).any():
+            example = filenames[is_repeated.argmax()]
+            yield f"{len(repeated):,} of the rows list a path twice or more, such as {example}. Every one is stored."
+            return
+
+
+def _path_keys(manifest: Manifest) -> Iterator[tuple[list[str], np.ndarray]]:
+    for _, chunk in manifest.chunks([FILENAME, ROOT], manifest.is_usable):
+        filenames = chunk.cells(FILENAME)
+        yield filenames, joint_keys(hashes(filenames), hashes(chunk.cells(ROOT)))
+
+
+def folders_in(manifest: Manifest) -> set[Folders]:
+    """Return the folders in the usable rows' paths, up to a limit."""
+    folders: set[str] = set()
+    for _, chunk in manifest.chunks([FILENAME], manifest.is_usable):
+        paths = pc.binary_join_element_wise("", chunk.column(FILENAME), "/")  # Each now has a folder, if an empty one.
+        found = pc.list_element(pc.split_pattern(paths, "/", max_splits=1, reverse=True), 0).unique()
+        folders.update(found[: _MOST_FOLDERS - len(folders)].to_pylist())
+    return {tuple(step for step in folder.split("/") if step not in ("", ".")) for folder in folders}
