@@ -60,9 +60,13 @@ class Field(abc.ABC):
     padding: dict[str, Any] = {}  # noqa: RUF012  What fills a batch of mixed lengths, where not zero.
     snippet_imports: tuple[str, ...] = ()  # The lines that `snippet` needs, beside the import of TensorFlow.
 
-    def encode(self, values: Values) -> Stored:
-        """Return the lists of values to store, by key."""
+    def encode(self, values: Values) -> list[bytes]:
+        """Return its share of a record's bytes, in pieces."""
         raise NotImplementedError(f"{type(self).__name__} only reads.")
+
+    def _entries(self, stored: Stored) -> list[bytes]:
+        """Serialize these lists of values as an Example holds them."""
+        return [piece for key, items in stored.items() for piece in protos.entry(key, self.keys[key].kind, items)]
 
     @abc.abstractmethod
     def decode(self, parsed: Stored) -> Values:
@@ -82,16 +86,15 @@ class Plain(Field):
 
     def __init__(self, name: str, key: str, feature: Feature, padding: Any = None) -> None:
         self.name, self.key, self.feature = name, key, feature
-        kind = {dtype: kind for kind, dtype in DTYPES.items()}[feature.dtype]
-        self.keys, self.needs, self.gives = {key: Key(kind, feature.shape)}, (key,), {name: feature}
+        self._kind = {dtype: kind for kind, dtype in DTYPES.items()}[feature.dtype]
+        self.keys, self.needs, self.gives = {key: Key(self._kind, feature.shape)}, (key,), {name: feature}
         self.batchable = feature.fixed
         self.padding = {} if padding is None else {name: padding}
 
-    def encode(self, values: Values) -> Stored:
+    def encode(self, values: Values) -> list[bytes]:
         value = values[self.name]
-        if self.feature.shape:
-            return {self.key: list(map(_encoded, value)) if self.feature.dtype == "string" else value}
-        return {self.key: [_encoded(value)]}
+        items = list(map(_encoded, value)) if self.feature.shape else [_encoded(value)]
+        return protos.entry(self.key, self._kind, items)
 
     def decode(self, parsed: Stored) -> Values:
         return {self.name: parsed[self.key]}
@@ -132,9 +135,9 @@ class Double(Field):
         self.needs, self.gives = (self.bits_key,), {name: feature}
         self.batchable = feature.fixed
 
-    def encode(self, values: Values) -> Stored:
+    def encode(self, values: Values) -> list[bytes]:
         numbers = np.array(values[self.name], np.float64, ndmin=1)
-        return {self.key: numbers.tolist(), self.bits_key: numbers.view(np.int64).tolist()}
+        return self._entries({self.key: numbers.tolist(), self.bits_key: numbers.view(np.int64).tolist()})
 
     def decode(self, parsed: Stored) -> Values:
         return {self.name: tf.bitcast(parsed[self.bits_key], tf.float64)}
@@ -155,8 +158,9 @@ class Tensor(Field):
         self.keys, self.needs, self.gives = {key: Key("bytes")}, (key,), {name: feature}
         self.batchable = feature.fixed
 
-    def encode(self, values: Values) -> Stored:
-        return {self.key: [protos.serialize_tensor(as_array(values[self.name], self.feature))]}
+    def encode(self, values: Values) -> list[bytes]:
+        tensor = protos.serialize_tensor(as_array(values[self.name], self.feature))
+        return [tensor] if self.key == BARE else protos.entry(self.key, "bytes", [tensor])
 
     def decode(self, parsed: Stored) -> Values:
         return {self.name: decode_tensor(parsed[self.key], self.feature)}
@@ -178,9 +182,9 @@ class RawArray(Field):
         self.needs, self.gives = (key,) if feature.fixed else (key, shape_key), {name: feature}
         self.batchable = feature.fixed
 
-    def encode(self, values: Values) -> Stored:
+    def encode(self, values: Values) -> list[bytes]:
         array = as_array(values[self.name], self.feature)
-        return {self.key: [array.tobytes()], self.shape_key: array.shape}
+        return self._entries({self.key: [array.tobytes()], self.shape_key: array.shape})
 
     def shape(self, stored: Stored) -> Any:
         return stored[self.shape_key]

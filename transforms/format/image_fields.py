@@ -1,5 +1,6 @@
 """Fields that hold JPEG or PNG files."""
 
+import functools
 import io
 import math
 from typing import NamedTuple
@@ -9,6 +10,7 @@ import numpy as np
 from ..errors import BadRow
 from ..image.origin import TENSORFLOW_LIMIT
 from ..lazy import tf
+from . import protos
 from .fields import Field, Key, Stored, Values
 from .schema import Feature, Shape
 
@@ -53,6 +55,15 @@ def read_mask(file: bytes) -> np.ndarray:
     return mask.pixels
 
 
+@functools.lru_cache(1024)  # Small pictures mostly have one size.
+def _description(format: str, shape: tuple[int, ...]) -> bytes:
+    """Serialize the features that follow an encoded image."""
+    pieces = protos.entry(FORMAT, "bytes", [format.encode()])
+    for key, size in zip((HEIGHT, WIDTH, CHANNELS), shape, strict=True):
+        pieces += protos.entry(key, "int64", [size])
+    return b"".join(pieces)
+
+
 class EncodedImage(Field):
     """A JPEG or PNG file, with its format and shape under the keys that TF-Slim uses."""
 
@@ -71,10 +82,10 @@ class EncodedImage(Field):
         # tf.data's cost for each element outweighs that of decoding a small picture.
         self.batchable = feature.fixed and math.prod(filter(None, feature.shape[:2])) <= _MOST_PIXELS_BATCHED
 
-    def encode(self, values: Values) -> Stored:
-        data, format = values["image"].encode(self.format, self.quality, self.keep_metadata)
-        height, width, channels = values["image"].shape
-        return {self.key: [data], FORMAT: [format.encode()], HEIGHT: [height], WIDTH: [width], CHANNELS: [channels]}
+    def encode(self, values: Values) -> list[bytes]:
+        picture = values["image"]
+        data, format = picture.encode(self.format, self.quality, self.keep_metadata)
+        return [*protos.entry(self.key, "bytes", [data]), _description(format, picture.shape)]
 
     def decode(self, parsed: Stored) -> Values:
         if parsed[self.key].shape.rank:
@@ -113,12 +124,12 @@ class EncodedMask(Field):
         self.keys = {MASK: Key("bytes"), MASK_FORMAT: Key("bytes")}
         self.needs, self.gives = (MASK,), {"mask": feature}
 
-    def encode(self, values: Values) -> Stored:
+    def encode(self, values: Values) -> list[bytes]:
         from ..image import arrays, png
 
         if (indices := arrays.cast(values["mask"], self.stored)) is None:
             raise BadRow("mask does not fit PNG", "Its values are not 0 to 65535. Use --layout tensor-example.")
-        return {MASK: [png.encode(indices)], MASK_FORMAT: [b"png"]}
+        return self._entries({MASK: [png.encode(indices)], MASK_FORMAT: [b"png"]})
 
     def decode(self, parsed: Stored) -> Values:
         mask = tf.cast(tf.io.decode_png(parsed[MASK], 1, self.stored), self.feature.dtype)

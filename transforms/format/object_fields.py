@@ -34,8 +34,8 @@ class Boxes(Field):
         self.gives = {"boxes": Feature("float32", (None, 4))}
         self.padding = {"boxes": NO_OBJECT}
 
-    def encode(self, values: Values) -> Stored:
-        return dict(zip(BOX_KEYS, values["boxes"].T.tolist(), strict=True))
+    def encode(self, values: Values) -> list[bytes]:
+        return self._entries(dict(zip(BOX_KEYS, values["boxes"].T.tolist(), strict=True)))
 
     def decode(self, parsed: Stored) -> Values:
         return {"boxes": tf.stack([parsed[key] for key in BOX_KEYS], axis=-1)}
@@ -56,9 +56,10 @@ class Keypoints(Field):
         self.gives = {"keypoints": Feature("float32", (None, count, 3))}
         self.padding = {"keypoints": NO_OBJECT}
 
-    def encode(self, values: Values) -> Stored:
+    def encode(self, values: Values) -> list[bytes]:
         y, x, visibility = values["keypoints"].reshape(-1, 3).T
-        return dict(zip(KEYPOINT_KEYS, (y.tolist(), x.tolist(), visibility.astype(int).tolist()), strict=True))
+        lists = (y.tolist(), x.tolist(), visibility.astype(int).tolist())
+        return self._entries(dict(zip(KEYPOINT_KEYS, lists, strict=True)))
 
     def decode(self, parsed: Stored) -> Values:
         points = tf.stack([tf.cast(parsed[key], tf.float32) for key in KEYPOINT_KEYS], axis=-1)
@@ -83,10 +84,10 @@ class ObjectMasks(Field):
         self.keys = {OBJECT_MASKS: Key("bytes", (None,)), HEIGHT: Key("int64"), WIDTH: Key("int64")}
         self.needs, self.gives = tuple(self.keys), {"masks": self.feature}
 
-    def encode(self, values: Values) -> Stored:
+    def encode(self, values: Values) -> list[bytes]:
         from ..image import png
 
-        return {OBJECT_MASKS: [png.encode(mask[..., None]) for mask in values["masks"]]}
+        return self._entries({OBJECT_MASKS: [png.encode(mask[..., None]) for mask in values["masks"]]})
 
     def decode(self, parsed: Stored) -> Values:
         row = tf.RaggedTensorSpec([None], tf.uint8, ragged_rank=0)  # Plain tensors cannot be stacked if there are none.
@@ -115,8 +116,8 @@ class SourceId(Field):
         self.keys, self.needs = {SOURCE_ID: Key("bytes")}, (SOURCE_ID,)
         self.gives = {"source_id": Feature("int64")}
 
-    def encode(self, values: Values) -> Stored:
-        return {SOURCE_ID: [b"%d" % values["source_id"]]}
+    def encode(self, values: Values) -> list[bytes]:
+        return self._entries({SOURCE_ID: [b"%d" % values["source_id"]]})
 
     def decode(self, parsed: Stored) -> Values:
         return {"source_id": tf.strings.to_number(parsed[SOURCE_ID], tf.int64)}

@@ -6,7 +6,7 @@ of entries here and a map there. The bytes are the same, but a list keeps its or
 
 import functools
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -80,45 +80,35 @@ _LARGE_MESSAGE = 1 << 22
 _ROOM_TO_PARSE = 3  # Times a message's size: protobuf copies it into blocks that double.
 _MOST_ROOM_TO_PARSE = 16  # A number of one byte becomes eight, in an array that doubles.
 _LONGEST_SHARED = 12  # Bytes. Formats and most class names are shorter, and filenames longer.
-_MOST_SHARED = 4096  # For each key.
 
 
-class ExampleTemplate:
-    """It serializes Examples that have the same keys. `kinds` has that of each: bytes, float or int64.
+def example(entries: list[bytes]) -> bytes:
+    """Return the bytes of the Example that has these `entries`. A message is its fields, one after another."""
+    return b"".join([_head(1, sum(map(len, entries))), *entries])
 
-    A message is its fields one after another. So an image is only framed, which saves copying it twice, and the
-    features that many records share are serialized once.
+
+def entry(key: str, kind: str, values: Sequence[Any]) -> list[bytes]:
+    """Serialize one feature, in pieces. Its `kind` is bytes, float or int64.
+
+    An image is only framed, which saves copying it twice, and what many records share is serialized once.
     """
-
-    def __init__(self, kinds: Mapping[str, str]) -> None:
-        self._slots: dict[str, tuple[str, dict[Any, bytes]]] = {key: (kind, {}) for key, kind in kinds.items()}
-
-    def fill(self, features: Mapping[str, Sequence[Any]]) -> bytes:
-        """Return the bytes of the Example that has these lists of values, in this order."""
-        pieces: list[bytes] = []
-        for key, values in features.items():
-            kind, shared = self._slots[key]
-            if len(values) != 1 or kind == "float":  # Floats that compare equal, as 0.0 and -0.0 do, may differ.
-                pieces.append(_entry(key, kind, values))
-                continue
-            (value,) = values
-            if kind == "bytes" and len(value) > _LONGEST_SHARED:
-                pieces += _framing(key, len(value)), value
-            elif value in shared:
-                pieces.append(shared[value])
-            else:
-                pieces.append(_entry(key, kind, values))
-                if len(shared) < _MOST_SHARED:
-                    shared[value] = pieces[-1]
-        return b"".join([_head(1, sum(map(len, pieces))), *pieces])
+    if len(values) != 1 or kind == "float":  # Floats that compare equal, as 0.0 and -0.0 do, may differ.
+        return [_entry(key, kind, *values)]
+    (value,) = values
+    if kind == "bytes" and len(value) > _LONGEST_SHARED:
+        return [_framing(key, len(value)), value]
+    return [_shared_entry(key, kind, value)]
 
 
-def _entry(key: str, kind: str, values: Sequence[Any]) -> bytes:
+def _entry(key: str, kind: str, *values: Any) -> bytes:
     features = _Features()
     holder = getattr(features.feature.add(key=key).value, kind)
     holder.SetInParent()
     holder.value.extend(values)
     return features.SerializeToString()
+
+
+_shared_entry = functools.lru_cache(8192)(_entry)
 
 
 @functools.lru_cache(4096)
@@ -156,19 +146,19 @@ def _parse(message_class: Any, data: bytes, what: str) -> Any:
 
 def parse_example(record: bytes) -> Example:
     """Return what an Example or a SequenceExample holds, by key. Raises ValueError if `record` is neither."""
-    example = _parse(_Example, record, "an Example")
-    has_lists = example.HasField("feature_lists")
-    if record and not has_lists and not example.HasField("features"):
+    parsed = _parse(_Example, record, "an Example")
+    has_lists = parsed.HasField("feature_lists")
+    if record and not has_lists and not parsed.HasField("features"):
         raise ValueError("it is not an Example")
     features = {}
-    for entry in example.features.feature:
-        for field, holder in entry.value.ListFields():
-            features[entry.key] = ValueList(field.name, list(holder.value))
+    for item in parsed.features.feature:
+        for field, holder in item.value.ListFields():
+            features[item.key] = ValueList(field.name, list(holder.value))
     if has_lists:
-        for entry in example.feature_lists.feature_list:
+        for item in parsed.feature_lists.feature_list:
             # The two parts may use the same key.
-            key = f"{STEPS_PREFIX}{entry.key}" if entry.key in features else entry.key
-            if steps := _step_list(entry.key, entry.value.step):
+            key = f"{STEPS_PREFIX}{item.key}" if item.key in features else item.key
+            if steps := _step_list(item.key, item.value.step):
                 features[key] = steps
     return features
 

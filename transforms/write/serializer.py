@@ -17,7 +17,9 @@ from ..image.picture import Picture
 from ..options import RecordOptions
 from ..sample import Sample
 from ..targets import FEATURE_TARGETS, KINDS, Target
+from ..targets.base import Stored
 from ..targets.cells import CellType
+from ..targets.label import Label
 
 # Readers give these names to other things. No column gets one, nor one of its layout's keys.
 _TAKEN = {"image", "filename", "image_shape", "img_shape", "label_text", "unpadded_label", *FEATURE_TARGETS}
@@ -57,8 +59,9 @@ class Serializer:
         self._column_keys = _free_keys(others, _TAKEN | self.layout.own_keys(schema)) if self.layout.columns else {}
         features = {key: columns[name].feature() for name, key in self._column_keys.items()}
         self.schema = dataclasses.replace(schema, features=schema.features | features)
-        self._templates: dict[tuple[tuple[str, str, int], ...], _Template] = {}  # By dtypes and ranks.
         self._to_store: dict[tuple[str, ...], list[Target]] = {}  # By a sample's split and the names of its targets.
+        self._stored_classes: dict[str, Stored] = {}  # By name.
+        self._fields: dict[tuple[tuple[str, str, int], ...], list[Field]] = {}  # By dtypes and ranks.
 
     def _is_target(self, kind: type[Target]) -> bool:
         """A kind that samples keep among their columns stays a column, unless the layout asks for it by name."""
@@ -75,10 +78,7 @@ class Serializer:
         repairs: tuple[Repair, ...] = ()
         mask_pixels = None
         for target in self._targets_of(sample):
-            value = sample.targets.get(target.name)
-            if value is None and target.is_column:
-                value = sample.columns.get(target.name)
-            stored = target.store(value, picture, self.schema)
+            stored = self._stored(target, sample, picture)
             values.update(stored.values)
             class_ids += stored.class_ids
             repairs += stored.repairs
@@ -89,7 +89,11 @@ class Serializer:
         if sample.columns or self._column_keys:
             self._add_columns(sample, values, forms)
 
-        data = self._template_for(forms).fill(values)
+        fields = self._fields_for(forms)
+        pieces = []
+        for field in fields:
+            pieces += field.encode(values)
+        data = pieces[0] if BARE in fields[0].keys else protos.example(pieces)
         if len(data) >= _LONGEST_RECORD:
             raise BadRow("record too large", "TensorFlow reads records of up to 2 GB. Add --resize.")
         frame = (*picture.geometry.source, picture.geometry.turn)
@@ -128,6 +132,17 @@ class Serializer:
             ]
         return self._to_store[key]
 
+    def _stored(self, target: Target, sample: Sample, picture: Picture) -> Stored:
+        """Return a target as the fields are to get it. A class is stored alike in every record."""
+        value = sample.targets.get(target.name)
+        if value is None and target.is_column:
+            value = sample.columns.get(target.name)
+        if not (isinstance(value, str) and isinstance(target, Label)):
+            return target.store(value, picture, self.schema)
+        if value not in self._stored_classes:
+            self._stored_classes[value] = target.store(value, picture, self.schema)
+        return self._stored_classes[value]
+
     def _check_room_for(self, targets: Mapping[str, object]) -> None:
         layout = self.layout
         for name in targets:
@@ -160,37 +175,23 @@ class Serializer:
             elif feature.shape:
                 forms.append(Form(key, feature.dtype, (len(value),)))
 
-    def _template_for(self, forms: list[Form]) -> "_Template":
+    def _fields_for(self, forms: list[Form]) -> list[Field]:
         """Fields depend on dtypes and ranks, and on which targets the sample has."""
         types = tuple([(name, dtype, len(shape)) for name, dtype, shape in forms])
-        template = self._templates.get(types)
-        if template is None:
+        fields = self._fields.get(types)
+        if fields is None:
             schema = self.schema.without(*set(FEATURE_TARGETS) - {form.name for form in forms})
             for name, dtype, rank in types:
                 self._check_expected(name, dtype, rank)
                 schema.features[name] = Feature(dtype, (None,) * rank, schema.features[name].array)
-            template = self._templates[types] = _Template(self.layout.fields(schema))
-        return template
+            fields = self._fields[types] = self.layout.fields(schema)
+        return fields
 
     def _check_expected(self, name: str, dtype: str, rank: int) -> None:
         usual_dtype, usual_rank = self._expected.get(name, (dtype, rank))
         if (dtype, rank) != (usual_dtype, usual_rank):
             found = f"It is {dtype} of rank {rank}, and most are {usual_dtype} of rank {usual_rank}."
             raise BadRow(f"{name} of another type", f"{found} Save all alike, or set --dtype for images.")
-
-
-class _Template:
-    """It makes the records that have the same fields."""
-
-    def __init__(self, fields: list[Field]) -> None:
-        self._fields = fields
-        self._example = protos.ExampleTemplate({key: spec.kind for field in fields for key, spec in field.keys.items()})
-
-    def fill(self, values: Values) -> bytes:
-        stored = {}
-        for field in self._fields:
-            stored.update(field.encode(values))
-        return stored[BARE][0] if BARE in stored else self._example.fill(stored)
 
 
 def _layouts_with(target: str) -> str:

@@ -32,9 +32,9 @@ class _Png(EncodedImage):
         del self.keys[CHANNELS]
         self.keys |= _SIZES
 
-    def encode(self, values: Values) -> Stored:
+    def encode(self, values: Values) -> list[bytes]:
         file, _ = values["image"].encode("png", None, self.keep_metadata)
-        return {ENCODED: [file], FORMAT: [b"png"], **_sizes(values)}
+        return self._entries({ENCODED: [file], FORMAT: [b"png"], **_sizes(values)})
 
 
 class _Raw(RawArray):
@@ -45,8 +45,8 @@ class _Raw(RawArray):
         self.keys = {ENCODED: Key("bytes"), FORMAT: Key("bytes"), **_SIZES}
         self.needs = (ENCODED,) if feature.fixed else (ENCODED, HEIGHT, WIDTH)
 
-    def encode(self, values: Values) -> Stored:
-        return {ENCODED: [values["image"].pixels.tobytes()], FORMAT: [b"raw"], **_sizes(values)}
+    def encode(self, values: Values) -> list[bytes]:
+        return self._entries({ENCODED: [values["image"].pixels.tobytes()], FORMAT: [b"raw"], **_sizes(values)})
 
     def shape(self, stored: Stored) -> Any:
         height, width = (size[0] if isinstance(size, list) else size for size in (stored[HEIGHT], stored[WIDTH]))
@@ -63,7 +63,7 @@ class _Ids(Plain):
         super().__init__(name, key, Feature("int64", (length,)), schema.charset and schema.charset.null_id)
         self.schema, self.length = schema, length
 
-    def encode(self, values: Values) -> Stored:
+    def encode(self, values: Values) -> list[bytes]:
         charset, limit, text = self.schema.charset, self.schema.max_length, values["text"]
         assert charset and limit
         if not text:
@@ -73,7 +73,7 @@ class _Ids(Plain):
         ids = charset.encode(text)
         if len(ids) > limit:
             raise BadRow("text too long", f"It has {len(ids)} characters, and --max-length is {limit}. Raise it.")
-        return {self.key: ids + [charset.null_id] * ((self.length or 0) - len(ids))}
+        return self._entries({self.key: ids + [charset.null_id] * ((self.length or 0) - len(ids))})
 
 
 class Measure(Plain):
@@ -82,8 +82,8 @@ class Measure(Plain):
     def __init__(self, name: str, key: str) -> None:
         super().__init__(name, key, Feature("int64"))
 
-    def encode(self, values: Values) -> Stored:
-        return {}
+    def encode(self, values: Values) -> list[bytes]:
+        return []
 
 
 class _Length(Measure):

@@ -16,8 +16,8 @@ class _Mask(RawArray):
         super().__init__("mask", "mask", feature, SHAPE)
         self.keys[SHAPE] = Key("int64", (len(image.shape),))
 
-    def encode(self, values: Values) -> Stored:
-        return {self.key: [values["mask"].tobytes()]}
+    def encode(self, values: Values) -> list[bytes]:
+        return self._entries({self.key: [values["mask"].tobytes()]})
 
     def shape(self, stored: Stored) -> Any:
         return [stored[SHAPE][0], stored[SHAPE][1], 1]

@@ -59,13 +59,13 @@ class _WithLabel(_Joined):
     def _rows(self, label_bytes: Any, row_bytes: Any) -> Any:
         return (label_bytes + self.trailer + row_bytes - 1) // row_bytes
 
-    def encode(self, values: Values) -> Stored:
+    def encode(self, values: Values) -> list[bytes]:
         image, label = as_array(values["image"], self.image), as_array(values["label"], self.target)
         row_bytes = image.nbytes // len(image)
         room = self._rows(label.nbytes, row_bytes) * row_bytes - self.trailer
         tail = label.tobytes().ljust(room, b"\0") + np.array(label.shape, "<i8").tobytes()
         joined = np.frombuffer(image.tobytes() + tail, image.dtype).reshape(-1, *image.shape[1:])
-        return {BARE: [protos.serialize_tensor(joined)]}
+        return [protos.serialize_tensor(joined)]
 
     def decode(self, parsed: Stored) -> Values:
         if self.batchable:
@@ -135,14 +135,14 @@ class _WithMask(_Joined):
         self.batchable &= self.by_value
         self.plane = len(image.shape) == 2
 
-    def encode(self, values: Values) -> Stored:
+    def encode(self, values: Values) -> list[bytes]:
         image, mask = np.atleast_3d(as_array(values["image"], self.image)), values["mask"]
         if self.by_value:
             extra = mask.astype(image.dtype)
         else:
             extra = np.zeros((*mask.shape[:2], self.channels), image.dtype)
             extra.view(np.uint8)[..., : mask.itemsize] = np.ascontiguousarray(mask).view(np.uint8)
-        return {BARE: [protos.serialize_tensor(np.concatenate([image, extra], axis=2))]}
+        return [protos.serialize_tensor(np.concatenate([image, extra], axis=2))]
 
     def _part(self, joined: Any) -> tuple[Any, Any]:
         return joined[..., 0] if self.plane else joined[..., : -self.channels], joined[..., -self.channels :]
