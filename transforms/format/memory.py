@@ -1,7 +1,6 @@
 """Records that do not fit in memory. A small compressed file can hold a very large one."""
 
 import contextlib
-import mmap
 import re
 import sys
 from collections.abc import Iterator
@@ -17,14 +16,6 @@ def available_memory() -> int:
     with contextlib.suppress(OSError, ValueError), open("/sys/fs/cgroup/memory.max") as file:
         limits.append(int(file.read()))
     return min(limits)
-
-
-def check_room_for(size: int) -> None:
-    """Raise MemoryError unless `size` more bytes could be allocated. It takes none of them."""
-    try:
-        mmap.mmap(-1, size, access=mmap.ACCESS_COPY).close()
-    except OSError as error:
-        raise MemoryError from error
 
 
 @contextlib.contextmanager

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from google.protobuf import descriptor_pb2, descriptor_pool, message, message_factory, unknown_fields
 
-from .memory import check_room_for
+from ..image import memory
 
 _MESSAGES = {
     "Bytes": ["repeated bytes value 1"],
@@ -135,12 +135,12 @@ def _parse(message_class: Any, data: bytes, what: str) -> Any:
     """Parse a message. Where memory is short, protobuf crashes or calls it corrupt, so that is ruled out here."""
     is_large = len(data) >= _LARGE_MESSAGE
     if is_large:
-        check_room_for(_ROOM_TO_PARSE * len(data))
+        memory.require(_ROOM_TO_PARSE * len(data))
     try:
         return message_class.FromString(data)
     except message.DecodeError as error:
         if is_large and message_class is not _Tensor:
-            check_room_for(_MOST_ROOM_TO_PARSE * len(data))
+            memory.require(_MOST_ROOM_TO_PARSE * len(data))
         raise ValueError(f"it is not {what}") from error
 
 

@@ -12,7 +12,7 @@ from ..out.job import Job
 from ..sample import Part
 from ..sync.orders import OrderedRows
 from ..sync.plan import UpdatePlan
-from ..sync.reuse import PartUpdate
+from ..sync.reuse import OldParts, PartUpdate
 from ..write.batches import Batch, in_batches
 from ..write.grouping import unpack
 from .samples import ROWS_READ
@@ -25,6 +25,10 @@ class ReadFiles(beam.DoFn):
         self._loader, self._plan, self._job = loader, plan, job
         self._checkpoints: Checkpoints | None = None
 
+    def setup(self) -> None:
+        if self._job:
+            self._old_parts = OldParts(self._job)
+
     def start_bundle(self) -> None:
         if self._job and (self._job.resume or self._job.repair):
             self._checkpoints = Checkpoints(self._job)
@@ -36,7 +40,7 @@ class ReadFiles(beam.DoFn):
             ordered = OrderedRows(part, packs)
             if self._is_finished(part, map(ordered.placed, range(part.rows))):
                 return
-            batches = PartUpdate(ordered, self._loader, self._job).batches()
+            batches = PartUpdate(ordered, self._loader, self._job, self._old_parts).batches()
         else:
             rows = unpack(part, packs)
             if self._is_finished(part, rows):

@@ -27,6 +27,7 @@ _MOST_REPORTS = 4096
 _MOST_PART_ROWS = 10_000
 # A dataset with no more than these is so small that one worker commits it sooner than many would.
 _FEW_SHARDS, _FEW_ROWS = 32, 10_000
+_KEYED = tuple[int, Any]
 
 
 class WriteDataset(beam.PTransform):
@@ -70,29 +71,27 @@ def _write(
 ) -> beam.PCollection:
     job = writer.job
     contents = (
-        _gather([records | WriteParts(writer)], "Parts", start_with=lambda _: None)
-        | "FormShards" >> beam.FlatMap(lambda written: _spread(shards_of(written))).with_output_types(tuple[int, Any])
+        _gather([records | WriteParts(writer)], "Parts", start_with=lambda: None)
+        | "FormShards" >> beam.FlatMap(lambda written: _spread(shards_of(written))).with_output_types(_KEYED)
         | "SpreadShards" >> beam.GroupByKey()
         | "Assemble" >> beam.Map(_assemble, job).with_output_types(Any)
     )
     # The swap's id is drawn while the job runs, as a template runs many times, and before any attempt at the commit.
-    gathered = _gather([contents, *rejected], "Shards", start_with=lambda _: job.new_swap())
+    gathered = _gather([contents, *rejected], "Shards", start_with=job.new_swap)
     if is_small and not job.out.store.is_remote:
         return commit_in_one_step(gathered, job)
     return commit_in_parallel(gathered, job)
 
 
-def _gather(collections: list[beam.PCollection], name: str, start_with: Callable[[Any], Any]) -> beam.PCollection:
+def _gather(collections: list[beam.PCollection], name: str, start_with: Callable[[], Any]) -> beam.PCollection:
     """Give one list of all the elements of several collections, once they are all there, and even if it is empty.
 
     The list also has what `start_with` returns, unless that is None.
     """
     start = collections[0].pipeline | f"Start{name}" >> beam.Impulse()
-    placeholder = start | f"Placeholder{name}" >> beam.Map(start_with).with_output_types(Any)
-    keyed = [
-        collection | f"Key{name}{number}" >> beam.Map(lambda element: (0, element)).with_output_types(tuple[int, Any])
-        for number, collection in enumerate([placeholder, *collections])
-    ]
+    keyed = [start | f"Placeholder{name}" >> beam.Map(lambda _: (0, start_with())).with_output_types(_KEYED)]
+    for number, collection in enumerate(collections, 1):
+        keyed.append(collection | f"Key{name}{number}" >> beam.Map(lambda each: (0, each)).with_output_types(_KEYED))
     return (
         keyed
         | f"Flatten{name}" >> beam.Flatten()

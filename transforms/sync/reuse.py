@@ -1,6 +1,8 @@
 """A worker's share of an update: following the orders, and taking what it can from the old records."""
 
 import contextlib
+import dataclasses
+import functools
 import gzip
 import itertools
 import zlib
@@ -26,6 +28,8 @@ from .plan import Action, UpdatePlan
 
 _NO_FILE = b"kept"  # It stands in for an image that is not to be read.
 _RUN_BYTES = MOST_WEIGHT // 4
+_SHARDS_KEPT = 64  # Their ledgers take some 30 bytes a row.
+_CONVERT, _COPY = int(Action.CONVERT), int(Action.COPY)  # An enum's member is slow to look up for each row.
 
 
 class _OldPart(NamedTuple):
@@ -36,19 +40,40 @@ class _OldPart(NamedTuple):
     starts: list[int]  # Of each row's record before any compression, and then the end. A rejected row takes no room.
 
 
+class OldParts:
+    """It looks up the parts of the old dataset for one worker. Those of a shard are in one file, which it keeps."""
+
+    def __init__(self, job: Job) -> None:
+        self._out = job.out
+        self._of_shard = functools.lru_cache(_SHARDS_KEPT)(self._read)
+
+    def _read(self, shard_key: str) -> list[PartCheckpoint]:
+        return [dataclasses.replace(part, tally={}) for part in read_checkpoint(self._out, shard_key).parts]
+
+    def get(self, shard_key: str, number: int) -> _OldPart:
+        """Return one part of a shard."""
+        checkpoint = self._of_shard(shard_key)[number]
+        ledger = Ledger.from_text(checkpoint.ledger, checkpoint.rejections)
+        outcomes = zip(ledger.lengths, ledger.outcomes, strict=True)
+        sizes = [length + FRAMING if isinstance(outcome, Facts) else 0 for length, outcome in outcomes]
+        return _OldPart(checkpoint, ledger, list(itertools.accumulate(sizes, initial=0)))
+
+
 class PartUpdate:
     """It gives the batches of one part. A row whose old record turns out to be damaged is read from its files."""
 
-    def __init__(self, rows: OrderedRows, loader: RowLoader, job: Job) -> None:
+    def __init__(self, rows: OrderedRows, loader: RowLoader, job: Job, old_parts: OldParts) -> None:
         assert isinstance(job.plan, UpdatePlan)
         self._rows, self._loader, self._plan = rows, loader, job.plan
-        self._old_parts = _old_parts(rows, job.plan, job)
+        numbers = {number for action, number, _ in rows.origins if action != _CONVERT}
+        wanted = {number: job.plan.old_parts[number] for number in sorted(numbers)}
+        self._old_parts = {number: old_parts.get(part.shard_key, part.number) for number, part in wanted.items()}
         self._records = _OldRecords(job)
 
     def batches(self) -> Iterator[Batch]:
         """Yield all the rows of the part, in order."""
         rows = self._rows
-        to_load = [rows.placed(at) for at, (action, _, _) in enumerate(rows.origins) if action != Action.COPY]
+        to_load = [rows.placed(at) for at, (action, _, _) in enumerate(rows.origins) if action != _COPY]
         loaded = map(self._with_old_picture, read_ahead(self._load, to_load))
         with contextlib.closing(self._records):
             for source, run in _runs(self._sources(), 0):
@@ -59,9 +84,8 @@ class PartUpdate:
 
     def _sources(self) -> Iterator[tuple[int, int, int] | None]:
         """Yield equal values for rows whose records are copied in one read, and None for those that are not copied."""
-        copy = int(Action.COPY)
         for position, (action, number, old_position) in enumerate(self._rows.origins):
-            if action == copy:
+            if action == _COPY:
                 yield number, old_position - position, self._old_parts[number].starts[old_position] // _RUN_BYTES
             else:
                 yield None
@@ -133,22 +157,6 @@ def _runs(values: Iterator[Any], start: int) -> Iterator[tuple[Any, range]]:
         run = range(start, start + len(list(equal)))
         yield value, run
         start = run.stop
-
-
-def _old_parts(rows: OrderedRows, plan: UpdatePlan, job: Job) -> dict[int, _OldPart]:
-    """Look up the old parts that `rows` come from, by their number. Each shard's checkpoint is read once."""
-    convert = int(Action.CONVERT)
-    wanted = sorted({number for action, number, _ in rows.origins if action != convert})
-    found = {}
-    for key, numbers in itertools.groupby(wanted, lambda number: plan.old_parts[number].shard_key):
-        shard = read_checkpoint(job.out, key)
-        for number in numbers:
-            checkpoint = shard.parts[plan.old_parts[number].number]
-            ledger = Ledger.from_text(checkpoint.ledger, checkpoint.rejections)
-            outcomes = zip(ledger.lengths, ledger.outcomes, strict=True)
-            sizes = [length + FRAMING if isinstance(outcome, Facts) else 0 for length, outcome in outcomes]
-            found[number] = _OldPart(checkpoint, ledger, list(itertools.accumulate(sizes, initial=0)))
-    return found
 
 
 class _OldRecords:
