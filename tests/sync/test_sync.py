@@ -10,6 +10,7 @@ import pytest
 from syncing import NOTHING, assert_as_fresh, file_versions, listed, some_rows, sync
 
 import imgshard
+from imgshard.transforms.sync import reuse
 
 from helpers import by_name, checksums, convert, encoded, labels, picture, rejections, run, shards, write
 
@@ -67,6 +68,15 @@ def test_untouched_shards_keep_their_bytes_and_new_rows_fill_the_small_last_one(
     rows[0]["label"] = "emu"
     sync(rows)
     assert sum(Path(shard).read_bytes() not in after for shard in shards()) == 1
+
+
+def test_a_worker_reads_an_old_shards_checkpoint_once_for_all_its_parts(monkeypatch):
+    rows = some_rows(60)
+    convert(listed(rows), shards=1)
+    read, read_checkpoint = [], reuse.read_checkpoint
+    monkeypatch.setattr(reuse, "read_checkpoint", lambda out, key: read.append(key) or read_checkpoint(out, key))
+    sync([row | {"label": "emu"} for row in rows])
+    assert read == ["train-00000"]
 
 
 def test_new_rows_are_shuffled_and_poor_mixing_is_told(capsys):
