@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from .conversion.call import convert
     from .conversion.summary import Summary
     from .reader.datasets import info
-    from .reader.indexed.dataset import open as open
+    from .reader.indexed.opening import open as open
     from .reader.tf.loading import load
     from .record_source import Records
     from .runners.local.runner import local_pipeline
@@ -50,7 +50,7 @@ __getattr__ = exports(
         ".conversion.call": ["convert"],
         ".reader": ["reader"],
         ".reader.datasets": ["info"],
-        ".reader.indexed.dataset": ["open"],
+        ".reader.indexed.opening": ["open"],
         ".reader.tf.loading": ["load"],
         ".record_source": ["Records"],
         ".runners.local.runner": ["local_pipeline"],

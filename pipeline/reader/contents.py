@@ -1,71 +1,99 @@
-"""What the chosen splits of a dataset hold, and whether that suits the arguments of `load`, `open` or `batches`."""
+"""What some splits of a dataset hold, whether dataset.json says so or a sample of their records shows it."""
 
 import functools
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 
 from ..transforms.errors import UsageError
+from ..transforms.format.dataset_json import DatasetInfo
 from ..transforms.format.fields import Field, features_of
-from ..transforms.format.schema import Feature, Schema
+from ..transforms.format.object_fields import Boxes, ObjectMasks
+from ..transforms.format.schema import Feature
 from ..transforms.image.geometry import Size
-from ..transforms.messages import some, warn
-from ..transforms.targets import KINDS
 from . import survey
-from .opened import Dataset
 from .shards import ShardFile
 
 
-@dataclass(frozen=True)
+@dataclass
 class Contents:
-    """What is known of the records that are to be read. It is small enough to send to another process.
-
-    What only the records can tell is found from a sample, when it is first asked for.
-    """
+    """What is known of the records of some splits. What only their values tell is sampled when it is asked for."""
 
     path: str
     splits: list[str]
     shards: list[ShardFile]
-    fields: list[Field]
-    layout: str
-    classes: list[str] | None  # They are noted only where a shard is of a dataset of ours.
-    # The rest is what dataset.json says.
-    schema: Schema | None = None
-    extreme_sizes: frozenset[Size] = frozenset()  # The least and the greatest sides of the images.
-    stated_mask_fill: int | None = None
-    counted_mask_values: frozenset[int] = frozenset()  # Those of all splits, so that all are padded alike.
-    are_masks_counted: bool = False
+    info: DatasetInfo | None = None  # It is there if one dataset.json describes all the records.
+    layout: str = "unknown"
+    fields: list[Field] = field(default_factory=list)
 
-    @classmethod
-    def of(cls, dataset: Dataset, splits: list[str]) -> "Contents":
-        """Find what `splits` hold, and say how another tool's records have been understood."""
-        fields = dataset.decodable_fields(*splits)
-        for doubt in dataset.doubts(*splits):
-            warn(doubt)
-        shards = [shard for split in splits for shard in dataset.splits[split]]
-        classes = dataset.classes if any(shard.sha256 for shard in shards) else None
-        contents = cls(dataset.path, splits, shards, fields, dataset.layout(*splits), classes)
-        if not (info := dataset.info):
-            return contents
-        sizes = [info.splits[split].sizes for split in splits if "width" in info.splits[split].sizes]
-        extremes = [Size(int(of["height"][end]), int(of["width"][end])) for of in sizes for end in ("min", "max")]
-        return replace(
-            contents,
-            schema=info.schema,
-            extreme_sizes=frozenset(extremes),
-            stated_mask_fill=(info.options or {}).get("mask_fill"),
-            counted_mask_values=frozenset(int(index) for counts in info.mask_pixels.values() for index in counts),
-            are_masks_counted=all(split in info.mask_pixels for split in splits),
-        )
+    # The rest is found for another tool's records.
+    record_bytes: float = 1  # Their mean size.
+    label_key: str | None = None
+    # Whether the class names in and beside the records are those of the label. Not if the user chose another key.
+    has_usual_label: bool = True
+    class_names: dict[int, bytes] = field(default_factory=dict)  # Those that the sample gives its ids.
+    notes: list[str] = field(default_factory=list)  # What is not decoded, for the tools to say.
+    doubts: list[str] = field(default_factory=list)  # How something unusual was understood, which readers say too.
+    refusal: UsageError | None = None  # Why no image can be given. The records can still be counted and checked.
+    needs_hint: bool = False  # Whether the user can settle that, by stating a shape or a key.
+    empty_image_key: str | None = None  # The image's key, if every sampled record has it empty.
 
     @property
-    def is_ours(self) -> bool:
-        """Whether one dataset.json describes all the records."""
-        return self.schema is not None
+    def features(self) -> dict[str, Feature]:
+        """The type and shape of all that the fields give, by name."""
+        return features_of(self.fields)
+
+    @property
+    def keys(self) -> set[str]:
+        """Every key that the records are known to have."""
+        return {key for each in self.fields for key in each.keys}
+
+    @property
+    def quick_fields(self) -> list[Field]:
+        """The fields but for the objects' masks, which take longer to decode than their picture."""
+        return [each for each in self.fields if not isinstance(each, ObjectMasks)]
+
+    @property
+    def has_boxes(self) -> bool:
+        """Whether the records give `boxes`, and not just a column of that name. Another tool's test split may not."""
+        return any(isinstance(each, Boxes) for each in self.fields)
+
+    @property
+    def is_detection(self) -> bool:
+        """Whether the records have boxes, and their labels are those of the boxes."""
+        return self.layout == "detection" and self.has_boxes
+
+    def check_decodable(self) -> None:
+        """Raise UsageError if the records have images that cannot be given."""
+        if self.refusal:
+            raise self.refusal
+
+    def check_has_image(self) -> None:
+        """Raise UsageError unless the records have images that can be given."""
+        self.check_decodable()
+        if "image" not in self.features:
+            raise UsageError(
+                f"No image was found in {self.path}. "
+                "Give --image-key, or --shape for raw pixels. In Python those are image_key= and shape=."
+            )
+
+    @property
+    def mask_values(self) -> set[int]:
+        """The class indices in the masks. Those that dataset.json counts are of all splits, so all are padded alike."""
+        counted = self.info.mask_pixels.values() if self.info else ()
+        return {int(index) for counts in counted for index in counts} | self.sampled_masks.values
+
+    @property
+    def extreme_sizes(self) -> set[Size]:
+        """The least and the greatest sides of the images, or else the sizes of some masks."""
+        listed = [self.info.splits[split].sizes for split in self.splits] if self.info else []
+        sides = [(sizes["height"], sizes["width"]) for sizes in listed if "width" in sizes]
+        extremes = {Size(int(height[end]), int(width[end])) for height, width in sides for end in ("min", "max")}
+        return extremes or self.sampled_masks.sizes
 
     @functools.cached_property
     def sampled_masks(self) -> survey.SampledMasks:
         """What some masks hold. None is looked at if dataset.json has counted them."""
-        if self.are_masks_counted:
-            return survey.SampledMasks()
+        if self.info and self.info.mask_pixels.keys() >= set(self.splits):
+            return survey.SampledMasks(set(), set())
         return survey.sample_masks(self.shards, self.fields)
 
     @functools.cached_property
@@ -84,43 +112,8 @@ class Contents:
         known = {"image", "mask"}
         if "boxes" in self.features:
             known |= {"boxes", "keypoints", "masks"}
-        decoded = {key for field in self.fields if not known.isdisjoint(field.gives) for key in field.needs}
-        others = features_of([field for field in self.fields if decoded.isdisjoint(field.needs)])
-        if self.is_ours:
+        if self.info:
             return [name for name, feature in self.features.items() if name not in known and len(feature.shape) > 1]
+        decoded = {key for each in self.fields if not known.isdisjoint(each.gives) for key in each.needs}
+        others = features_of([each for each in self.fields if decoded.isdisjoint(each.needs)])
         return [name for name, feature in others.items() if feature.shape or feature.dtype == "string"]
-
-    @property
-    def features(self) -> dict[str, Feature]:
-        """The type and shape of all that the fields give, by name."""
-        return features_of(self.fields)
-
-    def check_has_image(self) -> None:
-        """Raise UsageError if the records have no image."""
-        if "image" not in self.features:
-            raise UsageError(f"No image was found in {self.path}. Give image_key=, or shape= if it holds raw pixels.")
-
-    def target(self) -> str:
-        """Return the feature that `as_supervised` pairs with the image."""
-        for name in ("label", "mask"):
-            if name in self.features:
-                return name
-        way_out = "Leave out as_supervised."
-        others = [name for name in self.features if name != "image"]
-        if others and not self.is_ours:
-            way_out = f"Name one of {some(others, 40)} with label_key=, or leave out as_supervised."
-        raise UsageError(f"{self.path} has no labels in {', '.join(self.splits)}. {way_out}")
-
-    def per_pixel_names(self, argument: str) -> list[str]:
-        """Return the image's name, and those of the targets that have its frame. `argument` is what moves them."""
-        features = self.features
-        per_pixel = ["image", *(name for name, kind in KINDS.items() if kind.per_pixel)]
-        names = [name for name in per_pixel if name in features and features[name].shape]
-        for name in names:
-            sides = features[name].shape
-            channels_first = not self.is_ours and len(sides) == 3 and sides[0] in (1, 3) and (sides[2] or 5) > 4
-            if len(sides) not in (2, 3) or channels_first:
-                raise UsageError(
-                    f"{argument}= is for height x width x channels, and the {name} is {features[name]}. Leave it out."
-                )
-        return names

@@ -7,22 +7,15 @@ from collections.abc import Collection
 from typing import Any
 
 from ..transforms import storage
-from ..transforms.checks import suggestion
 from ..transforms.errors import DatasetError, UsageError
 from ..transforms.format.dataset_json import DatasetInfo, check_not_unfinished, find_info
 from ..transforms.format.layouts import LAYOUTS
 from ..transforms.format.names import DATASET_JSON, SHARD_NAME, STATE_FOLDER, TFDS_INFO
 from ..transforms.globs import split_glob
-from ..transforms.messages import some
-from ..transforms.storage.base import Stat, reading
-from .foreign.hints import Hints
-from .foreign.keys import stated_image_keys
+from ..transforms.storage.base import reading
 from .foreign.split_names import by_split
 from .opened import Dataset
-from .shards import TFDS_NAME, ShardFile, expand, finds, is_folder, is_hidden, link_chain, on_threads, recognise
-
-REBUILD = "Run the same convert command to rebuild it."
-MISSING = "is missing"
+from .shards import TFDS_NAME, ShardFile, expand, finds, is_folder, is_hidden, link_chain, recognise
 
 
 def info(path: Any) -> DatasetInfo:
@@ -36,56 +29,12 @@ def open_dataset(
     path: Any, shape: Any = None, dtype: Any = None, cast: Any = None, *, label_key: Any = None, image_key: Any = None
 ) -> Dataset:
     """Open a dataset's folder, or any TFRecord files. The other arguments are those of `Hints`."""
-    dataset = _find_dataset(path)
-    if dataset.info:
-        _check_own_keys(dataset, {"label": label_key, "image": image_key})
-    else:
-        dataset.hints = Hints.of(shape, dtype, cast, label_key, image_key)
-        _check_stated_keys(dataset)
-    return dataset
-
-
-def _check_own_keys(dataset: Dataset, stated: dict[str, Any]) -> None:
-    """Refuse a key that is not the one which dataset.json gives for the image or the label."""
-    for name, key in stated.items():
-        if key is None:
-            continue
-        fields = [field for split in dataset.splits for field in dataset.fields(split)]
-        if not any(name in field.gives and key in field.needs for field in fields):
-            raise UsageError(
-                f"The {DATASET_JSON} of {dataset.path} says where its {name} is, and that is not {key!r}. "
-                f"Leave out --{name}-key, or {name}_key= in Python: it is for other tools' records."
-            )
-
-
-def _check_stated_keys(dataset: Dataset) -> None:
-    """Refuse a key that no split has. Some may lack it, as a test split may lack labels."""
-    hints = dataset.hints
-    if not hints.label_key and not hints.image_key:
-        return
-    known: set[str] = set()
-    for split in filter(dataset.has_sound_record, dataset.splits):
-        known |= dataset.guess(split).keys
-    if not any(map(dataset.has_sound_record, dataset.splits)):
-        return  # Whoever reads it will say why.
-    stated = [(key, "image") for key in stated_image_keys(hints.image_key, known)] if hints.image_key else []
-    if hints.label_key:
-        stated.append((hints.label_key, "label"))
-    for key, name in stated:
-        if key not in known:
-            way_out = suggestion(key, known) or f" Name one of them as the {name}'s."
-            keys = some(sorted(filter(None, known)), 40) or "none"
-            raise UsageError(f"The records of {dataset.path} have no key {key!r}. Their keys are: {keys}.{way_out}")
-
-
-def absolute_paths(path: Any) -> list[str]:
-    """Return one path or several as a list that means the same in any process."""
-    items = [path] if isinstance(path, str | os.PathLike) else path
-    return [storage.absolute(item) for item in items]
+    return _find_dataset(path).with_hints(shape, dtype, cast, label_key, image_key)
 
 
 def _find_dataset(path: Any) -> Dataset:
-    paths = absolute_paths(path)
+    items = [path] if isinstance(path, str | os.PathLike) else path
+    paths = [storage.absolute(item) for item in items]
     if not paths:
         raise UsageError("The list of shards is empty. Check the pattern that made it.")
     if len(paths) == 1:
@@ -205,37 +154,6 @@ def _listed(info: DatasetInfo) -> dict[str, list[ShardFile]]:
         name: [ShardFile(f"{info.path}/{s.file}", info.compression, s.bytes, s.records, s.sha256) for s in split.shards]
         for name, split in info.splits.items()
     }
-
-
-def stats_of(shards: list[ShardFile]) -> list[Stat | None]:
-    """Return the stat of each shard, or None for one that is missing."""
-    with reading("the dataset"):
-        return on_threads(lambda path: storage.reader(path).stat(path), [shard.path for shard in shards])
-
-
-def size_faults(shards: list[ShardFile], stats: list[Stat | None] | None = None) -> dict[str, str]:
-    """Say, by path, which shards have the wrong size. TensorFlow reads one that is cut between records silently."""
-    faults = {}
-    for shard, stat in zip(shards, stats or stats_of(shards), strict=True):
-        if not stat:
-            faults[shard.path] = MISSING
-        elif stat.size != shard.size:
-            faults[shard.path] = f"has {stat.size:,} bytes, but {DATASET_JSON} lists {shard.size:,}"
-    return faults
-
-
-def check_sizes(shards: list[ShardFile], stats: list[Stat | None] | None = None) -> None:
-    """Raise DatasetError for the first shard that is missing or has the wrong size."""
-    for path, fault in size_faults(shards, stats).items():
-        raise DatasetError(f"{path} {fault}. {REBUILD}")
-
-
-def check_count(shard: ShardFile, count: int) -> None:
-    """Raise DatasetError if a shard that has `count` records is listed with another number."""
-    if shard.records in (None, count):
-        return
-    lister, way_out = (DATASET_JSON, REBUILD) if shard.sha256 else (TFDS_INFO, "Copy or write it again.")
-    raise DatasetError(f"{shard.path} has {count:,} records, but {lister} lists {shard.records:,}. {way_out}")
 
 
 def _with_tfds_counts(shards: list[ShardFile], folder: str) -> list[ShardFile]:

@@ -1,129 +1,200 @@
-"""Which targets follow a picture that is resized, cropped or flipped. A call under which one could not is refused."""
+"""How targets follow a picture that is resized, cropped, padded or flipped.
 
-import numbers
-from collections.abc import Iterable, Sequence
-from typing import Any
+`load` calls these functions with tensors in a graph, and `open` with numpy's arrays. They use only what both libraries
+spell alike, and the few helpers at the end.
+"""
 
-from ..transforms.checks import suggestion
-from ..transforms.errors import UsageError
-from ..transforms.format.keypoints import FlipOrder, coordinate_columns, flip_order_of
-from ..transforms.format.object_fields import BOX_KEYS, KEYPOINT_KEYS
-from ..transforms.format.schema import Feature
-from ..transforms.messages import some
-from .contents import Contents
-from .fit_options import FitOptions
+from collections.abc import Callable
+from typing import Any, Protocol
 
-FOREIGN_POINT_KEYS = KEYPOINT_KEYS[:2]
+import numpy as np
 
+from ..transforms.format.boxes import READERS_FORMAT, BoxFormat
+from ..transforms.format.fields import Values
+from ..transforms.format.object_fields import AREA, BOX_KEYS, KEYPOINT_KEYS, NO_OBJECT, OBJECTS
+from ..transforms.lazy import tf
+from .flip_order import FOREIGN_POINT_KEYS
+from .request import Request
+from .survey import KEYPOINT_NAMES
 
-def planes_of(contents: Contents, features: dict[str, Feature], fit: FitOptions) -> list[str]:
-    """Return those of `features` that have the image's frame, and are moved with it by nearest neighbour."""
-    if not fit.moves_pixels:
-        return []
-    planes = [name for name in contents.per_pixel_names("size" if fit.size else "flip") if name != "image"]
-    if any(len(features[name].shape) > 1 for name in contents.picture_candidates if name in features):
-        planes += sorted(contents.sampled_columns.aligned)
-    return [name for name in planes if name in features]
+Array = Any  # A tensor, or an array of numpy's.
+
+_ROUNDING = 1e-6  # A point that is no farther outside the picture is on its edge.
+_LEAST_AREA = 1e-30
 
 
-def check_all_follow(
-    contents: Contents, features: dict[str, Feature], fit: FitOptions, planes: list[str], object_lists: list[str]
-) -> None:
-    """Raise UsageError if `fit` would move the picture from under one of `features`."""
-    if not fit.flip and fit.fit == "stretch":
+class Fitting(Protocol):
+    """What has been done to one picture."""
+
+    @property
+    def pads(self) -> Any:
+        """Whether some of the canvas stays empty."""
+
+    @property
+    def area_scale(self) -> Any:
+        """The factor by which areas grow."""
+
+    def move_pixels(self, pixels: Array, fill: int = 0) -> Array:
+        """Take anything that shows the picture's frame, at any resolution, through every step by nearest neighbour."""
+
+    def move_masks(self, masks: Array) -> Array:
+        """Do the same to objects x height x width."""
+
+    def place_points(self, points: Array) -> Array:
+        """Take points through every step but the flip. Their last axis is y and x, as shares of the sides."""
+
+    def if_flipped(self, value: Array, flipped: Callable[[], Array]) -> Array:
+        """Return what `flipped` gives if this picture is flipped, and otherwise `value`."""
+
+
+def follow(values: Values, request: Request, fitting: Fitting) -> None:
+    """Move the targets among one record's `values`, and drop the objects that a crop leaves out from every list."""
+    for name in request.planes:
+        values[name] = fitting.move_pixels(values[name], request.paddings.get(name, 0))
+    if request.fit.fit == "pad" and "mask" in request.planes:
+        values["mask"] = request.mask_fill.checked(values["mask"], fitting.pads)
+    lists = request.object_lists
+    if not lists:
         return
-    argument = "flip=True" if fit.flip else f"fit={fit.fit!r}"
-    if contents.layout == "fsns" and (fit.flip or fit.crops):
-        raise UsageError(
-            f"{contents.path} holds lines of text, which would no longer spell their labels under {argument}. "
-            'Leave out flip=, and use fit="pad" or fit="stretch".'
-        )
-
-    moved = list(planes)
-    if object_lists:
-        moved += ["boxes", "keypoints", *BOX_KEYS]
-    if has_foreign_points(features, object_lists):
-        moved += FOREIGN_POINT_KEYS
-    others = {name: feature for name, feature in features.items() if name not in moved}
-    numeric = {name: feature for name, feature in others.items() if feature.dtype != "string"}
-    lists = {name for name, feature in numeric.items() if feature.shape}
-    left = coordinate_columns(numeric.keys() - lists, lists)
-    if not others.keys().isdisjoint(contents.picture_candidates):
-        left += sorted(contents.sampled_columns.pictures & others.keys())
-    if fit.flip:  # A mirror would also change the sign of a flow.
-        left += [name for name in planes if features[name].shape[2:] == (2,) and "float" in features[name].dtype]
-    if fit.crops and has_foreign_points(features, object_lists) and not contents.sampled_keypoints:
-        left += FOREIGN_POINT_KEYS  # Nothing says which of them go with a box that is dropped.
-    if left:
-        raise UsageError(
-            f"{some(map(repr, left))} in {contents.path} would not follow the picture under {argument}. "
-            "Leave that out, and move them together in a transform or a map of your own. "
-            "If you need only the image and its label, give as_supervised=True."
-        )
+    _move_boxes(values, request, fitting)
+    if "keypoints" in lists:
+        values["keypoints"] = _moved_keypoints(values["keypoints"], request, fitting)
+    if request.has_foreign_points:
+        _move_foreign_points(values, request, fitting)
+    if request.fit.crops:
+        top, left, bottom, right = _columns(values["boxes"])
+        have_area = (top < bottom) & (left < right)
+        values.update({name: _kept(values[name], have_area) for name in lists})
+    if "masks" in lists:
+        values["masks"] = fitting.move_masks(values["masks"])
 
 
-def has_foreign_points(features: dict[str, Feature], object_lists: list[str]) -> bool:
-    """Whether another tool's keypoints are given, as a list of y and a list of x."""
-    return all(key in object_lists and features[key].dtype == "float32" for key in FOREIGN_POINT_KEYS)
+def _moved_points(points: Array, request: Request, fitting: Fitting) -> Array:
+    placed = points if request.fit.fit == "stretch" else fitting.place_points(points)
+    return fitting.if_flipped(placed, lambda: _library(placed).stack([placed[..., 0], 1 - placed[..., 1]], -1))
 
 
-def flip_order(contents: Contents, flip_pairs: Any, is_needed: bool) -> FlipOrder:
-    """Return how a flip reorders each object's keypoints. It is empty unless it `is_needed` or stated."""
-    if flip_pairs is None and not is_needed:
-        return ()
-    count, names, order = _keypoints_of(contents)
-    if flip_pairs is not None:
-        return _stated_order(flip_pairs, count, names or ())
-    if order is None:
-        known = f"Their names are: {', '.join(names)}." if names else f"They are numbered from 0 to {count - 1}."
-        raise UsageError(
-            f"A flip must swap the left keypoints with the right ones, and {contents.path} does not tell which those "
-            f"are. {known} Give flip_pairs=[(left, right), ...], or flip_pairs=[] if none has a side."
-        )
-    return order
+def _move_boxes(values: Values, request: Request, fitting: Fitting) -> None:
+    """Areas follow their boxes. Another tool's records give the boxes under the stored keys too."""
+    lib = _library(values["boxes"])
+    corners = lib.reshape(_moved_points(lib.reshape(values["boxes"], (-1, 2, 2)), request, fitting), (-1, 4))
+    boxes = whole = fitting.if_flipped(corners, lambda: _take(corners, [0, 3, 2, 1], axis=1))
+    area_scale = fitting.area_scale
+    if request.fit.crops:
+        boxes = _clipped(whole)
+        area_scale = area_scale * _areas(boxes) / lib.maximum(_areas(whole), _LEAST_AREA)
+    values["boxes"] = boxes
+    if BOX_KEYS[0] in request.object_lists:
+        values.update(zip(BOX_KEYS, _columns(boxes), strict=True))
+    if "area" in request.float_lists:
+        values["area"] = values["area"] * area_scale
+    if AREA in request.float_lists and request.fit.fit != "stretch":
+        _change_if_as_long(values, AREA, boxes, lambda areas: areas * area_scale)
 
 
-def _keypoints_of(contents: Contents) -> tuple[int, Sequence[str] | None, FlipOrder | None]:
-    """Return how many keypoints each object has, their names, and the order that the dataset gives them in a mirror."""
-    features = contents.features
-    if contents.schema and "keypoints" in features and "boxes" in features:
-        return features["keypoints"].shape[1] or 0, contents.schema.keypoint_names, contents.schema.flip_order
-    if not features.keys() >= {"boxes", *FOREIGN_POINT_KEYS}:
-        raise UsageError(f"{contents.path} has no keypoints in {', '.join(contents.splits)}. Leave out flip_pairs=.")
-    if not contents.sampled_keypoints:
-        raise UsageError(
-            f"The first objects of {contents.path} do not all have the same number of keypoints, so a flip cannot "
-            "swap the left ones with the right ones. Leave out flip= and flip_pairs=."
-        )
-    count, names = contents.sampled_keypoints
-    return count, names, flip_order_of(names, count)
+def _areas(boxes: Array) -> Array:
+    top, left, bottom, right = _columns(boxes)
+    return (bottom - top) * (right - left)
 
 
-def _stated_order(flip_pairs: Any, count: int, names: Sequence[str]) -> FlipOrder:
-    if isinstance(flip_pairs, dict):
-        flip_pairs = flip_pairs.items()
-    pairs = list(flip_pairs) if _is_collection(flip_pairs) else [flip_pairs]
-    partners: dict[int, int] = {}
-    for pair in pairs:
-        points = [_index(point, count, names) for point in pair] if _is_collection(pair) else []
-        if len(points) != 2:
-            raise UsageError(f"flip_pairs must be pairs of names or indices, such as [(1, 2), (3, 4)], not {pair!r}.")
-        for own, partner in (points, points[::-1]):
-            if partners.setdefault(own, partner) != partner:
-                raise UsageError(f"flip_pairs gives the keypoint {own} two partners. List each in one pair.")
-    return tuple(partners.get(index, index) for index in range(count))
+def _clipped(shares: Array) -> Array:
+    lib = _library(shares)
+    return lib.minimum(lib.maximum(shares, 0), 1)
 
 
-def _is_collection(value: Any) -> bool:
-    return isinstance(value, Iterable) and not isinstance(value, str | bytes)
+def _are_inside(points: Array) -> Array:
+    are_near = (points >= -_ROUNDING) & (points <= 1 + _ROUNDING)
+    return are_near[..., 0] & are_near[..., 1]
 
 
-def _index(point: Any, count: int, names: Sequence[str]) -> int:
-    if isinstance(point, numbers.Integral) and 0 <= int(point) < count:
-        return int(point)
-    if isinstance(point, str) and point in names:
-        return names.index(point)
-    known = f"Give an index from 0 to {count - 1}"
-    if names:
-        known += f", or one of: {', '.join(names)}"
-    raise UsageError(f"flip_pairs has {point!r}, which is no keypoint. {known}.{suggestion(str(point), names)}")
+def _moved_keypoints(keypoints: Array, request: Request, fitting: Fitting) -> Array:
+    lib = _library(keypoints)
+    points, visibility = _moved_points(keypoints[..., :2], request, fitting), keypoints[..., 2:]
+    is_there = _are_inside(points)[..., None] & (visibility > 0)
+    moved = lib.where(is_there, lib.concat([_clipped(points), visibility], axis=-1), 0)
+    if not request.flip_order:
+        return moved
+    return fitting.if_flipped(moved, lambda: _take(moved, request.flip_order, axis=1))
+
+
+def _move_foreign_points(values: Values, request: Request, fitting: Fitting) -> None:
+    lib, order = _library(values["boxes"]), request.flip_order
+    points = _moved_points(lib.stack([values[key] for key in FOREIGN_POINT_KEYS], -1), request, fitting)
+    values.update(zip(FOREIGN_POINT_KEYS, _columns(points), strict=True))
+
+    def hidden_outside(visibility: Array) -> Array:
+        return lib.where(_are_inside(points), visibility, lib.zeros_like(visibility))
+
+    def swapped(items: Array) -> Array:
+        objects = lib.shape(values["boxes"])[0] * lib.sign(lib.size(items))
+        by_object = lib.reshape(items, (objects, len(order)))
+        return fitting.if_flipped(items, lambda: lib.reshape(_take(by_object, order, axis=1), [-1]))
+
+    if request.fit.crops and KEYPOINT_KEYS[2] in request.object_lists:
+        _change_if_as_long(values, KEYPOINT_KEYS[2], points, hidden_outside)
+    for name in request.object_lists if request.fit.flip else ():
+        if name.startswith(f"{OBJECTS}keypoint/") and name != KEYPOINT_NAMES:  # The names stay in their places.
+            _change_if_as_long(values, name, points, swapped)
+
+
+def _kept(items: Array, are_kept: Array) -> Array:
+    """Another tool may leave a list empty, or have several items in a row for each object."""
+    lib = _library(items)
+    items_each = lib.shape(items)[0] // lib.maximum(1, lib.size(are_kept))
+    return _take(items, lib.reshape(lib.where(lib.repeat(are_kept, items_each)), [-1]))
+
+
+def reformat(values: Values, request: Request) -> None:
+    """Write one record's boxes and keypoints in the format that is asked for, on the image that it has now."""
+    if request.box_format == READERS_FORMAT or not request.object_lists:
+        return
+    lib, format = _library(values["boxes"]), BoxFormat.named(request.box_format)
+    height, width = (1, 1) if format.is_relative else _sides(values["image"])
+    top, left, bottom, right = _columns(values["boxes"])
+    values["boxes"] = lib.stack(format.from_corners((top * height, left * width, bottom * height, right * width)), -1)
+    if "keypoints" in request.object_lists:
+        y, x, visibility = _columns(values["keypoints"])
+        values["keypoints"] = lib.stack([*format.point(y * height, x * width), visibility], -1)
+
+
+def to_padded_frame(batch: Values, request: Request, scales: Array) -> None:
+    """Turn shares of each picture's own sides into shares of the padded ones. `scales` is the one over the other."""
+    lib = _library(scales)
+    down, across = _columns(scales)
+    scale_of = {"y": down, "x": across, "-": lib.ones_like(down)}
+    for name in request.shares.keys() & batch.keys():
+        shares, sides = batch[name], request.shares[name]
+        factors = lib.stack([scale_of[side] for side in sides], -1)
+        factors = lib.reshape(factors, (-1, *[1] * (len(shares.shape) - 2), len(sides)))
+        batch[name] = lib.where(shares == NO_OBJECT, shares, shares * factors)
+
+
+def _library(array: Array) -> Any:
+    return np if isinstance(array, np.ndarray) else tf
+
+
+def _columns(array: Array) -> list[Array]:
+    if isinstance(array, np.ndarray):
+        return [array[..., column] for column in range(array.shape[-1])]
+    return tf.unstack(array, axis=-1)
+
+
+def _take(array: Array, places: Any, axis: int = 0) -> Array:
+    if isinstance(array, np.ndarray):
+        return array.take(places, axis)
+    return tf.gather(array, places, axis=axis)
+
+
+def _sides(image: Array) -> Any:
+    if isinstance(image, np.ndarray):
+        return image.shape[:2]
+    return tf.unstack(tf.cast(tf.shape(image)[:2], tf.float32))
+
+
+def _change_if_as_long(values: Values, name: str, rows: Array, change: Callable[[Array], Array]) -> None:
+    """Change the list `name` if it has an item for each of `rows`."""
+    items = values[name]
+    if not isinstance(items, np.ndarray):
+        values[name] = tf.cond(tf.size(items) == tf.shape(rows)[0], lambda: change(items), lambda: items)
+    elif items.size == len(rows):
+        values[name] = change(items)

@@ -41,10 +41,10 @@ class MaskFill:
             )
         if stated is not None or not may_pad:
             return cls(stated or 0)
-        if contents.stated_mask_fill:
-            return cls(contents.stated_mask_fill)
+        if contents.info and (listed := (contents.info.options or {}).get("mask_fill")):
+            return cls(listed)
 
-        values = contents.counted_mask_values | contents.sampled_masks.values
+        values = contents.mask_values
         index = usual_padding(mask.dtype, values)
         refusal = _REFUSAL.format(path=contents.path)
         if index is None:
@@ -58,14 +58,13 @@ class MaskFill:
         """Whether no mask may be padded."""
         return self.only_among == ()
 
-    def check(self, padded: np.ndarray) -> None:
-        """Raise UsageError unless the index is right for these masks, which have been padded."""
-        if self.only_among is not None and not np.isin(padded, self.only_among).all():
-            raise UsageError(self.refusal)
-
     def checked(self, masks: Any, are_padded: Any) -> Any:
-        """Return a tensor of masks, or fail in the graph where `check` would."""
+        """Return an array or a tensor of masks, or fail if they `are_padded` and the index is not right for them."""
         if self.only_among is None:
+            return masks
+        if isinstance(masks, np.ndarray):
+            if are_padded and not np.isin(masks, self.only_among).all():
+                raise UsageError(self.refusal)
             return masks
 
         def suits() -> Any:

@@ -1,6 +1,7 @@
 """What a user has asked each sample to be. `load` makes that with TensorFlow, and `open` with numpy."""
 
 import functools
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,92 +9,142 @@ from ..transforms.checks import parse_choice
 from ..transforms.errors import UsageError
 from ..transforms.format.boxes import BOX_FORMATS, READERS_FORMAT, BoxFormat
 from ..transforms.format.fields import Field, Values, features_of
-from ..transforms.format.keypoints import FlipOrder
+from ..transforms.format.keypoints import coordinate_columns
 from ..transforms.format.object_fields import BOX_KEYS, OBJECTS, Boxes
 from ..transforms.format.objects import OBJECT_LISTS
 from ..transforms.format.schema import Feature
-from . import following
+from ..transforms.messages import some
+from ..transforms.targets import KINDS
 from .contents import Contents
 from .fit_options import FitOptions
-from .following import FOREIGN_POINT_KEYS
+from .flip_order import FOREIGN_POINT_KEYS, flip_order
 from .mask_fill import MaskFill
-from .survey import KEYPOINT_NAMES
 
 VALID = "valid"  # What marks the real samples of batches that are padded to be even.
 
-Target = str | dict[str, str]  # The name of a feature, or several under the keys that they are given by.
-
 
 @dataclass(frozen=True)
+class SampleOptions:
+    """The arguments that `load`, `open` and `batches` share, as the user gave them."""
+
+    size: Any = None
+    fit: str | None = None
+    crop_fraction: float | None = None
+    flip: bool = False
+    method: str | None = None
+    antialias: bool = True
+    dtype: Any = None
+    as_supervised: bool = False
+    box_format: str | None = None
+    mask_fill: int | None = None
+    flip_pairs: Any = None
+    transform: Callable[[Any], Any] | None = None
+
+
 class Request:
-    """The arguments that shape a sample, checked against what the records hold."""
+    """The arguments that shape a sample, checked against what the records hold.
 
-    contents: Contents
-    fields: list[Field]  # Only those that are needed.
-    features: dict[str, Feature]  # What they give.
-    fit: FitOptions
-    planes: list[str]  # The targets that have the image's frame, and are moved with it by nearest neighbour.
-    object_lists: list[str]  # All that has an item for each box.
-    box_format: str
-    target: Target | None  # What is paired with the image, in place of a dict.
-    flip_order: FlipOrder  # Of each object's keypoints.
-    mask_fill: MaskFill
+    `methods` are the ways to resize that the reader has, and `is_batched` says whether samples will be joined.
+    """
 
-    @classmethod
-    def of(
-        cls,
-        contents: Contents,
-        fit: FitOptions,
-        *,
-        casts: bool,
-        as_supervised: bool,
-        box_format: Any,
-        mask_fill: Any,
-        flip_pairs: Any,
-        is_batched: bool,
-        has_transform: bool = False,
-    ) -> "Request":
-        """Check the arguments as a user gave them. `casts` says whether the image is to get another dtype.
-
-        `is_batched` says whether samples will be joined, and `has_transform` whether the user changes them first.
-        """
-        box_format = parse_choice("box_format", box_format, BOX_FORMATS)
-        fields = contents.fields
-        if casts or as_supervised or box_format or fit.moves_pixels:
+    def __init__(self, contents: Contents, options: SampleOptions, methods: Collection[str], is_batched: bool) -> None:
+        self.contents = contents
+        self.options = options
+        fit = self.fit = FitOptions.of(
+            options.size, options.fit, options.crop_fraction, options.flip, options.method, methods
+        )
+        self.box_format = parse_choice("box_format", options.box_format, BOX_FORMATS) or READERS_FORMAT
+        if options.dtype is not None or options.as_supervised or options.box_format or fit.moves_pixels:
             contents.check_has_image()
-        if box_format and not _object_lists(fields):
+        if options.box_format and not contents.has_boxes:
             raise UsageError(f"{contents.path} has no boxes in {', '.join(contents.splits)}. Leave out box_format.")
 
-        target: Target | None = None
-        if as_supervised:
-            gives_objects = _object_lists(fields) and (contents.is_ours or box_format)
-            target = _objects_target(contents.features) if gives_objects else contents.target()
-        if target and not has_transform:
-            wanted = {"image", *(target.values() if isinstance(target, dict) else [target])}
-            if fit.crops:  # The boxes decide which labels are left.
-                wanted.add("boxes")
-            fields = [field for field in fields if not wanted.isdisjoint(field.gives)]
+        self.target = self._target() if options.as_supervised else None
+        self.fields = self._needed_fields()
+        self.features = features_of(self.fields)
+        self.object_lists = _object_lists(self.fields)
+        self.planes = self._planes() if fit.moves_pixels else []
+        if fit.flip or fit.fit != "stretch":
+            self._check_all_follow()
 
-        features = features_of(fields)
-        object_lists = _object_lists(fields)
-        planes = following.planes_of(contents, features, fit)
-        following.check_all_follow(contents, features, fit, planes, object_lists)
-        has_points = "keypoints" in object_lists or following.has_foreign_points(features, object_lists)
-        mask = features.get("mask")
-        sides_may_differ = has_transform or bool(mask and not mask.fixed and not fit.size)
+        has_points = "keypoints" in self.object_lists or self.has_foreign_points
+        self.flip_order = flip_order(contents, options.flip_pairs, is_needed=fit.flip and has_points)
+        mask = self.features.get("mask")
+        sides_may_differ = bool(options.transform or (mask and not mask.fixed and not fit.size))
         may_pad_masks = mask is not None and (fit.fit == "pad" or (is_batched and sides_may_differ))
-        return cls(
-            contents=contents,
-            fields=fields,
-            features=features,
-            fit=fit,
-            planes=planes,
-            object_lists=object_lists,
-            box_format=box_format or READERS_FORMAT,
-            target=target,
-            flip_order=following.flip_order(contents, flip_pairs, is_needed=fit.flip and has_points),
-            mask_fill=MaskFill.of(contents, mask_fill, may_pad_masks),
-        )
+        self.mask_fill = MaskFill.of(contents, options.mask_fill, may_pad_masks)
+
+    def _target(self) -> str | dict[str, str]:
+        """Return the name of what `as_supervised` pairs with the image, or several under the keys that they get."""
+        contents, features = self.contents, self.contents.features
+        if contents.has_boxes and (contents.info or self.options.box_format):  # KerasHub's detectors take these keys.
+            return {key: name for key, name in (("boxes", "boxes"), ("labels", "label")) if name in features}
+        for name in ("label", "mask"):
+            if name in features:
+                return name
+        way_out = "Leave out as_supervised."
+        others = [name for name in features if name != "image"]
+        if others and not contents.info:
+            way_out = f"Name one of {some(others, 40)} with label_key=, or leave out as_supervised."
+        raise UsageError(f"{contents.path} has no labels in {', '.join(contents.splits)}. {way_out}")
+
+    def _needed_fields(self) -> list[Field]:
+        if not self.target or self.options.transform:
+            return self.contents.fields
+        wanted = {"image", *(self.target.values() if isinstance(self.target, dict) else [self.target])}
+        if self.fit.crops:  # The boxes decide which labels are left.
+            wanted.add("boxes")
+        return [field for field in self.contents.fields if not wanted.isdisjoint(field.gives)]
+
+    def _planes(self) -> list[str]:
+        """Return the targets that have the image's frame, and are moved with it by nearest neighbour."""
+        contents, features = self.contents, self.features
+        planes = [name for name, kind in KINDS.items() if kind.per_pixel and name in features and features[name].shape]
+        for name in ("image", *planes):
+            sides = features[name].shape
+            channels_first = not contents.info and len(sides) == 3 and sides[0] in (1, 3) and (sides[2] or 5) > 4
+            if len(sides) not in (2, 3) or channels_first:
+                argument = "size" if self.fit.size else "flip"
+                raise UsageError(
+                    f"{argument}= is for height x width x channels, and the {name} is {features[name]}. Leave it out."
+                )
+        if any(len(features[name].shape) > 1 for name in contents.picture_candidates if name in features):
+            planes += sorted(contents.sampled_columns.aligned & features.keys())
+        return planes
+
+    def _check_all_follow(self) -> None:
+        """Raise UsageError if the fit or the flip would move the picture from under anything that is given."""
+        contents, features, fit = self.contents, self.features, self.fit
+        argument = "flip=True" if fit.flip else f"fit={fit.fit!r}"
+        if contents.layout == "fsns" and (fit.flip or fit.crops):
+            raise UsageError(
+                f"{contents.path} holds lines of text, which would no longer spell their labels under {argument}. "
+                'Leave out flip=, and use fit="pad" or fit="stretch".'
+            )
+
+        moved = list(self.planes)
+        if self.object_lists:
+            moved += ["boxes", "keypoints", *BOX_KEYS]
+        if self.has_foreign_points:
+            moved += FOREIGN_POINT_KEYS
+        others = {name: feature for name, feature in features.items() if name not in moved}
+        numeric = {name: feature for name, feature in others.items() if feature.dtype != "string"}
+        lists = {name for name, feature in numeric.items() if feature.shape}
+        left = coordinate_columns(numeric.keys() - lists, lists)
+        if not others.keys().isdisjoint(contents.picture_candidates):
+            left += sorted(contents.sampled_columns.pictures & others.keys())
+        if fit.flip:  # A mirror would also change the sign of a flow.
+            left += [
+                name for name in self.planes if features[name].shape[2:] == (2,) and "float" in features[name].dtype
+            ]
+        if fit.crops and self.has_foreign_points and not contents.sampled_keypoints:
+            left += FOREIGN_POINT_KEYS  # Nothing says which of them go with a box that is dropped.
+        if left:
+            raise UsageError(
+                f"{some(map(repr, left))} in {contents.path} would not follow the picture under {argument}. "
+                "Leave that out, and move them together in a transform or a map of your own. "
+                "If you need only the image and its label, give as_supervised=True."
+            )
 
     def check_mask_fill(self, batches_all: bool) -> None:
         """Refuse now if some mask is known to need a padding that is not known. Each is checked again when padded.
@@ -102,7 +153,7 @@ class Request:
         """
         if not self.mask_fill.is_unknown:
             return
-        sizes = self.contents.extreme_sizes or self.contents.sampled_masks.sizes
+        sizes = self.contents.extreme_sizes
         fit_pads = self.fit.fit == "pad" and any(self.fit.geometry(size, draws=[1]).pads for size in sizes)
         batch_pads = batches_all and not self.fit.size and len(sizes) > 1
         if fit_pads or batch_pads:
@@ -117,6 +168,11 @@ class Request:
         return paddings
 
     @functools.cached_property
+    def float_lists(self) -> set[str]:
+        """Those of `object_lists` that hold floats."""
+        return {name for name in self.object_lists if self.features[name].dtype == "float32"}
+
+    @functools.cached_property
     def shares(self) -> dict[str, str]:
         """The lists that hold shares of the picture's sides, each with the side of every number in a row: y, x or -."""
         shares = {key: key.rpartition("/")[2][0] for key in (*BOX_KEYS, *FOREIGN_POINT_KEYS)}
@@ -124,34 +180,24 @@ class Request:
         if format.is_relative:
             point = "".join(format.point("y", "x"))
             shares |= {"boxes": point * 2, "keypoints": f"{point}-"}
-        are_floats = {name for name in self.object_lists if self.features[name].dtype == "float32"}
-        return {name: sides for name, sides in shares.items() if name in are_floats}
-
-    @property
-    def foreign_point_lists(self) -> list[str]:
-        """Another tool's lists that may have an item for each keypoint. The names stay in their places in a flip."""
-        return [name for name in self.object_lists if name.startswith(f"{OBJECTS}keypoint/") and name != KEYPOINT_NAMES]
-
-    @property
-    def has_mixed_sizes(self) -> bool:
-        """Whether a batch may pad its images, which then need their true shapes beside them."""
-        return not self.fit.size and "image" in self.features and not self.features["image"].fixed
-
-    @property
-    def has_mixed_masks(self) -> bool:
-        """Whether a batch may pad its masks. Another tool's need not have the size of their images."""
-        return not self.fit.size and "image" in self.features and not self.features.get("mask", Feature("")).fixed
+        return {name: sides for name, sides in shares.items() if name in self.float_lists}
 
     @property
     def has_foreign_points(self) -> bool:
         """Whether another tool's keypoints are given, as a list of y and a list of x."""
-        return following.has_foreign_points(self.features, self.object_lists)
+        return self.float_lists.issuperset(FOREIGN_POINT_KEYS)
 
-    def paired(self, values: Values) -> Any:
-        """Return a sample or a batch as `as_supervised` asks for it."""
+    def has_mixed_sizes(self, name: str) -> bool:
+        """Whether a batch may pad its images or its masks. Another tool's masks need not have their images' size."""
+        return not self.fit.size and "image" in self.features and not self.features.get(name, Feature("")).fixed
+
+    def paired(self, sample: Any) -> Any:
+        """Return a sample or a batch as `as_supervised` asks for it, unless a transform has given it another form."""
+        if not self.target or not isinstance(sample, dict):
+            return sample
         if isinstance(self.target, dict):
-            return values["image"], {key: values[name] for key, name in self.target.items()}
-        return (values["image"], values[self.target]) if self.target else values
+            return sample["image"], {key: sample[name] for key, name in self.target.items()}
+        return sample["image"], sample[self.target]
 
 
 def with_valid(batch: Any, valid: Any) -> Any:
@@ -169,8 +215,3 @@ def _object_lists(fields: list[Field]) -> list[str]:
         return []
     holding_objects = [field for field in fields if any(key.startswith(OBJECTS) for key in field.needs)]
     return [name for field in holding_objects for name in field.gives if name in OBJECT_LISTS or OBJECTS in name]
-
-
-def _objects_target(features: dict[str, Feature]) -> Target:
-    """These are the keys that KerasHub's detectors take."""
-    return {key: name for key, name in (("boxes", "boxes"), ("labels", "label")) if name in features}

@@ -101,30 +101,26 @@ def recognise(files: dict[str, bool]) -> list[ShardFile]:
     A broken one counts too, so that it is not passed over: if it is named like a shard, if only a number parts its
     name from that of a sound one, or if the user named it and it is alone or empty.
     """
-    looks = [look for look in on_threads(_look_at, list(files)) if look]
-    sound_names = {_without_numbers(look.shard.path) for look in looks if look.starts_with_record}
+    looks = dict(filter(None, on_threads(look_at, list(files))))
+    sound_names = {_without_numbers(shard.path) for shard, starts_with_record in looks.items() if starts_with_record}
     shards = []
-    for shard, starts_with_record in looks:
+    for shard in looks:
         is_named_like_one = _NAMED_LIKE_A_SHARD.search(shard.path) or _without_numbers(shard.path) in sound_names
         is_meant = files[shard.path] and (len(files) == 1 or not shard.size)
-        if starts_with_record or is_named_like_one or is_meant:
+        if is_named_like_one or is_meant:
             shards.append(shard)
     return shards
 
 
-class _Look(NamedTuple):
-    shard: ShardFile
-    starts_with_record: bool
-
-
-def _look_at(path: str) -> _Look | None:
+def look_at(path: str) -> tuple[ShardFile, bool] | None:
+    """Return a file as a shard, and whether it starts with a record. Return None if it is not there."""
     store = storage.reader(path)
     stat = store.stat(path)
     if not stat:
         return None
     with store.open(path) as file:
         compression, starts_with_record = sniff(file.read(4096))
-    return _Look(ShardFile(path, compression, stat.size), starts_with_record)
+    return ShardFile(path, compression, stat.size), starts_with_record
 
 
 def _without_numbers(path: str) -> str:

@@ -1,6 +1,5 @@
 """What only the records themselves can tell of their targets, from a sample of them."""
 
-import contextlib
 import itertools
 from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
@@ -12,8 +11,8 @@ from ..transforms.format.image_fields import ImageFile
 from ..transforms.format.object_fields import KEYPOINT_KEYS, OBJECTS
 from ..transforms.image.geometry import Size
 from ..transforms.image.signatures import PICTURE
-from .field_reader import FieldReader
-from .foreign.sampling import sample_records
+from ..transforms.storage.base import reading
+from .records import RecordReader
 from .shards import ShardFile
 
 KEYPOINT_NAMES = f"{OBJECTS}keypoint/text"
@@ -25,15 +24,15 @@ _FEWEST_PIXELS_A_SIDE, _WIDEST_RATIO = 8, 4  # An array that is smaller or narro
 class SampledMasks(NamedTuple):
     """The class indices and the sizes of some masks."""
 
-    values: frozenset[int] = frozenset()
-    sizes: frozenset[Size] = frozenset()
+    values: set[int]
+    sizes: set[Size]
 
 
 class SampledColumns(NamedTuple):
     """The names of the columns that hold pixels."""
 
-    aligned: frozenset[str] = frozenset()  # Arrays whose first two sides are the image's in every record.
-    pictures: frozenset[str] = frozenset()  # All that look like a picture in some record.
+    aligned: set[str]  # Arrays whose first two sides are the image's in every record.
+    pictures: set[str]  # All that look like a picture in some record.
 
 
 class SampledKeypoints(NamedTuple):
@@ -45,13 +44,12 @@ class SampledKeypoints(NamedTuple):
 
 def sample_masks(shards: list[ShardFile], fields: list[Field]) -> SampledMasks:
     """Look at the first masks."""
-    values: set[int] = set()
-    sizes = set()
+    masks = SampledMasks(set(), set())
     for sample in _samples(shards, fields, ["mask"]):
-        sizes.add(Size.of(sample["mask"].shape))
+        masks.sizes.add(Size.of(sample["mask"].shape))
         if sample["mask"].dtype.kind in "iu":
-            values.update(np.unique(sample["mask"]).tolist())
-    return SampledMasks(frozenset(values), frozenset(sizes))
+            masks.values.update(np.unique(sample["mask"]).tolist())
+    return masks
 
 
 def sample_columns(shards: list[ShardFile], fields: list[Field], names: list[str]) -> SampledColumns:
@@ -63,7 +61,7 @@ def sample_columns(shards: list[ShardFile], fields: list[Field], names: list[str
         if size:
             aligned &= {name for name in names if _is_aligned(sample[name], size)}
             pictures |= {name for name in names if _looks_like_picture(sample[name], size)}
-    return SampledColumns(frozenset(aligned & pictures), frozenset(pictures))
+    return SampledColumns(aligned & pictures, pictures)
 
 
 def sample_keypoints(shards: list[ShardFile], fields: list[Field]) -> SampledKeypoints | None:
@@ -87,10 +85,9 @@ def sample_keypoints(shards: list[ShardFile], fields: list[Field]) -> SampledKey
 
 def _samples(shards: list[ShardFile], fields: list[Field], names: Collection[str]) -> Iterator[Values]:
     """Yield what some records hold under `names`. One that is faulty is left to fail when it is read in earnest."""
-    reader = FieldReader([field for field in fields if not field.gives.keys().isdisjoint(names)])
-    for record in sample_records(shards, _RECORDS).records:
-        with contextlib.suppress(ValueError):
-            yield reader.read(record)
+    reader = RecordReader([field for field in fields if not field.gives.keys().isdisjoint(names)])
+    with reading("the dataset"):
+        yield from (record.values for record in reader.sample(shards, _RECORDS) if record and record.values)
 
 
 def _is_aligned(value: Any, size: tuple[int, ...]) -> bool:

@@ -1,22 +1,55 @@
-"""Keeping a reader to the dataset that it opened, while a commit may put other shards under the same names."""
+"""Holding shards to what their dataset lists, also while a commit may put others under the same names."""
 
 import contextlib
 import functools
 import hashlib
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from ..transforms import storage
-from ..transforms.errors import DatasetError, UsageError
+from ..transforms.errors import DatasetError
 from ..transforms.format import framing
 from ..transforms.format.dataset_json import find_info
-from ..transforms.format.names import DATASET_JSON
+from ..transforms.format.names import DATASET_JSON, TFDS_INFO
 from ..transforms.storage.base import Changed, RangeReader, Stat, reading
-from .datasets import check_sizes, stats_of
-from .shards import ShardFile
+from .shards import ShardFile, on_threads
 
-_MOST_OPEN_FILES = 32
+REBUILD = "Run the same convert command to rebuild it."
+WRITE_AGAIN = "Copy or write it again."
+MISSING = "is missing"
+
 _BLOCK = 1 << 20
+
+
+def stats_of(shards: list[ShardFile]) -> list[Stat | None]:
+    """Return the stat of each shard, or None for one that is missing."""
+    with reading("the dataset"):
+        return on_threads(lambda path: storage.reader(path).stat(path), [shard.path for shard in shards])
+
+
+def size_faults(shards: list[ShardFile], stats: list[Stat | None] | None = None) -> dict[str, str]:
+    """Say, by path, which shards have the wrong size. TensorFlow reads one that is cut between records silently."""
+    faults = {}
+    for shard, stat in zip(shards, stats or stats_of(shards), strict=True):
+        if not stat:
+            faults[shard.path] = MISSING
+        elif stat.size != shard.size:
+            faults[shard.path] = f"has {stat.size:,} bytes, but {DATASET_JSON} lists {shard.size:,}"
+    return faults
+
+
+def check_sizes(shards: list[ShardFile], stats: list[Stat | None] | None = None) -> None:
+    """Raise DatasetError for the first shard that is missing or has the wrong size."""
+    for path, fault in size_faults(shards, stats).items():
+        raise DatasetError(f"{path} {fault}. {REBUILD}")
+
+
+def check_count(shard: ShardFile, count: int) -> None:
+    """Raise DatasetError if a shard that has `count` records is listed with another number."""
+    if shard.records in (None, count):
+        return
+    lister, way_out = (DATASET_JSON, REBUILD) if shard.sha256 else (TFDS_INFO, WRITE_AGAIN)
+    raise DatasetError(f"{shard.path} has {count:,} records, but {lister} lists {shard.records:,}. {way_out}")
 
 
 def with_versions(shards: list[ShardFile]) -> list[ShardFile]:
@@ -44,21 +77,7 @@ def _listed_checksums(folder: str) -> dict[str, str]:
     return {shard.file: shard.sha256 for shard in info.shards} if info else {}
 
 
-class OpenFiles:
-    """The files that were read last. Threads may share it, and a fork may inherit it. A pickle of it is empty."""
-
-    def __init__(self) -> None:
-        self.open = functools.lru_cache(_MOST_OPEN_FILES)(_open_ranges)
-
-    def __reduce__(self) -> tuple[type["OpenFiles"], tuple[()]]:
-        return OpenFiles, ()
-
-    def close(self) -> None:
-        """Close them all. Reading opens them again."""
-        self.open.cache_clear()
-
-
-def _open_ranges(path: str, stat: Stat) -> RangeReader:
+def open_ranges(path: str, stat: Stat) -> RangeReader:
     """Return a function that reads the file, and that raises Changed unless it has `stat`."""
     store = storage.reader(path)
 
@@ -92,12 +111,12 @@ class ShardReader:
         self.shard = shard
         self._stat = shard.stat  # The last that is known to go with those bytes.
 
-    def read(self, start: int, length: int, files: OpenFiles) -> bytes:
-        """Return a range of the shard."""
+    def read(self, start: int, length: int, opener: Callable[[str, Stat], RangeReader]) -> bytes:
+        """Return a range of the shard. `opener` is `open_ranges`, with some cache."""
         while True:
             stat = self._stat
             try:
-                return files.open(self.shard.path, stat)(start, length)
+                return opener(self.shard.path, stat)(start, length)
             except OSError:
                 if self.check() == stat:
                     raise
@@ -132,15 +151,6 @@ class ShardReader:
                 raise DatasetError(self._explain_change())
         self._stat = stat
         return stat
-
-    @contextlib.contextmanager
-    def explaining_faults(self) -> Iterator[None]:
-        """Blame a fault on the change, if the shard has been changed."""
-        try:
-            yield
-        except (UsageError, OSError):
-            self.check()
-            raise
 
     def _has_listed_checksum(self, stat: Stat) -> bool:
         shard = self.shard

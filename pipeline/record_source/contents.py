@@ -1,22 +1,19 @@
 """What the records of one split hold, and the role that each value has in a row."""
 
-import contextlib
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
 
+from ..reader.contents import Contents
+from ..reader.decoding import image_size
 from ..reader.foreign import keys as foreign_keys
 from ..reader.foreign.fields import PngMask
-from ..reader.opened import Dataset
-from ..reader.shards import ShardFile
-from ..tools.records import RecordReader, image_size
-from ..transforms import storage
+from ..reader.records import RecordReader, ShardRecord
 from ..transforms.checks import suggestion
 from ..transforms.errors import UsageError
-from ..transforms.format import framing
-from ..transforms.format.fields import Field, Plain, Stored, Values, features_of
+from ..transforms.format.fields import Field, Plain, Values, features_of
 from ..transforms.format.image_fields import CHANNELS, FORMAT, HEIGHT, MASK_FORMAT, WIDTH, EncodedImage, EncodedMask
 from ..transforms.format.layouts import fsns
 from ..transforms.format.object_fields import BOX_KEYS, OBJECT_LABELS, OBJECT_NAMES, OBJECTS, Boxes
@@ -35,11 +32,11 @@ _KINDS = {"i": "int", "u": "int", "b": "int", "f": "float"}
 
 
 @dataclass
-class Contents:
+class RowContents:
     """`label` and `split` are names under which the fields give a value."""
 
+    found: Contents  # All that the reader has found.
     fields: list[Field]  # Only those that a row has a use for. A mask's file stays bytes.
-    keys: set[str]  # All that the records are known to have.
     image: Feature
     holds_files: bool  # Whether the image is a JPEG or the like, and not bare pixels.
     first_size: tuple[int, ...] | None = None  # The height and width of the first image.
@@ -55,38 +52,32 @@ class Contents:
     left_out: list[str] = field(default_factory=list)  # What no column can hold.
 
     @property
+    def keys(self) -> set[str]:
+        """All that the records are known to have."""
+        return self.found.keys
+
+    @property
     def object_lists(self) -> list[str]:
         """The columns that have items for each object. They are stored as they are."""
         return [name for name, type in self.columns.items() if type.many and name.startswith((OBJECTS, "objects/"))]
 
-
-def sound_records(shards: list[ShardFile], fields: list[Field]) -> Iterator[tuple[Stored, Values]]:
-    """Yield the lists and the values of each record that has no fault. The others are for the manifest to report."""
-    reader = RecordReader(fields)
-    for shard in shards:
-        if not storage.reader(shard.path).stat(shard.path):
-            continue
-        for frame in framing.frames(shard.path, shard.compression):
-            if isinstance(frame, bytes):
-                with contextlib.suppress(ValueError):
-                    stored = reader.stored(frame)
-                    yield stored, reader.values(stored)
+    def sound_records(self) -> Iterator[ShardRecord]:
+        """Yield each record that has no fault. The others are for the manifest to report."""
+        return RecordReader(self.fields, all_keys=True).sound_records(self.found.shards)
 
 
-def contents_of(dataset: Dataset, split: str, options: SourceOptions, wants_objects: bool) -> Contents:
-    """Give a role to each field that the reader finds in `split`. Raises UsageError if there is no image."""
-    fields = fsns.without_measures(dataset.decodable_fields(split))
+def contents_of(found: Contents, options: SourceOptions, wants_objects: bool) -> RowContents:
+    """Give a role to each field that the reader has found. Raises UsageError if there is no image."""
+    found.check_has_image()
+    fields, keys = fsns.without_measures(found.fields), found.keys
     features = features_of(fields)
-    if "image" not in features:
-        raise UsageError(f"No image was found in {dataset.path}. Give --image-key, or --shape for raw pixels.")
-    keys = {key for each in fields for key in each.keys}
     image_field = _field_of("image", fields)
-    contents = Contents([], keys, features["image"], isinstance(image_field, EncodedImage))
-    contents.is_spelt = dataset.layout(split) == "fsns" and "text" in features
+    contents = RowContents(found, [], features["image"], isinstance(image_field, EncodedImage))
+    contents.is_spelt = found.layout == "fsns" and "text" in features
 
     taken = set(image_field.keys)  # The keys that have a role, and so are no columns.
     has_boxes = keys.issuperset(BOX_KEYS) and not keys.isdisjoint((OBJECT_LABELS, OBJECT_NAMES))
-    if has_boxes and (wants_objects or dataset.layout(split) == "detection"):
+    if has_boxes and (wants_objects or found.layout == "detection"):
         contents.has_objects = wants_objects or options.label_column != _NONE
         contents.label_key = options.label_key or OBJECT_LABELS
         taken |= {*OBJECT_KEYS, contents.label_key}
@@ -99,16 +90,16 @@ def contents_of(dataset: Dataset, split: str, options: SourceOptions, wants_obje
     if "mask" in features:
         taken |= set(_field_of("mask", fields).keys)
         contents.mask = None if options.mask_column == _NONE else features["mask"]
-    if not dataset.info:
+    if not found.info:
         taken |= _DERIVED_KEYS
-        if contents.label and dataset.guess(split).has_usual_label:
+        if contents.label and found.has_usual_label:
             taken.add(LABEL_NAMES)
 
     others = [each for each in fields if not taken.issuperset(each.needs) and not isinstance(each, Boxes)]
     roles = {"image", contents.label, "mask" if contents.mask else None}
     contents.fields = [_undecoded(each) for each in fields if each in others or roles & each.gives.keys()]
-    _add_columns(contents, features_of(others), dataset, split)
-    _apply_named_columns(contents, features, options, dataset)
+    _add_columns(contents, features_of(others))
+    _apply_named_columns(contents, features, options)
     return contents
 
 
@@ -123,13 +114,12 @@ def _undecoded(field: Field) -> Field:
     return field
 
 
-def _add_columns(contents: Contents, features: dict[str, Feature], dataset: Dataset, split: str) -> None:
-    first = itertools.islice(sound_records(dataset.splits[split], contents.fields), _RECORDS_LOOKED_AT)
-    samples = [values for _, values in first]
+def _add_columns(contents: RowContents, features: dict[str, Feature]) -> None:
+    samples = [record.values for record in itertools.islice(contents.sound_records(), _RECORDS_LOOKED_AT)]
     if samples:
         contents.first_size = image_size(samples[0]["image"])
     for name, feature in features.items():
-        if name == "filename" or (not dataset.info and _repeats_the_shape(name, samples, contents)):
+        if name == "filename" or (not contents.found.info and _repeats_the_shape(name, samples, contents)):
             continue
         if len(feature.shape) > 1 and not feature.array:
             contents.left_out.append(name)
@@ -141,7 +131,7 @@ def _add_columns(contents: Contents, features: dict[str, Feature], dataset: Data
                 contents.columns[name] = CellType("double", many=bool(feature.shape))
 
 
-def _repeats_the_shape(name: str, samples: list[Values], contents: Contents) -> bool:
+def _repeats_the_shape(name: str, samples: list[Values], contents: RowContents) -> bool:
     """Whether a key such as `height` is the image's, which would be wrong after a resize, and not a person's."""
     if not contents.first_size or not any(pattern.fullmatch(name) for pattern in _SIDE_KEYS):
         return False
@@ -160,9 +150,7 @@ def _cell_type(feature: Feature) -> CellType:
     return CellType(_KINDS[np.dtype(feature.dtype).kind], many=bool(feature.shape))
 
 
-def _apply_named_columns(
-    contents: Contents, features: dict[str, Feature], options: SourceOptions, dataset: Dataset
-) -> None:
+def _apply_named_columns(contents: RowContents, features: dict[str, Feature], options: SourceOptions) -> None:
     """Follow --label-column and the like, which name a column of the records or say none."""
     named = {role: name for role, name in options.named_columns().items() if name not in (_NONE, role)}
     for role, name in named.items():
@@ -171,7 +159,7 @@ def _apply_named_columns(
         if name not in contents.columns:
             known = ", ".join(contents.columns) or "none"
             hint = suggestion(name, contents.columns)
-            raise UsageError(f"{dataset.path} has no column {name!r}. Its columns are: {known}.{hint}")
+            raise UsageError(f"{contents.found.path} has no column {name!r}. Its columns are: {known}.{hint}")
     if options.split_column == "split" and "split" in contents.columns:
         named["split"] = "split"
 
@@ -187,5 +175,5 @@ def _apply_named_columns(
     if contents.label:
         label = features[contents.label]
         # Another tool's class id may be a tensor of no axes. Our own dataset.json says what its label is.
-        is_tensor_id = not dataset.info and not label.shape and "int" in label.dtype
+        is_tensor_id = not contents.found.info and not label.shape and "int" in label.dtype
         contents.label_type = CellType("int") if is_tensor_id else _cell_type(label)

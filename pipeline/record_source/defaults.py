@@ -4,15 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from ..reader.survey import sample_masks
-from ..tools.records import as_text
+from ..reader.decoding import as_text
 from ..transforms.errors import UsageError
 from ..transforms.format.charset import Charset
 from ..transforms.format.layouts import layouts_for
 from ..transforms.format.schema import Feature
 from ..transforms.messages import some
 from ..transforms.targets.mask_trial import white_level
-from .contents import sound_records
 from .doubts import check_object_lists
 from .merge import Merge
 from .source import Source
@@ -122,13 +120,7 @@ def _masks(merge: Merge, given: dict[str, Any]) -> dict[str, Any]:
 
 def _mask_values(source: Source) -> set[int]:
     """Return the values in a source's masks: those that dataset.json has counted, or else those of a sample."""
-    values: set[int] = set()
-    for split, contents in source.splits.items():
-        if source.dataset.info and split in source.dataset.info.mask_pixels:
-            values.update(map(int, source.dataset.info.mask_pixels[split]))
-        elif contents.mask:
-            values |= sample_masks(source.dataset.splits[split], source.dataset.decodable_fields(split)).values
-    return values
+    return {value for contents in source.splits.values() if contents.mask for value in contents.found.mask_values}
 
 
 def _check_white_means_one_thing(values: dict[str, set[int]], dtype: str) -> None:
@@ -178,10 +170,10 @@ def _spelling(sources: list[Source], given: dict[str, Any]) -> dict[str, Any]:
 def _characters(source: Source) -> set[str]:
     """Return the characters of a source that has its texts in a column, or as the names of its classes."""
     characters: set[str] = set()
-    for split, contents in source.splits.items():
+    for contents in source.splits.values():
         if contents.text not in contents.columns:
             characters.update(*source.used)
             continue
-        for _, values in sound_records(source.dataset.splits[split], contents.fields):
-            characters.update(as_text(values[contents.text]))
+        for record in contents.sound_records():
+            characters.update(as_text(record.values[contents.text]))
     return characters - {"\n", "\r"}

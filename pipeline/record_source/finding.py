@@ -7,12 +7,11 @@ from collections.abc import Iterator
 
 from ..reader.datasets import open_dataset
 from ..reader.opened import Dataset
-from ..reader.shards import recognise
+from ..reader.shards import look_at, recognise
 from ..transforms import storage
 from ..transforms.errors import UsageError
 from ..transforms.format import names
 from ..transforms.format.dataset_json import find_info
-from ..transforms.format.framing import sniff
 from ..transforms.globs import split_glob
 from ..transforms.image.signatures import IMAGE_EXTENSIONS, extension
 from ..transforms.options import SourceOptions
@@ -67,8 +66,7 @@ def _is_shard(path: str) -> bool:
     """A file that is named as one counts, since its start may be damaged."""
     if ".tfrec" in posixpath.basename(path).lower() or extension(path) == ".record":
         return True
-    with storage.store(path).open(path) as file:
-        _, starts_with_record = sniff(file.read(_HEAD_BYTES))
+    _, starts_with_record = look_at(path) or (None, False)
     return starts_with_record
 
 

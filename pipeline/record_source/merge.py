@@ -14,7 +14,7 @@ from ..transforms.manifest.manifest import Manifest
 from ..transforms.options import SourceOptions
 from ..transforms.sources.rows import Slice
 from ..transforms.targets.cells import CellType
-from .contents import Contents
+from .contents import RowContents
 from .doubts import merge_warnings
 from .labels import merge_labels
 from .slices import Pictures, RowMaker, ShardSlice
@@ -76,7 +76,7 @@ class Merge(SelfDescribing):
             one, other, *_ = flips.values()
             raise UsageError(f"{one.path} and {other.path} flip their keypoints differently. Convert them apart.")
 
-    def _check_alike(self, what: str, way_out: str, has: Callable[[Contents], bool], options: SourceOptions) -> None:
+    def _check_alike(self, what: str, way_out: str, has: Callable[[RowContents], bool], options: SourceOptions) -> None:
         """Refuse to fill one split with records of which only some have a target, as the others would be rejected."""
         first_with: dict[tuple[str, bool], str] = {}
         for source in self.sources:

@@ -6,13 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from ..reader.foreign.fields import Clip
-from ..reader.indexed.values import as_numpy
+from ..reader.decoding import as_numpy, as_text, image_size
+from ..reader.records import RecordReader, ShardRecord
 from ..reader.shards import ShardFile
-from ..tools.records import RecordReader, as_text, image_size
 from ..transforms import storage
 from ..transforms.errors import BadRow, UsageError
-from ..transforms.format import framing
 from ..transforms.format.fields import Stored, Values
 from ..transforms.format.image_fields import ImageFile
 from ..transforms.format.index import FRAMING
@@ -26,7 +24,7 @@ from ..transforms.targets.cells import CellType
 from ..transforms.targets.label import NO_LABELS
 from ..transforms.targets.objects import Objects
 from .cells import RecordCells
-from .contents import Contents
+from .contents import RowContents
 from .objects import annotation_of
 from .source import name_of
 
@@ -56,7 +54,7 @@ class Pictures:
 class RowMaker:
     """What it takes to make a row of a record, in one split of one source."""
 
-    contents: Contents
+    contents: RowContents
     split: str | None
     classes: tuple[str, ...] | None  # The source's own, by id.
     pictures: Pictures
@@ -67,9 +65,9 @@ class RowMaker:
     with_object_masks: bool
     boxes_in_pixels: bool
 
-    def row(self, stored: Stored, values: Values, cells: RecordCells) -> Row:
+    def row(self, record: ShardRecord, cells: RecordCells) -> Row:
         """Raises ValueError for a record that contradicts itself, and BadRow for any other fault."""
-        contents = self.contents
+        contents, stored, values = self.contents, record.stored, record.values
         columns = {name: _column(values[name], type, cells) for name, type in self.columns.items()}
         targets = {}
         if contents.label:
@@ -78,7 +76,7 @@ class RowMaker:
             mask = values["mask"]
             targets["mask"] = cells.of_bytes(mask) if isinstance(mask, bytes) else cells.of_array(mask)
         if contents.has_objects:
-            targets[Objects.name] = self._objects(stored, values)
+            targets[Objects.name] = self._objects(record)
         if contents.text != "text":
             columns["text"] = columns.pop(contents.text)
         if self.wants_text and "label" in targets:
@@ -91,7 +89,7 @@ class RowMaker:
     def _image(self, image: Any, cells: RecordCells) -> Any:
         if isinstance(image, ImageFile):
             return cells.of_bytes(image.data)
-        if isinstance(image, Clip):
+        if not isinstance(image, np.ndarray):
             image = as_numpy("image", image, self.contents.image)
         return cells.of_array(image, self.pictures.include(image.shape, image.dtype.name))
 
@@ -117,7 +115,8 @@ class RowMaker:
             raise BadRow("unknown class", f"{label} is no id of the {len(self.classes):,} classes. Check --classes.")
         return self.classes[label]
 
-    def _objects(self, stored: Stored, values: Values) -> str | bytes:
+    def _objects(self, record: ShardRecord) -> str | bytes:
+        stored, values = record.stored, record.values
         labels = stored.get(self.contents.label_key or "", [])
         if not self.classes:
             labels = stored.get(OBJECT_NAMES) or labels
@@ -126,7 +125,7 @@ class RowMaker:
             raise ValueError("one of its objects has no class")
         size = image_size(values["image"]) or (1, 1)  # A file without a size is rejected when it is opened.
         with_masks = self.with_object_masks
-        annotation = annotation_of(stored, names, size, in_pixels=self.boxes_in_pixels, with_masks=with_masks)
+        annotation = annotation_of(record, names, size, in_pixels=self.boxes_in_pixels, with_masks=with_masks)
         if self.contents.object_lists and _may_lose_a_box(annotation, size, self.boxes_in_pixels):
             lists = some(self.contents.object_lists, 3)
             raise BadRow("box with no area", f"Dropping it would put {lists} out of step. Mend the box.")
@@ -196,16 +195,14 @@ class ShardSlice(Slice):
 
     def _rows_in_file(self) -> Iterator[Row]:
         shard, maker = self._shard, self._maker
-        reader = RecordReader(maker.contents.fields)
+        reader = RecordReader(maker.contents.fields, all_keys=True)
         offset = _HEADER_BYTES if shard.compression == "none" else None
-        for number, record in enumerate(framing.frames(shard.path, shard.compression)):
-            if isinstance(record, framing.Damage):
+        for record in reader.walk(shard):
+            yield self._row(record, offset)
+            if record.damage:
                 offset = None  # It is not known how many bytes the damage took.
-                yield self._rejected(number, "damaged record", f"{record.cause}. {_RESTORE}")
-                continue
-            yield self._row(reader, RecordCells(record, shard.path, offset), number)
-            if offset is not None:
-                offset += len(record) + FRAMING
+            elif offset is not None:
+                offset += len(record.data) + FRAMING
         self._judge_other_keys(sorted(reader.other_keys - maker.contents.keys))
 
     def _judge_other_keys(self, keys: list[str]) -> None:
@@ -220,14 +217,17 @@ class ShardSlice(Slice):
         if keys:
             self.warn(f"Only some records of {self.name} have the keys {some(keys)}. Those are not stored.")
 
-    def _row(self, reader: RecordReader, cells: RecordCells, number: int) -> Row:
+    def _row(self, record: ShardRecord, offset: int | None) -> Row:
+        if record.damage:
+            return self._rejected(record.number, "damaged record", f"{record.damage.cause}. {_RESTORE}")
         try:
-            stored = reader.stored(cells.record)
-            return self._maker.row(stored, reader.values(stored), cells)
+            if record.misfit:
+                raise ValueError(record.misfit)
+            return self._maker.row(record, RecordCells(record.data, self._shard.path, offset))
         except BadRow as fault:
-            return self._rejected(number, fault.reason, fault.detail)
+            return self._rejected(record.number, fault.reason, fault.detail)
         except ValueError as error:
-            return self._rejected(number, "malformed record", f"{error}. Write it again, or do without it.")
+            return self._rejected(record.number, "malformed record", f"{error}. Write it again, or do without it.")
 
     def _rejected(self, number: int, reason: str, detail: str) -> Row:
         place = f"{self._shard.name}, record {number}"

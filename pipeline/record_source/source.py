@@ -8,8 +8,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from ..reader.decoding import as_text
+from ..reader.foreign.spelling import Spelling
 from ..reader.opened import Dataset
-from ..tools.records import as_text
 from ..transforms import storage
 from ..transforms.errors import DatasetError, UsageError
 from ..transforms.format.charset import Charset
@@ -20,7 +21,7 @@ from ..transforms.format.names import LABEL_MAP, unused_class
 from ..transforms.format.object_fields import OBJECT_MASKS, OBJECT_NAMES
 from ..transforms.options import SourceOptions
 from ..transforms.targets.cells import as_name
-from .contents import LABEL_NAMES, Contents, contents_of, sound_records
+from .contents import LABEL_NAMES, RowContents, contents_of
 
 
 @dataclass
@@ -28,7 +29,7 @@ class Source:
     """Our own dataset.json says what the ids stand for. Another tool's records are read once to find that out."""
 
     dataset: Dataset
-    splits: dict[str, Contents]  # Those that have a sound record.
+    splits: dict[str, RowContents]  # Those that have a sound record.
     classes: tuple[str, ...] | None = None  # By id, if the labels are ids of named classes.
     used: list[str] = field(default_factory=list)  # The classes that records have: names, or else the digits of ids.
     are_named_in_records: bool = False  # Whether a label is a name itself, or each object has its name with it.
@@ -38,14 +39,11 @@ class Source:
     @classmethod
     def of(cls, dataset: Dataset, options: SourceOptions, wants_objects: bool) -> "Source":
         """Look into `dataset`. Raises DatasetError if none of its records is sound."""
-        readable = [split for split in dataset.splits if dataset.info or dataset.has_sound_record(split)]
+        readable = dataset.sound_splits
         for split in readable or dataset.splits:
             _check_decodable(dataset, split)
-        source = cls(dataset, {split: contents_of(dataset, split, options, wants_objects) for split in readable})
-        source.warnings += [doubt for split in readable for doubt in dataset.doubts(split)]
-        for doubt in source.warnings:
-            if "--image-key" in doubt:  # A reader shows its guess at once, but a dataset would make it final.
-                raise UsageError(f"{dataset.path}: {doubt}")
+        source = cls(dataset, {split: contents_of(found, options, wants_objects) for split, found in readable.items()})
+        source.warnings += [doubt for found in readable.values() for doubt in found.doubts]
         if dataset.info and source.first.label in ("label", None):
             source.classes = _by_id(dict(enumerate(dataset.info.classes))) if dataset.info.classes else None
             source.has_object_masks = source.first.has_objects and OBJECT_MASKS in source.first.keys
@@ -59,15 +57,15 @@ class Source:
         return self.dataset.path
 
     @property
-    def first(self) -> Contents:
+    def first(self) -> RowContents:
         return next(iter(self.splits.values()))
 
     @property
     def layout(self) -> str:
         """The layout that the reader takes its records for, which may be none of ours."""
-        return self.dataset.layout(next(iter(self.splits)))
+        return self.first.found.layout
 
-    def label_kind(self, contents: Contents) -> str | None:
+    def label_kind(self, contents: RowContents) -> str | None:
         """Return what the labels of one of its splits are: name, int, float or array."""
         if contents.has_objects:
             return "name" if self.classes or self.are_named_in_records else "int"
@@ -78,23 +76,23 @@ class Source:
     def _find_classes(self, options: SourceOptions) -> None:
         names_of_ids: dict[int, set[str]] = collections.defaultdict(set)
         names: set[str] = set()
-        for split, contents in self.splits.items():
+        for contents in self.splits.values():
             if not contents.has_objects and self.label_kind(contents) not in ("name", "int"):
                 continue
-            for stored, values in sound_records(self.dataset.splits[split], contents.fields):
+            for record in contents.sound_records():
+                stored, values = record.stored, record.values
                 labels = values[contents.label] if contents.label else stored.get(contents.label_key or "", [])
                 labels = labels if isinstance(labels, list) else np.ravel(np.asarray(labels, object)).tolist()
                 ids = [label for label in labels if isinstance(label, int)]
                 self.has_object_masks |= contents.has_objects and bool(stored.get(OBJECT_MASKS))
-                stated = self._stated_names(stored, split)
+                stated = self._stated_names(stored, contents)
                 names.update(stated, (name_of(label) for label in labels if isinstance(label, bytes)))
                 for place, id in enumerate(ids):
                     names_of_ids[id].update(stated[place : place + 1] if len(stated) == len(ids) else ())
         self._settle_classes(names_of_ids, names - {""}, options)
 
-    def _stated_names(self, stored: Stored, split: str) -> list[str]:
-        contents = self.splits[split]
-        if self.dataset.info or not contents.label_key or not self.dataset.guess(split).has_usual_label:
+    def _stated_names(self, stored: Stored, contents: RowContents) -> list[str]:
+        if self.dataset.info or not contents.label_key or not contents.found.has_usual_label:
             return []
         return [name_of(name) for name in stored.get(OBJECT_NAMES if contents.has_objects else LABEL_NAMES, ())]
 
@@ -153,26 +151,19 @@ class Source:
         if self.dataset.info:
             schema = self.dataset.info.schema
             return (schema.charset, schema.max_length) if schema.charset and schema.max_length else None
-        ids: dict[str, int] = {}
-        null_id, length = None, 0
-        for split, contents in self.splits.items():
-            for stored, values in sound_records(self.dataset.splits[split] * contents.is_spelt, contents.fields):
-                text, unpadded, padded = as_text(values["text"]), stored[fsns.UNPADDED], stored.get(fsns.PADDED, [])
-                if len(text) == len(unpadded):
-                    ids = dict(zip(text, unpadded, strict=True)) | ids
-                if len(padded) > len(unpadded):
-                    null_id = padded[-1]
-                length = max(length, len(padded), len(unpadded))
-        if not ids:
-            return None
-        entries = tuple(sorted((id, character) for character, id in ids.items()))
-        return Charset(entries, max(ids.values()) + 1 if null_id is None else null_id), length
+        spelling = Spelling()
+        for contents in self.splits.values():
+            for record in contents.sound_records() if contents.is_spelt else ():
+                stored = record.stored
+                spelling.add(as_text(record.values["text"]), stored[fsns.UNPADDED], stored.get(fsns.PADDED, []))
+        charset = spelling.charset()
+        return (charset, spelling.length) if charset else None
 
 
 def _check_decodable(dataset: Dataset, split: str) -> None:
     """Raise what the reader would. Its --dtype is the type that is stored, and that of `convert` the one wanted."""
     try:
-        dataset.decodable_fields(split)
+        dataset.contents(split).check_decodable()
     except UsageError as refusal:
         raise type(refusal)(str(refusal).replace("--dtype", "--stored-dtype")) from None
 

@@ -2,16 +2,15 @@
 
 import collections
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..reader.decoding import as_text
 from ..reader.opened import Dataset
 from ..transforms.format.classes import BACKGROUND
 from ..transforms.format.fields import Values
 from ..transforms.format.object_fields import OBJECT_NAMES
-from .records import as_text
 
 HIDDEN_LABEL = -1  # TFDS and Hugging Face give it to a record whose class is not published.
 CLASS_TEXT = "image/class/text"
@@ -32,37 +31,24 @@ class ClassLabel(NamedTuple):
         return f"{self.name} (id {self.id})"
 
 
-@dataclass(frozen=True)
-class ClassFinder:
-    """It finds the classes in a record's values."""
-
-    classes: list[str] | None
-    records_name_them: bool  # Whether a record's class/text belongs to its label.
-
-    @classmethod
-    def of(cls, dataset: Dataset, split: str) -> "ClassFinder":
-        """Return the finder for the records of one split."""
-        return cls(dataset.classes, bool(dataset.info) or dataset.guess(split).has_usual_label)
-
-    def find(self, values: Values) -> list[ClassLabel]:
-        """Return the record's classes. It has none if its label is something else, such as a text line or a number."""
-        if "unpadded_label" in values:
-            return []
-        labels = _as_list(values.get("label", []))
-        if not labels and self.records_name_them:
-            labels = _as_list(values.get(OBJECT_NAMES, []))  # The Object Detection API needs no ids beside them.
-        if all(_is_name(label) for label in labels):
-            return [ClassLabel(as_text(label), None) for label in labels]
-        if not all(type(label) is int for label in labels):
-            return []
-        if self.classes:
-            names = self.classes
-            ids = [id for id in labels if id != HIDDEN_LABEL]
-            return [ClassLabel(names[id] if 0 <= id < len(names) else str(id), id) for id in ids]
-        stated = next((_as_list(values[key]) for key in _NAME_KEYS if key in values), [])
-        if not self.records_name_them or len(stated) != len(labels):
-            stated = labels
-        return [ClassLabel(as_text(name), id) for name, id in zip(stated, labels, strict=True)]
+def classes_in(values: Values, dataset: Dataset, split: str) -> list[ClassLabel]:
+    """Return a record's classes. It has none if its label is something else, such as a text line or a number."""
+    if "unpadded_label" in values:
+        return []
+    has_own_names = dataset.contents(split).has_usual_label
+    labels = _as_list(values.get("label", []))
+    if not labels and has_own_names:
+        labels = _as_list(values.get(OBJECT_NAMES, []))  # The Object Detection API needs no ids beside them.
+    if all(_is_name(label) for label in labels):
+        return [ClassLabel(as_text(label), None) for label in labels]
+    if not all(type(label) is int for label in labels):
+        return []
+    if names := dataset.classes:
+        return [ClassLabel(names[id] if 0 <= id < len(names) else str(id), id) for id in labels if id != HIDDEN_LABEL]
+    stated = next((_as_list(values[key]) for key in _NAME_KEYS if key in values), [])
+    if not has_own_names or len(stated) != len(labels):
+        stated = labels
+    return [ClassLabel(as_text(name), id) for name, id in zip(stated, labels, strict=True)]
 
 
 def _as_list(value: Any) -> list[Any]:

@@ -16,11 +16,11 @@ from pycocotools.coco import COCO
 
 import imgshard
 from imgshard import cli
-from imgshard.tools.records import RecordReader
+from imgshard.reader.datasets import open_dataset
+from imgshard.reader.records import RecordReader
 from imgshard.tools.verify.object_checks import ObjectRules, object_faults
-from imgshard.transforms.format.layouts import LAYOUTS
 
-from helpers import convert, encoded, examples, loaded, picture, pixels, records, write, write_records
+from helpers import convert, encoded, examples, loaded, picture, pixels, write, write_records
 
 pytestmark = pytest.mark.filterwarnings("ignore:__array__ implementation")  # pycocotools predates numpy 2.
 
@@ -211,8 +211,7 @@ def test_foreign_classes_are_held_to_the_label_map_beside_them(words):
 
 def test_our_records_and_side_files_are_held_to_dataset_json():
     convert(generated_coco(), object_masks=True, shuffle=False)
-    schema, sound = imgshard.info("out").schema, examples("out", "train")
-    fields = LAYOUTS["detection"].fields(schema)
+    contents, sound = open_dataset("out").contents("train"), examples("out", "train")
     changes = {
         "the id 0": {OBJECTS + "class/label": [0]},
         "its id 3 is that of no class": {OBJECTS + "class/label": [3]},
@@ -225,9 +224,9 @@ def test_our_records_and_side_files_are_held_to_dataset_json():
     }
     rows = [{key: items for key, items in (sound[1] | change).items() if items} for change in changes.values()]
     write_records("changed/file.tfrecord", rows)
-    reader = RecordReader(fields)
-    for words, record in zip(changes, records("changed"), strict=True):
-        (fault,) = object_faults(reader.stored(record), reader.read(record), ObjectRules.of(fields, schema))
+    changed = RecordReader(contents.fields, all_keys=True).checked_records(*open_dataset("changed").shards)
+    for words, record in zip(changes, changed, strict=True):
+        (fault,) = object_faults(record.stored, record.values, ObjectRules.of(contents))
         assert words in fault
 
     write_records("out/train-00000-of-00001.tfrecord", [sound[1], sound[1], rows[0]])

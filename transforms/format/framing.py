@@ -1,6 +1,7 @@
 """TFRecord files without TensorFlow: their compression, their framing, and each way that these can be broken."""
 
 import array
+import contextlib
 import functools
 import gzip
 import io
@@ -286,10 +287,18 @@ def record_between(block: bytes, start: int, end: int) -> bytes | Damage:
 
 def records(path: str, compression: str) -> Iterator[bytes]:
     """Yield each record, and raise DatasetError at the first damage."""
-    try:
+    with reading_shard(path):
         for number, frame in enumerate(frames(path, compression)):
             if isinstance(frame, Damage):
                 raise DatasetError(frame.explain(path, number))
             yield frame
+
+
+@contextlib.contextmanager
+def reading_shard(path: str) -> Iterator[None]:
+    """Take a failure to read a file, at or below `path`, for a fault of its dataset."""
+    try:
+        yield
     except OSError as error:
-        raise DatasetError(f"Cannot read {path}: {error.strerror or error}. Run imgshard verify for more.") from error
+        cause = f"{error.filename or path}: {error.strerror or error}"
+        raise DatasetError(f"Cannot read {cause}. Run imgshard verify for more.") from error

@@ -41,12 +41,5 @@ def read_index(index: bytes, records: int, size: int) -> np.ndarray | None:
 
 
 def is_whole_index(index: bytes, records: int, size: int) -> bool:
-    """Whether `index` lists this many `records`, end to end, up to the last of the shard's `size` bytes."""
-    *lines, rest = index.split(b"\n")
-    end = 0
-    for line in lines:
-        offset, _, length = line.partition(b" ")
-        if offset != b"%d" % end or not length.isdigit():
-            return False
-        end += int(length)
-    return not rest and len(lines) == records and end == size
+    """Whether `index` is whole, and lists this many `records` up to the last of the shard's `size` bytes."""
+    return index.count(b"\n") == records and read_index(index, records, size) is not None

@@ -1,7 +1,7 @@
 """The objects in one picture, and how they follow it. Writing and reading without TensorFlow share this."""
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -122,25 +122,6 @@ class PictureObjects:
             y, x, visibility = np.moveaxis(self.keypoints / unit, -1, 0)
             values["keypoints"] = np.stack([*format.point(y, x), visibility], axis=-1).astype(np.float32)
         return values
-
-    def drawn_masks(self) -> np.ndarray:
-        """Return the masks as objects x height x width."""
-        return np.array([draw() for draw in self.masks or ()], np.uint8).reshape(-1, *self.frame)
-
-    @classmethod
-    def from_values(cls, values: Mapping[str, Any], frame: Size) -> "PictureObjects":
-        """Take the objects from what the fields of a detection record have read. `frame` is its picture's size."""
-        keypoints, masks = values.get("keypoints"), values.get("masks")
-        return cls(
-            frame=frame,
-            boxes=np.asarray(values["boxes"], float) * (*frame, *frame),
-            labels=np.asarray(values["label"], np.int64),
-            areas=np.asarray(values["area"], float),
-            is_crowd=np.asarray(values["is_crowd"], np.int64),
-            difficult=np.asarray(values["difficult"], np.int64),
-            keypoints=None if keypoints is None else np.asarray(keypoints, float) * (*frame, 1),
-            masks=None if masks is None else tuple(functools.partial(np.asarray, mask) for mask in masks),
-        )
 
 
 def box_areas(boxes: np.ndarray) -> np.ndarray:

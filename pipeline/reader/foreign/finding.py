@@ -2,61 +2,44 @@
 
 import contextlib
 import statistics
-from dataclasses import dataclass, field
 
 from ...transforms.errors import DatasetError, UsageError
 from ...transforms.format import protos
-from ...transforms.format.fields import BARE, DTYPES, FLOAT64_BITS, Double, Field, Plain, Tensor, features_of
+from ...transforms.format.fields import BARE, DTYPES, FLOAT64_BITS, Double, Field, Plain, Tensor
 from ...transforms.format.layouts import LAYOUTS, fsns
 from ...transforms.format.memory import needing_memory
 from ...transforms.format.object_fields import BOX_KEYS, OBJECT_LABELS, OBJECTS, Boxes
 from ...transforms.format.schema import Feature, Shape
 from ...transforms.messages import some
-from ..shards import ShardFile
+from ...transforms.storage.base import reading
+from ..contents import Contents
+from ..records import RecordReader
 from . import images as foreign_images
 from . import keys as foreign_keys
+from .examples import Examples
 from .fields import Bands, Frames, Pixels, Steps
 from .hints import Hints
-from .sampling import Examples, sample_records
 
-UNKNOWN_LAYOUT = "unknown"
-
-
-@dataclass
-class Guess:
-    """What a sample shows of the records of some files."""
-
-    layout: str = UNKNOWN_LAYOUT
-    fields: list[Field] = field(default_factory=list)
-    record_bytes: float = 1
-    label_key: str | None = None
-    # Whether the class names in and beside the records are those of the label. Not if the user chose another key.
-    has_usual_label: bool = True
-    class_names: dict[int, bytes] = field(default_factory=dict)  # Those that the sample gives its ids.
-    notes: list[str] = field(default_factory=list)  # What is not decoded, for the tools to say.
-    doubts: list[str] = field(default_factory=list)  # How something unusual was understood, which readers say too.
-    # Why no image can be given. The records can still be counted and checked.
-    refusal: UsageError | None = None
-    needs_hint: bool = False  # Whether the user can settle that, by stating a shape or a key.
-    empty_image_key: str | None = None  # The image's key, if every sampled record has it empty.
-
-    @property
-    def keys(self) -> set[str]:
-        """Every key that the sampled records have."""
-        return {key for field in self.fields for key in field.keys}
+_RECORDS_SAMPLED = 4096
 
 
-def guess(shards: list[ShardFile], hints: Hints) -> Guess:
-    """Find the fields of the records of `shards`. Raises DatasetError if none of them is sound."""
-    place = shards[0].path
+def find_fields(contents: Contents, hints: Hints) -> None:
+    """Fill `contents` in from a sample of its shards. Raises DatasetError if none of their records is sound."""
+    place = contents.shards[0].path
     with needing_memory(place):
-        records, complete = sample_records(shards)
-        found = _guess_from_records(records, complete, hints, place)
-    found.record_bytes = max(1, statistics.fmean(map(len, records)))
-    return found
+        with reading(place):
+            sample = list(RecordReader([]).sample(contents.shards, _RECORDS_SAMPLED))
+        records = [record.data for record in sample if record and not record.damage]
+        if not records:
+            for damaged in filter(None, sample):
+                damaged.check()
+            raise DatasetError(f"{place} is empty, and holds no record. Copy or write it again.")
+        contents.record_bytes = max(1, statistics.fmean(map(len, records)))
+        _find_in_records(contents, records, len(records) == len(sample), hints, place)
 
 
-def _guess_from_records(records: list[bytes], complete: bool, hints: Hints, place: str) -> Guess:
+def _find_in_records(contents: Contents, records: list[bytes], complete: bool, hints: Hints, place: str) -> None:
+    """`complete` says whether the `records` are all that there are."""
     examples, first_example = [], b""
     for record in records:
         with contextlib.suppress(ValueError):
@@ -65,43 +48,41 @@ def _guess_from_records(records: list[bytes], complete: bool, hints: Hints, plac
                 first_example = first_example or record
     mostly_examples = 2 * len(examples) >= len(records)
     if not mostly_examples and (feature := foreign_images.tensor_feature(records, complete)):
-        return Guess("tensor", [Tensor("image", BARE, feature)])
-    if not examples:
-        refusal = UsageError(f"The records of {place} are neither Examples nor tensors. Parse them with TensorFlow.")
-        note = "The records are neither Examples nor tensors. They are counted, but what they hold is not looked into."
-        return Guess(notes=[note], refusal=refusal)
-
-    found = _FieldFinder(Examples(examples, complete, place), hints).find()
-    if protos.holds_more_than_example(first_example):
-        found.doubts.append("The records have parts that no Example has. Those are not read.")
-    return found
+        contents.layout, contents.fields = "tensor", [Tensor("image", BARE, feature)]
+    elif not examples:
+        found = "are neither Examples nor tensors"
+        contents.refusal = UsageError(f"The records of {place} {found}. Parse them with TensorFlow.")
+        contents.notes.append(f"The records {found}. They are counted, but what they hold is not looked into.")
+    else:
+        _FieldFinder(contents, Examples(examples, complete, place), hints).find()
+        if protos.holds_more_than_example(first_example):
+            contents.doubts.append("The records have parts that no Example has. Those are not read.")
 
 
 class _FieldFinder:
     """It gives every key of some Examples a field: first the image, the mask and the label, then what is left."""
 
-    def __init__(self, examples: Examples, hints: Hints) -> None:
+    def __init__(self, contents: Contents, examples: Examples, hints: Hints) -> None:
         self._examples = examples
         self._hints = hints
-        self._guess = Guess()
+        self._contents = contents
         self._left = list(examples.kinds)  # The keys that have no field yet.
         self._image: Field | None = None
 
-    def find(self) -> Guess:
+    def find(self) -> None:
         try:
             self._find_image()
         except UsageError as refusal:
-            self._guess.refusal = refusal
-            self._guess.needs_hint = True
+            self._contents.refusal = refusal
+            self._contents.needs_hint = True
         self._find_mask()
         self._add_other_keys(self._find_label())
         self._find_boxes()
-        self._guess.layout = self._layout()
-        if self._guess.layout == "fsns":
-            self._guess.fields += fsns.measures_beside(self._guess.fields)
-        if self._guess.has_usual_label:
-            self._guess.class_names = _stated_class_names(self._examples)
-        return self._guess
+        self._contents.layout = self._layout()
+        if self._contents.layout == "fsns":
+            self._contents.fields += fsns.measures_beside(self._contents.fields)
+        if self._contents.has_usual_label:
+            self._contents.class_names = _stated_class_names(self._examples)
 
     def _image_keys(self) -> list[str]:
         """Return the key of the image, or those of its bands. The list is empty if the records have no image."""
@@ -118,7 +99,7 @@ class _FieldFinder:
         return candidates[:1]
 
     def _find_image(self) -> None:
-        examples, guess = self._examples, self._guess
+        examples, contents = self._examples, self._contents
         keys = self._image_keys()
         if not keys:
             return
@@ -126,17 +107,19 @@ class _FieldFinder:
         empty = [value == b"" for value in examples.firsts(key)]
         if all(empty):
             cause = f"{key!r} is empty in every sampled record, so there are no images"
-            guess.empty_image_key = key
-            guess.refusal = DatasetError(f"{examples.place}: {cause}. Write the file again, with the images' bytes.")
-            guess.notes.append(f"{cause}.")
+            contents.empty_image_key = key
+            contents.refusal = DatasetError(f"{examples.place}: {cause}. Write the file again, with the images' bytes.")
+            contents.notes.append(f"{cause}.")
             return
         if any(empty):
-            guess.doubts.append(f"{key!r} is empty in some records, which cannot be read. imgshard verify names them.")
+            contents.doubts.append(
+                f"{key!r} is empty in some records, which cannot be read. imgshard verify names them."
+            )
         if examples.holds_files(key) and foreign_images.frames_differ_in_size(examples, key):
-            guess.doubts.append(f"The image files that a record lists under {key!r} differ in size, and stay bytes.")
+            contents.doubts.append(f"The image files that a record lists under {key!r} differ in size, and stay bytes.")
             return
         self._image = foreign_images.image_field(examples, keys, self._hints)
-        guess.fields.append(self._image)
+        contents.fields.append(self._image)
         self._left = [other for other in self._left if other not in keys]
 
     def _find_mask(self) -> None:
@@ -154,34 +137,34 @@ class _FieldFinder:
         for key in keys:
             mask = foreign_images.png_mask(examples, key) or foreign_images.raw_mask(examples, key, self._image)
             if mask:
-                self._guess.fields.append(mask)
+                self._contents.fields.append(mask)
                 if key in usual or key == label_key:  # Any other key is given under its own name too.
                     self._left.remove(key)
                 return
 
     def _find_label(self) -> dict[str, str]:
         """Return the label's key, if there is one, with the name that it is given in place of its own."""
-        guess, stated = self._guess, self._hints.label_key
+        contents, stated = self._contents, self._hints.label_key
         usual = foreign_keys.usual_label_key(self._left)
         alike = foreign_keys.label_like_keys(self._examples, self._left)
         if any(key in self._examples.kinds for key in foreign_keys.MASK_KEYS):
             alike = []  # The mask is the target of such records, unless a label is certain.
         if stated:
-            guess.label_key = stated if stated in self._left else None
-            guess.has_usual_label = usual in (None, stated)
+            contents.label_key = stated if stated in self._left else None
+            contents.has_usual_label = usual in (None, stated)
         elif usual:
-            guess.label_key = usual
+            contents.label_key = usual
         elif len(alike) == 1:
-            guess.label_key = alike[0]
+            contents.label_key = alike[0]
         elif alike:
-            guess.notes.append(f"Any of {some(map(repr, alike))} could be the label. Name it with --label-key.")
+            contents.notes.append(f"Any of {some(map(repr, alike))} could be the label. Name it with --label-key.")
 
-        key = guess.label_key
+        key = contents.label_key
         if key is None:
             return {}
         if key == stated or key in foreign_keys.LABEL_KEYS:
             return {key: "label"}
-        guess.fields.append(self._column("label", key))  # It is given under its own name too.
+        contents.fields.append(self._column("label", key))  # It is given under its own name too.
         return {}
 
     def _add_other_keys(self, names: dict[str, str]) -> None:
@@ -189,7 +172,7 @@ class _FieldFinder:
         for name, keys in foreign_keys.OTHER_ROLES.items():
             if key := next((key for key in keys if key in self._left and key not in names), None):
                 names[key] = name
-        taken = {name for field in self._guess.fields for name in field.gives} | set(names.values())
+        taken = {name for field in self._contents.fields for name in field.gives} | set(names.values())
         if self._hints.label_key:
             taken.add("label")
         taken.add("image")  # It means pixels, so nothing else is given under it.
@@ -197,12 +180,12 @@ class _FieldFinder:
             if key.startswith(FLOAT64_BITS) and key.removeprefix(FLOAT64_BITS) in self._left:
                 continue  # It is a part of that column.
             own_name = f"column/{key}" if key in taken else key
-            self._guess.fields.append(self._column(names.get(key, own_name), key))
+            self._contents.fields.append(self._column(names.get(key, own_name), key))
 
-        decoded = {key for field in self._guess.fields if "mask" in field.gives for key in field.keys}
+        decoded = {key for field in self._contents.fields if "mask" in field.gives for key in field.keys}
         files = [key for key in self._left if key not in decoded and self._examples.holds_files(key)]
         if files:
-            self._guess.notes.append(
+            self._contents.notes.append(
                 f"The image files under {some(map(repr, files))} stay bytes, and are not decoded or checked. "
                 "--image-key makes one of them the image."
             )
@@ -211,12 +194,14 @@ class _FieldFinder:
         """The four lists stay under their own keys too. If they differ in length, the records still load without."""
         examples = self._examples
         are_floats = all(examples.kinds.get(key) == "float" and key not in examples.step_keys for key in BOX_KEYS)
-        if not are_floats or "boxes" in features_of(self._guess.fields) or isinstance(self._image, Frames):
+        if not are_floats or "boxes" in self._contents.features or isinstance(self._image, Frames):
             return
         if all(len({len(row.get(key, ())) for key in BOX_KEYS}) == 1 for row in examples.rows):
-            self._guess.fields.append(Boxes())
+            self._contents.fields.append(Boxes())
         else:
-            self._guess.doubts.append("The lists of box corners differ in length, so there are no boxes. Run verify.")
+            self._contents.doubts.append(
+                "The lists of box corners differ in length, so there are no boxes. Run verify."
+            )
 
     def _column(self, name: str, key: str) -> Field:
         """Return the field that gives the values under `key` as they are."""

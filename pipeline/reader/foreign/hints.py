@@ -20,17 +20,16 @@ class Hints:
     label_key: str | None = None
     image_key: str | None = None  # Several keys, with commas between them, hold one band each.
 
-    @classmethod
-    def of(cls, shape: Any, dtype: Any, cast: Any = None, label_key: Any = None, image_key: Any = None) -> "Hints":
-        """Check the values as a user gave them."""
+    def updated(self, shape: Any, dtype: Any, cast: Any, label_key: Any, image_key: Any) -> "Hints":
+        """Check the values as a user gave them, and put them in place of these. None keeps the present one."""
         if isinstance(image_key, list | tuple):
             image_key = ",".join(map(str, image_key))
-        return cls(
-            shape=_parse_shape(shape),
-            dtype=parse_dtype(dtype),
-            cast=parse_dtype(cast),
-            label_key=_parse_key("label_key", label_key),
-            image_key=_parse_key("image_key", image_key),
+        return Hints(
+            shape=_parse_shape(shape) or self.shape,
+            dtype=parse_dtype(dtype) or self.dtype,
+            cast=parse_dtype(cast) or self.cast,
+            label_key=_parse_key("label_key", label_key) or self.label_key,
+            image_key=_parse_key("image_key", image_key) or self.image_key,
         )
 
 

@@ -17,6 +17,7 @@ from ...transforms.format.layouts import fsns
 from ...transforms.format.schema import Feature
 from ...transforms.image.signatures import PICTURE
 from . import keys as foreign_keys
+from .examples import Examples, common_shape
 from .fields import (
     FROM_COUNT,
     PNG_BIT_DEPTH,
@@ -32,7 +33,6 @@ from .fields import (
     StatedSide,
 )
 from .hints import Hints
-from .sampling import Examples, common_shape
 
 _BASE64 = re.compile(rb"[A-Za-z0-9_-]+={0,2}")
 _VALUES_STUDIED = 8  # For the tests that look at every byte, or at every frame.

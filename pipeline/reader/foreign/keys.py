@@ -8,8 +8,8 @@ from ...transforms.format.image_fields import ENCODED, MASK
 from ...transforms.format.layouts import fsns
 from ...transforms.format.object_fields import OBJECT_LABELS, OBJECTS
 from ...transforms.messages import some
+from .examples import Examples
 from .hints import Hints
-from .sampling import Examples
 
 # What the reader gives, and the keys that it may come from, in order of preference.
 LABEL_KEYS = ("label", "image/class/label", fsns.PADDED, "image/label", "labels", "class_id", "class", "target")

@@ -11,33 +11,17 @@ import numpy as np
 from ...machine import keep_freed_memory
 from ...transforms.errors import UsageError
 from ...transforms.storage.threads import started_early, thread_pool
+from .. import following
 from ..request import with_valid
-from . import objects
-from .epochs import Epoch, EpochCounter, Schedule, Step
-from .records import Records
+from .arrays import collate
+from .epochs import Epoch, EpochCounter, EpochOrder, Schedule
+from .numbered import NumberedRecords
 from .samples import SampleMaker, Transformed
-from .values import collate
+from .selection import take
 
 _MOST_SAMPLES_A_TASK = 16  # A batch is cut into tasks, so that many threads need not each hold one.
 _FEWEST_BATCHES_AHEAD = 2
 _SAMPLES_AHEAD_IN_BUCKET = 256
-
-
-@dataclasses.dataclass(frozen=True)
-class Order:
-    """Which records an epoch goes through."""
-
-    numbers: range | np.ndarray  # The records of the dataset, in its own order.
-    shuffle: bool
-    class_members: list[np.ndarray] | None  # If classes are balanced, the places in `numbers` that each has.
-
-    def of(self, epoch: Epoch) -> range | np.ndarray:
-        """Return the place in `numbers` of the sample at each position."""
-        count = len(self.numbers)
-        if not self.class_members:
-            return epoch.shuffled(count) if self.shuffle else range(count)
-        balanced = epoch.balanced(self.class_members, count)
-        return balanced[epoch.shuffled(count)] if self.shuffle else balanced
 
 
 class _Underway(NamedTuple):
@@ -56,9 +40,9 @@ class Batches:
     Leaving a loop early stops its threads.
     """
 
-    _records: Records = dataclasses.field(repr=False)
+    _records: NumberedRecords = dataclasses.field(repr=False)
     _maker: SampleMaker = dataclasses.field(repr=False)
-    _order: Order = dataclasses.field(repr=False)
+    _order: EpochOrder = dataclasses.field(repr=False)
     schedule: Schedule
     epoch: Epoch | EpochCounter
     workers: int
@@ -91,8 +75,7 @@ class Batches:
         keep_freed_memory()
         # The fetchers are stopped first, so that no other thread is left waiting for their queue.
         with thread_pool(self.workers) as decoders, self._records.fetchers() as fetchers:
-            steps = map(schedule.step, range(len(schedule)))
-            begun = (self._begin(step, epoch, places, decoders, fetchers) for step in steps)
+            begun = (self._begin(step, epoch, places, decoders, fetchers) for step in range(len(schedule)))
             yield from map(self._finish, started_early(begun, self._batches_ahead))
         self.schedule = dataclasses.replace(schedule, start=0)
         if isinstance(self.epoch, Epoch):
@@ -110,10 +93,11 @@ class Batches:
         return max(_FEWEST_BATCHES_AHEAD, math.ceil(samples / self.schedule.batch_size))
 
     def _begin(
-        self, step: Step, epoch: Epoch, places: range | np.ndarray, decoders: Executor, fetchers: Executor | None
+        self, step: int, epoch: Epoch, places: range | np.ndarray, decoders: Executor, fetchers: Executor | None
     ) -> _Underway:
-        numbers = take(self._order.numbers, take(places, step.positions)).tolist()
-        draws = epoch.draws(step.positions) if self._maker.request.fit.is_random else [[]] * len(numbers)
+        positions, valid = self.schedule.step(step)
+        numbers = take(self._order.numbers, take(places, positions)).tolist()
+        draws = epoch.draws(positions) if self._maker.request.fit.is_random else [[]] * len(numbers)
         images = self._maker.empty_images(len(numbers))
         outs = [None] * len(numbers) if images is None else list(images)
         tasks = []
@@ -121,7 +105,7 @@ class Batches:
             part = slice(first, first + self._task_samples)
             records = self._records.read(numbers[part], fetchers)
             tasks.append(decoders.submit(self._samples, numbers[part], records, draws[part], outs[part]))
-        return _Underway(tasks, images, step.valid)
+        return _Underway(tasks, images, valid)
 
     def _samples(
         self, numbers: list[int], records: Iterator[bytes], draws: list[list[float]], outs: Sequence[np.ndarray | None]
@@ -153,16 +137,16 @@ class Batches:
         self._follow_padding(batch, made)
         if underway.images is not None:
             batch = {"image": underway.images, **batch}
-        elif self._maker.request.has_mixed_sizes and isinstance(batch, dict) and "image" in batch:
+        elif self._maker.request.has_mixed_sizes("image") and isinstance(batch, dict) and "image" in batch:
             batch.setdefault("image_shape", np.array([np.shape(sample["image"]) for sample in samples], np.int32))
-        batch = self._maker.paired(batch)
+        batch = self._maker.request.paired(batch)
         return with_valid(batch, underway.valid) if self._marks_valid else batch
 
     def _follow_padding(self, batch: Any, made: list[Transformed]) -> None:
         """Have the targets of `batch` suit any padding that it has given to its samples."""
         request, samples = self._maker.request, [each.sample for each in made]
-        if isinstance(batch, dict) and "mask" in batch and len({np.shape(sample["mask"]) for sample in samples}) > 1:
-            request.mask_fill.check(batch["mask"])
+        if isinstance(batch, dict) and "mask" in batch:
+            request.mask_fill.checked(batch["mask"], len({np.shape(sample["mask"]) for sample in samples}) > 1)
         if not request.shares:
             return
         shapes = [_image_shape(sample) for sample in samples]
@@ -173,7 +157,8 @@ class Batches:
                 "A batch pads its pictures, and cannot move relative boxes that the transform has changed. "
                 'Give size=, or a box_format in pixels such as "xyxy", or have the transform return one size.'
             )
-        objects.to_padded_frame(batch, request, np.array([shape[:2] for shape in shapes]))
+        sizes = np.array([shape[:2] for shape in shapes])
+        following.to_padded_frame(batch, request, (sizes / sizes.max(axis=0)).astype(np.float32))
 
 
 def _image_shape(sample: Any) -> tuple[int, ...]:
@@ -181,10 +166,3 @@ def _image_shape(sample: Any) -> tuple[int, ...]:
     if isinstance(sample, dict):
         return tuple(np.shape(sample.get("image", 0)))
     return tuple(np.shape(sample[0])) if isinstance(sample, tuple) else ()
-
-
-def take(numbers: range | np.ndarray, places: np.ndarray) -> np.ndarray:
-    """Return the `numbers` at `places`. A range is never made into an array."""
-    if isinstance(numbers, range):
-        return numbers.start + numbers.step * places.astype(np.int64)
-    return numbers[places]

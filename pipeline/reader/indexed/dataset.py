@@ -1,9 +1,8 @@
-"""`open`, and the dataset that it returns."""
+"""The dataset that `open` returns."""
 
 import dataclasses
 import functools
 import hashlib
-import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
@@ -14,106 +13,35 @@ from ...transforms.checks import parse_int, suggestion
 from ...transforms.errors import UsageError
 from ...transforms.format.schema import Feature
 from ...transforms.messages import some
-from ..contents import Contents
-from ..datasets import absolute_paths, open_dataset
-from ..field_reader import FieldReader
+from ..decoding import as_numpy, numpy_type
 from ..opened import Dataset
-from ..versions import with_versions
-from .batches import Batches, Order, take
-from .epochs import Epoch, EpochCounter, Schedule
-from .records import Records, check_not_compressed
-from .samples import SampleMaker, SampleOptions
-from .values import as_numpy, numpy_type
+from ..records import RecordReader
+from ..request import SampleOptions
+from .batches import Batches
+from .epochs import Epoch, EpochCounter, EpochOrder, Schedule
+from .numbered import NumberedRecords
+from .samples import SampleMaker
+from .selection import Numbers, number_at, places_among, take
 
 _PICTURES = ("image", "mask", "masks")
 _NO_LABEL = -1  # Beside a list of class names.
-
-
-def open(
-    path: Any,
-    split: str | Sequence[str] | None = None,
-    *,
-    size: Any = None,
-    fit: str = "stretch",
-    crop_fraction: float | None = None,
-    method: str = "bilinear",
-    antialias: bool = True,
-    dtype: Any = None,
-    as_supervised: bool = False,
-    box_format: str | None = None,
-    mask_fill: int | None = None,
-    flip_pairs: Iterable[Sequence[str | int]] | None = None,
-    transform: Callable[[Any], Any] | None = None,
-    shape: Any = None,
-    stored_dtype: Any = None,
-    label_key: str | None = None,
-    image_key: str | None = None,
-) -> "IndexedDataset":
-    """Return the records at `path` as a sequence of dicts of numpy values. It needs neither TensorFlow nor Beam.
-
-    The result is a PyTorch map-style dataset and a Grain source, and its `batches` is a whole training loader.
-    `transform` is called with each sample's dict, once that has its size and dtype, and returns the sample.
-    The other arguments are those of `load`, but that resizing is always antialiased. `flip_pairs` is for `batches`.
-    """
-    if fit == "random-crop":
-        raise UsageError('open gives the same sample every time. Give fit="random-crop" to its batches method.')
-    options = SampleOptions(
-        size=size,
-        fit=fit,
-        crop_fraction=crop_fraction,
-        method=method,
-        antialias=antialias,
-        dtype=dtype,
-        as_supervised=as_supervised,
-        box_format=box_format,
-        mask_fill=mask_fill,
-        flip_pairs=list(flip_pairs) if isinstance(flip_pairs, Iterator) else flip_pairs,
-        transform=transform,
-    )
-    origin = _Origin(absolute_paths(path), shape, stored_dtype, dtype, label_key, image_key)
-    dataset = origin.open()
-    splits = dataset.choose(split)
-    shards = with_versions([shard for name in splits for shard in dataset.splits[name]])
-    check_not_compressed(shards)
-    contents = Contents.of(dataset, splits)
-    # A wrong argument is refused before the records are counted.
-    SampleMaker(contents, options).request.check_mask_fill(batches_all=False)
-    records = Records(shards)
-    return IndexedDataset(origin, contents, options, records, range(len(records)))
-
-
-@dataclasses.dataclass(frozen=True)
-class _Origin:
-    """The files that the user has named, and what they have stated about the records."""
-
-    paths: list[str]
-    shape: Any
-    stored_dtype: Any
-    dtype: Any
-    label_key: str | None
-    image_key: str | None
-
-    def open(self) -> Dataset:
-        return open_dataset(
-            self.paths, self.shape, self.stored_dtype, self.dtype, label_key=self.label_key, image_key=self.image_key
-        )
 
 
 class IndexedDataset:
     """Samples by their numbers. `imgshard.open` makes it. Threads may share it, and it survives fork and pickle."""
 
     def __init__(
-        self, origin: _Origin, contents: Contents, options: SampleOptions, records: Records, numbers: range | np.ndarray
+        self, dataset: Dataset, splits: list[str], options: SampleOptions, records: NumberedRecords, numbers: Numbers
     ) -> None:
-        self._origin = origin
-        self._contents = contents
+        self._dataset = dataset
+        self._contents = dataset.contents(*splits)
         self._options = options
         self._records = records
-        self._numbers = numbers  # The record of each sample.
-        self._maker = SampleMaker(contents, options)
+        self._numbers = numbers
+        self._maker = SampleMaker(self._contents, options)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self._origin, self._contents, self._options, self._records, self._numbers)
+        return type(self), (self._dataset, self._contents.splits, self._options, self._records, self._numbers)
 
     def __repr__(self) -> str:
         # Grain compares this text to tell whether a checkpoint is of the same source.
@@ -131,12 +59,12 @@ class IndexedDataset:
         """Return one sample. A slice or a list gives a dataset, as `select` does."""
         if isinstance(index, slice) or np.ndim(index):
             return self.select(index)
-        number = self._number(index)
+        number = number_at(self._numbers, index)
         return self._sample(number, next(self._records.read([number])))
 
     def __getitems__(self, indices: Sequence[int]) -> list[Any]:
         """Return several samples. PyTorch calls this for each batch, whose records a bucket then sends at once."""
-        numbers = [self._number(index) for index in indices]
+        numbers = [number_at(self._numbers, index) for index in indices]
         return list(map(self._sample, numbers, self._records.stream(numbers)))
 
     def __iter__(self) -> Iterator[Any]:
@@ -162,16 +90,18 @@ class IndexedDataset:
     def classes(self) -> list[str] | None:
         """The class names by id, if they are known."""
         if any(shard.sha256 for shard in self._contents.shards):
-            return self._contents.classes
-        return self._open_again(self._origin).classes  # Finding another tool's takes a sample of every split.
+            return self._dataset.classes
+        with self._records.unchanged():  # Finding another tool's takes a sample of every split.
+            return self._dataset.classes
 
     def select(self, indices: Any) -> "IndexedDataset":
         """Return a view of some samples, in the order given. `indices` is numbers, a slice or a mask of booleans."""
         if isinstance(indices, slice):
             numbers = self._numbers[indices]
         else:
-            numbers = take(self._numbers, self._places(indices)).astype(np.min_scalar_type(len(self._records)))
-        return IndexedDataset(self._origin, self._contents, self._options, self._records, numbers)
+            numbers = take(self._numbers, places_among(self._numbers, indices))
+            numbers = numbers.astype(np.min_scalar_type(len(self._records)))
+        return IndexedDataset(self._dataset, self._contents.splits, self._options, self._records, numbers)
 
     def column(self, name: str) -> np.ndarray:
         """Return what every sample has under `name`, as it is stored. It reads each record, and decodes no image.
@@ -187,7 +117,7 @@ class IndexedDataset:
             )
         feature = self.features[name]
         padding = self._maker.request.paddings.get(name)
-        reader = FieldReader([field for field in self._contents.fields if name in field.gives])
+        reader = RecordReader([field for field in self._contents.fields if name in field.gives])
         if feature.fixed:
             shape: Any = (len(self), *feature.shape)
             column = np.empty(shape, numpy_type(feature))
@@ -261,7 +191,7 @@ class IndexedDataset:
             raise UsageError("start= resumes an epoch, and each has its own order. Say which one with epoch=.")
         threads = parse_int("workers", workers, 1) or usable_cores()
 
-        data = self._restated(shape=shape, stored_dtype=stored_dtype, label_key=label_key, image_key=image_key)
+        data = self._restated(shape, stored_dtype, label_key, image_key)
         options = self._options
         if fit is not None and fit != "crop":
             options = dataclasses.replace(options, crop_fraction=None)
@@ -291,23 +221,18 @@ class IndexedDataset:
         epochs: Epoch | EpochCounter = Epoch(seed, epoch or 0)
         if epoch is None and (shuffle or balance or maker.request.fit.is_random):
             epochs = EpochCounter(repr(self), seed, schedule.num_shards, schedule.shard_index)
-        order = Order(self._numbers, shuffle, data._class_members if balance else None)
+        order = EpochOrder(self._numbers, shuffle, data._class_members if balance else None)
         marks_valid = num_shards is not None and not drop_remainder
         return Batches(self._records, maker, order, schedule, epochs, threads, marks_valid)
 
-    def _restated(self, **hints: Any) -> "IndexedDataset":
-        """Return the same samples, read with the `hints` that are given in place of those that `open` had."""
-        if all(hint is None for hint in hints.values()):
+    def _restated(self, shape: Any, stored_dtype: Any, label_key: Any, image_key: Any) -> "IndexedDataset":
+        """Return the same samples, read with the hints that are given in place of those that `open` had."""
+        if all(hint is None for hint in (shape, stored_dtype, label_key, image_key)):
             return self
-        origin = _with_given(self._origin, **hints)
-        contents = Contents.of(self._open_again(origin), self._contents.splits)
-        return IndexedDataset(origin, contents, self._options, self._records, self._numbers)
-
-    def _open_again(self, origin: _Origin) -> Dataset:
-        try:
-            return origin.open()
-        finally:
-            self._records.check()
+        with self._records.unchanged():
+            dataset = self._dataset.with_hints(shape, stored_dtype, None, label_key, image_key)
+            splits = dataset.contents_to_read(self._contents.splits).splits
+        return IndexedDataset(dataset, splits, self._options, self._records, self._numbers)
 
     @functools.cached_property
     def _class_members(self) -> list[np.ndarray]:
@@ -326,31 +251,6 @@ class IndexedDataset:
             return members[1:]
         return members
 
-    def _number(self, index: Any) -> int:
-        """Return the record that holds the sample `index`."""
-        try:
-            return int(self._numbers[operator.index(index)])
-        except IndexError:
-            raise IndexError(f"There is no sample {index}: the dataset has {len(self):,}.") from None
-        except TypeError:
-            way_out = f"For all its values under a key, use column({index!r})." if isinstance(index, str) else ""
-            raise TypeError(f"A sample's index is a whole number, not {index!r}. {way_out}".strip()) from None
-
-    def _places(self, indices: Any) -> np.ndarray:
-        """Return what `select` was given, as places from 0 up to the length."""
-        places = np.asarray(list(indices) if isinstance(indices, Iterator) else indices)
-        if places.ndim != 1 or (places.size and places.dtype.kind not in "iub"):
-            found = f"{places.dtype} of the shape {places.shape}"
-            raise UsageError(f"select takes a list of whole numbers, a slice or a mask of booleans, not {found}.")
-        if places.dtype == bool:
-            if len(places) != len(self):
-                raise UsageError(f"The mask has {len(places):,} booleans, and the dataset {len(self):,} samples.")
-            return np.flatnonzero(places)
-        if places.size:
-            self._number(places.min())
-            self._number(places.max())
-        return places.astype(np.int64) % max(1, len(self))
-
     def _numbered_records(self) -> Iterator[tuple[int, bytes]]:
         return zip(map(int, self._numbers), self._records.stream(map(int, self._numbers)), strict=True)
 
@@ -362,9 +262,9 @@ class IndexedDataset:
             raise
         except ValueError as error:
             raise self._records.fault(number, error) from error
-        return self._maker.paired(self._maker.transformed(values))
+        return self._maker.request.paired(self._maker.transformed(values))
 
 
-def _with_given(options: Any, **arguments: Any) -> Any:
-    """Return a dataclass with those of `arguments` that are not None in place of its own values."""
+def _with_given(options: SampleOptions, **arguments: Any) -> SampleOptions:
+    """Return `options` with those of `arguments` that are not None in place of its own."""
     return dataclasses.replace(options, **{name: value for name, value in arguments.items() if value is not None})

@@ -22,13 +22,6 @@ from ..fit_options import DRAWS
 _epochs_to_come: dict[Hashable, Iterator[int]] = collections.defaultdict(itertools.count)
 
 
-class Step(NamedTuple):
-    """One worker's batch."""
-
-    positions: np.ndarray  # In the epoch. The padding repeats positions.
-    valid: np.ndarray  # Whether each is a real sample, and not padding.
-
-
 @dataclass(frozen=True)
 class Schedule:
     """The samples from `start` on are dealt out like cards: one to each of `num_shards` workers in turn."""
@@ -56,14 +49,14 @@ class Schedule:
         rounded = math.floor if self.drop_remainder else math.ceil
         return rounded(max(0, self.samples - self.start) / self._step_samples)
 
-    def step(self, number: int) -> Step:
-        """Return this worker's batch in the step `number`."""
+    def step(self, number: int) -> tuple[np.ndarray, np.ndarray]:
+        """Return the positions of this worker's batch in the step `number`, and whether each is real or padding."""
         first = self.start + number * self._step_samples
         positions = np.arange(first + self.shard_index, first + self._step_samples, self.num_shards)
         valid = positions < self.samples
         if self.num_shards == 1:
-            return Step(positions[valid], valid[valid])
-        return Step(positions % self.samples, valid)
+            return positions[valid], valid[valid]
+        return positions % self.samples, valid
 
 
 @dataclass(frozen=True)
@@ -102,6 +95,23 @@ class Epoch:
         bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
         bits ^= bits >> np.uint64(31)
         return ((bits >> np.uint64(11)) / 2**53).tolist()
+
+
+@dataclass(frozen=True)
+class EpochOrder:
+    """Which records an epoch goes through."""
+
+    numbers: range | np.ndarray  # The records of the dataset, in its own order.
+    shuffle: bool
+    class_members: list[np.ndarray] | None  # If classes are balanced, the places in `numbers` that each has.
+
+    def of(self, epoch: Epoch) -> range | np.ndarray:
+        """Return the place in `numbers` of the sample at each position."""
+        count = len(self.numbers)
+        if not self.class_members:
+            return epoch.shuffled(count) if self.shuffle else range(count)
+        balanced = epoch.balanced(self.class_members, count)
+        return balanced[epoch.shuffled(count)] if self.shuffle else balanced
 
 
 class EpochCounter(NamedTuple):

@@ -1,8 +1,8 @@
 """A record's image, as pixels that are cropped, scaled, padded and flipped."""
 
 import math
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import simplejpeg
@@ -12,33 +12,56 @@ from ...transforms.format.image_fields import ImageFile
 from ...transforms.format.schema import Feature
 from ...transforms.image import jpeg, lanczos
 from ...transforms.image.geometry import Geometry, Size
+from ..decoding import StoredImage, as_numpy
 from ..fit_options import FitOptions
-from .values import as_numpy
 
 METHODS = ("nearest", *lanczos.METHODS)
 
 
-class Fitted(NamedTuple):
-    """An image's pixels, and what was done to them."""
+class ArrayFitting(NamedTuple):
+    """A `Fitting` for numpy's arrays."""
 
-    pixels: np.ndarray
     geometry: Geometry
+    has_size: bool  # Without one the picture is only flipped, and its targets keep their own resolution.
+
+    @property
+    def pads(self) -> bool:
+        return self.geometry.pads
+
+    @property
+    def area_scale(self) -> float:
+        return float(math.prod(self.geometry.scaled) / math.prod(self.geometry.window))
+
+    def move_pixels(self, pixels: np.ndarray, fill: int = 0) -> np.ndarray:
+        if not self.has_size:
+            return self.if_flipped(pixels, lambda: pixels[:, ::-1])
+        return self.geometry.for_source(Size.of(pixels.shape)).move_nearest(pixels, fill)
+
+    def move_masks(self, masks: np.ndarray) -> np.ndarray:
+        return np.array(list(map(self.move_pixels, masks)), np.uint8).reshape(len(masks), *self.geometry.canvas)
+
+    def place_points(self, points: np.ndarray) -> np.ndarray:
+        geometry = self.geometry._replace(flip=False)
+        return (geometry.move_points(points * geometry.source) / geometry.canvas).astype(np.float32)
+
+    def if_flipped(self, value: np.ndarray, flipped: Callable[[], np.ndarray]) -> np.ndarray:
+        return flipped() if self.geometry.flip else value
 
 
 def fit_image(
-    image: Any, feature: Feature, options: FitOptions, draws: Sequence[float], out: np.ndarray | None
-) -> Fitted:
-    """Decode and fit what a field has read. The pixels are put into `out` if that is given."""
+    image: StoredImage, feature: Feature, options: FitOptions, draws: Sequence[float], out: np.ndarray | None
+) -> tuple[np.ndarray, Geometry]:
+    """Decode and fit what a field has read. Return the pixels, in `out` if that is given, and what was done."""
     pixels = as_numpy("image", image, feature)
     if not pixels.size:
         raise ValueError(f"its image has the shape {pixels.shape}, and so no pixels to resize")
     geometry = options.geometry(Size.of(pixels.shape), draws)
     if options.method == "nearest":
-        return Fitted(_kept(geometry.move_nearest(pixels), out), geometry)
+        return _kept(geometry.move_nearest(pixels), out), geometry
     pixels = geometry.pad(lanczos.scale(pixels, geometry, method=options.method), 0)
     if geometry.flip:
         pixels = pixels.take(range(pixels.shape[1] - 1, -1, -1), axis=1)  # This is twice as fast as a reversed view.
-    return Fitted(_kept(pixels, out), geometry)
+    return _kept(pixels, out), geometry
 
 
 class PlannedJpeg(NamedTuple):
@@ -55,10 +78,13 @@ class PlannedJpeg(NamedTuple):
     window: tuple[slice, slice] | None  # If cutting that out, and stretching it, is all that there is to do.
 
     @classmethod
-    def of(cls, image: Any, feature: Feature, options: FitOptions, draws: Sequence[float]) -> "PlannedJpeg | None":
+    def of(
+        cls, image: StoredImage, feature: Feature, options: FitOptions, draws: Sequence[float]
+    ) -> "PlannedJpeg | None":
         """Plan the work on what a field has read. Return None for any other image."""
-        is_jpeg = isinstance(image, ImageFile) and image.data.startswith(jpeg.MAGIC)
-        if not is_jpeg or feature.dtype != "uint8" or feature.shape[-1] != 3 or options.method == "nearest":
+        if not isinstance(image, ImageFile) or not image.data.startswith(jpeg.MAGIC):
+            return None
+        if feature.dtype != "uint8" or feature.shape[-1] != 3 or options.method == "nearest":
             return None
         try:
             height, width, colour_space, _ = simplejpeg.decode_jpeg_header(image.data)

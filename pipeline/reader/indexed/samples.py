@@ -1,40 +1,22 @@
 """One record's bytes to the sample that the user gets."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...transforms.errors import UsageError
 from ...transforms.format.fields import Values
-from ...transforms.image.geometry import Geometry, Size
+from ...transforms.image.geometry import Geometry
+from .. import following
 from ..contents import Contents
-from ..field_reader import FieldReader
-from ..fit_options import FitOptions
+from ..decoding import as_numpy
+from ..flip_order import FOREIGN_POINT_KEYS
 from ..foreign.hints import parse_dtype
-from ..request import Request
-from . import objects
-from .pictures import METHODS, PlannedJpeg, fit_image
-from .values import as_numpy, as_users_own, cast
-
-
-@dataclass(frozen=True)
-class SampleOptions:
-    """The arguments that `open` and `batches` share, as the user gave them."""
-
-    size: Any = None
-    fit: str | None = None
-    crop_fraction: float | None = None
-    flip: bool = False
-    method: str | None = None
-    antialias: bool = True
-    dtype: Any = None
-    as_supervised: bool = False
-    box_format: str | None = None
-    mask_fill: int | None = None
-    flip_pairs: Any = None
-    transform: Callable[[Any], Any] | None = None
+from ..records import RecordReader
+from ..request import Request, SampleOptions
+from .arrays import as_users_own, cast
+from .pictures import METHODS, ArrayFitting, PlannedJpeg, fit_image
 
 
 class Parsed(NamedTuple):
@@ -56,25 +38,14 @@ class SampleMaker:
     """A sample takes three steps: `parse`, `decode` and `finish`. It holds no state, so threads may share it."""
 
     def __init__(self, contents: Contents, options: SampleOptions, is_batched: bool = False) -> None:
-        fit = FitOptions.of(options.size, options.fit, options.crop_fraction, options.flip, options.method, METHODS)
         if not options.antialias:
             raise UsageError('open and batches always antialias. Leave out antialias=, or give method="nearest".')
         if options.transform is not None and not callable(options.transform):
             raise UsageError(f"transform must be a function that takes one sample, not {options.transform!r}.")
         self._transform = options.transform
         self._dtype = parse_dtype(options.dtype)
-        self.request = Request.of(
-            contents,
-            fit,
-            casts=self._dtype is not None,
-            as_supervised=options.as_supervised,
-            box_format=options.box_format,
-            mask_fill=options.mask_fill,
-            flip_pairs=options.flip_pairs,
-            is_batched=is_batched,
-            has_transform=options.transform is not None,
-        )
-        self._reader = FieldReader(self.request.fields)
+        self.request = Request(contents, options, METHODS, is_batched)
+        self._reader = RecordReader(self.request.fields)
 
     def empty_images(self, count: int) -> np.ndarray | None:
         """Return an array for `decode` to put `count` images into, if their shape and type are known beforehand."""
@@ -118,10 +89,11 @@ class SampleMaker:
     def finish(self, parsed: Parsed, geometry: Geometry | None) -> Values:
         """Have the targets follow the decoded image, and return all the values. Raises ValueError if they cannot."""
         values, request = parsed.values, self.request
-        if geometry:
-            self._follow(values, geometry)
-        if request.object_lists:
-            objects.reformat(values, request)
+        if geometry and (request.planes or request.object_lists):
+            self._check_object_counts(values)
+            following.follow(values, request, ArrayFitting(geometry, bool(request.fit.size)))
+            values.update({name: as_users_own(values[name]) for name in (*request.planes, *request.object_lists)})
+        following.reformat(values, request)
         if self._dtype is not None:
             values["image"] = cast(values["image"], np.dtype(self._dtype))
         return values
@@ -129,19 +101,15 @@ class SampleMaker:
     def _as_numpy(self, name: str, value: Any) -> Any:
         return as_users_own(as_numpy(name, value, self.request.features[name], self.request.paddings.get(name)))
 
-    def _follow(self, values: Values, geometry: Geometry) -> None:
+    def _check_object_counts(self, values: Values) -> None:
         request = self.request
-        for name in request.planes:
-            plane = values[name]
-            if request.fit.size:
-                plane = geometry.for_source(Size.of(plane.shape)).move_nearest(plane, request.paddings.get(name, 0))
-                if name == "mask" and geometry.pads:
-                    request.mask_fill.check(plane)
-            elif geometry.flip:
-                plane = plane[:, ::-1]
-            values[name] = as_users_own(plane)
-        if request.object_lists:
-            objects.follow(values, request, geometry)
+        for name in ("keypoints", "masks"):
+            if name in request.object_lists and len(values[name]) != len(values["boxes"]):
+                raise ValueError(f"it has {len(values['boxes'])} boxes, and {name} for {len(values[name])} objects")
+        if request.fit.flip and request.has_foreign_points:
+            points, each = len(values[FOREIGN_POINT_KEYS[0]]), len(request.flip_order)
+            if points not in (0, each * len(values["boxes"])):
+                raise ValueError(f"its {points} keypoints are not {each} for each object")
 
     def transformed(self, values: Values) -> Any:
         """Return what the user's `transform` makes of a sample, if there is one."""
@@ -163,7 +131,3 @@ class SampleMaker:
         given = shares.keys() & sample.keys()
         is_same = all(np.array_equal(sample[name], shares[name]) for name in given)
         return Transformed(sample, not given or (is_same and np.shape(sample.get("image", 0))[:2] == sides))
-
-    def paired(self, sample: Any) -> Any:
-        """Return a sample or a batch as `as_supervised` asks for it, unless a transform has given it another form."""
-        return self.request.paired(sample) if isinstance(sample, dict) else sample

@@ -6,9 +6,10 @@ from typing import Any
 from ...transforms.format.fields import Stored, Values
 from ...transforms.format.image_fields import EncodedImage
 from ...transforms.lazy import tf
+from .. import following
 from ..request import Request
-from . import objects, tensors
-from .fitting import Fitting
+from . import tensors
+from .fitting import TensorFitting
 from .parsing import decode, parse_keys
 
 _SHAPE_OF = "imgshard/shape of "  # What starts the keys that hold true shapes until a batch is padded.
@@ -19,8 +20,6 @@ class Finish:
     """It parses records, and does to their values what has been asked for."""
 
     request: Request
-    dtype: Any
-    antialias: bool
     is_padded_later: bool  # Whether a batch may pad the images or masks, after which `padded` must be called.
 
     @property
@@ -37,8 +36,7 @@ class Finish:
             values = self._fitted(parsed, seed)
         else:
             values = self._stretched(decode(request.fields, parsed))
-        if request.object_lists:
-            objects.reformat(values, request.object_lists, request.box_format)
+        following.reformat(values, request)
         if self.is_padded_later:
             return values | {_SHAPE_OF + name: tf.shape(values[name]) for name in ("image", "mask") if name in values}
         return request.paired(values)
@@ -48,22 +46,22 @@ class Finish:
         request, batch = self.request, dict(batch)
         shapes = batch.pop(f"{_SHAPE_OF}image")
         if request.shares:
-            objects.to_padded_frame(batch, request, shapes[:, :2])
+            following.to_padded_frame(batch, request, tf.cast(shapes / tf.reduce_max(shapes, 0), tf.float32)[:, :2])
         if "mask" in batch:
             mask_shapes = batch.pop(f"{_SHAPE_OF}mask")
             batch["mask"] = request.mask_fill.checked(batch["mask"], tf.reduce_any(mask_shapes != mask_shapes[:1]))
-        if request.has_mixed_sizes:
+        if request.has_mixed_sizes("image"):
             batch.setdefault("image_shape", shapes)
         return request.paired(batch)
 
     def _stretched(self, values: Values) -> Values:
-        fit = self.request.fit
+        fit, options = self.request.fit, self.request.options
         if fit.size:
-            values["image"] = tensors.resize(values["image"], fit.size, fit.method, self.dtype, self.antialias)
+            values["image"] = tensors.resize(values["image"], fit.size, fit.method, options.dtype, options.antialias)
             for name in self.request.planes:
                 values[name] = tensors.resize(values[name], fit.size, "nearest")
-        elif self.dtype:
-            values["image"] = tensors.cast(values["image"], self.dtype)
+        elif options.dtype:
+            values["image"] = tensors.cast(values["image"], options.dtype)
         return values
 
     def _fitted(self, parsed: Stored, seed: Any) -> Values:
@@ -74,34 +72,29 @@ class Finish:
             window, fitting = self._decoded_window(image_field, parsed, seed)
         else:
             values = decode(request.fields, parsed)
-            fitting = Fitting.of(tf.shape(values["image"])[:2], request.fit, seed)
+            fitting = TensorFitting.of(tf.shape(values["image"])[:2], request.fit, seed)
             window = fitting.cut(values.pop("image"))
-        values = {"image": fitting.place(window, self.dtype, self.antialias), **values}
-        for name in request.planes:
-            values[name] = fitting.move_pixels(values[name], request.paddings.get(name, 0))
-        if request.fit.fit == "pad" and "mask" in request.planes:
-            values["mask"] = request.mask_fill.checked(values["mask"], fitting.pads)
-        if request.object_lists:
-            objects.follow(values, request, fitting)
+        values = {"image": fitting.place(window, request.options.dtype, request.options.antialias), **values}
+        following.follow(values, request, fitting)
         return values
 
-    def _decoded_window(self, field: Any, parsed: Stored, seed: Any) -> tuple[Any, Fitting]:
+    def _decoded_window(self, field: Any, parsed: Stored, seed: Any) -> tuple[Any, TensorFitting]:
         """Return the pixels of a random window. The rest of a JPEG is not decoded, which saves a third of the time."""
         file, channels = parsed[field.key], field.feature.shape[2]
 
         def of_jpeg() -> tuple[Any, Any]:
             source = tf.io.extract_jpeg_shape(file)[:2]
-            fitting = Fitting.of(source, self.request.fit, seed)
+            fitting = TensorFitting.of(source, self.request.fit, seed)
             box = tf.concat([fitting.window_corner, fitting.window], 0)
             return tf.io.decode_and_crop_jpeg(file, box, channels or 0, dct_method="INTEGER_ACCURATE"), source
 
         def of_other_file() -> tuple[Any, Any]:
             image = field.decode(parsed)["image"]
             source = tf.shape(image)[:2]
-            return Fitting.of(source, self.request.fit, seed).cut(image), source
+            return TensorFitting.of(source, self.request.fit, seed).cut(image), source
 
         window, source = tf.cond(tf.io.is_jpeg(file), of_jpeg, of_other_file)
-        return tf.ensure_shape(window, (None, None, channels)), Fitting.of(source, self.request.fit, seed)
+        return tf.ensure_shape(window, (None, None, channels)), TensorFitting.of(source, self.request.fit, seed)
 
 
 def _may_hold_jpeg(field: Any) -> bool:

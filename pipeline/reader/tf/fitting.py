@@ -10,8 +10,8 @@ from . import tensors
 _CROP_TRIES = 100  # Then the whole picture is taken.
 
 
-class Fitting(NamedTuple):
-    """A `window` of a picture is `scaled`, laid on the canvas, and flipped. Its pairs are pixels, y first."""
+class TensorFitting(NamedTuple):
+    """A `Fitting` in a graph: a `window` is `scaled`, laid on the canvas, and flipped. Pairs are pixels, y first."""
 
     source: Any
     window_corner: Any  # These two are whole pixels, but in a centred crop.
@@ -22,7 +22,7 @@ class Fitting(NamedTuple):
     is_flipped: Any  # None if no picture is.
 
     @classmethod
-    def of(cls, source: Any, options: FitOptions, seed: Any) -> "Fitting":
+    def of(cls, source: Any, options: FitOptions, seed: Any) -> "TensorFitting":
         """Return what is done to a picture of the size `source`. `seed` is two random integers, or None."""
         canvas = tf.constant(options.size) if options.size else source
         corner, window, scaled = tf.zeros_like(source), source, canvas
@@ -37,14 +37,17 @@ class Fitting(NamedTuple):
 
     @property
     def pads(self) -> Any:
-        """Whether some of the canvas stays empty."""
         return tf.reduce_any(self.scaled != self.options.size)
 
     def move_pixels(self, pixels: Any, fill: int = 0) -> Any:
-        """Take anything that shows the picture's frame, at any resolution, through every step by nearest neighbour."""
         resolution = tf.shape(pixels)[:2] / self.source
         corner, sides = (tf.cast(pair, tf.float64) * resolution for pair in (self.window_corner, self.window))
         return self._placed(pixels, tensors.Window(corner, sides), "nearest", fill=fill)
+
+    def move_masks(self, masks: Any) -> Any:
+        # They are moved as the channels of one picture, with a spare one, since TensorFlow cannot resize none.
+        channels = tf.transpose(tf.pad(masks, [[0, 1], [0, 0], [0, 0]]), (1, 2, 0))
+        return tf.transpose(self.move_pixels(channels), (2, 0, 1))[:-1]
 
     def cut(self, image: Any) -> Any:
         """Return as much of the image as `place` takes: the window of a random crop, and otherwise all."""
@@ -81,22 +84,17 @@ class Fitting(NamedTuple):
         return self.if_flipped(placed, lambda: tf.reverse(placed, [1]))
 
     def if_flipped(self, value: Any, flipped: Callable[[], Any]) -> Any:
-        """Return what `flipped` gives if this picture is flipped, and otherwise `value`."""
         if self.is_flipped is None:
             return value
         return tf.cond(self.is_flipped, flipped, lambda: value)
 
-    def move_points(self, points: Any) -> Any:
-        """Take points through every step. Their last axis is y and x, as shares of the sides."""
-        if self.options.fit != "stretch":
-            source, corner, window, scaled, offset = (tf.cast(pair, tf.float64) for pair in self[:5])
-            pixels = (tf.cast(points, tf.float64) * source - corner) * scaled / window + offset
-            points = tf.cast(pixels / self.options.size, tf.float32)
-        return self.if_flipped(points, lambda: tf.stack([points[..., 0], 1 - points[..., 1]], axis=-1))
+    def place_points(self, points: Any) -> Any:
+        source, corner, window, scaled, offset = (tf.cast(pair, tf.float64) for pair in self[:5])
+        pixels = (tf.cast(points, tf.float64) * source - corner) * scaled / window + offset
+        return tf.cast(pixels / self.options.size, tf.float32)
 
     @property
     def area_scale(self) -> Any:
-        """The factor by which areas grow."""
         return tf.cast(tf.reduce_prod(tf.cast(self.scaled, tf.float64) / tf.cast(self.window, tf.float64)), tf.float32)
 
 

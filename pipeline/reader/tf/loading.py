@@ -13,16 +13,14 @@ from ...transforms.checks import parse_int
 from ...transforms.format import framing
 from ...transforms.lazy import import_tensorflow, tf
 from ..contents import Contents
-from ..datasets import check_count, open_dataset
-from ..fit_options import FitOptions
-from ..opened import Dataset
-from ..request import Request, with_valid
+from ..datasets import open_dataset
+from ..request import Request, SampleOptions, with_valid
 from ..shards import ShardFile
-from ..versions import ShardReader, with_versions
+from ..versions import ShardReader, check_count, with_versions
 from . import tensors
 from .finishing import Finish
 from .shares import Share
-from .streams import LARGE_RECORD, RecordStream
+from .streams import LARGE_RECORD, RecordStream, plain_function
 
 _PARSE_BYTES, _PARSE_RECORDS = 1 << 21, 512  # Small records parsed in one call.
 _LARGE_BATCH = 24 << 20  # From 32 MB on, malloc maps fresh pages for each copy, and records one by one are faster.
@@ -79,7 +77,9 @@ def load(
     `shape` and `stored_dtype` describe raw pixels in another tool's records that do not state them.
     `label_key` and `image_key` name that tool's keys. An image in bands has several, as in "B4,B3,B2".
     """
-    fit_options = FitOptions.of(size, fit, crop_fraction, flip, method, tensors.METHODS)
+    options = SampleOptions(
+        size, fit, crop_fraction, flip, method, antialias, dtype, as_supervised, box_format, mask_fill, flip_pairs
+    )
     batch_size = parse_int("batch_size", batch_size, 1)
     num_shards = parse_int("num_shards", num_shards, 1)
     shard_index = parse_int("shard_index", shard_index, 0, num_shards - 1)
@@ -89,24 +89,14 @@ def load(
 
     dataset = open_dataset(path, shape, stored_dtype, cast=dtype, label_key=label_key, image_key=image_key)
     splits = dataset.choose(split)
-    shards = with_versions([shard for name in splits for shard in dataset.splits[name]])
-    request = Request.of(
-        Contents.of(dataset, splits),
-        fit_options,
-        casts=bool(dtype),
-        as_supervised=as_supervised,
-        box_format=box_format,
-        mask_fill=mask_fill,
-        flip_pairs=flip_pairs,
-        is_batched=is_batched,
-    )
+    shards = with_versions(dataset.shards_of(splits))
+    request = Request(dataset.contents_to_read(splits), options, tensors.METHODS, is_batched)
     request.check_mask_fill(batches_all=is_batched)
-    is_padded_later = bool(batch_size) and (request.has_mixed_sizes or request.has_mixed_masks)
-    finish = Finish(request, dtype, antialias, is_padded_later)
+    finish = Finish(request, is_padded_later=bool(batch_size) and any(map(request.has_mixed_sizes, ("image", "mask"))))
     import_tensorflow()  # If it is missing, that is said before any shard is read through.
 
     keep_freed_memory()
-    shards, record_bytes, is_checked = _measured(dataset, splits, shards, needs_counts=even)
+    shards, record_bytes, is_checked = _measured(request.contents, shards, needs_counts=even)
     share = Share(shards, num_shards, shard_index, (batch_size or 1) if even else None, drop_remainder)
     stream = RecordStream(share, shuffle, seed, record_bytes, is_checked)
 
@@ -119,20 +109,20 @@ def load(
     return examples.prefetch(tf.data.AUTOTUNE) if batch_size else examples
 
 
-def _measured(
-    dataset: Dataset, splits: list[str], shards: list[ShardFile], needs_counts: bool
-) -> tuple[list[ShardFile], float, bool]:
+def _measured(contents: Contents, shards: list[ShardFile], needs_counts: bool) -> tuple[list[ShardFile], float, bool]:
     """Return the shards with the counts that are found, a record's mean size, and whether all were read through."""
-    if dataset.info:
-        record_bytes = _record_bytes(shards)
-        return shards, record_bytes, _check_if_small(shards, record_bytes)
-    # Another tool's files are counted, and so checked, if that is quick.
-    is_checked = sum(shard.size for shard in shards) <= _MOST_BYTES_COUNTED
-    if is_checked:
+    is_remote = any(storage.reader(shard.path).is_remote for shard in shards)
+    if contents.info:
+        records, record_bytes = sum(shard.records or 0 for shard in shards), _record_bytes(shards)
+        is_quick = not is_remote and records <= _MOST_RECORDS_CHECKED and records * record_bytes <= _MOST_BYTES_CHECKED
+    else:  # Another tool's files have to be counted too.
+        record_bytes = contents.record_bytes
+        is_quick = sum(shard.size for shard in shards) <= _MOST_BYTES_COUNTED
+    if is_quick:
         shards = [_counted(shard) for shard in shards]
     elif needs_counts:
-        shards = storage.for_each(_counted_by_headers, shards, storage.reader(dataset.path).is_remote)
-    return shards, dataset.guess(*splits).record_bytes, is_checked
+        shards = storage.for_each(_counted_by_headers, shards, is_remote)
+    return shards, record_bytes, is_quick
 
 
 def _examples(stream: RecordStream, finish: Finish, batch_size: int | None, drop: bool) -> Any:
@@ -154,14 +144,14 @@ def _examples(stream: RecordStream, finish: Finish, batch_size: int | None, drop
         return examples
     batches = _batched(examples, request, batch_size, drop)
     if finish.is_padded_later:
-        return batches.map(tf.autograph.experimental.do_not_convert(lambda batch: finish.padded(batch)))
+        return batches.map(plain_function(lambda batch: finish.padded(batch)))
     return batches
 
 
 def _with_valid(examples: Any, real_count: int | None, batch_size: int | None) -> Any:
     """Mark the first `real_count` samples as the real ones."""
 
-    @tf.autograph.experimental.do_not_convert
+    @plain_function
     def mark(number: Any, example: Any) -> Any:
         if not batch_size:
             return with_valid(example, number < real_count)
@@ -182,7 +172,7 @@ def _record_bytes(shards: list[ShardFile]) -> float:
 
 
 def _parsed(records: Any, finish: Finish, calls: int | None = None) -> Any:
-    parse = tf.autograph.experimental.do_not_convert(lambda *record: finish(*record))
+    parse = plain_function(lambda *record: finish(*record))
     return records.map(parse, num_parallel_calls=calls or max(_FEWEST_CALLS, usable_cores()))
 
 
@@ -206,17 +196,6 @@ def _batched(examples: Any, request: Request, size: int, drop: bool) -> Any:
     if isinstance(specs, tuple):
         return examples.padded_batch(size, None, tf.nest.map_structure(padding, ("image", request.target), specs), drop)
     return examples.padded_batch(size, None, {name: padding(name, spec) for name, spec in specs.items()}, drop)
-
-
-def _check_if_small(shards: list[ShardFile], record_bytes: float) -> bool:
-    """Read the shards of a small local dataset through, and return whether it was one."""
-    records = sum(shard.records or 0 for shard in shards)
-    is_small = records <= _MOST_RECORDS_CHECKED and records * record_bytes <= _MOST_BYTES_CHECKED
-    if not is_small or any(storage.is_url(shard.path) for shard in shards):
-        return False
-    for shard in shards:
-        _counted(shard)
-    return True
 
 
 def _counted(shard: ShardFile) -> ShardFile:

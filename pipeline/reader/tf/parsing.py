@@ -9,7 +9,6 @@ from ...transforms.format.layouts import LAYOUTS
 from ...transforms.format.protos import STEPS_PREFIX
 from ...transforms.format.schema import Feature, Schema
 from ...transforms.lazy import tf
-from ...transforms.messages import warn
 from ..datasets import open_dataset
 from ..opened import Dataset
 
@@ -54,10 +53,7 @@ def parser(
     dataset = open_dataset(path, shape, dtype, cast, label_key=label_key, image_key=image_key)
     if split is None:
         split = _fullest_split(dataset)
-    splits = dataset.choose(split)
-    fields = dataset.decodable_fields(*splits)
-    for doubt in dataset.doubts(*splits):
-        warn(doubt)
+    fields = dataset.contents_to_read(dataset.choose(split)).fields
     layout = dataset.info and dataset.info.layout
     return lambda record: _parse(fields, _checked(record, layout) if layout else _scalar(record))
 
@@ -67,7 +63,7 @@ def _fullest_split(dataset: Dataset) -> str:
     if info := dataset.info:
         return min(dataset.splits, key=lambda name: len(info.splits[name].lacks))
     if dataset.hints.label_key:
-        return max(dataset.splits, key=lambda name: dataset.hints.label_key in dataset.guess(name).keys)
+        return max(dataset.splits, key=lambda name: dataset.hints.label_key in dataset.contents(name).keys)
     return next(iter(dataset.splits))
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ..shards import ShardFile
 
 
-class Piece(NamedTuple):
+class Span(NamedTuple):
     """What a worker reads of one shard: from the record `start` on, and up to `stop` if that is not the shard's end."""
 
     shard: ShardFile
@@ -28,7 +28,7 @@ class Share:
 
     @property
     def step(self) -> int:
-        """The distance from one of its records to the next, within a piece."""
+        """The distance from one of its records to the next, within a span."""
         return 1 if len(self.all_shards) % self.workers == 0 else self.workers
 
     @property
@@ -37,20 +37,20 @@ class Share:
         return self.even_batch_size is not None and self.workers > 1
 
     @functools.cached_property
-    def pieces(self) -> list[Piece]:
+    def spans(self) -> list[Span]:
         """What it reads, in stored order."""
         if self.step > 1:
             return self._every_nth_record()
         if self.is_levelled:
             return self._equal_stretch()
-        return [Piece(shard) for shard in self.all_shards[self.worker :: self.workers]]
+        return [Span(shard) for shard in self.all_shards[self.worker :: self.workers]]
 
     @property
     def real_count(self) -> int | None:
-        """The number of records in its pieces, if that is known."""
-        if any(piece.shard.records is None for piece in self.pieces):
+        """The number of records in its spans, if that is known."""
+        if any(span.shard.records is None for span in self.spans):
             return None
-        return sum(len(range(piece.shard.records or 0)[piece.start : piece.stop : self.step]) for piece in self.pieces)
+        return sum(len(range(span.shard.records or 0)[span.start : span.stop : self.step]) for span in self.spans)
 
     @property
     def count(self) -> int | None:
@@ -64,22 +64,22 @@ class Share:
     def _total(self) -> int:
         return sum(shard.records or 0 for shard in self.all_shards)
 
-    def _every_nth_record(self) -> list[Piece]:
-        """Each piece says where its own first record is, so that the pieces may be read in any order."""
-        pieces, records_before = [], 0
+    def _every_nth_record(self) -> list[Span]:
+        """Each span says where its own first record is, so that the spans may be read in any order."""
+        spans, records_before = [], 0
         for shard in self.all_shards:
-            pieces.append(Piece(shard, (self.worker - records_before) % self.workers))
+            spans.append(Span(shard, (self.worker - records_before) % self.workers))
             # Where a count is not known, moving on by one is as fair.
             records_before += 1 if shard.records is None else shard.records
-        return pieces
+        return spans
 
-    def _equal_stretch(self) -> list[Piece]:
+    def _equal_stretch(self) -> list[Span]:
         """Whole files would not give equal counts, so the first and the last may be shared with a neighbour."""
         start, stop = (self._total * worker // self.workers for worker in (self.worker, self.worker + 1))
-        pieces = []
+        spans = []
         for shard in self.all_shards:
             count = shard.records or 0
             if max(start, 0) < min(stop, count):
-                pieces.append(Piece(shard, max(start, 0), stop if stop < count else None))
+                spans.append(Span(shard, max(start, 0), stop if stop < count else None))
             start, stop = start - count, stop - count
-        return pieces or [Piece(self.all_shards[0], 0, 0)]
+        return spans or [Span(self.all_shards[0], 0, 0)]

@@ -45,11 +45,11 @@ class RecordStream:
         numbers = tf.data.Dataset.range(len(shards))
         if self.shuffle:
             shuffled = numbers.shuffle(len(shards), self.seed)
-            records = shuffled.interleave(self._pieces(), min(len(shards), _OPEN_SHARDS))
+            records = shuffled.interleave(self._spans(), min(len(shards), _OPEN_SHARDS))
             buffer = min(_SHUFFLE_RECORDS, int(_SHUFFLE_BYTES / max(1, self.record_bytes)))
             records = records.shuffle(max(2, buffer), self.seed)
         elif share.is_levelled:
-            records = numbers.flat_map(self._pieces())
+            records = numbers.flat_map(self._spans())
         else:
             records = numbers.flat_map(self._opener())
             if share.step > 1:
@@ -64,22 +64,22 @@ class RecordStream:
 
     @property
     def _shards(self) -> list[ShardFile]:
-        return [piece.shard for piece in self.share.pieces]
+        return [span.shard for span in self.share.spans]
 
-    def _pieces(self) -> Any:
+    def _spans(self) -> Any:
         """Return the function from a shard's number to this worker's records in it."""
-        pieces, step, open_shard = self.share.pieces, self.share.step, self._opener()
+        spans, step, open_shard = self.share.spans, self.share.step, self._opener()
         if step == 1 and not self.share.is_levelled:
             return open_shard
-        starts = tf.constant([piece.start for piece in pieces], tf.int64)
-        stops = tf.constant([-1 if piece.stop is None else piece.stop for piece in pieces], tf.int64)
+        starts = tf.constant([span.start for span in spans], tf.int64)
+        stops = tf.constant([-1 if span.stop is None else span.stop for span in spans], tf.int64)
 
-        def open_piece(number: Any) -> Any:
+        def open_span(number: Any) -> Any:
             if step > 1:
                 return open_shard(number).shard(step, starts[number])
             return open_shard(number).take(stops[number]).skip(starts[number])
 
-        return _plain_function(open_piece)
+        return plain_function(open_span)
 
     def _levelled(self, records: Any) -> Any:
         """Drop the excess, or pad the end with copies of the dataset's first record."""
@@ -93,13 +93,13 @@ class RecordStream:
     def _opener(self) -> Any:
         """Return the function from a shard's number to its records."""
         shards = self._shards
-        if any(storage.is_url(shard.path) for shard in shards):
-            return _plain_function(self._in_bucket)
+        if any(storage.reader(shard.path).is_remote for shard in shards):
+            return plain_function(self._in_bucket)
         if all(shard.sha256 for shard in shards):
-            return _plain_function(self._listed)
+            return plain_function(self._listed)
         if any(shard.sha256 for shard in shards):
-            return _plain_function(self._listed_or_not)
-        return _plain_function(self._unlisted)
+            return plain_function(self._listed_or_not)
+        return plain_function(self._unlisted)
 
     def _in_bucket(self, number: Any) -> Any:
         """TensorFlow cannot read S3 by itself."""
@@ -122,13 +122,13 @@ class RecordStream:
         folder = tf.gather([shard.folder for shard in shards], number)
         listing = _listing(folder, tf.gather([_entry_pattern(shard) for shard in shards], number))
         # zip asks for a record first, and then for its permit. Each error uses one up, so that ignoring them ends.
-        permits = listing.flat_map(_plain_function(lambda _: tf.data.Dataset.range(count)))
+        permits = listing.flat_map(plain_function(lambda _: tf.data.Dataset.range(count)))
         in_runs = self.record_bytes < LARGE_RECORD  # A guard on each record would slow small ones down.
         records = self._file(number).batch(self._run_length) if in_runs else self._file(number)
-        permitted = tf.data.Dataset.zip(records, permits).map(_plain_function(lambda records, _: records))
+        permitted = tf.data.Dataset.zip(records, permits).map(plain_function(lambda records, _: records))
         sound = permitted.ignore_errors().unbatch() if in_runs else permitted.ignore_errors()
 
-        if_listed = listing.map(_plain_function(lambda _: self._unreadable(number))).ignore_errors()
+        if_listed = listing.map(plain_function(lambda _: self._unreadable(number))).ignore_errors()
         otherwise = tf.data.Dataset.from_tensors(folder + replaced(""))
         # A sound shard reaches its count before the failure.
         return sound.concatenate(_failing(if_listed.concatenate(otherwise))).take(count)
@@ -171,7 +171,7 @@ def _listing(folder: Any, pattern: Any) -> Any:
     def is_listed(path: Any) -> Any:
         return tf.strings.regex_full_match(tf.io.read_file(path), pattern)
 
-    return tf.data.Dataset.from_tensors(folder + f"/{DATASET_JSON}").filter(_plain_function(is_listed))
+    return tf.data.Dataset.from_tensors(folder + f"/{DATASET_JSON}").filter(plain_function(is_listed))
 
 
 def _in_runs(records: Iterator[bytes]) -> Iterator[list[bytes]]:
@@ -192,7 +192,7 @@ def _has_large_records(shard: ShardFile) -> bool:
     return shard.compression == "none" and bool(shard.records and shard.size / shard.records >= LARGE_RECORD)
 
 
-def _plain_function(function: Any) -> Any:
+def plain_function(function: Any) -> Any:
     """Spare TensorFlow the time of rewriting a function that has no `if` or loop on tensors."""
     return tf.autograph.experimental.do_not_convert(function)
 
@@ -204,7 +204,7 @@ def _failing(messages: Any) -> Any:
         with tf.control_dependencies([tf.raw_ops.Assert(condition=False, data=[text])]):
             return tf.identity(text)
 
-    return messages.take(1).map(_plain_function(fail))
+    return messages.take(1).map(plain_function(fail))
 
 
 def _guard_batches(batches: Any, failure: Any) -> Any:
@@ -212,6 +212,6 @@ def _guard_batches(batches: Any, failure: Any) -> Any:
     end_mark = tf.data.Dataset.from_tensors(tf.constant([], tf.string))
     # An error uses up one of the inner numbers and none of the outer ones, so from then on the two differ.
     numbered = batches.concatenate(end_mark).enumerate().ignore_errors().enumerate()
-    before_error = numbered.take_while(_plain_function(lambda outer, inner: outer == inner[0]))
-    sound = before_error.map(_plain_function(lambda _, inner: inner[1]))
-    return sound.concatenate(failure.batch(1)).take_while(_plain_function(lambda batch: tf.size(batch) > 0))
+    before_error = numbered.take_while(plain_function(lambda outer, inner: outer == inner[0]))
+    sound = before_error.map(plain_function(lambda _, inner: inner[1]))
+    return sound.concatenate(failure.batch(1)).take_while(plain_function(lambda batch: tf.size(batch) > 0))

@@ -1,33 +1,35 @@
 """A record's objects in COCO's terms: pixels, x before y, and masks as run lengths."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
-from ..record_objects import RecordObjects
-from ..records import as_json
+from ...reader.objects import RecordObjects
+from ...transforms.format.object_fields import AREA, DIFFICULT, IS_CROWD
+from .json_values import as_json
 
 _DECIMALS_TRIED = (2, 4, 6)
 
 
 def describe_objects(objects: RecordObjects, height: int, width: int) -> Iterator[dict[str, Any]]:
     """Yield what COCO says of each object, but for its ids."""
-    boxes = _boxes_in_pixels(objects.boxes, height, width).tolist()
-    for index, box in enumerate(boxes):
-        area = objects.areas[index] if objects.areas else box[2] * box[3]
+    sides = np.array([width, height], float)
+    areas, is_crowd, difficult = map(objects.listed, (AREA, IS_CROWD, DIFFICULT))
+    keypoints, masks = objects.keypoints(), objects.masks()
+    for index, box in enumerate(_boxes_in_pixels(objects.boxes, sides).tolist()):
         description = {
             "bbox": as_json(box),
-            "area": as_json(_shortest(area)),
-            "iscrowd": as_json(objects.is_crowd[index]) if objects.is_crowd else 0,
+            "area": as_json(_shortest(areas[index] if areas else box[2] * box[3])),
+            "iscrowd": as_json(is_crowd[index]) if is_crowd else 0,
         }
-        if objects.difficult and objects.difficult[index]:
-            description["difficult"] = as_json(objects.difficult[index])
-        if objects.keypoints is not None:
-            description["keypoints"] = as_json(_keypoints_in_pixels(objects.keypoints[index], height, width))
-            description["num_keypoints"] = int(np.count_nonzero(objects.keypoints[index, :, 2]))
-        if objects.masks is not None:
-            description["segmentation"] = _run_lengths(objects.masks[index])
+        if difficult and difficult[index]:
+            description["difficult"] = as_json(difficult[index])
+        if keypoints is not None:
+            description["keypoints"] = as_json(_keypoints_in_pixels(keypoints[index], sides))
+            description["num_keypoints"] = int(np.count_nonzero(keypoints[index, :, 2]))
+        if masks:
+            description["segmentation"] = _run_lengths(masks[index])
         yield description
 
 
@@ -36,36 +38,33 @@ def _shortest(number: Any) -> Any:
     return float(str(np.float32(number))) if isinstance(number, float) else number
 
 
-def _boxes_in_pixels(boxes: np.ndarray, height: int, width: int) -> np.ndarray:
-    """Return x, y, width and height. Each box has the fewest decimals from which convert gets the same corners."""
-    sides = np.array([width, height], float)
-    starts, ends = boxes[:, [1, 0]], boxes[:, [3, 2]]
-    with np.errstate(all="ignore"):  # Another tool's corners may be no numbers.
-        exact = np.hstack([starts * sides, ends * sides - starts * sides])
-        chosen = exact.copy()
-        for decimals in reversed(_DECIMALS_TRIED):
-            rounded = exact.round(decimals)
-            same_starts = _is_stored_as(rounded[:, :2] / sides, starts)
-            same_ends = _is_stored_as((rounded[:, :2] + rounded[:, 2:]) / sides, ends)
-            chosen[same_starts & same_ends] = rounded[same_starts & same_ends]
-    return chosen
+@np.errstate(all="ignore")  # Another tool's corners may be no numbers.
+def _boxes_in_pixels(boxes: np.ndarray, sides: np.ndarray) -> np.ndarray:
+    """Return x, y, width and height."""
+    starts, ends = boxes[:, [1, 0]] * sides, boxes[:, [3, 2]] * sides
+
+    def as_stored(xywh: np.ndarray) -> np.ndarray:
+        return np.hstack([xywh[:, :2] / sides, (xywh[:, :2] + xywh[:, 2:]) / sides])
+
+    return _rounded(np.hstack([starts, ends - starts]), as_stored, boxes[:, [1, 0, 3, 2]])
 
 
-def _keypoints_in_pixels(points: np.ndarray, height: int, width: int) -> list[float]:
-    """Return the x, y and visibility of one point after another, with as few decimals as a box has."""
-    sides, shares = np.array([width, height], float), points[:, [1, 0]]
-    with np.errstate(all="ignore"):
-        exact = shares * sides
-        chosen = exact.copy()
-        for decimals in reversed(_DECIMALS_TRIED):
-            same = _is_stored_as(exact.round(decimals) / sides, shares)
-            chosen[same] = exact.round(decimals)[same]
+@np.errstate(all="ignore")
+def _keypoints_in_pixels(points: np.ndarray, sides: np.ndarray) -> list[float]:
+    """Return the x, y and visibility of one point after another."""
+    places = _rounded(points[:, [1, 0]] * sides, lambda pixels: pixels / sides, points[:, [1, 0]]).tolist()
     visibilities = points[:, 2].astype(int).tolist()
-    return [number for point, seen in zip(chosen.tolist(), visibilities, strict=True) for number in (*point, seen)]
+    return [number for place, seen in zip(places, visibilities, strict=True) for number in (*place, seen)]
 
 
-def _is_stored_as(shares: np.ndarray, stored: np.ndarray) -> np.ndarray:
-    return (shares.astype(np.float32) == stored).all(axis=1)
+def _rounded(exact: np.ndarray, as_stored: Callable[[np.ndarray], np.ndarray], stored: np.ndarray) -> np.ndarray:
+    """Give each row the fewest decimals from which convert gets the same `stored` numbers."""
+    chosen = exact.copy()
+    for decimals in reversed(_DECIMALS_TRIED):
+        rounded = exact.round(decimals)
+        are_same = (as_stored(rounded).astype(np.float32) == stored).all(axis=1)
+        chosen[are_same] = rounded[are_same]
+    return chosen
 
 
 def _run_lengths(mask: np.ndarray) -> dict[str, Any]:

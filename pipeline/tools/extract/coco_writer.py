@@ -8,20 +8,22 @@ from typing import Any
 
 import numpy as np
 
+from ...reader.decoding import as_text, image_size
 from ...reader.foreign.split_names import NO_SPLIT
+from ...reader.objects import RecordObjects
 from ...reader.opened import Dataset
+from ...reader.records import ShardRecord
 from ...transforms.format.classes import BACKGROUND
-from ...transforms.format.fields import Values, features_of
+from ...transforms.format.fields import Values
 from ...transforms.format.image_fields import CHANNELS, FORMAT, HEIGHT, WIDTH
 from ...transforms.format.names import unused_class
 from ...transforms.format.object_fields import OBJECTS, SOURCE_ID
 from ...transforms.format.objects import OBJECT_LISTS
-from ..class_names import ClassFinder, ClassLabel, distinct_names, names_for_a_source
+from ..class_names import ClassLabel, classes_in, distinct_names, names_for_a_source
 from ..inspect.counting import count_split
-from ..record_objects import RecordObjects, splits_with_boxes
-from ..records import as_json, as_text, image_size
 from ..verify.object_survey import source_number
 from .coco_objects import describe_objects
+from .json_values import as_json
 from .output_folder import OutputFolder
 
 ANNOTATIONS = "annotations"
@@ -37,8 +39,6 @@ class CocoWriter:
     def __init__(self, folder: OutputFolder, dataset: Dataset) -> None:
         self._folder, self._dataset = folder, dataset
         self._categories = _Categories(dataset)
-        self._class_finders = {split: ClassFinder.of(dataset, split) for split in dataset.splits}
-        self._splits_with_boxes = splits_with_boxes(dataset)
         self._files: dict[str, _CocoFile] = {}
         self._objects = 0
         self._objects_with_masks = 0
@@ -52,12 +52,12 @@ class CocoWriter:
         """Return where a split's images go. Ours are kept apart, since filenames often restart in each split."""
         return f"images/{split}" if self._dataset.info else ""
 
-    def add(self, values: Values, split: str, path: str) -> None:
+    def add(self, record: ShardRecord, split: str, path: str) -> None:
         """List a record whose image has been saved at `path`."""
         if split not in self._files:
             self.close()
             self._files[split] = _CocoFile(self._folder, _file_name(split), self._categories.entries)
-        file = self._files[split]
+        file, values = self._files[split], record.values
         height, width = image_size(values["image"]) or (0, 0)
         id = file.free_image_id(source_number(as_text(values.get("source_id", values.get(SOURCE_ID, "")))))
         entry = {"id": id, "file_name": self._name_of(path, split), "height": height, "width": width}
@@ -65,10 +65,10 @@ class CocoWriter:
             entry["split"] = split
         file.add_image(entry | self._columns(values, split, path))
 
-        if split not in self._splits_with_boxes:
+        if not self._dataset.contents(split).has_boxes:
             return
-        objects = RecordObjects.of(values, ours=bool(self._dataset.info))
-        category_ids = self._categories.ids_of(self._class_finders[split].find(values), len(objects.boxes))
+        objects = RecordObjects(record)
+        category_ids = self._categories.ids_of(classes_in(values, self._dataset, split), len(objects.boxes))
         for category_id, description in zip(category_ids, describe_objects(objects, height, width), strict=True):
             self._objects += 1
             self._objects_with_masks += "segmentation" in description
@@ -95,7 +95,7 @@ class CocoWriter:
     def arguments(self) -> list[str]:
         """Return the arguments of `convert` that give the same images and objects, and save the files they name."""
         dataset = self._dataset
-        image = features_of(dataset.fields(next(iter(dataset.splits))))["image"]
+        image = dataset.contents(next(iter(dataset.splits))).features["image"]
         arguments = [self._folder.path, "OUT", "--layout", "detection", *self._folder.image_arguments(image)]
         if self._objects and self._objects_with_masks == self._objects:
             arguments.append("--object-masks")

@@ -5,15 +5,16 @@ from typing import Any
 
 import numpy as np
 
+from ...reader.decoding import as_text, image_size
+from ...reader.foreign.spelling import Spelling
 from ...reader.foreign.split_names import NO_SPLIT
 from ...reader.opened import Dataset
-from ...transforms.format.charset import Charset
-from ...transforms.format.fields import Values, features_of
+from ...reader.records import ShardRecord
+from ...transforms.format.fields import Values
 from ...transforms.format.layouts import LAYOUTS, fsns
 from ...transforms.format.schema import Feature
 from ..class_names import HIDDEN_LABEL, names_for_a_source
-from ..record_objects import splits_with_boxes
-from ..records import as_json, as_text, image_size
+from .json_values import as_json
 from .output_folder import CHARSET, OutputFolder
 
 MANIFEST = "manifest.jsonl"
@@ -27,23 +28,23 @@ class ManifestWriter:
     def __init__(self, folder: OutputFolder, dataset: Dataset) -> None:
         self._folder, self._dataset = folder, dataset
         self._classes = names_for_a_source(dataset.classes or [])
-        self._splits_with_boxes = splits_with_boxes(dataset)
-        self._text_lines = _TextLines()
+        self._spelling = Spelling()
+        self._line_sizes: set[tuple[int, ...]] = set()  # Of the pictures of text lines.
         self._file = folder.open_text(MANIFEST)
 
     def image_folder(self, split: str) -> str:
         """Return where a split's images go, which is at the top for all."""
         return ""
 
-    def add(self, values: Values, split: str, path: str) -> None:
+    def add(self, record: ShardRecord, split: str, path: str) -> None:
         """List a record whose image has been saved at `path`. Its arrays are saved beside that."""
+        values = record.values
         columns = {name: value for name, value in values.items() if name not in ("image", "filename")}
-        if split in self._splits_with_boxes:
+        if self._dataset.contents(split).has_boxes:
             del columns["boxes"]  # Their four lists are columns already.
         if _is_text_line(values):  # The text is the target, and the ids only spell it.
-            self._text_lines.add(values)
-            columns.pop("unpadded_label")
-            columns.pop("label", None)
+            self._spelling.add(as_text(values.get("text", "")), columns.pop("unpadded_label"), columns.pop("label", []))
+            self._line_sizes.update(filter(None, [image_size(values["image"])]))
 
         row: dict[str, Any] = {"path": path}
         info = self._dataset.info
@@ -72,23 +73,29 @@ class ManifestWriter:
 
     def arguments(self) -> list[str]:
         """Return the arguments of `convert` that give the same images and labels, and save the files they name."""
-        dataset = self._dataset
         # A test split may lack the label.
-        split = max(dataset.splits, key=lambda name: "label" in features_of(dataset.fields(name)))
-        features = features_of(dataset.fields(split))
+        contents = max(self._dataset.sound_splits.values(), key=lambda contents: "label" in contents.features)
+        features = contents.features
         return [
             f"{self._folder.path}/{MANIFEST}",
             "OUT",
-            *self._layout_arguments(dataset.layout(split)),
+            *self._layout_arguments(contents.layout),
             *self._folder.image_arguments(features["image"]),
             *self._label_arguments(features.get("label")),
-            *self._text_lines.size_arguments(),
+            *self._size_arguments(),
         ]
 
     def _layout_arguments(self, layout: str) -> list[str]:
         if layout not in LAYOUTS or layout == "detection":  # Detection records come here if they have no boxes.
             layout = "tensor-example" if self._folder.has_arrays else "encoded"
         return [] if layout == "encoded" else ["--layout", layout]
+
+    def _size_arguments(self) -> list[str]:
+        heights = {height for height, _ in self._line_sizes}
+        if len(heights) != 1:
+            return []
+        height, width = min(self._line_sizes)
+        return ["--size", f"{height}x{width}" if len(self._line_sizes) == 1 else f"{height}x"]
 
     def _label_arguments(self, label: Feature | None) -> list[str]:
         arguments = self._folder.save_classes(self._classes) if self._classes else []
@@ -97,7 +104,7 @@ class ManifestWriter:
         if label.dtype == "float32" and not label.array:
             arguments += ["--label-type", "float"]
         info = self._dataset.info
-        charset = info.charset if info else self._text_lines.charset()
+        charset = info.charset if info else self._spelling.charset()
         if label.shape and charset:
             arguments += ["--charset", self._folder.save_text(CHARSET, charset.to_text())]
             arguments += ["--max-length", str(label.shape[0] or fsns.LENGTH)]
@@ -114,37 +121,3 @@ def _column_name(name: str, row: dict[str, Any]) -> str:
 def _is_text_line(values: Values) -> bool:
     lists = values.get("unpadded_label"), values.get("label", [])
     return all(isinstance(ids, list) and all(isinstance(id, int) for id in ids) for ids in lists)
-
-
-class _TextLines:
-    """What FSNS records show of their size and their charset."""
-
-    def __init__(self) -> None:
-        self._heights: set[int] = set()
-        self._widths: set[int] = set()
-        self._ids: dict[str, int] = {}  # By character.
-        self._null_id: int | None = None
-
-    def add(self, values: Values) -> None:
-        if size := image_size(values["image"]):
-            self._heights.add(size[0])
-            self._widths.add(size[1])
-        text, ids, padded = as_text(values.get("text", "")), values["unpadded_label"], values.get("label", [])
-        if len(text) == len(ids):
-            self._ids.update(zip(text, ids, strict=True))
-        if len(padded) > len(ids):
-            self._null_id = padded[-1]
-
-    def charset(self) -> Charset | None:
-        if not self._ids:
-            return None
-        null_id = self._null_id
-        if null_id is None:
-            null_id = max(self._ids.values()) + 1
-        return Charset(tuple((id, character) for character, id in self._ids.items()), null_id)
-
-    def size_arguments(self) -> list[str]:
-        if len(self._heights) != 1:
-            return []
-        width = min(self._widths) if len(self._widths) == 1 else ""
-        return ["--size", f"{min(self._heights)}x{width}"]

@@ -4,16 +4,18 @@ import io
 import os
 import re
 from collections.abc import Iterator
-from typing import Any, TextIO
+from typing import TextIO
 
 import numpy as np
 
+from ...reader.decoding import as_text
+from ...reader.records import ShardRecord
 from ...transforms.format.image_fields import ImageFile
 from ...transforms.format.schema import Feature
 from ...transforms.image import png
 from ...transforms.image.signatures import extension
 from ...transforms.storage.local import make_folders
-from ..decoding import as_loaded
+from ..pictures import image_pixels
 
 CLASSES, CHARSET = "classes.txt", "charset.txt"
 
@@ -55,13 +57,14 @@ class OutputFolder:
         """Save the names by id, and return the arguments that give them to `convert`."""
         return ["--classes", self.save_text(CLASSES, "".join(f"{id}:{name}\n" for id, name in enumerate(names)))]
 
-    def save_image(self, below: str, name: str, image: Any, feature: Feature) -> str:
-        """Start on the next record by saving its image in the folder `below`. Raises BadRow for unlike frames."""
+    def save_image(self, below: str, record: ShardRecord, feature: Feature) -> str:
+        """Start on the next record by saving its image in the folder `below`."""
         self.records += 1
         self._below = f"{below}/" if below else ""
+        name, image = as_text(record.values.get("filename", "")), record.values["image"]
         if isinstance(image, ImageFile):
             return self._save(name, image.data)
-        array = as_loaded(image, feature)
+        array = image_pixels(record, feature)
         if _fits_png(array):
             return self._save(name, png.encode(array))
         self.has_arrays = True

@@ -1,6 +1,7 @@
 """`extract`: records back to image files and a manifest, or COCO files."""
 
 import contextlib
+import itertools
 import os
 import shlex
 from dataclasses import asdict, dataclass
@@ -8,16 +9,15 @@ from typing import Any
 
 from ...console import counted
 from ...notebook import ShownInline
-from ...reader.datasets import check_sizes, open_dataset
+from ...reader.datasets import open_dataset
 from ...reader.opened import Dataset
+from ...reader.records import RecordReader
+from ...reader.versions import check_sizes
 from ...transforms import storage
-from ...transforms.errors import BadRow, ConversionError, DatasetError, UsageError
-from ...transforms.format.fields import features_of
+from ...transforms.errors import ConversionError, UsageError
 from ...transforms.format.layouts import fsns
 from ...transforms.format.memory import needing_memory
 from ...transforms.messages import printable, some, warn
-from ..record_objects import is_detection
-from ..records import as_text, read_all, require_images
 from .coco_writer import CocoWriter
 from .manifest_writer import ManifestWriter
 from .output_folder import OutputFolder
@@ -59,8 +59,9 @@ def extract(
     if storage.is_url(folder) or os.path.isfile(folder) or storage.reader(folder).names(folder):
         raise UsageError(f"{folder} is not a new or empty local folder. Name one, so that no file is replaced.")
     check_sizes(dataset.shards)
-    require_images(dataset)
-    for doubt in dict.fromkeys(doubt for split in dataset.splits for doubt in dataset.doubts(split)):
+    for split in dataset.splits:
+        dataset.contents(split).check_has_image()
+    for doubt in dict.fromkeys(doubt for split in dataset.splits for doubt in dataset.contents(split).doubts):
         warn(doubt)
 
     try:
@@ -74,18 +75,13 @@ def extract(
 def _write(dataset: Dataset, folder: OutputFolder) -> Extraction:
     with contextlib.ExitStack() as open_writers:
         writers = [open_writers.enter_context(contextlib.closing(kind(folder, dataset))) for kind in _writers(dataset)]
-        for split, shards in dataset.splits.items():
-            fields = fsns.without_measures(dataset.fields(split))
-            image, below = features_of(fields)["image"], writers[0].image_folder(split)
-            for values in read_all(shards, fields):
-                try:
-                    path = folder.save_image(below, as_text(values.get("filename", "")), values["image"], image)
-                except BadRow as error:
-                    raise DatasetError(
-                        f"{dataset.path} has a record whose frames do not decode to one size. imgshard verify names it."
-                    ) from error
+        for split, contents in dataset.sound_splits.items():
+            reader = RecordReader(fsns.without_measures(contents.fields), all_keys=True)
+            image, below = contents.features["image"], writers[0].image_folder(split)
+            for record in itertools.chain.from_iterable(map(reader.checked_records, contents.shards)):
+                path = folder.save_image(below, record, image)
                 for writer in writers:
-                    writer.add(values, split, path)
+                    writer.add(record, split, path)
     arguments = writers[0].arguments()
     if dataset.info and (dataset.info.options or {}).get("keep_metadata"):
         arguments.append("--keep-metadata")
@@ -95,7 +91,7 @@ def _write(dataset: Dataset, folder: OutputFolder) -> Extraction:
 
 def _writers(dataset: Dataset) -> list[type[CocoWriter] | type[ManifestWriter]]:
     """Return what lists the records. The first decides where the images go, and how to convert them again."""
-    if not any(is_detection(dataset, split) for split in dataset.splits):
+    if not any(dataset.contents(split).is_detection for split in dataset.splits):
         return [ManifestWriter]
     if dataset.info:
         return [CocoWriter]

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ...transforms.errors import UsageError
+
 _PIXELS_AT_ONCE = 1 << 15  # Their floats fit the processor's cache, and a huge image needs no huge copy.
 
 
@@ -21,10 +23,6 @@ class PixelStatistics:
 
 def _spelt(figures: list[float | None], divisor: float) -> str:
     return ", ".join("None" if figure is None else f"{figure / divisor:.5g}" for figure in figures)
-
-
-class OtherChannels(Exception):
-    """Two images differ in their number of channels, so that their figures cannot be joined."""
 
 
 class Moments:
@@ -69,7 +67,10 @@ class Moments:
             self._count, self._mean, self._squares = count, mean, squares
             return
         if len(count) != len(self._count):
-            raise OtherChannels(f"{len(self._count)} and {len(count)}")
+            raise UsageError(
+                f"There are images whose last axis has {len(self._count)} and {len(count)} values, "
+                "so they share no channels. Leave out --pixels."
+            )
         share = count / np.maximum(self._count + count, 1)
         distance = mean - self._mean
         self._squares = self._squares + squares + distance**2 * self._count * share

@@ -6,17 +6,15 @@ from typing import Any
 
 from ...console import counted, ranked, size_text, table
 from ...notebook import ShownInline
-from ...reader.datasets import check_sizes, open_dataset
+from ...reader.datasets import open_dataset
 from ...reader.opened import Dataset
+from ...reader.versions import check_sizes
 from ...transforms.errors import UsageError
-from ...transforms.format.fields import features_of
 from ...transforms.format.schema import Feature
 from ...transforms.messages import printable, some
 from ..class_names import distinct_names
-from ..record_objects import splits_with_boxes
-from ..records import require_images
 from .counting import Count, count_split
-from .pixel_statistics import Moments, OtherChannels, PixelStatistics
+from .pixel_statistics import Moments, PixelStatistics
 from .snippet import snippet
 
 _WHITE = {"uint8": 255, "uint16": 65535}
@@ -160,76 +158,53 @@ def inspect(
 
     `shape`, `dtype`, `label_key` and `image_key` describe another tool's records, where they do not tell.
     """
-    dataset = open_dataset(path, shape, dtype, label_key=label_key, image_key=image_key)
-    try:
-        return describe(dataset, pixels)
-    except OtherChannels as error:
-        raise UsageError(
-            f"{dataset.path} has images whose last axis has {error} values, so they share no channels. "
-            "Leave out --pixels."
-        ) from None
+    return describe(open_dataset(path, shape, dtype, label_key=label_key, image_key=image_key), pixels)
 
 
 def describe(dataset: Dataset, pixels: bool = False) -> Inspection:
     """Do as `inspect` does, for a dataset that is open."""
-    info = dataset.info
-    if pixels:
-        require_images(dataset)
-    with_boxes = splits_with_boxes(dataset)  # dataset.json does not say how many objects one image has.
+    contents = {name: dataset.contents(name) for name in dataset.splits}
+    for each in contents.values() if pixels else ():
+        each.check_has_image()
+    with_boxes = [name for name in contents if contents[name].has_boxes]  # dataset.json does not count their objects.
     if pixels or with_boxes:
         check_sizes(dataset.shards)
     to_read = [name for name in dataset.splits if pixels or name in with_boxes or not _is_listed_whole(dataset, name)]
     counts = {name: count_split(dataset, name, pixels) for name in to_read}
     splits = _split_reports(dataset, counts)
-    if not info:
-        _check_understood(dataset, splits)
-    notes = [note for name in splits for note in dataset.notes(name)]
-    if unfit := sum(count.unfit for count in counts.values()):
-        notes.append(f"The figures leave out {counted(unfit, 'record')} unlike the rest. imgshard verify names them.")
-    main = max(splits, key=lambda name: (len(dataset.fields(name)), name == "train", splits[name].records))
-    fields = dataset.fields(main)
+    for name, each in contents.items():
+        if each.needs_hint:
+            features = some((f"{key}: {feature}" for key, feature in each.features.items()), 40)
+            raise UsageError(f"{each.refusal} It has {counted(splits[name].records, 'record')}, with {features}.")
+
+    notes = [note for each in contents.values() for note in (*each.doubts, *each.notes)]
+    if misfits := sum(count.misfits for count in counts.values()):
+        notes.append(f"The figures leave out {counted(misfits, 'record')} unlike the rest. imgshard verify names them.")
+    main = contents[max(splits, key=lambda name: (len(contents[name].fields), name == "train", splits[name].records))]
     report = Inspection(
         path=dataset.path,
-        layout=dataset.layout(main),
+        layout=main.layout,
         compression=", ".join(dict.fromkeys(shard.compression for shard in dataset.shards)),
         records=sum(split.records for split in splits.values()),
         splits=splits,
-        features=features_of(fields),
-        num_classes=info.num_classes if info else len(dataset.classes or ()) or None,
+        features=main.features,
+        num_classes=dataset.num_classes,
         classes=dataset.classes,
-        rejected=info.rejected if info else {},
-        snippet=snippet(fields, dataset.splits[main]),
+        rejected=dataset.info.rejected if dataset.info else {},
+        snippet=snippet(main.fields, main.shards),
         notes=list(dict.fromkeys(notes)),
     )
-    _add_object_counts(report, {name: counts[name] for name in with_boxes})
+    for name in with_boxes:
+        splits[name].objects, splits[name].most_objects = counts[name].objects, counts[name].most_objects
+        report.objects = (report.objects or 0) + counts[name].objects
+        report.most_objects = max(report.most_objects or 0, counts[name].most_objects)
     if pixels:
-        _add_pixel_statistics(report, counts)
+        total = Moments()
+        for name, count in counts.items():
+            splits[name].pixels = count.moments.statistics()
+            total.add(count.moments)
+        report.pixels = total.statistics()
     return report
-
-
-def _add_object_counts(report: Inspection, counts: dict[str, Count]) -> None:
-    for name, count in counts.items():
-        report.splits[name].objects, report.splits[name].most_objects = count.objects.total, count.objects.most
-    if counts:
-        report.objects = sum(count.objects.total for count in counts.values())
-        report.most_objects = max(count.objects.most for count in counts.values())
-
-
-def _add_pixel_statistics(report: Inspection, counts: dict[str, Count]) -> None:
-    total = Moments()
-    for name, count in counts.items():
-        report.splits[name].pixels = count.moments.statistics()
-        total.add(count.moments)
-    report.pixels = total.statistics()
-
-
-def _check_understood(dataset: Dataset, splits: dict[str, SplitReport]) -> None:
-    """Ask for what the records do not settle about their image, and say what is known of them so far."""
-    for name, split in splits.items():
-        guess = dataset.guess(name)
-        if guess.needs_hint:
-            features = some((f"{key}: {feature}" for key, feature in features_of(guess.fields).items()), 40)
-            raise UsageError(f"{guess.refusal} It has {counted(split.records, 'record')}, with {features}.")
 
 
 def _is_listed_whole(dataset: Dataset, name: str) -> bool:

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...console import counted
-from ...reader.opened import Dataset
-from ...transforms.format.fields import Values
-from ..class_names import ClassFinder, ClassLabel
-from ..record_objects import RecordObjects, has_boxes, is_detection
-from ..records import as_text, image_size
+from ...reader.contents import Contents
+from ...reader.decoding import as_text, image_size
+from ...reader.objects import RecordObjects
+from ...reader.records import ShardRecord
+from ..class_names import ClassLabel
 from .thumbnails import thumbnail
 
 # The longest width and height of the picture, for each of the style sheet's kinds of card.
@@ -27,44 +27,23 @@ class Card(NamedTuple):
     kind: str
 
 
-class CardMaker:
-    """It makes the cards for the records of one split."""
-
-    def __init__(self, dataset: Dataset, split: str) -> None:
-        self.classes = ClassFinder.of(dataset, split)
-        self._split = split
-        self._ours = bool(dataset.info)
-        self._has_boxes = has_boxes(dataset.fields(split))
-        self._is_detection = is_detection(dataset, split)
-
-    def card(self, values: Values, labels: list[ClassLabel], names: list[str]) -> Card:
-        """Return the card of a record. `names` are what the page calls its `labels`."""
-        objects = RecordObjects.of(values, self._ours) if self._has_boxes else None
-        kind = "plain"
-        if "unpadded_label" in values:
-            kind = "wide"
-        elif self._is_detection:
-            kind = "large"
-        details = [self._split]
-        if size := image_size(values["image"]):
-            details.append("×".join(map(str, size)))
-        return Card(
-            picture=thumbnail(values, _PICTURE_SIZES[kind], objects, labels if self._is_detection else []),
-            caption=self._caption(values, names),
-            filename=as_text(values.get("filename", "")),
-            details=", ".join(details),
-            kind=kind,
-        )
-
-    def _caption(self, values: Values, names: list[str]) -> str:
-        if "unpadded_label" in values:
-            return as_text(values.get("text", ""))
-        if self._is_detection:
-            counts = collections.Counter(names).most_common()
-            return ", ".join(name if count == 1 else f"{name} ×{count}" for name, count in counts)
-        if not names and "label" in values:
-            return _label_text(values["label"])
-        return ", ".join(dict.fromkeys(names))
+def card(record: ShardRecord, contents: Contents, labels: list[ClassLabel], names: list[str]) -> Card:
+    """Return the card of a record. `names` are what the page calls its `labels`."""
+    values = record.values
+    kind, caption = "plain", ", ".join(dict.fromkeys(names))
+    if "unpadded_label" in values:
+        kind, caption = "wide", as_text(values.get("text", ""))
+    elif contents.is_detection:
+        counts = collections.Counter(names).most_common()
+        kind, caption = "large", ", ".join(name if count == 1 else f"{name} ×{count}" for name, count in counts)
+    elif not names and "label" in values:
+        caption = _label_text(values["label"])
+    details = list(contents.splits)
+    if size := image_size(values["image"]):
+        details.append("×".join(map(str, size)))
+    objects = RecordObjects(record) if contents.has_boxes else None
+    picture = thumbnail(values, _PICTURE_SIZES[kind], objects, labels if contents.is_detection else [])
+    return Card(picture, caption, as_text(values.get("filename", "")), ", ".join(details), kind)
 
 
 def _label_text(label: Any) -> str:

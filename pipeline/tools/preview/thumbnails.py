@@ -8,12 +8,13 @@ import zlib
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
+from ...reader.objects import RecordObjects
 from ...transforms.errors import BadRow
 from ...transforms.format.fields import Values
 from ...transforms.image import jpeg
+from ...transforms.image.geometry import Geometry, Size
 from ..class_names import ClassLabel
-from ..decoding import small_rgb
-from ..record_objects import RecordObjects
+from ..pictures import small_rgb
 
 Rgb = tuple[int, ...]
 
@@ -52,9 +53,7 @@ def _with_class_colours(image: Image.Image, mask: np.ndarray) -> Image.Image:
 
 
 def _sized_like(image: Image.Image, plane: np.ndarray) -> np.ndarray:
-    rows = (2 * np.arange(image.height) + 1) * plane.shape[0] // (2 * image.height)
-    columns = (2 * np.arange(image.width) + 1) * plane.shape[1] // (2 * image.width)
-    return plane[rows][:, columns]
+    return Geometry.fitting(Size.of(plane.shape), (image.height, image.width)).move_nearest(plane)
 
 
 def _blended(image: Image.Image, colours: np.ndarray, where: np.ndarray) -> Image.Image:
@@ -68,9 +67,9 @@ def _with_objects(image: Image.Image, objects: RecordObjects, labels: list[Class
     if len(labels) != count:
         labels = [ClassLabel("", 1)] * count
     colours = [_colour_of(label) for label in labels]
-    if objects.masks:
+    if masks := objects.masks():
         tints = np.zeros((image.height, image.width, 3))
-        for mask, colour in zip(objects.masks, colours, strict=True):
+        for mask, colour in zip(masks, colours, strict=True):
             tints[_sized_like(image, mask)] = colour
         image = _blended(image, tints, tints.max(axis=2) > 0)
 
@@ -83,8 +82,8 @@ def _with_objects(image: Image.Image, objects: RecordObjects, labels: list[Class
             tags.setdefault(label, (left, top))
     for label, corner in list(tags.items())[:_MOST_TAGS]:
         _draw_tag(draw, label, corner, image.width)
-    if objects.keypoints is not None:
-        _draw_keypoints(draw, objects.keypoints, image.size)
+    if (keypoints := objects.keypoints()) is not None:
+        _draw_keypoints(draw, keypoints, image.size)
     return image
 
 

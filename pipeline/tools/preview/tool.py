@@ -10,22 +10,21 @@ from typing import Any
 from ...console import counted, size_text
 from ...notebook import ShownInline, page_html
 from ...reader.datasets import open_dataset
+from ...reader.decoding import image_size
 from ...reader.opened import Dataset
+from ...reader.records import RecordReader
 from ...transforms import storage
 from ...transforms.errors import UsageError
-from ...transforms.format import framing
-from ...transforms.format.fields import features_of
+from ...transforms.format.framing import reading_shard
 from ...transforms.format.memory import needing_memory
 from ...transforms.format.rejections import Rejection, read_rejected
 from ...transforms.messages import printable, warn
-from ..class_names import ClassLabel
+from ..class_names import ClassLabel, classes_in
 from ..inspect.tool import Inspection, describe
 from ..places import read_places
-from ..record_objects import without_object_masks
-from ..records import RecordReader, image_size
 from ..verify.similar import crosses_splits, ends_of
 from ..verify.tool import find_similar
-from .cards import Card, CardMaker
+from .cards import Card, card
 from .page import CopyGroup, NearCopies, is_preview, page
 
 # These bound the page's size and the time that it takes, whatever the dataset's.
@@ -108,12 +107,12 @@ def preview(
         raise UsageError(f"{output} cannot be the page. Name a local file that ends in .html.")
     _place_to_write(output, overwrite)  # It is asked again after the work, which may be long.
     for split in dataset.splits:
-        dataset.decodable_fields(split)
+        dataset.contents(split).check_decodable()
     report = describe(dataset)
     for note in report.notes:
         warn(note)
     gallery = _Gallery(report)
-    with needing_memory(dataset.path):
+    with needing_memory(dataset.path), reading_shard(dataset.path):
         for split in dataset.splits:
             _collect(dataset, split, gallery)
         copies = _near_copies(dataset) if similar else None
@@ -138,40 +137,30 @@ def _place_to_write(output: str, overwrite: bool) -> str:
 
 def _collect(dataset: Dataset, split: str, gallery: _Gallery) -> None:
     """Add cards from the start of shards all over the split, in case it is sorted."""
-    shards = dataset.splits[split][:: math.ceil(len(dataset.splits[split]) / _MOST_SHARDS)]
-    share = len(shards) * len(dataset.splits)
-    fields = dataset.fields(split)
-    if "image" not in features_of(fields):
+    contents = dataset.contents(split)
+    if "image" not in contents.features:
         return
-    quick_reader, whole_reader = RecordReader(without_object_masks(fields)), RecordReader(fields)
-    maker = CardMaker(dataset, split)
-    for shard in shards:
-        room = _MOST_BYTES // share
-        records = itertools.islice(framing.records(shard.path, shard.compression), max(1, _MOST_RECORDS // share))
-        with needing_memory(shard.path):
-            for number, record in enumerate(records):
-                values = quick_reader.read_or_refuse(record, shard, number)
-                if size := image_size(values["image"]):
-                    gallery.sizes.append(size)
-                labels = maker.classes.find(values) if gallery.class_counts else []
-                names = gallery.names_of(labels)
-                group = gallery.group_with_room(names, split)
-                if group is not None:
-                    group.append(maker.card(whole_reader.read_or_refuse(record, shard, number), labels, names))
-                room -= len(record)
-                if room < 0:
-                    break
+    reader = RecordReader(contents.quick_fields, all_keys=True)
+    most_records, most_bytes = (math.ceil(most / len(dataset.splits)) for most in (_MOST_RECORDS, _MOST_BYTES))
+    for record in filter(None, reader.sample(contents.shards, most_records, _MOST_SHARDS, most_bytes)):
+        record.check()
+        if size := image_size(record.values["image"]):
+            gallery.sizes.append(size)
+        labels = classes_in(record.values, dataset, split) if gallery.class_counts else []
+        names = gallery.names_of(labels)
+        group = gallery.group_with_room(names, split)
+        if group is not None:
+            group.append(card(record, contents, labels, names))
 
 
 def _near_copies(dataset: Dataset) -> NearCopies:
     """Find the near copies in all the records, and make cards for the first groups."""
     groups = find_similar(dataset)
     shown = [ends_of(group, _MOST_PER_COPY_GROUP) for group in groups[:_MOST_COPY_GROUPS]]
-    makers = {split: CardMaker(dataset, split) for split in dataset.splits}
     cards = {}
-    for place, values in read_places(dataset, itertools.chain.from_iterable(shown)):
-        labels = makers[place.split].classes.find(values)
-        cards[place] = makers[place.split].card(values, labels, [label.name for label in labels])
+    for place, record in read_places(dataset, itertools.chain.from_iterable(shown)):
+        labels = classes_in(record.values, dataset, place.split)
+        cards[place] = card(record, dataset.contents(place.split), labels, [label.name for label in labels])
 
     sections = []
     for group, places in zip(groups, shown, strict=False):

@@ -2,17 +2,17 @@
 
 import collections
 import hashlib
-from collections.abc import Iterator
 
 import numpy as np
 
 from ...console import counted
+from ...reader.decoding import image_files
 from ...reader.opened import Dataset
 from ...transforms.format.fields import Values
 from ...transforms.messages import printable
-from ..places import Place, RecordTable, equal_rows, name_records
-from ..records import image_files
-from .remarks import Remark, Weight
+from ..places import Place, name_records
+from .census import Census, Remarks, Weight
+from .similar import ends_of
 
 # What is kept of each record, to find duplicates: 24 bytes.
 MARK = np.dtype([("image", "S12"), ("label", "S8"), ("record", "<u4")])
@@ -27,9 +27,7 @@ _ADVICE = {
 
 
 def mark(values: Values, number: int) -> bytes:
-    """Return the `MARK` of the record `number`, or nothing if it has no image."""
-    if "image" not in values:
-        return b""
+    """Return the `MARK` of the record `number`."""
     image, image_digest = values["image"], hashlib.sha256()
     for file in image_files(image):
         image_digest.update(file.data)
@@ -44,17 +42,17 @@ def mark(values: Values, number: int) -> bytes:
     return image_digest.digest()[:12] + label_digest + number.to_bytes(4, "little")
 
 
-def duplicate_remarks(dataset: Dataset, marks: RecordTable) -> Iterator[Remark]:
-    """Yield a remark, with a few examples, for each kind of duplicate that the `marks` of all records show."""
+def duplicate_remarks(census: Census, dataset: Dataset) -> Remarks:
+    """Yield a remark, with a few examples, for each kind of duplicate."""
     counts = collections.Counter[str]()
     examples: dict[str, list[list[Place]]] = collections.defaultdict(list)
-    groups = equal_rows(marks.rows["image"])
-    for group, places in zip(groups, marks.places(groups), strict=True):
-        labels = set(marks.rows["label"][group]) - {b""}
+    marks = census.take_table(MARK)
+    for group in marks.equal_rows("image"):
+        places, labels = marks.places(group), set(marks.rows["label"][group]) - {b""}
         for kind in _kinds(places, labels):
             counts[kind] += 1
             if counts[kind] <= _EXAMPLES:
-                examples[kind].append(places if len(places) <= 3 else [*places[:2], places[-1]])
+                examples[kind].append(ends_of(places, 3))
 
     names = name_records(dataset, (place for shown in examples.values() for places in shown for place in places))
     for kind, advice in _ADVICE.items():
@@ -65,7 +63,7 @@ def duplicate_remarks(dataset: Dataset, marks: RecordTable) -> Iterator[Remark]:
         lines += (printable(" = ".join(str(names[place]) for place in places)) for places in examples[kind])
         if count > _EXAMPLES:
             lines.append("and more")
-        yield Remark(Weight.LEAK if kind == _LEAKED else Weight.WARNING, "\n  ".join(lines))
+        yield Weight.LEAK if kind == _LEAKED else Weight.WARNING, "\n  ".join(lines)
 
 
 def _kinds(places: list[Place], labels: set[bytes]) -> list[str]:

@@ -5,11 +5,11 @@ leave alone. pHash keeps only their signs, and those are noise in a smooth pictu
 """
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
-from ..decoding import small_rgb
+from ...reader.decoding import StoredImage
+from ..pictures import small_rgb
 
 _SIDE = 32
 _BRIGHTNESS_FREQUENCIES = 8  # Along each side.
@@ -37,7 +37,7 @@ _NEIGHBOURS = 4
 _ROWS_AT_ONCE = 1 << 15
 
 
-def fingerprint(image: Any, number: int) -> bytes:
+def fingerprint(image: StoredImage, number: int) -> bytes:
     """Return the `FINGERPRINT` of the record `number`. Raises BadRow if its image does not decode."""
     small = small_rgb(image, (_SIDE, _SIDE), stretch=True).convert("YCbCr")
     planes = np.asarray(small, np.float64).transpose(2, 0, 1)

@@ -6,11 +6,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ...reader.opened import Dataset
+from ...reader.versions import WRITE_AGAIN
 from ...transforms import storage
 from ...transforms.format.names import DATASET_JSON, SHARD_NAME
 from .side_checks import side_file_faults
-
-WRITE_AGAIN = "Copy or write it again."
 
 _NUMBERED = re.compile(r"(?P<start>.*[-_])(?P<number>\d+)(?P<end>-of-(?P<count>\d+).*)")
 _MOST_SHARDS_SOUGHT = 10**5

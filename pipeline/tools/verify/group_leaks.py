@@ -2,18 +2,16 @@
 
 import collections
 import math
-from collections.abc import Iterator
 from typing import Any
 
 from ...console import counted, ranked
+from ...reader.decoding import as_text
 from ...reader.opened import Dataset
 from ...transforms.checks import suggestion
 from ...transforms.errors import UsageError
-from ...transforms.format.fields import features_of
 from ...transforms.format.schema import Feature
 from ...transforms.messages import printable, some
-from ..records import as_text
-from .remarks import Remark, Weight
+from .census import Census, Remarks, Weight
 
 NO_GROUP = ""
 
@@ -24,11 +22,8 @@ def check_group_column(dataset: Dataset, column: Any) -> None:
     """Raise UsageError unless the records of every split have `column`, and it can name a group."""
     if not isinstance(column, str) or not column:
         raise UsageError(f"--group-by must be the name of a column, not {column!r}. imgshard inspect lists them.")
-    for split in dataset.splits:
-        if not dataset.info and not dataset.has_sound_record(split):
-            continue  # Its faults will be reported.
-        features = features_of(dataset.fields(split))
-        usable = [name for name, feature in features.items() if _can_name_groups(name, feature)]
+    for split, contents in dataset.sound_splits.items():
+        usable = [name for name, feature in contents.features.items() if _can_name_groups(name, feature)]
         if column not in usable:
             way_out = suggestion(column, usable) or " Give --group-by one of them, or convert again with that column."
             raise UsageError(
@@ -55,42 +50,30 @@ def _group_name(item: Any) -> str:
     return as_text(item).strip()
 
 
-class GroupCounts:
-    """It counts the records of each group in each split."""
+def leaked_groups(census: Census, dataset: Dataset) -> dict[str, dict[str, int]]:
+    """Return, for each group that is in more than one split, its records in each."""
+    groups: dict[str, dict[str, int]] = collections.defaultdict(dict)
+    for split in dataset.splits:
+        for group, seen in census.seen("group", split).items():
+            groups[group][split] = seen.records
+    return {group: groups[group] for group in sorted(groups) if len(groups[group]) > 1 and group != NO_GROUP}
 
-    def __init__(self, column: str) -> None:
-        self._column = column
-        self._by_split: dict[str, collections.Counter[str]] = collections.defaultdict(collections.Counter)
 
-    def add(self, split: str, counts: collections.Counter[str]) -> None:
-        """Take the counts of some records of `split`."""
-        self._by_split[split].update(counts)
-
-    def leaks(self) -> dict[str, dict[str, int]]:
-        """Return, for each group that is in more than one split, its records in each."""
-        splits_of = collections.Counter(group for counts in self._by_split.values() for group in counts)
-        leaked = sorted(group for group, splits in splits_of.items() if splits > 1 and group != NO_GROUP)
-        return {
-            group: {split: counts[group] for split, counts in self._by_split.items() if group in counts}
-            for group in leaked
-        }
-
-    def remarks(self) -> Iterator[Remark]:
-        """Say what could not be compared, and list the leaks if there are any."""
-        if len(self._by_split) == 1:
-            yield Remark(Weight.NOTE, "There is only one split, so no group can be in two.")
-        if without := sum(counts[NO_GROUP] for counts in self._by_split.values()):
-            empty = f"The {self._column} of {counted(without, 'record')} is empty, which is taken for no group."
-            yield Remark(Weight.NOTE, empty)
-        leaks = list(self.leaks().items())
-        if not leaks:
-            return
-        verb = "is" if len(leaks) == 1 else "are"
-        lines = [
-            f"{counted(len(leaks), 'group')} of {self._column} {verb} in more than one split. "
-            "Scores on them are too good. Split again with convert --group-by, or accept that with --allow-leaks."
-        ]
-        lines += (f"{group}: {ranked(counts)}" for group, counts in leaks[:_MOST_LINES])
-        if len(leaks) > _MOST_LINES:
-            lines.append(f"--json lists the other {len(leaks) - _MOST_LINES:,}.")
-        yield Remark(Weight.LEAK, "\n  ".join(map(printable, lines)))
+def group_remarks(census: Census, dataset: Dataset, column: str, leaks: dict[str, dict[str, int]]) -> Remarks:
+    """Say what could not be compared, and list the `leaks` if there are any."""
+    if len(dataset.splits) == 1:
+        yield Weight.NOTE, "There is only one split, so no group can be in two."
+    if without := census.seen("group").get(NO_GROUP):
+        records = counted(without.records, "record")
+        yield Weight.NOTE, f"The {column} of {records} is empty, which is taken for no group."
+    if not leaks:
+        return
+    verb = "is" if len(leaks) == 1 else "are"
+    lines = [
+        f"{counted(len(leaks), 'group')} of {column} {verb} in more than one split. "
+        "Scores on them are too good. Split again with convert --group-by, or accept that with --allow-leaks."
+    ]
+    lines += (f"{group}: {ranked(leaks[group])}" for group in list(leaks)[:_MOST_LINES])
+    if len(leaks) > _MOST_LINES:
+        lines.append(f"--json lists the other {len(leaks) - _MOST_LINES:,}.")
+    yield Weight.LEAK, "\n  ".join(map(printable, lines))

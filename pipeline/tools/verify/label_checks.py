@@ -5,13 +5,17 @@ import contextlib
 import unicodedata
 from collections.abc import Iterator
 
+from ...reader.decoding import as_text
 from ...transforms.errors import BadRow
 from ...transforms.format.charset import Charset
+from ...transforms.format.dataset_json import DatasetInfo
 from ...transforms.format.fields import Stored, Values
-from ...transforms.format.schema import Schema
+from ...transforms.format.names import DATASET_JSON
 from ...transforms.messages import printable, some
 from ..class_names import CLASS_TEXT, ClassLabel
-from ..records import as_text
+from .census import Census, Remarks, Weight
+
+CONVERT_ANEW = "Run the same convert command with --overwrite to rebuild it."
 
 _CLASS_ID = "image/class/label"
 
@@ -22,7 +26,7 @@ def named_ids(stored: Stored) -> list[ClassLabel]:
     return [ClassLabel(as_text(name), id) for name, id in pairs if name and isinstance(id, int)]
 
 
-def name_faults(stored: Stored, classes: tuple[str, ...], ours: bool) -> Iterator[str]:
+def name_faults(stored: Stored, classes: list[str], ours: bool) -> Iterator[str]:
     """Yield where a record's names are not those of its ids. An id beyond the classes is reported elsewhere."""
     names, ids = stored.get(CLASS_TEXT, ()), stored.get(_CLASS_ID, ())
     if ours and len(names) != len(ids):
@@ -58,18 +62,23 @@ def _spells(ids: list[int], text: str, charset: Charset) -> bool:
     return charset.null_id not in ids and unicodedata.normalize("NFC", spelt) == unicodedata.normalize("NFC", text)
 
 
-def miscounted_classes(ids: collections.Counter[int], listed: dict[str, int], schema: Schema) -> str:
-    """List the classes that a split's `ids` give another count than dataset.json does, for records without names."""
-    names = schema.classes or ()
-    found = {names[id]: count for id, count in sorted(ids.items())}
-    differing = [name for name in sorted({*found, *listed}) if found.get(name) != listed.get(name)]
-    return some((f"{found.get(name, 0):,} of {name!r} and not {listed.get(name, 0):,}" for name in differing), 3)
+def miscount_remarks(census: Census, info: DatasetInfo, classes: list[str]) -> Remarks:
+    """Most layouts store no names, so there only the counts show that an id has another name than it had."""
+    for split, listing in info.splits.items():
+        found = {classes[id]: seen.records for id, seen in sorted(census.seen("class id", split).items())}
+        listed = listing.class_counts
+        differing = [name for name in sorted({*found, *listed}) if found.get(name) != listed.get(name)]
+        counts = [f"{found.get(name, 0):,} of {name!r} and not {listed.get(name, 0):,}" for name in differing]
+        if counts:
+            cause = f"The ids in {split} do not fit the classes in {DATASET_JSON}: {some(counts, 3)}."
+            yield Weight.FAULT, f"{cause} {CONVERT_ANEW}"
 
 
-def clash_warnings(labels: set[ClassLabel]) -> Iterator[str]:
+def clash_remarks(census: Census) -> Remarks:
     """Warn of ids that another tool's records call by several names. Two ids may share one, as ImageNet's cranes do."""
     names = collections.defaultdict(list)
-    for name, id in sorted(labels):
+    for name, id in sorted(census.seen("named id")):
         names[id].append(repr(name))
     if clashes := [f"{id} is {some(each, 3)}" for id, each in names.items() if len(each) > 1]:
-        yield printable(f"Some class ids have several names: {some(clashes, 3)}. Write them from one list.")
+        found = f"Some class ids have several names: {some(clashes, 3)}."
+        yield Weight.WARNING, printable(f"{found} Write them from one list.")

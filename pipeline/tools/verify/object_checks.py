@@ -8,7 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...transforms.format.fields import Field, Stored, Values
+from ...reader.contents import Contents
+from ...reader.decoding import as_text
+from ...transforms.format.fields import Stored, Values
 from ...transforms.format.names import unused_class
 from ...transforms.format.object_fields import (
     AREA,
@@ -24,7 +26,6 @@ from ...transforms.format.object_fields import (
     SOURCE_ID_LIMIT,
 )
 from ...transforms.format.schema import Schema
-from ..records import as_text
 
 _FLAGS = (IS_CROWD, DIFFICULT)
 # These have an item for each object. Under other keys, a tool may keep lists of any length.
@@ -48,16 +49,19 @@ class ObjectRules:
     schema: Schema | None
 
     @classmethod
-    def of(cls, fields: list[Field], schema: Schema | None) -> "ObjectRules | None":
-        """Return the rules for records with these fields, or None if they have no boxes."""
-        kinds = {key: spec.kind for field in fields for key, spec in field.keys.items() if not spec.in_steps}
+    def of(cls, contents: Contents) -> "ObjectRules | None":
+        """Return the rules for some records, or None if they have no boxes."""
+        # Beside an image's label, another tool may keep some of the boxes' four lists for their own sake.
+        if contents.layout != "detection" and not contents.keys >= set(BOX_KEYS):
+            return None
+        kinds = {key: spec.kind for field in contents.fields for key, spec in field.keys.items() if not spec.in_steps}
         box_kinds = {kinds[key] for key in BOX_KEYS if key in kinds}
         if not box_kinds or "bytes" in box_kinds:
             return None
         if kinds.get(OBJECT_MASKS) != "bytes":  # It has every pixel of every mask as a number.
             kinds.pop(OBJECT_MASKS, None)
-        lists = tuple(key for key in _ONE_FOR_EACH if key in kinds)
-        return cls(lists, tuple(key for key in KEYPOINT_KEYS if key in kinds), schema)
+        lists, point_lists = (tuple(key for key in keys if key in kinds) for keys in (_ONE_FOR_EACH, KEYPOINT_KEYS))
+        return cls(lists, point_lists, contents.info.schema if contents.info else None)
 
 
 def count_boxes(stored: Stored) -> int:

@@ -7,7 +7,6 @@ import io
 import shlex
 import warnings
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 from PIL import ExifTags, Image
@@ -25,8 +24,7 @@ from ...transforms.image.metadata import without_metadata
 from ...transforms.image.origin import BAND_DROPPED, FIRST_FRAME, REPAIRED, Origin
 from ...transforms.messages import some, without_secrets
 from ...transforms.sync.settled import settled_options
-from ..places import Place
-from .remarks import Remark, Weight
+from .census import Census, Remarks, Weight
 
 _MEND_ROWS = f"Mend the files in {REJECTED_CSV}, and run the same convert command with --sync."
 _PATH_OPTIONS = ("root", "annotations", "masks")
@@ -62,8 +60,9 @@ def lost_pixels(image: ImageFile | np.ndarray) -> Flaw | None:
     return Flaw.DARK if 0 < drawn.max() < _DARK else None
 
 
-def flaws_of(file: bytes, origin: Origin, ours: bool) -> Iterator[Flaw]:
+def flaws_of(image: ImageFile, origin: Origin, ours: bool) -> Iterator[Flaw]:
     """Yield the flaws of a picture whose `origin` has been checked. Another tool's may hold any metadata."""
+    file = image.data
     is_unlike_ours = ours and origin.portable != file
     if origin.format == "png" and (REPAIRED in origin.changes or is_unlike_ours):
         yield Flaw.ODD_PNG
@@ -80,30 +79,23 @@ def _has_position(file: bytes) -> bool:
     return False
 
 
-class Flawed(NamedTuple):
-    """So many `records` have one flaw, and `example` is among them."""
-
-    records: int
-    example: Place
-
-
-def flaw_remarks(flawed: dict[Flaw, Flawed], info: DatasetInfo | None) -> Iterator[Remark]:
+def flaw_remarks(census: Census, info: DatasetInfo | None) -> Remarks:
     """Yield a remark for each flaw that was not asked for. Only a dataset of ours has `info`."""
-    options = info.options if info else None
+    flawed, options = census.seen("flaw"), info.options if info else None
     for flaw in Flaw:
         if flaw not in flawed or (flaw in (Flaw.POSITION, Flaw.METADATA) and options and options.get("keep_metadata")):
             continue
         records, example = flawed[flaw]
         found = f"{counted(records, 'record')} {'holds' if records == 1 else 'hold'} {flaw.value}, as in {example}."
         if not info:
-            yield Remark(Weight.WARNING, f"{found} imgshard convert writes a copy that it does decode.")
+            yield Weight.WARNING, f"{found} imgshard convert writes a copy that it does decode."
             continue
         if flaw in (Flaw.DARK, Flaw.BLANK):  # A few may be so by nature.
-            yield Remark(Weight.FAULT if records > info.records / 10 else Weight.WARNING, f"{found} {_CONVERT_ANEW}")
+            yield Weight.FAULT if records > info.records / 10 else Weight.WARNING, f"{found} {_CONVERT_ANEW}"
             continue
         # A user's own pipeline lists no options, and so may have asked to keep the position.
         is_fault = flaw == Flaw.ODD_PNG or (flaw == Flaw.POSITION and options is not None)
-        yield Remark(Weight.FAULT if is_fault else Weight.WARNING, f"{found} {_mending(info)}")
+        yield Weight.FAULT if is_fault else Weight.WARNING, f"{found} {_mending(info)}"
 
 
 def _mending(info: DatasetInfo) -> str:
@@ -111,7 +103,7 @@ def _mending(info: DatasetInfo) -> str:
     return f"For a copy without that, and with the same ids and splits, run: {command}"
 
 
-def side_remarks(info: DatasetInfo) -> Iterator[Remark]:
+def side_remarks(info: DatasetInfo) -> Remarks:
     """Yield what dataset.json and rejected.csv show without a look at any record."""
     try:
         rejections = list(read_rejected(info.path))
@@ -124,7 +116,7 @@ def side_remarks(info: DatasetInfo) -> Iterator[Remark]:
         yield from _former_defaults(info)
 
 
-def _private_texts(info: DatasetInfo, rejections: list[Rejection]) -> Iterator[Remark]:
+def _private_texts(info: DatasetInfo, rejections: list[Rejection]) -> Remarks:
     """A folder's name does no harm to whoever trains on the dataset, and a secret lets them in."""
     places = [str((info.options or {}).get(name)) for name in _PATH_OPTIONS]
     lines = [text for rejection in rejections for text in (rejection.path, rejection.detail)]
@@ -134,16 +126,16 @@ def _private_texts(info: DatasetInfo, rejections: list[Rejection]) -> Iterator[R
     }
     for file, texts in ((DATASET_JSON, places), (REJECTED_CSV, lines)):
         if any(without_secrets(text) != text for text in texts):
-            yield Remark(Weight.FAULT, f"{file} holds the login or the query of an address. {_mending(info)}")
+            yield Weight.FAULT, f"{file} holds the login or the query of an address. {_mending(info)}"
         elif has_folders[file]:
-            yield Remark(Weight.NOTE, f"{file} names folders of the machine that wrote it. {_mending(info)}")
+            yield Weight.NOTE, f"{file} names folders of the machine that wrote it. {_mending(info)}"
 
 
 def _rejected_folders(rejections: list[Rejection]) -> set[str]:
     return {folder for rejection in rejections for folder in rejection.path.split("/")[:-1]}
 
 
-def _lost_classes(info: DatasetInfo, rejections: list[Rejection]) -> Iterator[Remark]:
+def _lost_classes(info: DatasetInfo, rejections: list[Rejection]) -> Remarks:
     """A list of classes may well name some that no row has. A class is plainly lost if rejected rows lie in it."""
     if not rejections or not info.schema.label or info.layout == "detection":
         return
@@ -151,39 +143,39 @@ def _lost_classes(info: DatasetInfo, rejections: list[Rejection]) -> Iterator[Re
     unused = [name for name in info.classes or () if name not in used and name != BACKGROUND]
     folders = _rejected_folders(rejections)
     if lost := [name for name in unused if name in folders]:
-        yield Remark(Weight.FAULT, f"All rows of the class {some(map(repr, lost))} were rejected. {_MEND_ROWS}")
+        yield Weight.FAULT, f"All rows of the class {some(map(repr, lost))} were rejected. {_MEND_ROWS}"
     elif unused:
         found = f"No record has the class {some(map(repr, unused))}, whose rows may have been rejected."
-        yield Remark(Weight.NOTE, f"{found} {_MEND_ROWS}")
+        yield Weight.NOTE, f"{found} {_MEND_ROWS}"
 
 
-def _lost_splits(info: DatasetInfo, rejections: list[Rejection]) -> Iterator[Remark]:
+def _lost_splits(info: DatasetInfo, rejections: list[Rejection]) -> Remarks:
     """A split is plainly lost if it was asked for, or if rejected rows lie in its folder."""
     options = info.options or {}
     if asked := options.get("split"):
         names = [share.partition("=")[0] for share in asked.split(",")]
         if empty := [name for name in names if name not in info.splits]:
             found = f"--split asked for {some(map(repr, empty))}, which got no record."
-            yield Remark(Weight.WARNING, f"{found} Convert it again with a larger share and --overwrite.")
+            yield Weight.WARNING, f"{found} Convert it again with a larger share and --overwrite."
         return
     tops = {rejection.path.partition("/")[0] for rejection in rejections if "/" in rejection.path}
     kinds = set(map(split_kind, info.splits))
     folders = sorted(tops - set(info.classes or ()))
     if lost := [name for name in folders if split_kind(name) not in (None, *kinds)]:
-        yield Remark(Weight.FAULT, f"All rows of the split {some(map(repr, lost))} were rejected. {_MEND_ROWS}")
+        yield Weight.FAULT, f"All rows of the split {some(map(repr, lost))} were rejected. {_MEND_ROWS}"
 
 
-def _former_defaults(info: DatasetInfo) -> Iterator[Remark]:
+def _former_defaults(info: DatasetInfo) -> Remarks:
     """Only the source can tell whether these have lost anything, or meant what they now seem to."""
     settled = settled_options(info)
     if "channels" in settled and BAND_DROPPED in info.changes:
         found = f"{counted(info.changes[BAND_DROPPED], 'picture')} lost a band that nobody had given up."
-        yield Remark(Weight.FAULT, f"{found} {_CONVERT_ANEW}")
+        yield Weight.FAULT, f"{found} {_CONVERT_ANEW}"
     may_be_tiff = info.layout != "encoded" or any(change.startswith("TIFF") for change in info.changes)
     if "frame" in settled and FIRST_FRAME in info.changes and may_be_tiff:
         found = f"Of {counted(info.changes[FIRST_FRAME], 'file')} only the first frame was taken, even of a TIFF stack."
-        yield Remark(Weight.WARNING, f"{found} {_CONVERT_ANEW}")
+        yield Weight.WARNING, f"{found} {_CONVERT_ANEW}"
     values = {int(value) for counts in info.mask_pixels.values() for value in counts}
     is_binary = bool(values and info.schema.mask and usual_padding(info.schema.mask.dtype, values) == 0)
     if settled.get("mask_fill") == 0 and not is_binary:
-        yield Remark(Weight.WARNING, f"The masks were padded with 0, which may be a class. {_CONVERT_ANEW}")
+        yield Weight.WARNING, f"The masks were padded with 0, which may be a class. {_CONVERT_ANEW}"

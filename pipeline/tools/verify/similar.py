@@ -1,11 +1,12 @@
 """`--similar`: the records whose pictures are near copies, within and across splits."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import TypeVar
 
 from ...console import counted
 from ...transforms.messages import printable
-from ..places import NamedRecord, Place, RecordTable
+from ..places import NamedRecord, Place
+from .census import RecordTable, Remarks, Weight
 from .fingerprints import near_copies
 
 Record = TypeVar("Record")
@@ -16,7 +17,7 @@ _MOST_IN_A_LINE = 4
 
 def similar_places(fingerprints: RecordTable) -> list[list[Place]]:
     """Return each group of near copies. Those that cross splits come first."""
-    groups = fingerprints.places(near_copies(fingerprints.rows))
+    groups = map(fingerprints.places, near_copies(fingerprints.rows))
     return sorted(groups, key=lambda places: (not crosses_splits(places), places[0].shard.path, places[0].record))
 
 
@@ -25,14 +26,14 @@ def crosses_splits(group: Sequence[Place | NamedRecord]) -> bool:
     return len({record.split for record in group}) > 1
 
 
-def similar_warnings(groups: list[list[NamedRecord]]) -> Iterator[str]:
+def similar_remarks(groups: list[list[NamedRecord]]) -> Remarks:
     """Yield a warning that lists the groups which cross splits, and another for those within one."""
     across = [group for group in groups if crosses_splits(group)]
     within = [group for group in groups if not crosses_splits(group)]
     if across:
-        yield _warning(across, "in another split. Scores on them are too good. Keep each in one split.")
+        yield Weight.WARNING, _warning(across, "in another split. Scores on them are too good. Keep each in one split.")
     if within:
-        yield _warning(within, "in the same split. Remove the copies, unless they are meant.")
+        yield Weight.WARNING, _warning(within, "in the same split. Remove the copies, unless they are meant.")
 
 
 def _warning(groups: list[list[NamedRecord]], where: str) -> str:

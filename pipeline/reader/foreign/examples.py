@@ -1,52 +1,12 @@
-"""A sample of another tool's records, from which their fields are found."""
+"""A sample of another tool's Examples, from which their fields are found."""
 
 import collections
-import math
-from typing import Any, NamedTuple
+from typing import Any
 
-from ...transforms.errors import DatasetError
 from ...transforms.format.fields import BARE
-from ...transforms.format.framing import Damage, frames
 from ...transforms.format.protos import Example, StepList, ValueList
 from ...transforms.format.schema import Shape
 from ...transforms.image.signatures import PICTURE
-from ...transforms.storage.base import reading
-from ..shards import ShardFile
-
-_MOST_FILES = 32
-_MOST_RECORDS = 4096
-_MOST_BYTES = 64 << 20
-
-
-class RecordSample(NamedTuple):
-    """The first records of some files."""
-
-    records: list[bytes]
-    complete: bool  # Whether they are all that there is.
-
-
-def sample_records(shards: list[ShardFile], most: int = _MOST_RECORDS) -> RecordSample:
-    """Read the first records of files from all over the list. Raises DatasetError if none is sound."""
-    chosen = shards[:: math.ceil(len(shards) / _MOST_FILES)]
-    records: list[bytes] = []
-    complete = len(chosen) == len(shards)
-    first_fault = ""
-    for shard in chosen:
-        room = _MOST_BYTES // len(chosen)
-        with reading(shard.path):
-            for number, frame in enumerate(frames(shard.path, shard.compression)):
-                if room < 0 or number * len(chosen) >= most:
-                    complete = False
-                    break
-                if isinstance(frame, Damage):
-                    complete = False
-                    first_fault = first_fault or frame.explain(shard.path, number)
-                else:
-                    records.append(frame)
-                    room -= len(frame)
-    if not records:
-        raise DatasetError(first_fault or f"{shards[0].path} is empty, and holds no record. Copy or write it again.")
-    return RecordSample(records, complete)
 
 
 class Examples:

@@ -2,6 +2,7 @@
 
 import bisect
 import contextlib
+import functools
 import itertools
 import threading
 from collections.abc import Iterable, Iterator
@@ -18,10 +19,10 @@ from ...transforms.format.names import index_name
 from ...transforms.storage.base import reading
 from ...transforms.storage.buckets.client import REQUESTS_AT_ONCE
 from ...transforms.storage.threads import started_early, thread_pool
-from ..datasets import check_count
 from ..shards import ShardFile
-from ..versions import OpenFiles, ShardReader
+from ..versions import ShardReader, check_count, open_ranges
 
+_MOST_OPEN_FILES = 32
 _RUN_BYTES = 1 << 20  # Records that follow one another are read together, up to this much.
 
 
@@ -33,7 +34,7 @@ class _Run(NamedTuple):
     bounds: list[int]  # Where each starts, and where the last ends.
 
 
-class Records:
+class NumberedRecords:
     """Records are numbered through all the shards. Threads may share it, and a fork may inherit it.
 
     It holds 8 bytes for each record. A pickle leaves those out, and they are found again on first use.
@@ -43,17 +44,17 @@ class Records:
 
     def __init__(self, shards: list[ShardFile]) -> None:
         self._readers = [ShardReader(shard) for shard in shards]
-        self._files = OpenFiles()
         self._start_in_this_process()
         self._bounds = self._find_bounds()
         self._firsts = [0, *itertools.accumulate(len(bounds) - 1 for bounds in self._bounds)]
 
     def _start_in_this_process(self) -> None:
+        self._open = functools.lru_cache(_MOST_OPEN_FILES)(open_ranges)
         self._bounds = []
         self._finding_bounds = threading.Lock()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"_readers": self._readers, "_files": self._files, "_firsts": self._firsts}
+        return {"_readers": self._readers, "_firsts": self._firsts}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -62,20 +63,28 @@ class Records:
     def __len__(self) -> int:
         return self._firsts[-1]
 
-    @property
+    @functools.cached_property
     def is_remote(self) -> bool:
         """Whether any shard is in a bucket."""
-        return any(storage.is_url(reader.shard.path) for reader in self._readers)
+        return any(storage.reader(reader.shard.path).is_remote for reader in self._readers)
 
     def close(self) -> None:
         """Close the files that are open. Reading opens them again."""
-        self._files.close()
+        self._open.cache_clear()
 
     def check(self) -> None:
         """Raise DatasetError if any shard has been replaced since it was opened."""
         storage.for_each(ShardReader.check, self._readers, self.is_remote)
 
-    def fault(self, number: int, cause: Any) -> DatasetError:
+    @contextlib.contextmanager
+    def unchanged(self) -> Iterator[None]:
+        """Do as `check` does at the end of a block that has looked at the shards, however it ends."""
+        try:
+            yield
+        finally:
+            self.check()
+
+    def fault(self, number: int, cause: object) -> DatasetError:
         """Return the error for the record `number`, which names its shard and its place there."""
         shard = bisect.bisect_right(self._firsts, number) - 1
         path = self._readers[shard].shard.path
@@ -122,7 +131,7 @@ class Records:
         """Read the run's bytes now. Each record is checked when it is due, so that damage spoils none before it."""
         start = run.bounds[0]
         try:
-            block = self._readers[run.shard].read(start, run.bounds[-1] - start, self._files)
+            block = self._readers[run.shard].read(start, run.bounds[-1] - start, self._open)
         except OSError as error:
             cause = f"it cannot be read ({error.strerror or error})"
             raise self.fault(self._firsts[run.shard] + run.first, cause) from error
@@ -169,9 +178,10 @@ def _bounds_of(reader: ShardReader) -> np.ndarray:
     bounds = _listed_bounds(shard) if shard.sha256 else None
     if bounds is not None:
         return bounds
-    with reader.explaining_faults():
+    try:
         bounds = framing.find_records(shard.path, shard.size)
-    reader.check()
+    finally:
+        reader.check()  # If the shard has been changed, that is to blame for any fault.
     check_count(shard, len(bounds) - 1)
     return bounds
 
