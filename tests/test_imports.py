@@ -2,6 +2,7 @@
 
 import ast
 import importlib.util
+import re
 
 import pytest
 
@@ -73,6 +74,14 @@ def test_only_the_stages_the_runners_and_the_buckets_know_beam():
 
 def test_only_the_runners_know_beams_engine():
     assert [module for module in importers("apache_beam.runners") if not module.startswith("imgshard.runners")] == []
+
+
+def test_only_storage_takes_a_path_apart_as_a_url():
+    """Others ask its store, or `storage.is_remote`. A runner's URLs are those of services, and no paths."""
+    asks = re.compile(r"""is_url|urlparse|urlsplit|["']://["']|startswith\(\(?["'](s3|gs|http)""")
+    found = {module for module, text in modules().items() if asks.search(text)}
+    services = {"imgshard.runners.remote", "imgshard.runners.flink.cluster"}
+    assert {module for module in found if not module.startswith("imgshard.transforms.storage")} == services
 
 
 def test_the_stages_load_without_the_runners():

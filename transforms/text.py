@@ -7,8 +7,8 @@ import shlex
 from collections.abc import Iterator
 from typing import IO, NamedTuple
 
-from . import storage
 from .errors import UsageError
+from .storage import Stores
 
 # Given more to choose from, chardet misreads ordinary Western text. cp932 and cp949 are Windows' Shift JIS and EUC-KR.
 _WIDE = ("utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be")
@@ -42,9 +42,9 @@ def stated_encoding(head: bytes, given: str | None) -> str | None:
     return given
 
 
-def find_encoding(path: str, given: str | None) -> Encoding:
+def find_encoding(stores: Stores, path: str, given: str | None) -> Encoding:
     """Return the encoding that is stated for a file, or else chardet's guess."""
-    with storage.store(path).open(path) as file:
+    with stores.open(path) as file:
         head = file.read(_SAMPLE_BYTES)
         if stated := stated_encoding(head, given):
             return Encoding(stated)
@@ -90,9 +90,9 @@ def _is_utf8(cell: bytes) -> bool:
     return cell.decode(errors="ignore").encode() == cell
 
 
-def open_text(path: str, encoding: str) -> io.TextIOWrapper:
+def open_text(stores: Stores, path: str, encoding: str) -> io.TextIOWrapper:
     """Open a file so that every kind of line end is read as a newline."""
-    return io.TextIOWrapper(storage.store(path).open(path), encoding)
+    return io.TextIOWrapper(stores.open(path), encoding)
 
 
 def undecodable(path: str, error: UnicodeError) -> UsageError:
@@ -105,9 +105,9 @@ def too_long(path: str, limit: int) -> UsageError:
     return UsageError(f"{path} has a row of over {limit:,} bytes. Close an open quote, or raise --max-row-bytes.")
 
 
-def lines(path: str, encoding: str, limit: int) -> Iterator[str]:
+def lines(stores: Stores, path: str, encoding: str, limit: int) -> Iterator[str]:
     """Yield a file's lines with their ends, and refuse one of over `limit` characters."""
-    yield from lines_in(open_text(path, encoding), path, limit)
+    yield from lines_in(open_text(stores, path, encoding), path, limit)
 
 
 def lines_in(file: io.TextIOWrapper, path: str, limit: int) -> Iterator[str]:
@@ -126,7 +126,7 @@ def read_lines(path: str, option: str) -> list[str]:
     """Return the lines of a small file that `option` names, without their ends. --encoding does not apply to it."""
     try:
         try:
-            encoding = find_encoding(path, None)
+            encoding = find_encoding(Stores(), path, None)
         except UsageError:
             raise UsageError(f"{option} {path} is not UTF-8 text. Save it as UTF-8.") from None
         if not encoding.is_sure:
@@ -135,6 +135,6 @@ def read_lines(path: str, option: str) -> list[str]:
                 f"{encoding.sample!r}. Save it as UTF-8. If that reading is right, this prints it so: "
                 f"iconv -f {encoding.name} -t utf-8 {shlex.quote(path)}"
             )
-        return [line.removesuffix("\n") for line in lines(path, encoding.name, 10**6)]
+        return [line.removesuffix("\n") for line in lines(Stores(), path, encoding.name, 10**6)]
     except OSError as error:
         raise UsageError(f"{option} {path} cannot be read: {error.strerror}. Check the path.") from error

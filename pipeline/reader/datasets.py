@@ -116,7 +116,7 @@ def _described_folders(glob: str) -> list[str]:
     top, pattern = split_glob(f"{posixpath.dirname(glob)}/{DATASET_JSON}")
     if not pattern:
         return []
-    names = storage.reader(top).matching(top, pattern)
+    names = storage.store(top).matching(top, pattern)
     return [posixpath.dirname(f"{top}/{name}") for name in names if not is_hidden(name)]
 
 
@@ -137,7 +137,7 @@ def _check_readable_together(name: str, shards: list[ShardFile], infos: list[Dat
 
 
 def _our_info(folder: str) -> DatasetInfo | None:
-    store = storage.reader(folder)
+    store = storage.store(folder)
     try:
         found = find_info(folder, store)
     except DatasetError:
@@ -160,7 +160,7 @@ def _with_tfds_counts(shards: list[ShardFile], folder: str) -> list[ShardFile]:
     """Return `shards` with their numbers of records, where TFDS lists them."""
     counts: dict[tuple[str, int, int], int] = {}
     with contextlib.suppress(ValueError, KeyError, TypeError):
-        for split in storage.reader(folder).read_json(f"{folder}/{TFDS_INFO}")["splits"]:
+        for split in storage.store(folder).read_json(f"{folder}/{TFDS_INFO}")["splits"]:
             lengths = split["shardLengths"]
             counts |= {(split["name"], i, len(lengths)): int(count) for i, count in enumerate(lengths)}
 

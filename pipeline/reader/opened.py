@@ -171,7 +171,7 @@ def _class_files(contents: Contents) -> list[str]:
 
 def _class_names(folder: str, files: list[str]) -> list[str] | None:
     """Return the classes in the first of `files` that `folder` has."""
-    store = storage.reader(folder)
+    store = storage.store(folder)
     for name in files:
         path = f"{folder}/{name}"
         with contextlib.suppress(ValueError, OSError):

@@ -111,7 +111,7 @@ class RecordReader:
     def sound_records(self, shards: Iterable[ShardFile]) -> Iterator[ShardRecord]:
         """Yield the records that have no fault, from those of `shards` that are there."""
         for shard in shards:
-            if storage.reader(shard.path).stat(shard.path):
+            if storage.store(shard.path).stat(shard.path):
                 yield from (record for record in self.walk(shard) if record.values)
 
     def sample(

@@ -44,15 +44,15 @@ class ShardFile(NamedTuple):
 
 def is_folder(path: str) -> bool:
     """Whether `path` is a folder, or in a bucket the start of some files' names."""
-    if not storage.is_url(path):
+    if not storage.is_remote(path):
         return os.path.isdir(path)
-    store = storage.reader(path)
+    store = storage.store(path)
     return not store.stat(path) and next(store.walk(path), None) is not None
 
 
 def expand(path: str) -> dict[str, bool]:
     """Return the files that `path` names, each with whether it was named itself, and not by its folder or a glob."""
-    store = storage.reader(path)
+    store = storage.store(path)
     if store.stat(path):
         return {path: True}
     folder, pattern = (path, None) if is_folder(path) else split_glob(path)
@@ -84,7 +84,7 @@ def finds(pattern: str, path: str) -> bool:
 def link_chain(path: str) -> Iterator[str]:
     """Yield the path of a file, and each that it leads to if it is a symbolic link."""
     yield path
-    while not storage.is_url(path) and os.path.islink(path) and os.path.exists(path):
+    while not storage.is_remote(path) and os.path.islink(path) and os.path.exists(path):
         folder, name = os.path.split(os.path.join(os.path.dirname(path), os.readlink(path)))
         path = os.path.join(os.path.realpath(folder), name)
         yield path
@@ -92,7 +92,7 @@ def link_chain(path: str) -> Iterator[str]:
 
 def on_threads(action: Any, paths: list[str]) -> list[Any]:
     """Return what `action` gives for each path. Those in a bucket are asked for at the same time."""
-    return storage.for_each(action, paths, any(map(storage.is_url, paths)))
+    return storage.for_each(action, paths, any(map(storage.is_remote, paths)))
 
 
 def recognise(files: dict[str, bool]) -> list[ShardFile]:
@@ -114,7 +114,7 @@ def recognise(files: dict[str, bool]) -> list[ShardFile]:
 
 def look_at(path: str) -> tuple[ShardFile, bool] | None:
     """Return a file as a shard, and whether it starts with a record. Return None if it is not there."""
-    store = storage.reader(path)
+    store = storage.store(path)
     stat = store.stat(path)
     if not stat:
         return None

@@ -24,7 +24,7 @@ _BLOCK = 1 << 20
 def stats_of(shards: list[ShardFile]) -> list[Stat | None]:
     """Return the stat of each shard, or None for one that is missing."""
     with reading("the dataset"):
-        return on_threads(lambda path: storage.reader(path).stat(path), [shard.path for shard in shards])
+        return on_threads(lambda path: storage.store(path).stat(path), [shard.path for shard in shards])
 
 
 def size_faults(shards: list[ShardFile], stats: list[Stat | None] | None = None) -> dict[str, str]:
@@ -73,20 +73,20 @@ def replaced(path: str) -> str:
 
 
 def _listed_checksums(folder: str) -> dict[str, str]:
-    info = find_info(folder, storage.reader(folder))
+    info = find_info(folder, storage.store(folder))
     return {shard.file: shard.sha256 for shard in info.shards} if info else {}
 
 
 def open_ranges(path: str, stat: Stat) -> RangeReader:
     """Return a function that reads the file, and that raises Changed unless it has `stat`."""
-    store = storage.reader(path)
+    store = storage.store(path)
 
     def in_bucket(start: int, length: int) -> bytes:
         with store.open_at(path, start, length, stat) as file:  # Each answer states the version.
             file.seek(start)
             return file.read(length)
 
-    if storage.is_url(path):
+    if storage.is_remote(path):
         return in_bucket
     read_range = store.open_ranges(path)
 
@@ -142,7 +142,7 @@ class ShardReader:
     def check(self) -> Stat:
         """Return the shard's present stat. Raises DatasetError unless it still has the bytes that it had on opening."""
         path = self.shard.path
-        store = storage.reader(path)
+        store = storage.store(path)
         with reading(path):
             stat = store.stat(path)
             if stat == self._stat:
@@ -157,7 +157,7 @@ class ShardReader:
         if not shard.sha256 or stat.size != shard.size:
             return False
         digest = hashlib.sha256()
-        with contextlib.suppress(FileNotFoundError, Changed), storage.reader(shard.path).open(shard.path) as file:
+        with contextlib.suppress(FileNotFoundError, Changed), storage.store(shard.path).open(shard.path) as file:
             while block := file.read(_BLOCK):
                 digest.update(block)
         return digest.hexdigest() == shard.sha256

@@ -29,7 +29,6 @@ def holds_records(path: str, out: str | None) -> bool:
     """Whether `path` is a dataset, a TFRecord file, or a folder or a glob that has such files and no images."""
     if extension(path) in IMAGE_EXTENSIONS:
         return False
-    storage.unmount(path)  # An earlier conversion may have taken it for a folder, through an index that has gone.
     try:
         if posixpath.basename(path) == names.DATASET_JSON:
             return _is_dataset(posixpath.dirname(path))
@@ -81,16 +80,14 @@ def _is_dataset(folder: str) -> bool:
 
 def _files_of(path: str, out: str | None) -> Iterator[str]:
     """Yield the files of a folder or a glob, but for those in an OUT that lies inside it."""
-    folder, pattern = (path, None) if storage.is_folder(path) else split_glob(path)
+    folder, pattern = (path, None) if storage.store(path).is_folder(path) else split_glob(path)
     if pattern or folder == path:
         skipped = None if _is_same(folder, out) else out
-        yield from (f"{folder}/{name}" for name in visible_files(folder, pattern, skipped))
+        yield from (f"{folder}/{name}" for name in visible_files(storage.Stores(), folder, pattern, skipped))
 
 
 def _is_same(folder: str, other: str | None) -> bool:
-    if other is None or storage.is_url(folder) or storage.is_url(other):
-        return folder == other
-    return os.path.realpath(folder) == os.path.realpath(other)
+    return other is not None and storage.real_path(folder) == storage.real_path(other)
 
 
 def open_sources(paths: list[str], options: SourceOptions, out: str | None) -> list[Dataset]:

@@ -174,7 +174,7 @@ class ShardSlice(Slice):
 
     def rows(self) -> Iterator[Row]:
         shard = self._shard
-        found = storage.reader(shard.path).stat(shard.path)
+        found = storage.store(shard.path).stat(shard.path)
         count, has_faults = 0, not found
         for row in self._rows_in_file() if found else ():
             count += 1

@@ -137,7 +137,7 @@ class Source:
         if self.dataset.info or not self.first.label_key:
             return []
         label_map = f"{posixpath.dirname(self.dataset.shards[0].path)}/{LABEL_MAP}"
-        if self.first.has_objects and storage.reader(label_map).stat(label_map):
+        if self.first.has_objects and storage.store(label_map).stat(label_map):
             with contextlib.suppress(UsageError, DatasetError):
                 return list(read_classes(label_map))
         return self.dataset.classes or []

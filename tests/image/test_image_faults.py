@@ -19,6 +19,7 @@ from imgshard.transforms.errors import BadRow, DeclarationError
 from imgshard.transforms.image.decode import open_picture
 from imgshard.transforms.options import DecodeOptions, ResizeOptions, SourceOptions
 from imgshard.transforms.sample import Sample
+from imgshard.transforms.sources.ignoring import SourceFiles
 from imgshard.transforms.sources.tables.parquet import Parquet
 from imgshard.transforms.sources.tables.parquet_footer import column_sizes
 
@@ -182,7 +183,9 @@ def test_only_a_size_that_is_plainly_asked_for_outranks_the_default_limit(source
 def parquet_lines(cells, **options):
     images = [{"bytes": b"\x89" * 200_000, "path": "a.png"}] * len(cells)
     pyarrow.parquet.write_table(pa.table({"image": images, "note": cells}), "m.parquet", **options)
-    source = Parquet(str(Path("m.parquet").resolve()), ".", SourceOptions(max_row_bytes=10_000), wants_text=False)
+    source = Parquet(
+        str(Path("m.parquet").resolve()), ".", SourceFiles(), SourceOptions(max_row_bytes=10_000), wants_text=False
+    )
     return list(source.lines())
 
 

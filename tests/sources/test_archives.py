@@ -4,6 +4,7 @@ import io
 import json
 import lzma
 import os
+import pickle
 import stat
 import tarfile
 import zipfile
@@ -75,12 +76,19 @@ def rows(source, **options):
     return [each.row for each in scanned(source, **options).each_row()]
 
 
+def only_row(source, **options):
+    """The one row of a source, after the stores that its files lie in."""
+    manifest = scanned(source, **options)
+    (each,) = manifest.each_row()
+    return manifest.loader.stores, each.row
+
+
 def contents(source, limit=10**6, **options):
     """Each row's bytes, or the reason why it is rejected, by its filename."""
-    found = {}
-    for row in rows(source, **options):
+    found, manifest = {}, scanned(source, **options)
+    for row in (each.row for each in manifest.each_row()):
         try:
-            found[row.filename], _ = fetch(row.root, row.image, limit)
+            found[row.filename], _ = fetch(manifest.loader.stores, row.root, row.image, limit)
         except BadRow as fault:
             found[row.filename] = fault.reason
     return found
@@ -195,8 +203,8 @@ def test_a_pattern_may_start_above_the_wrapper_or_inside_it(pattern):
 def test_masks_may_lie_in_an_archive():
     write("a.zip", zipped({"1.png": A}))
     write("masks.zip", zipped({"masks/1.png": B}))
-    (row,) = rows("a.zip", masks="masks.zip")
-    assert fetch(row.root, row.targets["mask"], 10**6)[0] == B
+    stores, row = only_row("a.zip", masks="masks.zip")
+    assert fetch(stores, row.root, row.targets["mask"], 10**6)[0] == B
 
 
 def test_an_archive_beside_images_is_no_class():
@@ -359,16 +367,25 @@ def test_a_cut_archive_is_refused(name):
 
 def test_an_archive_that_changes_during_the_run_ends_it():
     write("a.tar", tarred({"a.png": A}))
-    (row,) = rows("a.tar")
+    stores, row = only_row("a.tar")
     write("a.tar", tarred({"x": bytes(10**5), "a.png": B}))
     with pytest.raises(imgshard.ConversionError, match="changed"):
-        fetch(row.root, row.image, 10**6)
+        fetch(stores, row.root, row.image, 10**6)
+
+
+def test_only_those_who_are_given_an_archive_see_into_it():
+    write("a.zip", zipped({"a.png": A}))
+    stores, row = only_row("a.zip")
+    on_a_worker = pickle.loads(pickle.dumps(stores))
+    assert fetch(on_a_worker, row.root, row.image, 10**6)[0] == A
+    assert storage.store(row.root).read(row.root) == Path("a.zip").read_bytes()
+    assert not storage.Stores().is_file(f"{row.root}/a.png")
 
 
 def test_a_member_of_a_spooled_tar_has_one_version_until_the_tar_changes():
     def version():
-        scanned("a.tgz")
-        return storage.store(os.path.abspath("a.tgz")).stat(os.path.abspath("a.tgz/a.png")).version
+        stores, row = only_row("a.tgz")
+        return stores.of(row.root).stat(f"{row.root}/a.png").version
 
     write("a.tgz", gzip.compress(tarred({"a.png": A})))
     first = version()

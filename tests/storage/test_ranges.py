@@ -40,7 +40,7 @@ def test_samples_columns_and_batches_come_from_a_bucket(store, folder):
 
 @pytest.mark.parametrize("way", ["batches", "loop", "PyTorch's batch"])
 def test_each_record_is_one_range_and_several_are_asked_for_at_once(store, way, monkeypatch):
-    reader = storage.reader(store.url)
+    reader = storage.store(store.url)
     all_are_waiting, lengths, open_at = threading.Barrier(8, timeout=30), [], reader.open_at
 
     def read_when_all_are_asked_for(path, start, length, expected):

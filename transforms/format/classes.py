@@ -56,9 +56,9 @@ def _of_dataset(path: str) -> tuple[str, ...] | None:
 
     folder = path.removesuffix(f"/{DATASET_JSON}")
     with reading(path):
-        if storage.reader(folder).stat(folder):
+        if storage.store(folder).stat(folder):
             return None
-        info = find_info(folder, storage.reader(folder))
+        info = find_info(folder, storage.store(folder))
     if info is None and os.path.isdir(path):
         raise UsageError(f"--classes {path} has no {DATASET_JSON}. Name a finished dataset, or a file of names.")
     if info and not info.schema.classes:

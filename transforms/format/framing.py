@@ -177,7 +177,7 @@ def frames(path: str, compression: str, tap: Callable[[bytes], Any] | None = Non
 
     `tap` is called with the file's own bytes, as they are read.
     """
-    with storage.reader(path).open(path) as source, needing_memory(path):
+    with storage.store(path).open(path) as source, needing_memory(path):
         file: Any = source
         if tap:
             file = io.BufferedReader(_Tapped(file, tap), _BLOCK)
@@ -252,8 +252,8 @@ def find_records(path: str, size: int) -> np.ndarray:
 
     Raises DatasetError at a header that is damaged.
     """
-    read_range = storage.reader(path).open_ranges(path)
-    block_bytes = _HOP_BYTES_IN_BUCKET if storage.is_url(path) else _HOP_BYTES
+    read_range = storage.store(path).open_ranges(path)
+    block_bytes = _HOP_BYTES_IN_BUCKET if storage.is_remote(path) else _HOP_BYTES
     bounds = array.array("q", [0])
     block, block_start = b"", 0
     while (start := bounds[-1]) < size:

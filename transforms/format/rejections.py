@@ -53,9 +53,9 @@ def rejected_csv(rejections: Iterable[Rejection]) -> str:
 def read_rejected(folder: str) -> Iterator[Rejection]:
     """Yield the lines of a dataset's rejected.csv, if it has one. Those that are damaged are passed over."""
     path = f"{folder}/{REJECTED_CSV}"
-    if not storage.reader(path).stat(path):
+    if not storage.store(path).stat(path):
         return
-    with io.TextIOWrapper(storage.reader(path).open(path), "utf-8-sig", "replace") as file:
+    with io.TextIOWrapper(storage.store(path).open(path), "utf-8-sig", "replace") as file:
         for line in itertools.islice(file, 1, None):
             cells = next(csv.reader([line[:_LONGEST_LINE]]), [])
             if len(cells) == len(Rejection._fields):

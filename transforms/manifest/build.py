@@ -16,6 +16,7 @@ from ..sources.choosing import Chooser
 from ..sources.ignoring import SourceFiles
 from ..sources.pictures import NOT_READ
 from ..sources.rows import Slice
+from ..storage import Stores
 from ..storage.base import reading
 from ..targets import KINDS, Target
 from ..targets.cells import Counted
@@ -24,6 +25,7 @@ from .chunk import PROBLEM, column_key, target_key
 from .columns import with_column_types
 from .doubts import judge
 from .identity import Earlier
+from .loader import RowLoader
 from .manifest import Manifest
 from .paths import FIRST_ROWS, check_some_exist, repeat_warnings
 from .piece import ChunkFolder, Piece
@@ -72,7 +74,7 @@ def read_manifest(
     if isinstance(source, SelfDescribing):
         with reading("the source"):
             slices, options = source.slices(options, wants_text, wants_objects)
-            manifest = source.amend(_of_slices(slices, options, spool, earlier, on_workers), options)
+            manifest = source.amend(_of_slices(slices, Stores(), options, spool, earlier, on_workers), options)
         return replace(manifest, is_checked=check)
 
     for name in _OPTIONS_OF_RECORDS:
@@ -86,14 +88,11 @@ def read_manifest(
         wants_objects = options.speaks_of_objects or wants_objects
         chooser = Chooser(archives, options, wants_text, wants_objects, files, uses_lone_table)
         slices = chooser.slices(archives.open(source))
-        for slice in slices:
-            slice.archives = tuple(archives.stores)
-        manifest = _of_slices(slices, options, spool, earlier, on_workers)
+        manifest = _of_slices(slices, Stores(files.archives), options, spool, earlier, on_workers)
         if not earlier:  # An update inherits --ignore, and the files may have been deleted since.
             files.check_all_matched()
         manifest = replace(
             manifest,
-            loader=replace(manifest.loader, archives=tuple(archives.stores)),
             warnings=archives.warnings + manifest.warnings,
             ignored=files.ignored_count,
             is_checked=check,
@@ -105,9 +104,14 @@ def read_manifest(
 
 
 def _of_slices(
-    slices: list[Slice], options: SourceOptions, spool: str, earlier: Earlier | None, on_workers: OnWorkers | None
+    slices: list[Slice],
+    stores: Stores,
+    options: SourceOptions,
+    spool: str,
+    earlier: Earlier | None,
+    on_workers: OnWorkers | None,
 ) -> Manifest:
-    manifest = _read_rows(slices, options, ChunkFolder(spool, _BYTES_IN_MEMORY), on_workers)
+    manifest = _read_rows(slices, stores, options, ChunkFolder(spool, _BYTES_IN_MEMORY), on_workers)
     manifest = with_splits(manifest, options)
     if options.limit or options.balances_splits:
         manifest = select(manifest, options, earlier)
@@ -116,18 +120,18 @@ def _of_slices(
 
 
 def _read_rows(
-    slices: list[Slice], options: SourceOptions, folder: ChunkFolder, on_workers: OnWorkers | None
+    slices: list[Slice], stores: Stores, options: SourceOptions, folder: ChunkFolder, on_workers: OnWorkers | None
 ) -> Manifest:
     """Return a manifest that has only its rows."""
     groups = [slices] if options.ignore else in_sections(slices)  # What --ignore matches is counted in this process.
     sections = [Section(number, group, folder, not options.split) for number, group in enumerate(groups)]
     found = read_sections(sections, on_workers)
-    manifest = _of_pieces(next(found))
+    manifest = _of_pieces(next(found), stores)
     has_been_checked = np.count_nonzero(manifest.is_sound) >= FIRST_ROWS
     if has_been_checked:
         _check_first_rows(manifest)
     if len(sections) > 1:
-        manifest = _of_pieces([*manifest.pieces, *itertools.chain.from_iterable(found)])
+        manifest = _of_pieces([*manifest.pieces, *itertools.chain.from_iterable(found)], stores)
     if not manifest.is_kept.size:
         advice = "Check --ignore." if options.ignore else "List at least one image."
         raise UsageError(f"{manifest.notation.name} has no rows. {advice}")
@@ -136,19 +140,21 @@ def _read_rows(
     return manifest
 
 
-def _of_pieces(pieces: list[Piece]) -> Manifest:
+def _of_pieces(pieces: list[Piece], stores: Stores) -> Manifest:
     firsts = itertools.accumulate((piece.rows for piece in pieces), initial=1)
     pieces = [replace(piece, first=first) for piece, first in zip(pieces, firsts, strict=False)]
     is_sound = np.empty(sum(piece.rows for piece in pieces), bool)
     for chunk in (chunk for piece in pieces for chunk in piece.chunks([PROBLEM])):
         is_sound[chunk.numbers - 1] = chunk.is_sound()
     warnings = dict.fromkeys(warning for piece in pieces for warning in piece.notation.warnings)
-    return Manifest(pieces, is_sound, np.ones_like(is_sound), warnings=list(warnings))
+    return Manifest(
+        pieces, is_sound, np.ones_like(is_sound), loader=RowLoader([], {}, 0, stores), warnings=list(warnings)
+    )
 
 
 def _check_first_rows(manifest: Manifest) -> None:
     first = manifest.marking(np.flatnonzero(manifest.is_sound)[:FIRST_ROWS])
-    check_some_exist([row for _, chunk in manifest.chunks(among=first) for row in chunk.rows()])
+    check_some_exist(manifest.loader.stores, [row for _, chunk in manifest.chunks(among=first) for row in chunk.rows()])
 
 
 def _with_targets(manifest: Manifest, options: SourceOptions, earlier: Earlier | None) -> Manifest:

@@ -40,14 +40,15 @@ def with_column_types(manifest: Manifest, options: SourceOptions) -> Manifest:
                 f"{word[:60]!r}. For numbers, make every cell a plain number or empty."
             )
     apart_from_columns = [target for target in manifest.targets.values() if not target.is_column]
-    return replace(manifest, loader=RowLoader(apart_from_columns, types, options.max_file_bytes), few_values=few_values)
+    loader = RowLoader(apart_from_columns, types, options.max_file_bytes, manifest.loader.stores)
+    return replace(manifest, loader=loader, few_values=few_values)
 
 
 def _type_of(name: str, seen: "_SeenColumn", manifest: Manifest) -> CellType:
     type = CellType("text") if name == Text.name else seen.type(sum(manifest.sound_rows.values()))
     if type.kind == "array" and not seen.has_bytes:
         first = next(each.row for each in manifest.each_row(manifest.is_usable) if is_array(each.row.columns.get(name)))
-        if fault_of(first.root, first.columns[name]):
+        if fault_of(manifest.loader.stores, first.root, first.columns[name]):
             return CellType("text")  # These are paths, but not of files that came with the images.
     if type.kind == "text" and seen.has_bytes:
         mixture = f"{manifest.notation.name} has arrays or bytes in the column {name!r}, among other values"

@@ -1,6 +1,6 @@
 """From a row to a sample: its cells get their types, and its files are read."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from ..errors import BadRow, failure_at
@@ -9,7 +9,7 @@ from ..messages import without_secrets
 from ..sample import Part, Place, Sample
 from ..sources.fetch import fetch, file_version, tidy_path
 from ..sources.rows import Row
-from ..storage import Store
+from ..storage import Stores
 from ..targets import Target
 from ..targets.cells import CellType, is_empty, typed_cell
 
@@ -43,7 +43,7 @@ class RowLoader:
     targets: list[Target]  # Those that rows hold apart from their columns.
     columns: dict[str, CellType]
     max_file_bytes: int
-    archives: tuple[Store, ...] = ()  # Those that rows lead into. A worker mounts them as it unpickles the loader.
+    stores: Stores = field(default_factory=Stores)  # With the archives that rows lead into.
 
     def load(self, placed: PlacedRow) -> Sample:
         """Read the row's files. A fault of the row's own gives a rejected sample, and any other names the file."""
@@ -82,7 +82,7 @@ class RowLoader:
         if row.problem:
             return ""
         cells = self._file_cells(row, placed.part.split).values()
-        return " ".join(file_version(row.root, cell) for cell in cells if not is_empty(cell))
+        return " ".join(file_version(self.stores, row.root, cell) for cell in cells if not is_empty(cell))
 
     def _file_cells(self, row: Row, split: str) -> dict[str, Any]:
         """Return the cells that stand for files, each under the name that a message would call it by."""
@@ -103,7 +103,7 @@ class RowLoader:
             if not isinstance(cell, _FILE_CELLS) or is_empty(cell):
                 raise BadRow(f"no {role}", "Other rows name a file there. Fill in the cell, or remove the row.")
             try:
-                files[role], version = fetch(row.root, cell, self.max_file_bytes)
+                files[role], version = fetch(self.stores, row.root, cell, self.max_file_bytes)
             except BadRow as fault:
                 if role == "image":
                     raise

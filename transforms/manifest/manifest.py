@@ -287,7 +287,7 @@ class Manifest:
     def samples(self, rows: Sequence[SplitRow]) -> Iterator[Sample]:
         """Load rows in this process, as they are asked for."""
         placed = [PlacedRow(row, number, Part(split or min(self.splits), 0, 0, 0), 0) for number, split, row in rows]
-        return read_ahead(self.loader.load, placed, may_stop=True)
+        return read_ahead(self.loader.load, placed, self.loader.stores, may_stop=True)
 
 
 def _drawn_from(among: np.ndarray, count: int) -> np.ndarray:

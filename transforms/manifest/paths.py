@@ -22,10 +22,10 @@ FIRST_ROWS = 20  # If none of these has its file, the paths are wrong.
 _MOST_FOLDERS = 200_000
 
 
-def check_some_exist(rows: list[Row]) -> None:
+def check_some_exist(stores: storage.Stores, rows: list[Row]) -> None:
     """Refuse a source whose first sound rows all point at missing files."""
     if not rows or not all(
-        isinstance(row.image, str) and fault_of(row.root, row.image) == MISSING_FILE for row in rows
+        isinstance(row.image, str) and fault_of(stores, row.root, row.image) == MISSING_FILE for row in rows
     ):
         return
     first = rows[0]
@@ -33,11 +33,11 @@ def check_some_exist(rows: list[Row]) -> None:
         raise UsageError(f"The image cells hold pixels, such as {first.image[:30]!r}. Instead, {PIXELS_ADVICE}")
     advice = "Name the folder that the paths start from with --root, or another column with --image-column."
     for name, cell in first.columns.items():
-        if isinstance(cell, str) and extension(cell) in IMAGE_EXTENSIONS and not fault_of(first.root, cell):
+        if isinstance(cell, str) and extension(cell) in IMAGE_EXTENSIONS and not fault_of(stores, first.root, cell):
             advice = f"The column {name!r} names files that exist. Add --image-column {shlex.quote(name)}."
             break
     path = storage.join(first.root, first.image)
-    if storage.is_bucket(path) and storage.store(path).hides_missing_files(path):
+    if storage.is_bucket(path) and stores.of(path).hides_missing_files(path):
         advice += " This bucket gives the same answer for a file that may not be read, so check the permissions too."
     which = "The only row points" if len(rows) == 1 else f"The first {len(rows)} rows all point"
     raise UsageError(f"{which} at missing files, such as {path}. {advice}")

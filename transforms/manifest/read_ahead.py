@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterator
 from typing import TypeVar
 
-from .. import storage
 from ..sample import Sample
 from ..sources.rows import Row
+from ..storage import Stores
 from ..storage.threads import thread_map
 from ..targets.cells import Blob
 from .loader import PlacedRow
@@ -17,12 +17,14 @@ _BYTES_AHEAD = 1 << 27
 _ROWS_LOOKED_AT = 8
 
 
-def read_ahead(read: Callable[[PlacedRow], Result], rows: list[PlacedRow], may_stop: bool = False) -> Iterator[Result]:
+def read_ahead(
+    read: Callable[[PlacedRow], Result], rows: list[PlacedRow], stores: Stores, may_stop: bool = False
+) -> Iterator[Result]:
     """Yield what `read` gives for each row. The larger the files turn out to be, the fewer are read ahead.
 
     For a caller that `may_stop` early, at most half as many are read ahead as it has taken.
     """
-    if not any(_is_remote(placed.row) for placed in rows[:_ROWS_LOOKED_AT]):
+    if not any(_is_remote(placed.row, stores) for placed in rows[:_ROWS_LOOKED_AT]):
         yield from map(read, rows)
         return
     taken = largest = 0
@@ -36,9 +38,9 @@ def read_ahead(read: Callable[[PlacedRow], Result], rows: list[PlacedRow], may_s
         yield result
 
 
-def _is_remote(row: Row) -> bool:
+def _is_remote(row: Row, stores: Stores) -> bool:
     path = Blob(*row.image).path if isinstance(row.image, tuple) else row.image
-    return storage.is_remote(row.root) or (isinstance(path, str) and storage.is_remote(path))
+    return stores.is_remote(row.root) or (isinstance(path, str) and stores.is_remote(path))
 
 
 def _size(result: object) -> int:

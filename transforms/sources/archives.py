@@ -65,23 +65,22 @@ class _Members:
 
     def is_picture(self, archive: _Archive, name: str) -> bool:
         """Whether a member of `archive` is a picture, in any format."""
-        return picture_format(self._root, archive.listed_in + name, self._head) is not None
+        return picture_format(self._files, self._root, archive.listed_in + name, self._head) is not None
 
     def _head(self, name: str) -> bytes:
         member = self.index.find(name)
         if member is None or member.link is not None or ENDING.search(name):
             return b""
         path = self.listing.holders[member.holder].path
-        with open_member(storage.plain_store(path).open(path), member, name) as file:
+        with open_member(storage.store(path).open(path), member, name) as file:
             return file.read(HEAD_BYTES)
 
 
 class Archives:
-    """The archives that one source needs. Once it has opened them, their members have paths like files."""
+    """The archives that one source needs. It adds them to `files`, where their members then have paths."""
 
     def __init__(self, options: SourceOptions, files: SourceFiles, spool: str, quiet: bool) -> None:
         self._options, self._files, self._spool, self._quiet = options, files, spool, quiet
-        self.stores: list[ArchiveStore] = []
         self._flat: set[str] = set()  # The roots of the stores whose archives all are flat.
         self._with_sidecars: set[str] = set()  # The roots of those that hold .cls, .txt or .json files.
         self.warnings: list[str] = []
@@ -104,27 +103,24 @@ class Archives:
 
     def webdataset(self, folder: str, wants_text: bool) -> WebDataset | None:
         """Return the slice that reads `folder`, if that lies in archives that are WebDataset shards."""
-        store = storage.store(folder)
+        store = self._files.of(folder)
         if not isinstance(store, ArchiveStore) or store.root not in self._with_sidecars:
             return None
         sidecars = sidecars_of_shards(folder, self._files, store.root in self._flat)
         return WebDataset(folder, self._files, sidecars, self._options, wants_text) if sidecars else None
 
     def _open(self, path: str, is_source: bool) -> ArchiveStore | None:
-        """Mount the archive, or the glob of archives, that `path` is or starts with."""
-        for store in self.stores:
-            if storage.store(path) is store:
-                return store
-        storage.unmount(path)
+        """Open the archive, or the glob of archives, that `path` is or starts with."""
+        if isinstance(store := self._files.of(path), ArchiveStore):
+            return store
         if os.path.isdir(path):
             return None
         steps = path.split("/")
         starts = ["/".join(steps[:depth]) for depth in range(1, len(steps)) if ENDING.search(steps[depth - 1])]
         for root in [*starts, path]:
             if archives := self._find(root):
-                self.stores.append(self._read(root, archives, is_source))
-                storage.mount(root, self.stores[-1])
-                return self.stores[-1]
+                self._files.archives[root] = store = self._read(root, archives, is_source)
+                return store
         return None
 
     def _find(self, path: str) -> list[_Archive]:
@@ -139,7 +135,7 @@ class Archives:
         for name in self._files.below(folder, pattern):
             if ENDING.search(name):
                 archives.append(_Archive(storage.join(folder, name), ENDING.sub("", name), f"{len(archives)}/"))
-            elif picture_format(folder, name):
+            elif picture_format(self._files, folder, name):
                 return []
             else:
                 others.append(name)

@@ -17,6 +17,7 @@ from ..globs import Glob, split_glob
 from ..image.signatures import IMAGE_EXTENSIONS, extension
 from ..messages import some
 from ..options import SourceOptions
+from ..storage import Stores
 from .archives import Archives
 from .detection.annotated import Annotated
 from .detection.box_table import BoxTables
@@ -55,23 +56,21 @@ class Chooser:
             return self._of_python(source)
         path = storage.absolute(source)
         if self.files.out is None:
-            _refuse_records(path)
+            _refuse_records(self.files, path)
         if self.options.ignore:
-            self.files.tops.add(_top_of(path))
+            self.files.tops.add(_top_of(self.files, path))
         if self.options.annotations:
             return self._of_stated_annotations(path)
-        if storage.store(path).stat(path):
+        if self.files.is_file(path):
             return self._of_file(path)
-        if storage.is_folder(path):
+        if self.files.is_folder(path):
             return self._of_folder(path)
         return self._of_glob(path)
 
     def _of_python(self, source: Any) -> list[Slice]:
         if not isinstance(source, Iterable) and not hasattr(source, "schema"):
             raise UsageError(f"A source is a path, a dict, a table or an iterable of rows, not {source!r}.")
-        rows = PythonRows(source, self.options, self.wants_text)
-        rows.files = self.files
-        return self._of_tables([rows])
+        return self._of_tables([PythonRows(source, self.files, self.options, self.wants_text)])
 
     def _of_file(self, path: str) -> list[Slice]:
         if extension(path) in IMAGE_EXTENSIONS:
@@ -113,7 +112,7 @@ class Chooser:
             raise UsageError(f"{path} does not exist. SOURCE is a manifest, a folder or a quoted glob.")
         matches = []
         for name in self.files.below(folder, pattern):
-            if picture_format(folder, name):
+            if picture_format(self.files, folder, name):
                 return self._of_image_glob(path, folder, pattern)
             matches.append(name)
         if not matches:
@@ -134,15 +133,15 @@ class Chooser:
         annotations = self.options.annotations
         if extension(source) in YAML_EXTENSIONS:
             return self._of_file(source)
-        if not storage.is_folder(source):
+        if not self.files.is_folder(source):
             raise UsageError(f"With --annotations, SOURCE is the folder of the images, and {source} is no folder.")
         root = self.options.root or source
-        if storage.store(annotations).stat(annotations):
+        if self.files.is_file(annotations):
             if annotated := self._finder(root).in_file(annotations):
                 return self._of_annotated(annotated)
             options = replace(self.options, root=root)
             return self._of_tables([_manifest(annotations, self.files, options, self.wants_text)])
-        folder, pattern = (annotations, None) if storage.is_folder(annotations) else split_glob(annotations)
+        folder, pattern = (annotations, None) if self.files.is_folder(annotations) else split_glob(annotations)
         found = self._finder(root).in_folder(folder, pattern) if pattern or folder == annotations else []
         if not found:
             raise UsageError(f"--annotations {annotations} has no files of COCO, VOC or YOLO. Check the path.")
@@ -173,18 +172,18 @@ class Chooser:
         return Finder(self.options, root, self.files)
 
 
-def _top_of(source: str) -> str:
+def _top_of(stores: Stores, source: str) -> str:
     """Return the folder that SOURCE is, or that holds the file or the glob that it is."""
-    if storage.store(source).stat(source):
+    if stores.is_file(source):
         return posixpath.dirname(source)
-    return source if storage.is_folder(source) else split_glob(source)[0]
+    return source if stores.is_folder(source) else split_glob(source)[0]
 
 
-def _refuse_records(path: str) -> None:
+def _refuse_records(stores: Stores, path: str) -> None:
     """`convert` opens records itself. A user's own pipeline must ask for that, as it takes the reader."""
     holds_records = _SHARD_ENDING.search(path) is not None
-    if storage.store(path).stat(f"{path}/{DATASET_JSON}"):
-        names = list(visible_files(path))
+    if stores.of(path).stat(f"{path}/{DATASET_JSON}"):
+        names = list(visible_files(stores, path))
         has_images = any(extension(name) in IMAGE_EXTENSIONS for name in names)
         holds_records = any(map(_SHARD_ENDING.search, names)) and not has_images
     if holds_records:
@@ -244,23 +243,20 @@ def _folder_or_its_metadata(folder: Folder, options: SourceOptions) -> list[Slic
 
 
 def _manifest(path: str, files: SourceFiles, options: SourceOptions, wants_text: bool) -> Table:
-    with storage.store(path).open(path) as file:
+    with files.open(path) as file:
         head = file.read(64)
-        size = file.seek(0, os.SEEK_END) if storage.store(path) is storage.plain_store(path) else 0
+        size = 0 if files.is_in_archive(path) else file.seek(0, os.SEEK_END)
     if head.startswith(_ARCHIVES):
         raise UsageError(f"{path} is a spreadsheet or an archive. Save it as CSV, or unpack it.")
-    table: Table
     if head.startswith(b"PAR1"):
-        table = HuggingFaceParquet(path, posixpath.dirname(path), options, wants_text)
-    else:
-        table = _text_table(path, head, options, wants_text)
-        table.size = size
-    table.files = files
+        return HuggingFaceParquet(path, posixpath.dirname(path), files, options, wants_text)
+    table = _text_table(path, head, files, options, wants_text)
+    table.size = size
     return table
 
 
-def _text_table(path: str, head: bytes, options: SourceOptions, wants_text: bool) -> TextTable:
-    arguments = (path, posixpath.dirname(path), options, wants_text)
+def _text_table(path: str, head: bytes, files: SourceFiles, options: SourceOptions, wants_text: bool) -> TextTable:
+    arguments = (path, posixpath.dirname(path), files, options, wants_text)
     start = head.translate(None, b"\0\xef\xbb\xbf\xff\xfe").lstrip()
     if extension(path) in (".jsonl", ".ndjson") and not re.match(rb"\[\s*\{", start):
         return JsonLines(*arguments)

@@ -12,6 +12,7 @@ from typing import Any, Literal, TypeVar
 from .. import storage
 from ..errors import BadRow, ConversionError
 from ..image.signatures import IMAGE_EXTENSIONS, extension
+from ..storage import Stores
 from ..storage.base import MemberError, StoreError, TooLarge
 from ..storage.retries import tries
 from ..targets.cells import Blob
@@ -29,12 +30,12 @@ _DECORATION = re.compile(r"\A/+|(?:(?<=\.[A-Za-z]{3})|(?<=\.[A-Za-z]{4}))#[0-9]+
 _UNICODE_FORMS: tuple[Literal["NFC", "NFD"], ...] = ("NFC", "NFD")
 
 
-def fetch(root: str, cell: Any, limit: int, flag: str = "--max-file-bytes") -> tuple[bytes, str]:
+def fetch(stores: Stores, root: str, cell: Any, limit: int, flag: str = "--max-file-bytes") -> tuple[bytes, str]:
     """Return the bytes that `cell` stands for, and their version. `flag` is the option that sets `limit`."""
     if isinstance(cell, str):
         try:
             data, found = with_retries(
-                lambda: _find(root, cell, lambda store, path: store.read_with_stat(path, limit)),
+                lambda: _find(stores, root, cell, lambda store, path: store.read_with_stat(path, limit)),
                 storage.join(root, cell),
             )
         except TooLarge as error:
@@ -54,7 +55,7 @@ def _read_in_place(blob: Blob) -> bytes:
     """Read a range of one of the source's files, and see that it still holds what the manifest was made from."""
 
     def read_range() -> bytes:
-        return storage.reader(blob.path).open_ranges(blob.path)(blob.offset, blob.length)
+        return storage.store(blob.path).open_ranges(blob.path)(blob.offset, blob.length)
 
     data = blob.head + with_retries(read_range, blob.path)
     if content_digest(data) != blob.digest:
@@ -62,23 +63,23 @@ def _read_in_place(blob: Blob) -> bytes:
     return data
 
 
-def file_version(root: str, cell: Any) -> str:
+def file_version(stores: Stores, root: str, cell: Any) -> str:
     """Return a text that changes when the file that `cell` stands for does. The file is not read."""
     if isinstance(cell, bytes | tuple):
         return digested(cell)
     if not isinstance(cell, str):
         return ""
     try:
-        found = _stat(root, cell)
+        found = _stat(stores, root, cell)
     except BadRow as fault:
         return fault.reason
     return _version(found)
 
 
-def fault_of(root: str, cell: str) -> str | None:
+def fault_of(stores: Stores, root: str, cell: str) -> str | None:
     """Return the reason why the path in `cell` leads to no file, or None if it does lead to one."""
     try:
-        _stat(root, tidy_path(cell))
+        _stat(stores, root, tidy_path(cell))
     except BadRow as fault:
         return fault.reason
     return None
@@ -108,11 +109,11 @@ def with_retries(action: Callable[[], Result], path: str) -> Result:
     ) from failure
 
 
-def _stat(root: str, name: str) -> storage.Stat:
-    return with_retries(lambda: _find(root, name, lambda store, path: store.stat(path)), name)
+def _stat(stores: Stores, root: str, name: str) -> storage.Stat:
+    return with_retries(lambda: _find(stores, root, name, lambda store, path: store.stat(path)), name)
 
 
-def _find(root: str, name: str, look: Callable[[storage.Store, str], Result | None]) -> Result:
+def _find(stores: Stores, root: str, name: str, look: Callable[[storage.Reader, str], Result | None]) -> Result:
     """Return what `look` gives for a file, which is None for a path that has none.
 
     Manifests leave out extensions, and spell accents in another Unicode form than the disk does. A fault calls the
@@ -121,12 +122,12 @@ def _find(root: str, name: str, look: Callable[[storage.Store, str], Result | No
     path = storage.join(root, name.removeprefix("file://"))
     if detail := storage.why_not_read(path):
         raise BadRow(MISSING_FILE, detail)
-    store = storage.store(path)
+    store = stores.of(path)
     if found := look(store, path):
         return found
-    spellings = [path, *_respellings(root, name)]
+    spellings = [path, *_respellings(stores, root, name)]
     if other_root := store.other_root(root):
-        spellings += [storage.join(other_root, name), *_respellings(other_root, name)]
+        spellings += [storage.join(other_root, name), *_respellings(stores, other_root, name)]
     for spelling in dict.fromkeys(spellings):
         if spelling != path and (found := look(store, spelling)):
             return found
@@ -140,7 +141,7 @@ def _find(root: str, name: str, look: Callable[[storage.Store, str], Result | No
             return found
     if not os.path.exists(path) and (bare := _DECORATION.sub("", name)) not in ("", name):
         with contextlib.suppress(BadRow):
-            return _find(root, bare, look)
+            return _find(stores, root, bare, look)
     if os.path.exists(path):
         raise BadRow("unreadable file", f"{name} is a folder or a device. Name an image file.")
     if store.hides_missing_files(path):
@@ -148,21 +149,17 @@ def _find(root: str, name: str, look: Callable[[storage.Store, str], Result | No
     raise BadRow(MISSING_FILE, f"There is no {name}. Mend the path, or set --root.")
 
 
-def _respellings(root: str, name: str) -> list[str]:
+def _respellings(stores: Stores, root: str, name: str) -> list[str]:
     if name.isascii():
         return []
     in_one_form = [storage.join(root, unicodedata.normalize(form, name)) for form in _UNICODE_FORMS]
-    if storage.is_remote(in_one_form[0]):
+    if stores.is_remote(in_one_form[0]):
         return in_one_form
     path = "" if name.startswith("/") else root
     for step in filter(None, name.split("/")):  # A folder and a file in it may differ in form.
         spellings = [f"{path}/{unicodedata.normalize(form, step)}" for form in _UNICODE_FORMS]
-        path = next(filter(_exists, spellings), spellings[0])
+        path = next((each for each in spellings if stores.is_folder(each) or stores.is_file(each)), spellings[0])
     return [path, *in_one_form]
-
-
-def _exists(path: str) -> bool:
-    return storage.is_folder(path) or storage.store(path).stat(path) is not None
 
 
 def _version(found: storage.Stat) -> str:

@@ -22,13 +22,14 @@ from .rows import Row
 _NAMES_IN_A_BLOCK = 1000
 
 
-class SourceFiles:
+class SourceFiles(storage.Stores):
     """The files that a source may use: none that are hidden, lie below `out`, or match one of the `ignored` globs.
 
     A file is given as a folder and a name below it. A glob starts from that folder, or from one of the `tops`.
     """
 
     def __init__(self, ignored: tuple[str, ...] | None = None, out: str | None = None) -> None:
+        super().__init__()
         self._globs, self.out = ignored or (), out
         self.tops: set[str] = set()  # The folders that stand for SOURCE.
         self._met: set[int] = set()  # A hash of each ignored file, since a source is gone through several times.
@@ -52,11 +53,11 @@ class SourceFiles:
         if folder in self._listings:
             names = (name for block in self._listings[folder] for name in marshal.loads(zlib.decompress(block)))
             return filter(glob.fullmatch, names) if glob else names
-        return visible_files(folder, glob, self.out) if glob else self._walk(folder)
+        return visible_files(self, folder, glob, self.out) if glob else self._walk(folder)
 
     def _walk(self, folder: str) -> Iterator[str]:
         """Walk a folder, and keep its names in a few bytes each, so that it is never walked again."""
-        names, blocks = visible_files(folder, None, self.out), []
+        names, blocks = visible_files(self, folder, None, self.out), []
         while block := list(itertools.islice(names, _NAMES_IN_A_BLOCK)):
             blocks.append(zlib.compress(marshal.dumps(block), 1))
             yield from block
@@ -80,7 +81,7 @@ class SourceFiles:
         if not any(self._matching(row.root, row.image + ending) for ending in IMAGE_EXTENSIONS):
             return False
         path = storage.join(row.root, row.image)
-        endings = [file.removeprefix(path) for file in storage.store(path).extended(path, IMAGE_EXTENSIONS)]
+        endings = [file.removeprefix(path) for file in self.of(path).extended(path, IMAGE_EXTENSIONS)]
         return bool(endings) and all(self.is_ignored(row.root, row.image + ending) for ending in endings)
 
     def matches(self, folder: str, name: str) -> bool:
@@ -110,7 +111,7 @@ class SourceFiles:
             if glob in self._used or glob.startswith("*.") or is_clutter(posixpath.basename(glob.rstrip("/"))):
                 continue
             paths = [storage.join(top, glob).rstrip("/") for top in self.tops]
-            if not any(storage.store(path).stat(path) or storage.is_folder(path) for path in paths):
+            if not any(self.is_file(path) or self.is_folder(path) for path in paths):
                 raise UsageError(
                     f"--ignore {shlex.quote(glob)} matches no file of SOURCE. Give the name of a file or a folder, "
                     "or its path from SOURCE, or leave the option out."

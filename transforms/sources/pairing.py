@@ -1,7 +1,6 @@
 """Finding each image's mask among files that no manifest lists. They are paired by name, never by order."""
 
 import collections
-import os
 import posixpath
 from collections.abc import Iterable, Iterator, Mapping
 
@@ -9,6 +8,7 @@ from .. import storage
 from ..errors import UsageError
 from ..image.signatures import IMAGE_EXTENSIONS, extension
 from ..path_pattern import PathPattern
+from ..storage import Stores
 from ..targets.cells import stored_name
 from .folders.names import Folders, without_holders
 from .ignoring import SourceFiles
@@ -24,8 +24,10 @@ _ORPHAN = ("mask without an image", "No image has its name. Add the image, or re
 class Masks:
     """The masks of a source. `paths` start from `folder`, and a `pattern` that they match says how they are named."""
 
-    def __init__(self, folder: str, paths: Iterable[str], pattern: PathPattern | None = None) -> None:
-        self._folder = folder
+    def __init__(
+        self, files: SourceFiles, folder: str, paths: Iterable[str], pattern: PathPattern | None = None
+    ) -> None:
+        self._files, self._folder = files, folder
         self._names = pattern.names if pattern else [STEM]
         self._by_name: dict[tuple[str, ...], list[tuple[Folders, str]]] = collections.defaultdict(list)
         self._image_of: dict[str, str] = {}
@@ -34,7 +36,7 @@ class Masks:
         for path in paths:
             name = stored_name(path)
             values = pattern.match(name) if pattern else {STEM: stem(posixpath.basename(name))}
-            if values and picture_format(folder, path) == READABLE:
+            if values and picture_format(files, folder, path) == READABLE:
                 folders = () if pattern and self._names != [STEM] else _folders_of(name)
                 self._by_name[tuple(values.values())].append((folders, path))
                 self.paths.add(storage.join(folder, path))
@@ -49,9 +51,8 @@ class Masks:
         for name in pattern.names if pattern else ():
             if name not in (STEM, *known_names):
                 raise UsageError(f"--masks {place} has {{{name}}}. Use {{stem}}, or give it a value with --pattern.")
-        for start in (storage.absolute(folder or "."), storage.join(source_folder, folder).rstrip("/")):
-            start = start if storage.is_url(start) else os.path.normpath(start)
-            masks = cls(start, files.below(start), pattern)
+        for start in map(storage.normalised, (storage.absolute(folder or "."), storage.join(source_folder, folder))):
+            masks = cls(files, start, files.below(start), pattern)
             if masks.paths:
                 return masks
         raise UsageError(
@@ -81,7 +82,7 @@ class Masks:
 
     def _fitting(self, row: Row, values: Mapping[str, str]) -> list[str]:
         name = posixpath.basename(row.filename)
-        values = {STEM: stem(name) if _has_extension(row) else name, **values}
+        values = {STEM: stem(name) if _has_extension(self._files, row) else name, **values}
         namesakes = self._by_name.get(tuple(values[name] for name in self._names), [])
         return _closest(namesakes, _folders_of(row.filename))
 
@@ -93,7 +94,7 @@ class Masks:
                     yield Row(stored_name(path), None, problem=_ORPHAN)
 
 
-def _has_extension(row: Row) -> bool:
+def _has_extension(stores: Stores, row: Row) -> bool:
     """Whether a row's filename ends in an extension. An id such as 1.5 does not, and nor is it a file's whole name."""
     ending = extension(row.filename)
     if ending in IMAGE_EXTENSIONS:
@@ -101,7 +102,7 @@ def _has_extension(row: Row) -> bool:
     if not isinstance(row.image, str) or not ending[1:2].isalpha():
         return False
     path = storage.join(row.root, row.image)
-    return storage.store(path).stat(path) is not None
+    return stores.is_file(path)
 
 
 def _folder_and_pattern(place: str) -> tuple[str, PathPattern | None]:

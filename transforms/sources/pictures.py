@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from .. import storage
 from ..image.signatures import IMAGE_EXTENSIONS, NOT_READ, PICTURE, extension
+from ..storage import Stores
 
 READABLE = "readable"  # It stands for every format that can be decoded.
 HEAD_BYTES = 1024
@@ -60,7 +61,9 @@ _BY_EXTENSION = {ending: name for name, (endings, _) in _OTHER_FORMATS.items() f
 _BY_START = {re.compile(start, re.DOTALL): name for name, (_, start) in _OTHER_FORMATS.items()}
 
 
-def picture_format(folder: str, name: str, read_head: Callable[[str], bytes] | None = None) -> str | None:
+def picture_format(
+    stores: Stores, folder: str, name: str, read_head: Callable[[str], bytes] | None = None
+) -> str | None:
     """Return `READABLE`, or the name of a format that is not read, or None for a file that is no picture.
 
     `read_head` gives the start of a file that no store holds yet.
@@ -71,7 +74,7 @@ def picture_format(folder: str, name: str, read_head: Callable[[str], bytes] | N
     if ending in _NO_PICTURES:
         return None
     try:
-        head = read_head(name) if read_head else _head(storage.join(folder, name))
+        head = read_head(name) if read_head else _head(stores, storage.join(folder, name))
     except PermissionError:
         return READABLE  # So that it is reported.
     for start, format in _BY_START.items():
@@ -82,8 +85,8 @@ def picture_format(folder: str, name: str, read_head: Callable[[str], bytes] | N
     return READABLE if _READABLE_START.match(head) else _BY_EXTENSION.get(ending)
 
 
-def _head(path: str) -> bytes:
-    store = storage.store(path)
+def _head(stores: Stores, path: str) -> bytes:
+    store = stores.of(path)
     if not store.stat(path):
         return b""
     with store.open(path) as file:

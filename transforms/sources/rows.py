@@ -7,7 +7,6 @@ import hashlib
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple, Self
 
-from ..storage import Store
 from ..targets.cells import Blob, Notation
 
 PIXELS_ADVICE = "load them as arrays in Python, and give imgshard.convert rows of an array and a label."
@@ -57,7 +56,6 @@ class Slice(abc.ABC):
     can_be_read_again = True  # Whether it can be pickled, and a worker would get the same rows from it.
     is_cut = False  # Whether it is one of several that a file was cut into.
     continues_its_file = False  # Whether it is any but the first of those.
-    archives: tuple[Store, ...] = ()  # Those that it reads from. A worker mounts them as it unpickles the slice.
 
     def __init__(self, name: str, wants_text: bool = False) -> None:
         self.name = name

@@ -7,6 +7,7 @@ from .. import storage
 from ..errors import BadRow
 from ..image.signatures import IMAGE_EXTENSIONS, extension
 from ..options import SourceOptions
+from ..storage import Stores
 from ..text import stated_encoding
 from .fetch import MISSING_FILE, fetch
 from .ignoring import SourceFiles
@@ -27,7 +28,7 @@ def read_sidecar_of(
     """Return the text that belongs to `image`, or the row's problem."""
     name = stem(image) if extension(image) in IMAGE_EXTENSIONS else image
     for path in (f"{name}.txt", f"{name}{GROUND_TRUTH}.txt"):
-        text, problem = read_sidecar(root, path, options)
+        text, problem = read_sidecar(files, root, path, options)
         is_missing = problem is not None and problem[0] == _NO_TEXT
         if not (is_missing or files.is_ignored(root, path)):
             return text, problem
@@ -39,10 +40,12 @@ def no_text(path: str) -> tuple[str, str]:
     return _NO_TEXT, f"There is no {path}. Add it, or remove the image."
 
 
-def read_sidecar(root: str, path: str, options: SourceOptions) -> tuple[str | None, tuple[str, str] | None]:
+def read_sidecar(
+    stores: Stores, root: str, path: str, options: SourceOptions
+) -> tuple[str | None, tuple[str, str] | None]:
     """Return the text, or the row's problem. Spaces are text; a byte order mark and last blank lines are not."""
     try:
-        data, _ = fetch(root, path, options.max_row_bytes, "--max-row-bytes")
+        data, _ = fetch(stores, root, path, options.max_row_bytes, "--max-row-bytes")
         text = _decode(data, options.encoding)
     except BadRow as fault:
         if fault.reason == MISSING_FILE:

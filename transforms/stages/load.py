@@ -45,7 +45,7 @@ class ReadFiles(beam.DoFn):
             rows = unpack(part, packs)
             if self._is_finished(part, rows):
                 return
-            batches = in_batches(part, 0, read_ahead(self._loader.load, rows))
+            batches = in_batches(part, 0, read_ahead(self._loader.load, rows, self._loader.stores))
         ROWS_READ.inc(part.rows)
         yield from batches
 
@@ -54,4 +54,4 @@ class ReadFiles(beam.DoFn):
         checkpoint = self._checkpoints.find(part) if self._checkpoints else None
         if checkpoint is None:
             return False
-        return checkpoint.stamp == combined_version(read_ahead(self._loader.version, list(rows)))
+        return checkpoint.stamp == combined_version(read_ahead(self._loader.version, list(rows), self._loader.stores))

@@ -3,6 +3,8 @@
 import functools
 import os
 import re
+from collections.abc import Mapping
+from typing import IO
 
 from ..errors import UsageError
 from ..messages import without_secrets
@@ -10,22 +12,17 @@ from .base import Reader, Stat, Store
 from .local import LocalStore
 from .threads import for_each
 
-__all__ = ["Reader", "Stat", "Store", "absolute", "for_each", "is_folder", "is_remote", "join", "reader", "store"]
+__all__ = ["Reader", "Stat", "Store", "Stores", "absolute", "for_each", "is_remote", "join", "store"]
 
 _URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://")
 _ADDRESS = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+:/")  # A `Path` keeps only one of the two slashes.
 _LOCAL = LocalStore()
 _EXTRAS = {"s3": "s3", "gs": "gcs"}
-_mounts: dict[str, Store] = {}  # The archives that this process knows, by the path or the glob that names them.
-
-
-def is_url(path: str) -> bool:
-    return "://" in path and _URL.match(path) is not None
 
 
 def is_remote(path: str) -> bool:
-    """Whether each look at `path` is a round trip. Unlike `store`, this takes any address."""
-    return is_url(path) or store(path).is_remote
+    """Whether `path` lies on no disk of this machine. Unlike `store`, this takes any address."""
+    return "://" in path and _URL.match(path) is not None
 
 
 def is_bucket(path: str) -> bool:
@@ -42,7 +39,7 @@ def absolute(path: str | os.PathLike[str]) -> str:
     text = os.fspath(path).removeprefix("file://")
     if _ADDRESS.match(text) and without_secrets(text) != text:
         raise _secret_refused(text)
-    return text.rstrip("/") if is_url(text) else os.path.abspath(os.path.expanduser(text))
+    return text.rstrip("/") if is_remote(text) else os.path.abspath(os.path.expanduser(text))
 
 
 def _secret_refused(address: str) -> UsageError:
@@ -53,9 +50,9 @@ def _secret_refused(address: str) -> UsageError:
 
 
 def join(folder: str, name: str) -> str:
-    if name.startswith("/") or is_url(name):
+    if name.startswith("/") or is_remote(name):
         return name
-    if not is_url(folder):
+    if not is_remote(folder):
         return f"{folder}/{name}"
     scheme, rest = folder.split("://", 1)  # Stores take "." and ".." literally.
     return f"{scheme}://{os.path.normpath(f'{rest}/{name}')}"
@@ -63,17 +60,17 @@ def join(folder: str, name: str) -> str:
 
 def normalised(path: str) -> str:
     """Return a path that `absolute` or `join` gave, without steps that lead nowhere or a slash at its end."""
-    return path.rstrip("/") if is_url(path) else os.path.normpath(path)
+    return path.rstrip("/") if is_remote(path) else os.path.normpath(path)
 
 
 def real_path(path: str) -> str:
     """Return the path that `path` leads to by symbolic links, which only a disk has."""
-    return path if is_url(path) else os.path.realpath(path)
+    return path if is_remote(path) else os.path.realpath(path)
 
 
 def why_not_read(path: str) -> str | None:
     """Return a sentence about an address that no store takes, or None for any other path."""
-    if not is_url(path):
+    if not is_remote(path):
         return None
     if not is_bucket(path):
         return f"{path} is a web address. Download the images first."
@@ -83,38 +80,8 @@ def why_not_read(path: str) -> str | None:
 
 
 def store(path: str) -> Store:
-    """Return the store that holds `path`. An archive that is mounted counts as a folder."""
-    if _mounts:
-        for root, archive in list(_mounts.items()):
-            if _is_within(path, root):
-                return archive
-    return plain_store(path)
-
-
-def is_folder(path: str) -> bool:
-    """Whether `path` is a folder. In a bucket or an archive, that is a path with files below it."""
-    return store(path).is_folder(path)
-
-
-def mount(root: str, archive: Store) -> None:
-    """Have `archive` answer for `root` and the paths below it, in this process."""
-    _mounts[root] = archive
-
-
-def unmount(path: str) -> None:
-    """Forget the archive that `path` leads into, if an earlier conversion has mounted one."""
-    for root in list(_mounts):
-        if _is_within(path, root):
-            _mounts.pop(root, None)
-
-
-def _is_within(path: str, root: str) -> bool:
-    return path == root or path.startswith(f"{root}/")
-
-
-def plain_store(path: str) -> Store:
     """Return the disk or the bucket of `path`."""
-    if not is_url(path):
+    if not is_remote(path):
         return _LOCAL
     scheme = path.partition("://")[0]
     if scheme not in _EXTRAS:
@@ -135,6 +102,39 @@ def _bucket_store(scheme: str) -> Store:
     return BucketStore(scheme)
 
 
-def reader(path: str) -> Reader:
-    """Like `store`, but read-only, and an archive is a file like any other."""
-    return plain_store(path)
+class Stores:
+    """The disk, the buckets, and the archives of one source, in which photos.zip/cat/1.jpg is a path like any other."""
+
+    def __init__(self, archives: Mapping[str, Reader] | None = None) -> None:
+        self.archives = dict(archives or {})  # By the path or the glob that names them.
+
+    def of(self, path: str) -> Reader:
+        """Return the store that holds `path`."""
+        for root, archive in self.archives.items():
+            if path == root or path.startswith(f"{root}/"):
+                return archive
+        return store(path)
+
+    def is_in_archive(self, path: str) -> bool:
+        """Whether `path` leads into one of the archives."""
+        return self.of(path) in self.archives.values()
+
+    def is_remote(self, path: str) -> bool:
+        """Whether each look at `path` is a round trip."""
+        return is_remote(path) or self.of(path).is_remote
+
+    def is_file(self, path: str) -> bool:
+        """Whether `path` is a file. An archive is none."""
+        return self.of(path).stat(path) is not None
+
+    def is_folder(self, path: str) -> bool:
+        """Whether `path` is a folder, or an archive."""
+        return self.of(path).is_folder(path)
+
+    def names(self, folder: str) -> set[str]:
+        """Return the files and folders directly in `folder`."""
+        return self.of(folder).names(folder)
+
+    def open(self, path: str) -> IO[bytes]:
+        """Open a file."""
+        return self.of(path).open(path)

@@ -105,6 +105,14 @@ class Reader(abc.ABC):
     def walk(self, folder: str, skip: str | None = None) -> Iterator[str]:
         """Paths of the files below `folder`, relative to it and sorted, without those below `skip`."""
 
+    @abc.abstractmethod
+    def extended(self, stem: str, extensions: frozenset[str]) -> list[str]:
+        """The files whose path is `stem` and one of `extensions`."""
+
+    def other_root(self, root: str) -> str | None:
+        """Return the folder that paths may also start from: the only one in an archive that is named as `root`."""
+        return None
+
     def matching(self, folder: str, glob: Glob, skip: str | None = None) -> Iterator[str]:
         """Those paths of `walk` that match `glob`."""
         return filter(glob.fullmatch, self.walk(folder, skip))
@@ -172,14 +180,6 @@ class Store(Reader):
 
     @abc.abstractmethod
     def move(self, source: str, target: str) -> None: ...
-
-    @abc.abstractmethod
-    def extended(self, stem: str, extensions: frozenset[str]) -> list[str]:
-        """The files whose path is `stem` and one of `extensions`."""
-
-    def other_root(self, root: str) -> str | None:
-        """Return the folder that paths may also start from: the only one in an archive that is named as `root`."""
-        return None
 
     @contextlib.contextmanager
     def create(self, path: str) -> Iterator[IO[bytes]]:

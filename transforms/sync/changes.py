@@ -117,4 +117,4 @@ class _Keys:
 
 
 def _is_remote(row: Row) -> bool:
-    return storage.is_url(row.root) or (isinstance(row.image, str) and storage.is_url(row.image))
+    return storage.is_remote(row.root) or (isinstance(row.image, str) and storage.is_remote(row.image))

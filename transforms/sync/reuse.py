@@ -74,7 +74,7 @@ class PartUpdate:
         """Yield all the rows of the part, in order."""
         rows = self._rows
         to_load = [rows.placed(at) for at, (action, _, _) in enumerate(rows.origins) if action != _COPY]
-        loaded = map(self._with_old_picture, read_ahead(self._load, to_load))
+        loaded = map(self._with_old_picture, read_ahead(self._load, to_load, self._loader.stores))
         with contextlib.closing(self._records):
             for source, run in _runs(self._sources(), 0):
                 if source:

@@ -66,7 +66,7 @@ class NumberedRecords:
     @functools.cached_property
     def is_remote(self) -> bool:
         """Whether any shard is in a bucket."""
-        return any(storage.reader(reader.shard.path).is_remote for reader in self._readers)
+        return any(storage.is_remote(reader.shard.path) for reader in self._readers)
 
     def close(self) -> None:
         """Close the files that are open. Reading opens them again."""
@@ -189,7 +189,7 @@ def _bounds_of(reader: ShardReader) -> np.ndarray:
 def _listed_bounds(shard: ShardFile) -> np.ndarray | None:
     path = f"{shard.folder}/{index_name(shard.listed_name)}"
     try:
-        index = storage.reader(path).read(path)
+        index = storage.store(path).read(path)
     except (FileNotFoundError, NotADirectoryError, PermissionError):  # A bucket may deny what it does not have.
         return None
     return read_index(index, shard.records or 0, shard.size)

@@ -111,7 +111,7 @@ def load(
 
 def _measured(contents: Contents, shards: list[ShardFile], needs_counts: bool) -> tuple[list[ShardFile], float, bool]:
     """Return the shards with the counts that are found, a record's mean size, and whether all were read through."""
-    is_remote = any(storage.reader(shard.path).is_remote for shard in shards)
+    is_remote = any(storage.is_remote(shard.path) for shard in shards)
     if contents.info:
         records, record_bytes = sum(shard.records or 0 for shard in shards), _record_bytes(shards)
         is_quick = not is_remote and records <= _MOST_RECORDS_CHECKED and records * record_bytes <= _MOST_BYTES_CHECKED

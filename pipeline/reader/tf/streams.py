@@ -93,7 +93,7 @@ class RecordStream:
     def _opener(self) -> Any:
         """Return the function from a shard's number to its records."""
         shards = self._shards
-        if any(storage.reader(shard.path).is_remote for shard in shards):
+        if any(storage.is_remote(shard.path) for shard in shards):
             return plain_function(self._in_bucket)
         if all(shard.sha256 for shard in shards):
             return plain_function(self._listed)

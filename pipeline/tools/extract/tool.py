@@ -56,7 +56,7 @@ def extract(
     """
     dataset = open_dataset(path, shape, dtype, label_key=label_key, image_key=image_key)
     folder = storage.absolute(folder)
-    if storage.is_url(folder) or os.path.isfile(folder) or storage.reader(folder).names(folder):
+    if storage.is_remote(folder) or os.path.isfile(folder) or storage.store(folder).names(folder):
         raise UsageError(f"{folder} is not a new or empty local folder. Name one, so that no file is replaced.")
     check_sizes(dataset.shards)
     for split in dataset.splits:

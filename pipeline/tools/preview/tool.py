@@ -103,7 +103,7 @@ def preview(
     """
     dataset = open_dataset(path, shape, dtype, label_key=label_key, image_key=image_key)
     output = storage.absolute(output)
-    if storage.is_url(output) or not output.lower().endswith((".html", ".htm")):
+    if storage.is_remote(output) or not output.lower().endswith((".html", ".htm")):
         raise UsageError(f"{output} cannot be the page. Name a local file that ends in .html.")
     _place_to_write(output, overwrite)  # It is asked again after the work, which may be long.
     for split in dataset.splits:

@@ -26,7 +26,7 @@ def folder_faults(dataset: Dataset) -> Iterator[str]:
 
 def _strays(dataset: Dataset) -> Iterator[str]:
     listed = {shard.name for shard in dataset.shards}
-    for name in sorted(storage.reader(dataset.path).names(dataset.path) - listed):
+    for name in sorted(storage.store(dataset.path).names(dataset.path) - listed):
         if name.startswith(tuple(dataset.splits)) or SHARD_NAME.fullmatch(name):
             yield f"{name} is a stray: {DATASET_JSON} does not list it, but a glob would find it. Move it away."
 
@@ -62,7 +62,7 @@ def _series_faults(dataset: Dataset) -> Iterator[str]:
         first = 1 if series.length in present else 0
         for number in range(first, first + min(series.length, _MOST_SHARDS_SOUGHT)):
             path = series.path(number)
-            if number not in present and not storage.reader(path).stat(path):
+            if number not in present and not storage.store(path).stat(path):
                 yield f"{path.rpartition('/')[2]} is missing. {WRITE_AGAIN}"
     for alike in by_start.values():
         if len({series.length for series in alike}) > 1:

@@ -110,7 +110,7 @@ def _class_warnings(classes: StatedClasses) -> Iterator[str]:
 
 def _label_map_in(folder: str) -> str | None:
     """Return the path of the folder's label map, which may have a longer name if it is the only one."""
-    names = [name for name in storage.reader(folder).names(folder) if name.endswith(LABEL_MAP)]
+    names = [name for name in storage.store(folder).names(folder) if name.endswith(LABEL_MAP)]
     if LABEL_MAP in names:
         return f"{folder}/{LABEL_MAP}"
     return f"{folder}/{names[0]}" if len(names) == 1 else None
@@ -120,7 +120,7 @@ def _label_map_faults(path: str, classes: StatedClasses) -> Iterator[str]:
     """The Object Detection API goes by an object's name if it has one, and other readers go by its id."""
     file = posixpath.basename(path)
     try:
-        names = dict(parse_label_map(storage.reader(path).read(path).decode("utf-8-sig", "replace"), file))
+        names = dict(parse_label_map(storage.store(path).read(path).decode("utf-8-sig", "replace"), file))
     except UsageError as error:
         yield str(error)
         return

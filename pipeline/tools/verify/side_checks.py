@@ -29,7 +29,7 @@ def side_file_faults(info: DatasetInfo) -> Iterator[str]:
     def fault(path: str) -> str | None:
         name = path.removeprefix(f"{info.path}/")
         try:
-            content = storage.reader(path).read(path)
+            content = storage.store(path).read(path)
         except (FileNotFoundError, NotADirectoryError):
             return f"{name} is missing. {_MEND}"
         except OSError as error:

@@ -11,6 +11,7 @@ from PIL import Image
 
 from imgshard.transforms import ReadManifest
 from imgshard.transforms.sources.pictures import READABLE, picture_format
+from imgshard.transforms.storage import Stores
 
 from helpers import by_name, convert, encoded, labels, picture, pixels, rejections, write
 
@@ -26,7 +27,7 @@ def tiff(**settings):
 
 def format_of(content, name="file"):
     write(f"in/{name}", content)
-    return picture_format("in", name)
+    return picture_format(Stores(), "in", name)
 
 
 @pytest.mark.parametrize(
@@ -83,7 +84,7 @@ def test_clutter_is_no_picture(content):
 
 def test_random_bytes_are_no_picture():
     draw = np.random.default_rng(0)
-    assert {picture_format("", "file", lambda _: draw.bytes(1024)) for _ in range(2000)} == {None}
+    assert {picture_format(Stores(), "", "file", lambda _: draw.bytes(1024)) for _ in range(2000)} == {None}
 
 
 @pytest.mark.parametrize(
@@ -105,9 +106,9 @@ def test_a_format_that_is_not_read_is_named(name, content, format):
 
 def test_pictures_and_annotations_are_not_opened():
     for name in ("a.JPG", "a.txt", "a.xml", "a.json"):
-        picture_format("", name, pytest.fail)
+        picture_format(Stores(), "", name, pytest.fail)
     with pytest.raises(pytest.fail.Exception):
-        picture_format("", "a.frame", pytest.fail)
+        picture_format(Stores(), "", "a.frame", pytest.fail)
 
 
 @pytest.mark.parametrize("source", ["in", "in/*/*", "in.tar.gz", "zips/*.zip"])

@@ -4,6 +4,7 @@ import pytest
 
 import imgshard
 from imgshard.transforms.options import SourceOptions
+from imgshard.transforms.sources.ignoring import SourceFiles
 from imgshard.transforms.sources.sidecars import read_sidecar
 from imgshard.transforms.sources.tables.delimited import Delimited
 from imgshard.transforms.text import read_lines
@@ -19,7 +20,9 @@ def rows(*names):
 
 def read(data, **options):
     """Return a manifest's text and its warnings."""
-    table = Delimited(str(write("m.csv", data).resolve()), ".", SourceOptions(**options), wants_text=False)
+    table = Delimited(
+        str(write("m.csv", data).resolve()), ".", SourceFiles(), SourceOptions(**options), wants_text=False
+    )
     return "".join(table.text_lines()), table.warnings
 
 
@@ -94,12 +97,12 @@ def test_a_western_class_list_is_taken_at_its_word(capsys):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
 def test_a_sidecar_may_be_any_unicode(encoding, tmp_path):
     write("a.txt", "café".encode(encoding))
-    assert read_sidecar(str(tmp_path), "a.txt", SourceOptions()) == ("café", None)
+    assert read_sidecar(SourceFiles(), str(tmp_path), "a.txt", SourceOptions()) == ("café", None)
 
 
 @pytest.mark.parametrize("encoding", ["cp1251", "utf-16-le"])
 def test_a_sidecar_is_never_guessed(encoding, tmp_path):
     write("a.txt", "кот и пёс".encode(encoding))
-    _, (reason, _) = read_sidecar(str(tmp_path), "a.txt", SourceOptions())
+    _, (reason, _) = read_sidecar(SourceFiles(), str(tmp_path), "a.txt", SourceOptions())
     assert reason == "text in an unknown encoding"
-    assert read_sidecar(str(tmp_path), "a.txt", SourceOptions(encoding=encoding)) == ("кот и пёс", None)
+    assert read_sidecar(SourceFiles(), str(tmp_path), "a.txt", SourceOptions(encoding=encoding)) == ("кот и пёс", None)

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 import imgshard
 from imgshard.transforms.options import SourceOptions
+from imgshard.transforms.sources.ignoring import SourceFiles
 from imgshard.transforms.sources.tables.json_files import Json
 
 from helpers import write
@@ -20,7 +21,7 @@ CELLS = st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False) |
 
 
 def table(content, **options):
-    return Json(str(write("m.json", content).resolve()), ".", SourceOptions(**options), wants_text=False)
+    return Json(str(write("m.json", content).resolve()), ".", SourceFiles(), SourceOptions(**options), wants_text=False)
 
 
 def rows(content, **options):

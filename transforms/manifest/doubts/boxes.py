@@ -14,6 +14,7 @@ from ...sources.fetch import fetch
 from ...sources.rows import Row
 from ...targets.annotation import Annotation
 from ...targets.objects import Objects
+from ..loader import RowLoader
 from ..manifest import Manifest
 
 _MARGIN = 0.02  # Of a side. A box that reaches no farther out is only drawn loosely.
@@ -49,7 +50,9 @@ def check_box_format(manifest: Manifest, options: SourceOptions) -> Iterator[str
     """Refuse a source if most of its boxes are faulty, and warn if many are and another format would suit them."""
     if Objects.name not in manifest.targets:
         return
-    tried = [each for rows in manifest.trial_rows.values() for drawn in rows for each in _try(drawn.row, options)]
+    tried = [
+        each for rows in manifest.trial_rows.values() for drawn in rows for each in _try(drawn.row, manifest.loader)
+    ]
     if not tried:
         return
     format = tried[0].annotation.box_format
@@ -65,7 +68,7 @@ def check_box_format(manifest: Manifest, options: SourceOptions) -> Iterator[str
         yield f"{found} They are repaired. If the format is another, {advice[0].lower()}{advice[1:]}."
 
 
-def _try(row: Row, options: SourceOptions) -> Iterator[_Tried]:
+def _try(row: Row, loader: RowLoader) -> Iterator[_Tried]:
     """A picture is opened only if its size is not declared. If EXIF swaps its sides, the longer counts for both."""
     annotation = Annotation.from_cell(row.targets[Objects.name])
     if not annotation.objects:
@@ -74,7 +77,7 @@ def _try(row: Row, options: SourceOptions) -> Iterator[_Tried]:
         yield _Tried(annotation, (annotation.height, annotation.width))
         return
     try:
-        data, _ = fetch(row.root, row.image, options.max_file_bytes)
+        data, _ = fetch(loader.stores, row.root, row.image, loader.max_file_bytes)
         geometry = open_picture(data, TENSORFLOW_LIMIT, upright=True).geometry
     except BadRow:
         return

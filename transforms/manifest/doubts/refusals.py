@@ -90,7 +90,11 @@ def _an_id_finds_other_files(found: Evidence) -> None:
             continue
         for row in rows:
             path = as_text(row.columns.get(column)).strip()
-            if path and not stem(path).endswith(posixpath.basename(row.image)) and not fault_of(row.root, path):
+            if (
+                path
+                and not stem(path).endswith(posixpath.basename(row.image))
+                and not fault_of(found.manifest.loader.stores, row.root, path)
+            ):
                 raise UsageError(
                     f"{found.source}: the column {found.manifest.chosen['image']!r} would be taken for the image, but "
                     f"{column!r} names other files, such as {path}. Add {as_typed('--image-column', column)}, or name "

@@ -14,6 +14,7 @@ from ...globs import Glob
 from ...image.signatures import extension
 from ...messages import some
 from ...options import SourceOptions
+from ...storage import Stores
 from ..folders.names import holds_masks
 from ..ignoring import SourceFiles
 from ..listing import is_clutter
@@ -54,7 +55,7 @@ class Finder:
             return self._yolo(folder, None)
         if extension(path) == ".xml":
             raise UsageError(f"{path} is one XML file. Give the folder of VOC's files, or export it as COCO or VOC.")
-        kind = coco_files.kind_of_file(path, self._options)
+        kind = coco_files.kind_of_file(self._files, path, self._options)
         if kind == "not COCO":
             return None
         if kind == "no objects":
@@ -66,7 +67,9 @@ class Finder:
         samples: dict[str, list[str]] = collections.defaultdict(list)
         for path in self._files.below(folder, glob):
             paths = samples[extension(path)]
-            is_sample = len(paths) <= _FILES_TRIED and (extension(path) != ".txt" or _may_hold_labels(folder, path))
+            is_sample = len(paths) <= _FILES_TRIED and (
+                extension(path) != ".txt" or _may_hold_labels(self._files, folder, path)
+            )
             if is_sample or coco_files.is_named_like_coco(path):
                 paths.append(path)
         found = [self._find_coco(folder, samples), self._find_voc(folder, glob, samples)]
@@ -76,17 +79,18 @@ class Finder:
         names = samples[".json"]
         if len(names) > _FILES_TRIED:
             names = [name for name in names if coco_files.is_named_like_coco(name)]
-        chosen = coco_files.chosen_names(folder, names, self._options)
+        chosen = coco_files.chosen_names(self._files, folder, names, self._options)
         if not chosen:
             return None
         return Found("COCO", storage.join(folder, chosen[0]), lambda: self._coco(folder, chosen))
 
     def _find_voc(self, folder: str, glob: Glob | None, samples: dict[str, list[str]]) -> Found | None:
-        example = next(filter(is_voc, (storage.join(folder, path) for path in samples[".xml"])), None)
+        paths = (storage.join(folder, path) for path in samples[".xml"])
+        example = next((path for path in paths if is_voc(self._files, path)), None)
         return Found("VOC", example, lambda: self._voc(folder, glob)) if example else None
 
     def _find_yolo(self, folder: str, glob: Glob | None, samples: dict[str, list[str]]) -> Found | None:
-        verdicts = {path: yolo.looks_like_yolo(folder, path, self._options) for path in samples[".txt"]}
+        verdicts = {path: yolo.looks_like_yolo(self._files, folder, path, self._options) for path in samples[".txt"]}
         labels = [path for path, verdict in verdicts.items() if verdict]
         if not labels or len(labels) < list(verdicts.values()).count(False):
             return None
@@ -107,18 +111,22 @@ class Finder:
         yamls = self._yamls_among(own) or self._yamls_among(above)
         if len(yamls) > 1:
             raise UsageError(f"There are several YAML files of YOLO: {some(yamls, 3)}. Give one of them as SOURCE.")
-        if yamls and yamls[0] in own and not SPLIT_NAMES.isdisjoint(yolo_yaml.read_yaml(yamls[0], self._options)):
+        if (
+            yamls
+            and yamls[0] in own
+            and not SPLIT_NAMES.isdisjoint(yolo_yaml.read_yaml(self._files, yamls[0], self._options))
+        ):
             return yolo_yaml.described_by(yamls[0], self._root, self._options, self._files)
 
         holdings = self._holdings(folder, glob, ".txt")
         if yamls:
             return yolo_yaml.with_classes_of(yamls[0], holdings, self._options)
         names_files = list(filter(yolo.is_names_file, own)) or list(filter(yolo.is_names_file, above))
-        return yolo.Yolo(folder, holdings, yolo.names_in_files(names_files, self._options), self._options)
+        return yolo.Yolo(folder, holdings, yolo.names_in_files(self._files, names_files, self._options), self._options)
 
     def _yamls_among(self, paths: list[str]) -> list[str]:
         yamls = [path for path in paths if extension(path) in yolo_yaml.YAML_EXTENSIONS]
-        return [path for path in yamls if yolo_yaml.describes_dataset(path, self._options)]
+        return [path for path in yamls if yolo_yaml.describes_dataset(self._files, path, self._options)]
 
     def _holdings(self, folder: str, glob: Glob | None, ending: str) -> Holdings:
         paths = list(self._files.with_ignored(folder, glob))
@@ -136,7 +144,7 @@ class Finder:
         return [
             listed
             for _, names in itertools.groupby(lists, posixpath.dirname)
-            for listed in read_split_lists(folder, list(names), self._options)
+            for listed in read_split_lists(self._files, folder, list(names), self._options)
         ]
 
 
@@ -144,17 +152,17 @@ def _is_named_as_list(path: str) -> bool:
     return extension(path) == ".txt" and stem(path).lower() in SPLIT_NAMES
 
 
-def _may_hold_labels(folder: str, name: str) -> bool:
+def _may_hold_labels(stores: Stores, folder: str, name: str) -> bool:
     if _NO_LABELS.fullmatch(name) or yolo.is_names_file(name) or _is_named_as_list(name):
         return False
     path = storage.join(folder, name)
-    found = storage.store(path).stat(path)
+    found = stores.of(path).stat(path)
     return found is not None and found.size > 0  # An empty file tells nothing.
 
 
 def _files_above(folder: str, files: SourceFiles) -> list[str]:
     above = posixpath.dirname(folder)
-    names = sorted(storage.store(above).names(above))
+    names = sorted(files.names(above))
     return [f"{above}/{name}" for name in names if not (is_clutter(name) or files.matches(above, name))]
 
 

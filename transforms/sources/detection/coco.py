@@ -37,7 +37,7 @@ class Coco(Annotated):
 
     def annotated_rows(self) -> Iterator[Row]:
         for file in self._documents:
-            encoding = text.find_encoding(file.path, self.options.encoding)
+            encoding = text.find_encoding(self._files, file.path, self.options.encoding)
             if encoding.sample:
                 self.warn(encoding.warning(file.path, "If that is wrong, name its encoding with --encoding."))
             with temporary_groups(file.path) as groups:
@@ -53,7 +53,7 @@ class Coco(Annotated):
         """Put each image in a group with its objects. Return the categories, and the names of the first images."""
         categories: list[dict[str, Any]] = []
         first_names: list[str] = []
-        for kind, item in read_items(path, encoding, self.options):
+        for kind, item in read_items(self._files, path, encoding, self.options):
             if not isinstance(item, dict):
                 raise UsageError(f"{path} lists {str(item)[:60]} among its {kind}. Give each its keys, as COCO does.")
             if kind == "annotations":
@@ -102,9 +102,9 @@ class Coco(Annotated):
     def _find_images(self, file: CocoFile, names: list[str]) -> tuple[str, bool]:
         """Return the images' folder, and whether their paths are of another machine, so that only the names count."""
         folders = image_folders(file, self._root)
-        folder, count = folder_with_most(folders, names)
+        folder, count = folder_with_most(self._files, folders, names)
         if not count:
-            folder, count = folder_with_most(folders, [posixpath.basename(name) for name in names])
+            folder, count = folder_with_most(self._files, folders, [posixpath.basename(name) for name in names])
             if folder:
                 return folder, True
         return folder or self._root or posixpath.dirname(file.path), False

@@ -10,6 +10,7 @@ from ... import storage, text
 from ...errors import UsageError
 from ...format.splits import DEFAULT_SPLIT, SPLIT_NAMES, split_kind, split_named_in
 from ...options import SourceOptions
+from ...storage import Stores
 from ..fetch import fault_of
 from ..sidecars import stem
 from ..tables.json_stream import items_of_lists, json_faults
@@ -40,9 +41,11 @@ class CocoFile(NamedTuple):
         return cls(storage.join(folder, name), split)
 
 
-def read_items(path: str, encoding: str, options: SourceOptions) -> Generator[tuple[str, Any], None, None]:
+def read_items(
+    stores: Stores, path: str, encoding: str, options: SourceOptions
+) -> Generator[tuple[str, Any], None, None]:
     """Yield each image, annotation and category of a file, after the name of its list."""
-    with text.open_text(path, encoding) as file, json_faults(path):
+    with text.open_text(stores, path, encoding) as file, json_faults(path):
         blocks = iter(lambda: file.read(_BLOCK_SIZE), "")
         if not options.object_masks:  # Polygons are most of the file, and to parse them takes most of the time.
             blocks = (_POLYGONS.sub('"segmentation":[]', block) for block in blocks)
@@ -54,9 +57,9 @@ def is_named_like_coco(path: str) -> bool:
     return bool(_INSTANCES.fullmatch(posixpath.basename(path))) or path.endswith(".coco.json")
 
 
-def kind_of_file(path: str, options: SourceOptions) -> Literal["objects", "no objects", "not COCO"]:
+def kind_of_file(stores: Stores, path: str, options: SourceOptions) -> Literal["objects", "no objects", "not COCO"]:
     """Tell COCO's files of objects from those of captions. A manifest may have one of its lists, but not two."""
-    firsts = _first_items(path, options)
+    firsts = _first_items(stores, path, options)
     image, annotation = firsts.get("images"), firsts.get("annotations")
     has_categories = "name" in firsts.get("categories", ())
     if image is None or "id" not in image or not (has_categories or "image_id" in (annotation or ())):
@@ -64,13 +67,13 @@ def kind_of_file(path: str, options: SourceOptions) -> Literal["objects", "no ob
     return "objects" if annotation is None or "bbox" in annotation else "no objects"
 
 
-def _first_items(path: str, options: SourceOptions) -> dict[str, dict[str, Any]]:
+def _first_items(stores: Stores, path: str, options: SourceOptions) -> dict[str, dict[str, Any]]:
     """Return the first item of each list, as far as the first image and the first annotation."""
     firsts: dict[str, dict[str, Any]] = {}
-    if not _HAS_COCO_LIST.match(_head(path)):
+    if not _HAS_COCO_LIST.match(_head(stores, path)):
         return firsts
-    encoding = text.find_encoding(path, options.encoding).name
-    with contextlib.closing(read_items(path, encoding, options)) as items:
+    encoding = text.find_encoding(stores, path, options.encoding).name
+    with contextlib.closing(read_items(stores, path, encoding, options)) as items:
         for name, item in items:
             firsts.setdefault(name, item if isinstance(item, dict) else {})
             if "images" in firsts and "annotations" in firsts:
@@ -78,25 +81,27 @@ def _first_items(path: str, options: SourceOptions) -> dict[str, dict[str, Any]]
     return firsts
 
 
-def chosen_names(folder: str, names: list[str], options: SourceOptions) -> list[str]:
+def chosen_names(stores: Stores, folder: str, names: list[str], options: SourceOptions) -> list[str]:
     """Return those of the JSON files `names` that hold objects. Instances come before all other kinds."""
     if any(_INSTANCES.fullmatch(posixpath.basename(name)) for name in names):
         names = [name for name in names if not _OTHER_KINDS.match(posixpath.basename(name))]
     return [
-        name for name in names if is_named_like_coco(name) or _may_hold_objects(storage.join(folder, name), options)
+        name
+        for name in names
+        if is_named_like_coco(name) or _may_hold_objects(stores, storage.join(folder, name), options)
     ]
 
 
-def _may_hold_objects(path: str, options: SourceOptions) -> bool:
+def _may_hold_objects(stores: Stores, path: str, options: SourceOptions) -> bool:
     try:
-        return kind_of_file(path, options) == "objects"
+        return kind_of_file(stores, path, options) == "objects"
     except UsageError:  # If it starts as COCO's files do, its fault is reported when it is read.
-        return _HAS_COCO_KEY.search(_head(path)) is not None
+        return _HAS_COCO_KEY.search(_head(stores, path)) is not None
 
 
-def _head(path: str) -> bytes:
+def _head(stores: Stores, path: str) -> bytes:
     """Return a file's start, without what UTF-16 or a byte order mark adds to it."""
-    with storage.store(path).open(path) as file:
+    with stores.open(path) as file:
         return file.read(_HEAD_BYTES).translate(None, b"\0\xef\xbb\xbf\xff\xfe")
 
 
@@ -137,12 +142,12 @@ def image_folders(file: CocoFile, root: str | None) -> list[str]:
     return [*below, *shared]
 
 
-def folder_with_most(folders: list[str], names: list[str]) -> tuple[str | None, int]:
+def folder_with_most(stores: Stores, folders: list[str], names: list[str]) -> tuple[str | None, int]:
     """Return the first of `folders` that has the most of the files `names`, if any has one, and how many it has."""
     best, most = None, 0
     for folder in dict.fromkeys(folders):
-        if most < len(names) and storage.is_folder(folder):
-            count = sum(not fault_of(folder, name) for name in names)
+        if most < len(names) and stores.is_folder(folder):
+            count = sum(not fault_of(stores, folder, name) for name in names)
             if count > most:
                 best, most = folder, count
     return best, most

@@ -78,7 +78,7 @@ class FileForEach(Annotated):
 
     def _unread_formats(self) -> dict[str, str]:
         """Return the format of each picture that cannot be read."""
-        formats = ((path, picture_format(self.images.folder, path)) for path in self.images.paths)
+        formats = ((path, picture_format(self._files, self.images.folder, path)) for path in self.images.paths)
         return {path: format for path, format in formats if format and format != READABLE}
 
     def annotated_rows(self) -> Iterator[Row]:

@@ -5,9 +5,9 @@ import posixpath
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from ... import storage
 from ...errors import BadRow, UsageError
 from ...format.splits import SplitKind, split_kind
+from ...storage import Stores
 from ...targets.cells import stored_name
 from ..folders.names import Folders, holds_images, holds_masks, top_splits, without_holders
 from ..ignoring import SourceFiles
@@ -29,9 +29,11 @@ def find_images(annotations_folder: str, root: str | None, files: SourceFiles) -
 
     Ignored pictures are among them, so that their annotations are known.
     """
-    for folder in [root] if root else _at_and_beside(annotations_folder):
-        paths = _without_masks([path for path in files.with_ignored(folder) if picture_format(folder, path)])
-        if not any(picture_format(folder, path) == READABLE and not files.is_ignored(folder, path) for path in paths):
+    for folder in [root] if root else _at_and_beside(files, annotations_folder):
+        paths = _without_masks([path for path in files.with_ignored(folder) if picture_format(files, folder, path)])
+        if not any(
+            picture_format(files, folder, path) == READABLE and not files.is_ignored(folder, path) for path in paths
+        ):
             continue
         if in_devkit := [path.removeprefix(_DEVKIT_IMAGES) for path in paths if path.startswith(_DEVKIT_IMAGES)]:
             return Files(f"{folder}/{_DEVKIT_IMAGES.rstrip('/')}", in_devkit)
@@ -41,10 +43,10 @@ def find_images(annotations_folder: str, root: str | None, files: SourceFiles) -
     )
 
 
-def _at_and_beside(folder: str) -> Iterator[str]:
+def _at_and_beside(stores: Stores, folder: str) -> Iterator[str]:
     yield folder
     above = posixpath.dirname(folder)
-    yield from (f"{above}/{name}" for name in sorted(storage.store(above).names(above)) if holds_images(name))
+    yield from (f"{above}/{name}" for name in sorted(stores.names(above)) if holds_images(name))
 
 
 def _without_masks(paths: list[str]) -> list[str]:

@@ -8,6 +8,7 @@ from ... import storage, text
 from ...format.splits import DEFAULT_SPLIT, split_kind
 from ...image.signatures import IMAGE_EXTENSIONS, extension
 from ...options import SourceOptions
+from ...storage import Stores
 from ...targets.cells import stored_name
 from ..sidecars import stem
 
@@ -23,18 +24,18 @@ class Listed(NamedTuple):
     list_path: str
 
 
-def list_lines(path: str, options: SourceOptions) -> list[str]:
+def list_lines(stores: Stores, path: str, options: SourceOptions) -> list[str]:
     """Return the paths or ids in a list, with forward slashes."""
-    lines = text.lines(path, text.find_encoding(path, options.encoding).name, options.max_row_bytes)
+    lines = text.lines(stores, path, text.find_encoding(stores, path, options.encoding).name, options.max_row_bytes)
     return [line.strip().replace("\\", "/") for line in lines if line.strip()]
 
 
-def read_split_lists(folder: str, names: list[str], options: SourceOptions) -> list[Listed]:
+def read_split_lists(stores: Stores, folder: str, names: list[str], options: SourceOptions) -> list[Listed]:
     """Read the lists `names` in one folder. Those of single classes are left out, and trainval beside its halves."""
     lists = {}
     for name in names:
         split, path = stem(posixpath.basename(name)), storage.join(folder, name)
-        lines = list_lines(path, options)
+        lines = list_lines(stores, path, options)
         is_of_one_class = "_" in split and all(map(_CLASS_LINE.fullmatch, lines))
         if lines and not is_of_one_class:
             lists[split] = (path, lines)

@@ -6,6 +6,7 @@ from typing import Any
 
 from ... import storage
 from ...errors import BadRow
+from ...storage import Stores
 from ...targets.annotation import Annotation, Drawn
 from ..fetch import fetch
 from ..sidecars import stem
@@ -17,9 +18,9 @@ _HEAD_BYTES = 4096
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 
 
-def is_voc(path: str) -> bool:
+def is_voc(stores: Stores, path: str) -> bool:
     """Whether an XML file starts as VOC's do."""
-    with storage.store(path).open(path) as file:
+    with stores.open(path) as file:
         return _ROOT_ELEMENT.search(file.read(_HEAD_BYTES).replace(b"\0", b"")) is not None
 
 
@@ -43,12 +44,12 @@ class Voc(FileForEach):
         has_its_own = storage.join(
             self.annotations.folder, posixpath.join(posixpath.dirname(path), f"{stem(name)}.xml")
         )
-        if not name or storage.store(has_its_own).stat(has_its_own):
+        if not name or self._files.is_file(has_its_own):
             return []
         return self.index.namesakes(path, name) or self.index.namesakes(path, stem(name))
 
     def is_annotation(self, path: str) -> bool:
-        return is_voc(storage.join(self.annotations.folder, path))
+        return is_voc(self._files, storage.join(self.annotations.folder, path))
 
     def without_file(self, is_listed: bool) -> None:
         if is_listed:
@@ -66,7 +67,7 @@ class Voc(FileForEach):
     def _parse(self, path: str) -> Any:
         from lxml import etree
 
-        data, _ = fetch(self.annotations.folder, path, self.options.max_row_bytes, "--max-row-bytes")
+        data, _ = fetch(self._files, self.annotations.folder, path, self.options.max_row_bytes, "--max-row-bytes")
         try:
             document = data.decode(self.options.encoding).encode() if self.options.encoding else data
             parser = etree.XMLParser(

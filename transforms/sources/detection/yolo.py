@@ -11,6 +11,7 @@ from ...format.boxes import BoxFormat
 from ...format.classes import BACKGROUND, MOST_CLASSES, as_the_labels_need
 from ...format.names import unused_class
 from ...options import SourceOptions
+from ...storage import Stores
 from ...targets.annotation import Annotation, Drawn
 from ..sidecars import read_sidecar
 from .annotated import BROKEN, class_name, numbers
@@ -26,25 +27,27 @@ def is_names_file(path: str) -> bool:
     return _NAMES_FILE.fullmatch(posixpath.basename(path)) is not None
 
 
-def looks_like_yolo(folder: str, path: str, options: SourceOptions) -> bool | None:
+def looks_like_yolo(stores: Stores, folder: str, path: str, options: SourceOptions) -> bool | None:
     """Whether a text file starts with a class and four fractions or more. An empty one does not tell."""
-    content, _ = read_sidecar(folder, path, options)
+    content, _ = read_sidecar(stores, folder, path, options)
     if not (content and content.strip()):
         return None
     return _OBJECT_LINE.fullmatch(content.strip().splitlines()[0]) is not None
 
 
-def names_in_files(paths: list[str], options: SourceOptions) -> list[str]:
+def names_in_files(stores: Stores, paths: list[str], options: SourceOptions) -> list[str]:
     """Return the classes that some names files agree on. A line's place is its id, whatever the line says."""
-    listed = [_names_in_file(path, options) for path in paths]
+    listed = [_names_in_file(stores, path, options) for path in paths]
     for path, names in zip(paths, listed, strict=True):
         if names != listed[0]:
             raise UsageError(f"{paths[0]} and {path} list other classes. Make them alike, or convert them apart.")
     return listed[0] if listed else []
 
 
-def _names_in_file(path: str, options: SourceOptions) -> list[str]:
-    lines = "".join(text.lines(path, text.find_encoding(path, options.encoding).name, options.max_row_bytes))
+def _names_in_file(stores: Stores, path: str, options: SourceOptions) -> list[str]:
+    lines = "".join(
+        text.lines(stores, path, text.find_encoding(stores, path, options.encoding).name, options.max_row_bytes)
+    )
     return [class_name(line) or unused_class(id) for id, line in enumerate(lines.strip().splitlines(), 1)]
 
 
@@ -69,13 +72,13 @@ class Yolo(FileForEach):
                 raise UsageError(f"{name} has two classes called {each!r}. Rename one.")
 
     def is_annotation(self, path: str) -> bool:
-        return bool(looks_like_yolo(self.annotations.folder, path, self.options))
+        return bool(looks_like_yolo(self._files, self.annotations.folder, path, self.options))
 
     def without_file(self, is_listed: bool) -> Annotation:
         return Annotation([], self._format)
 
     def read(self, path: str) -> Annotation:
-        content, problem = read_sidecar(self.annotations.folder, path, self.options)
+        content, problem = read_sidecar(self._files, self.annotations.folder, path, self.options)
         if problem:
             raise BadRow(*problem)
         lines = [line.split() for line in (content or "").splitlines()]

@@ -1,6 +1,5 @@
 """The YAML file in which Ultralytics and Roboflow describe a YOLO dataset."""
 
-import os
 import posixpath
 from typing import Any, NamedTuple
 
@@ -12,6 +11,7 @@ from ...format.names import unused_class
 from ...format.splits import SPLIT_NAMES, split_words
 from ...image.signatures import extension
 from ...options import SourceOptions
+from ...storage import Stores
 from ...targets.cells import as_int, as_name
 from ..ignoring import SourceFiles
 from ..pictures import picture_format
@@ -23,11 +23,13 @@ from .yolo import Yolo, names_in_files
 YAML_EXTENSIONS = (".yaml", ".yml")
 
 
-def read_yaml(path: str, options: SourceOptions) -> dict[str, Any]:
+def read_yaml(stores: Stores, path: str, options: SourceOptions) -> dict[str, Any]:
     """Return the file's keys. Every value stays text, so that a class called no or 007 keeps its name."""
     import yaml
 
-    content = "".join(text.lines(path, text.find_encoding(path, options.encoding).name, options.max_row_bytes))
+    content = "".join(
+        text.lines(stores, path, text.find_encoding(stores, path, options.encoding).name, options.max_row_bytes)
+    )
     try:
         document = yaml.load(content.expandtabs(2), yaml.BaseLoader)
     except (yaml.YAMLError, RecursionError) as error:
@@ -35,19 +37,19 @@ def read_yaml(path: str, options: SourceOptions) -> dict[str, Any]:
     return document if isinstance(document, dict) else {}
 
 
-def describes_dataset(path: str, options: SourceOptions) -> bool:
+def describes_dataset(stores: Stores, path: str, options: SourceOptions) -> bool:
     """Whether a YAML file names classes, as that of a model or of a run does not."""
     try:
-        return "names" in read_yaml(path, options)
+        return "names" in read_yaml(stores, path, options)
     except UsageError:  # It is then opened, and its fault is reported, if it was meant to.
-        return b"names:" in storage.store(path).read(path)
+        return b"names:" in stores.of(path).read(path)
 
 
-def _class_names(path: str, document: dict[str, Any], options: SourceOptions) -> list[str]:
+def _class_names(stores: Stores, path: str, document: dict[str, Any], options: SourceOptions) -> list[str]:
     """Return the classes by YOLO's ids, from a list, a mapping or a names file."""
     names = document.get("names", [])
     if isinstance(names, str) and names:
-        return names_in_files([storage.join(posixpath.dirname(path), names)], options)
+        return names_in_files(stores, [storage.join(posixpath.dirname(path), names)], options)
     by_id = {as_int(id): name for id, name in (names.items() if isinstance(names, dict) else enumerate(names))}
     ids = [id for id in by_id if id is not None and 0 <= id < MOST_CLASSES]
     if len(ids) < len(by_id) or not all(isinstance(name, str) and name for name in by_id.values()):
@@ -57,7 +59,7 @@ def _class_names(path: str, document: dict[str, Any], options: SourceOptions) ->
 
 def described_by(path: str, root: str | None, options: SourceOptions, files: SourceFiles) -> Yolo:
     """Return the source whose splits are the file's keys, each with folders or lists of images."""
-    document = read_yaml(path, options)
+    document = read_yaml(files, path, options)
     entries = [_Entry(key, place) for key in document if key.lower() in SPLIT_NAMES for place in _texts(document[key])]
     if not entries:
         raise UsageError(f"{path} has no key such as train or val. Give it YOLO's, or give its folder as SOURCE.")
@@ -76,8 +78,8 @@ def described_by(path: str, root: str | None, options: SourceOptions, files: Sou
 
 def with_classes_of(path: str, holdings: Holdings, options: SourceOptions) -> Yolo:
     """Return the source that has these files, and the classes and keypoints that the YAML file at `path` states."""
-    document = read_yaml(path, options)
-    source = Yolo(path, holdings, _class_names(path, document, options), options)
+    document = read_yaml(holdings.files, path, options)
+    source = Yolo(path, holdings, _class_names(holdings.files, path, document, options), options)
     source.form = f"YOLO, from {posixpath.basename(path)}"
     source.keypoint_shape, source.keypoint_names = _keypoint_shape(path, document), _keypoint_names(document)
     if source.keypoint_shape:
@@ -94,13 +96,13 @@ class _Entry(NamedTuple):
 
 def _images_at(place: str, starts: list[str], options: SourceOptions, files: SourceFiles) -> list[str]:
     """Return the full paths of the images in a folder or a list."""
-    found = _find(place, starts)
+    found = _find(files, place, starts)
     if found is None:
         return []
-    if storage.is_folder(found):
-        return [f"{found}/{path}" for path in files.with_ignored(found) if picture_format(found, path)]
+    if files.is_folder(found):
+        return [f"{found}/{path}" for path in files.with_ignored(found) if picture_format(files, found, path)]
     starts = [posixpath.dirname(found), *starts]
-    return [_find(line, starts) or _joined(starts[0], line) for line in list_lines(found, options)]
+    return [_find(files, line, starts) or _joined(starts[0], line) for line in list_lines(files, found, options)]
 
 
 def _holdings(
@@ -155,11 +157,10 @@ def _texts(value: Any) -> list[str]:
 
 
 def _joined(folder: str, path: str) -> str:
-    joined = storage.join(folder, path)
-    return joined.rstrip("/") if storage.is_url(joined) else os.path.normpath(joined)
+    return storage.normalised(storage.join(folder, path))
 
 
-def _find(place: str, starts: list[str]) -> str | None:
+def _find(stores: Stores, place: str, starts: list[str]) -> str | None:
     """Find a path as it is written, or else by its ending, since it may be of another machine or one folder too high.
 
     An ending keeps the folder that names the split, or /data/val/images could be found as the images of all splits.
@@ -170,7 +171,7 @@ def _find(place: str, starts: list[str]) -> str | None:
     # Roboflow writes ../train/images for a folder beside the file, and another dataset may well lie above.
     spellings = [*endings[:1], place, *endings[1:]] if place.startswith("../") else [place, *endings]
     for path in (_joined(start, spelling) for spelling in spellings for start in starts):
-        if storage.store(path).stat(path) or storage.is_folder(path):
+        if stores.is_file(path) or stores.is_folder(path):
             return path
     return None
 
@@ -184,15 +185,13 @@ def _common_folder(paths: list[str]) -> str:
 
 def _label_files(top: str, images: list[str], options: SourceOptions, files: SourceFiles) -> Files:
     """YOLO keeps an image's labels at its own path with labels in the place of the last images, or else beside it."""
-    if options.annotations and storage.is_folder(options.annotations):
+    if options.annotations and files.is_folder(options.annotations):
         paths = files.with_ignored(options.annotations)
         return Files(options.annotations, [path for path in paths if extension(path) == ".txt"])
     found = []
     for folder in dict.fromkeys(map(posixpath.dirname, images)):
         above, mark, below = f"{folder}/".rpartition("/images/")
         twin = f"{above}/labels/{below}".rstrip("/")
-        holder = twin if mark and storage.is_folder(twin) else folder
-        found += [
-            f"{holder}/{name}" for name in sorted(storage.store(holder).names(holder)) if extension(name) == ".txt"
-        ]
+        holder = twin if mark and files.is_folder(twin) else folder
+        found += [f"{holder}/{name}" for name in sorted(files.names(holder)) if extension(name) == ".txt"]
     return Files(top, [path.removeprefix(f"{top}/") for path in found])

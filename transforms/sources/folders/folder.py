@@ -160,7 +160,7 @@ class Folder(Slice):
                     files.texts[stored_name(stem(path))] = path
                 elif masks and storage.join(self.name, path) in masks.paths:
                     continue
-                elif not (format := picture_format(self.name, path)):
+                elif not (format := picture_format(self.files, self.name, path)):
                     files.others.append(path)
                 elif pattern and pattern.match(stored_name(path)) is None:
                     files.unmatched.append(path)
@@ -199,7 +199,7 @@ class Folder(Slice):
             paths = [
                 path for files in self._files(None) if files.folders in self._mask_folders for path in files.images
             ]
-            masks = Masks(self.name, paths)
+            masks = Masks(self.files, self.name, paths)
         rows = self._rows(masks)
         if masks or self._options.pattern:
             rows = as_stated(rows, self, self._options, masks)
@@ -241,7 +241,7 @@ class Folder(Slice):
         for image in files.images:
             if sidecar := files.text_of(image):
                 unused.pop(sidecar, None)
-                text, fault = read_sidecar(self.name, sidecar, self._options)
+                text, fault = read_sidecar(self.files, self.name, sidecar, self._options)
             else:
                 text, fault = None, no_text(f"{stored_name(stem(image))}.txt")
             fault = self._odd_key(image) or problem or fault

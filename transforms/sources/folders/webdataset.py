@@ -6,7 +6,6 @@ import posixpath
 from collections.abc import Iterator
 from typing import Any
 
-from ... import storage
 from ...errors import BadRow
 from ...format.splits import SPLIT_NAMES
 from ...image.signatures import IMAGE_EXTENSIONS, extension
@@ -30,12 +29,12 @@ def sidecars_of_shards(folder: str, files: SourceFiles, is_flat: bool) -> tuple[
     That is so for images with only texts, and for class folders with .json files. `is_flat` says that no folder in it
     is a class, since each stands for an archive.
     """
-    store = storage.store(folder)
+    store = files.of(folder)
     images, last_key = 0, ""
     places: set[str] = set()  # Up to two of the folders that hold images, below any split's folder.
     paired = collections.Counter[str]()
     for path in files.below(folder):
-        if picture_format(folder, path) != READABLE:
+        if picture_format(files, folder, path) != READABLE:
             continue
         images += 1
         if len(places) < 2:
@@ -68,8 +67,8 @@ class WebDataset(Table):
     def __init__(
         self, folder: str, files: SourceFiles, sidecars: tuple[str, ...], options: SourceOptions, wants_text: bool
     ) -> None:
-        super().__init__(folder, folder, options, wants_text)
-        self.root, self.files = folder, files
+        super().__init__(folder, folder, files, options, wants_text)
+        self.root = folder
         self.form = "WebDataset shards"
         self._sidecars = sidecars
         self._problems: dict[str, tuple[str, str]] = {}  # Of the lines that have not yet become rows, by image.
@@ -77,7 +76,7 @@ class WebDataset(Table):
         self._odd_keys: set[str] = set()  # The stems of the pictures that have no picture's extension.
         passed_over: list[str] = []
         for path in files.with_ignored(folder):
-            is_picture = picture_format(folder, path) is not None
+            is_picture = picture_format(files, folder, path) is not None
             if is_picture and extension(path) not in IMAGE_EXTENSIONS:
                 self._odd_keys.add(stem(path))
             if files.is_ignored(folder, path):
@@ -96,7 +95,7 @@ class WebDataset(Table):
 
     def lines(self) -> Iterator[Line]:
         for path in self.files.below(self.root):
-            format = picture_format(self.root, path)
+            format = picture_format(self.files, self.root, path)
             is_orphan = extension(path) == ".cls" and not self._has_picture(stem(path))
             if not (format or is_orphan):
                 continue
@@ -115,7 +114,7 @@ class WebDataset(Table):
     def _has_picture(self, key: str) -> bool:
         """Whether a sample has a picture, even an ignored one."""
         path = f"{self.root}/{key}"
-        return key in self._odd_keys or bool(storage.store(path).extended(path, IMAGE_EXTENSIONS))
+        return key in self._odd_keys or bool(self.files.of(path).extended(path, IMAGE_EXTENSIONS))
 
     def _own_cells(self, path: str) -> dict[str, Any]:
         """Every row has these columns, so that a key of a .json never takes their role."""
@@ -142,13 +141,12 @@ class WebDataset(Table):
                 cells[f"json/{name}" if plain_name(name) in taken else name] = value
 
     def _exists(self, path: str) -> bool:
-        is_there = storage.store(self.root).stat(f"{self.root}/{path}") is not None
-        return is_there and not self.files.is_ignored(self.root, path)
+        return self.files.is_file(f"{self.root}/{path}") and not self.files.is_ignored(self.root, path)
 
     def _read(self, path: str) -> str:
         if self.files.matches(self.root, path):
             raise BadRow(*no_text(path))
-        text, problem = read_sidecar(self.root, path, self.options)
+        text, problem = read_sidecar(self.files, self.root, path, self.options)
         if problem:
             raise BadRow(*problem)
         return text or ""

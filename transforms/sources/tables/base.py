@@ -51,11 +51,11 @@ def image_names(options: SourceOptions) -> Names:
 class Table(Slice):
     """A slice whose format has only to yield `lines`."""
 
-    def __init__(self, name: str, root: str, options: SourceOptions, wants_text: bool) -> None:
+    def __init__(self, name: str, root: str, files: SourceFiles, options: SourceOptions, wants_text: bool) -> None:
         super().__init__(name, wants_text)
         self.root = options.root or root
         self.options = options
-        self.files = SourceFiles()  # They say which rows --ignore leaves out.
+        self.files = files
         self.split: str | None = None  # For rows without a split column.
         self.flag_columns: Names = ()  # The 0/1 columns that make up the label, if it is given so.
         self._named = options.named_columns()
@@ -66,7 +66,7 @@ class Table(Slice):
 
     def names_a_file(self, cell: str) -> bool:
         """Whether `cell` is the path or the id of a file that exists."""
-        return bool(cell) and not fault_of(self.root, cell)
+        return bool(cell) and not fault_of(self.files, self.root, cell)
 
     @property
     def can_be_cut(self) -> bool:

@@ -12,6 +12,7 @@ from ... import text
 from ...errors import UsageError
 from ...image.signatures import extension
 from ...options import SourceOptions
+from ..ignoring import SourceFiles
 from ..rows import Row, Slice
 from .base import Line, Table
 from .dialect import quotes_are_tidy, sniff
@@ -29,16 +30,16 @@ class TextTable(Table):
 
     size = 0  # In bytes. It stays 0 in an archive, where a file cannot be read from its middle.
 
-    def __init__(self, path: str, root: str, options: SourceOptions, wants_text: bool) -> None:
-        super().__init__(path, root, options, wants_text)
-        encoding = text.find_encoding(path, options.encoding)
+    def __init__(self, path: str, root: str, files: SourceFiles, options: SourceOptions, wants_text: bool) -> None:
+        super().__init__(path, root, files, options, wants_text)
+        encoding = text.find_encoding(self.files, path, options.encoding)
         self.encoding = encoding.name
         if encoding.sample:
             self.warn(encoding.warning(path, "If that is wrong, name its encoding with --encoding."))
 
     def text_lines(self) -> Iterator[str]:
         """Yield the file's lines with their ends."""
-        return text.lines(self.name, self.encoding, self.options.max_row_bytes)
+        return text.lines(self.files, self.name, self.encoding, self.options.max_row_bytes)
 
     def cost(self) -> int:
         return self.size // _BYTES_OF_A_ROW
@@ -47,14 +48,14 @@ class TextTable(Table):
 class Delimited(TextTable):
     """A table whose cells are parted by one character or by whitespace, or a list of paths and labels."""
 
-    def __init__(self, path: str, root: str, options: SourceOptions, wants_text: bool) -> None:
-        super().__init__(path, root, options, wants_text)
+    def __init__(self, path: str, root: str, files: SourceFiles, options: SourceOptions, wants_text: bool) -> None:
+        super().__init__(path, root, files, options, wants_text)
         self._start = 0  # The first byte of a cut one, which has `size` bytes.
         self._end = 0  # Of the file that it was cut from.
         head = list(itertools.islice(self.text_lines(), _HEAD_LINES))
         self.dialect = sniff(head, self, extension(path) == ".csv")
         self._most_bytes_skipped = 4 * sum(len(line) + 1 for line in head[: self.dialect.skip])
-        if self.dialect.delimiter == "\t" and (not can_cut(self.encoding) or has_quotes(path)):
+        if self.dialect.delimiter == "\t" and (not can_cut(self.encoding) or has_quotes(self.files, path)):
             self.dialect = self.dialect._replace(quoted=quotes_are_tidy(self._body(), options.max_row_bytes))
         self.decimal_comma = self.dialect.delimiter == ";"
         self.has_header = bool(self.dialect.header or options.columns)
@@ -72,9 +73,11 @@ class Delimited(TextTable):
 
     def _open(self) -> io.TextIOWrapper:
         if not self.is_cut:
-            return text.open_text(self.name, self.encoding)
+            return text.open_text(self.files, self.name, self.encoding)
         has_passed_mark = self._start and codecs.lookup(self.encoding).name == "utf-8-sig"
-        file = open_between(self.name, self._start, self._start + self.size, self._start + self.size == self._end)
+        file = open_between(
+            self.files, self.name, self._start, self._start + self.size, self._start + self.size == self._end
+        )
         return io.TextIOWrapper(file, "utf-8" if has_passed_mark else self.encoding)
 
     @property
@@ -86,7 +89,7 @@ class Delimited(TextTable):
         offsets = range(max(step, self._most_bytes_skipped), self.size - step // 2, step)
         if not (self.can_be_cut and can_cut(self.encoding)):
             return [self]
-        cuts = find_cuts(self.name, offsets, self.dialect.delimiter if self._may_quote_line_ends else None)
+        cuts = find_cuts(self.files, self.name, offsets, self.dialect.delimiter if self._may_quote_line_ends else None)
         if not cuts:
             return [self]
         self._end = self.size

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from ...options import SourceOptions
+from ..ignoring import SourceFiles
 from .base import Line, Table, image_names, plain_name
 from .typed_lines import arrow_lines, as_line, column_lines, mapping_lines, plain
 
@@ -19,8 +20,8 @@ class PythonRows(Table):
     typed = True
     can_be_read_again = False
 
-    def __init__(self, source: Any, options: SourceOptions, wants_text: bool) -> None:
-        super().__init__(f"The {type(source).__name__}", os.getcwd(), options, wants_text)
+    def __init__(self, source: Any, files: SourceFiles, options: SourceOptions, wants_text: bool) -> None:
+        super().__init__(f"The {type(source).__name__}", os.getcwd(), files, options, wants_text)
         self._source = source
 
     def lines(self) -> Iterator[Line]:

@@ -34,7 +34,7 @@ class Json(TextTable):
     typed = True
 
     def lines(self) -> Iterator[Line]:
-        with text.open_text(self.name, self.encoding) as file, json_faults(self.name):
+        with text.open_text(self.files, self.name, self.encoding) as file, json_faults(self.name):
             yield from self._document_lines(JsonStream(file, self.name, self.options.max_row_bytes))
 
     def _document_lines(self, document: JsonStream) -> Iterator[Line]:

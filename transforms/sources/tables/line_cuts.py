@@ -7,6 +7,7 @@ import re
 from typing import IO, Any
 
 from ... import storage
+from ...storage import Stores
 from ...storage.base import Changed
 
 # These have no state, and no character of theirs holds the byte of a newline or of a quote.
@@ -22,13 +23,13 @@ def can_cut(encoding: str) -> bool:
     return _CUTTABLE.fullmatch(codecs.lookup(encoding).name) is not None
 
 
-def has_quotes(path: str) -> bool:
+def has_quotes(stores: Stores, path: str) -> bool:
     """Whether a file has the byte of a double quote."""
-    with storage.store(path).open(path) as file:
+    with stores.open(path) as file:
         return any(b'"' in block for block in iter(lambda: file.read(_BLOCK), b""))
 
 
-def find_cuts(path: str, offsets: range, delimiter: str | None) -> list[int]:
+def find_cuts(stores: Stores, path: str, offsets: range, delimiter: str | None) -> list[int]:
     """Return the start of a line soon after each offset, where there is one.
 
     With a `delimiter`, cells may be quoted, and a line that seems to lie outside quotes is preferred. That is only a
@@ -38,7 +39,7 @@ def find_cuts(path: str, offsets: range, delimiter: str | None) -> list[int]:
 
     def cut_after(offset: int) -> int | None:
         length = min(_WINDOW, offsets.step)
-        with storage.store(path).open_at(path, offset, length + _BYTES_JUDGED) as file:
+        with stores.of(path).open_at(path, offset, length + _BYTES_JUDGED) as file:
             file.seek(offset)
             window = file.read(length + _BYTES_JUDGED)
         line_ends = re.finditer(b"\n", window[: min(length, len(window) - 1)])
@@ -48,7 +49,7 @@ def find_cuts(path: str, offsets: range, delimiter: str | None) -> list[int]:
                 return offset + start
         return offset + starts[0] if starts else None
 
-    return [cut for cut in storage.for_each(cut_after, offsets, storage.reader(path).is_remote) if cut]
+    return [cut for cut in storage.for_each(cut_after, offsets, storage.store(path).is_remote) if cut]
 
 
 def _well_quoted(delimiter: str) -> re.Pattern[bytes]:
@@ -58,9 +59,9 @@ def _well_quoted(delimiter: str) -> re.Pattern[bytes]:
     return re.compile(rf'(?:[^"]++|{quoted_cell})*+'.encode())
 
 
-def open_between(path: str, start: int, end: int, is_last: bool) -> IO[bytes]:
+def open_between(stores: Stores, path: str, start: int, end: int, is_last: bool) -> IO[bytes]:
     """Open the lines from the byte `start` up to `end`. The last ones go on to the file's end, wherever that is now."""
-    file = storage.store(path).open_at(path, start, end - start)
+    file = stores.of(path).open_at(path, start, end - start)
     file.seek(start)
     return file if is_last else io.BufferedReader(_Lines(file, path, end - start))
 

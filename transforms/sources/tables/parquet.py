@@ -6,10 +6,10 @@ from typing import IO, Any, NamedTuple
 
 import pyarrow as pa
 
-from ... import storage
 from ...errors import ConversionError, UsageError
 from ...options import SourceOptions
 from ...storage.base import Changed
+from ..ignoring import SourceFiles
 from ..rows import BYTES_FOR_A_ROW, Slice
 from .base import KNOWN_NAMES, Line, Table, plain_name
 from .parquet_footer import ColumnSize, column_sizes
@@ -42,14 +42,14 @@ class Parquet(Table):
 
     typed = True
 
-    def __init__(self, path: str, root: str, options: SourceOptions, wants_text: bool) -> None:
+    def __init__(self, path: str, root: str, files: SourceFiles, options: SourceOptions, wants_text: bool) -> None:
         import pyarrow.parquet
 
-        super().__init__(path, root, options, wants_text)
+        super().__init__(path, root, files, options, wants_text)
         self._spans: list[_Span] = []  # One for each row group, or the one that it was cut to.
         self._group_count = 0
         try:
-            with storage.store(path).open(path) as file:
+            with self.files.open(path) as file:
                 table = pyarrow.parquet.ParquetFile(file)
                 self.read_metadata(table.schema.to_arrow_schema().metadata or {})
                 self._spans = [_whole_group(table, index) for index in range(table.num_row_groups)]
@@ -65,7 +65,7 @@ class Parquet(Table):
         return sum(span.cost for span in self._spans)
 
     def cut(self, cost: int) -> list[Slice]:
-        is_in_archive = storage.store(self.name) is not storage.plain_store(self.name)
+        is_in_archive = self.files.is_in_archive(self.name)
         if self.cost() < 2 * cost or is_in_archive or not self.can_be_cut:
             return [self]
         return [self._narrowed(span) for span in _spans_costing(cost, self._spans)]
@@ -82,7 +82,7 @@ class Parquet(Table):
     def lines(self) -> Iterator[Line]:
         import pyarrow.parquet
 
-        with storage.store(self.name).open(self.name) as file:
+        with self.files.open(self.name) as file:
             try:
                 table = pyarrow.parquet.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False)
                 yield from arrow_lines(self._batches(table, file))

@@ -8,8 +8,8 @@ import uuid
 from collections.abc import Callable, Iterable, Iterator
 from typing import IO, Any
 
+from ... import storage
 from ...errors import ConversionError, UsageError
-from .. import is_url, plain_store
 from ..base import StoreError
 from .formats import ENDING, decompressed, is_broken_archive, is_zip, tar_members, zip_members
 from .index import Index
@@ -34,7 +34,7 @@ class MemberListing:
 
     def add_archive(self, path: str, folder: str) -> None:
         """List the archive at `path`."""
-        store = plain_store(path)
+        store = storage.store(path)
         found = store.stat(path)
         if found is None:
             raise UsageError(f"{path} is not a file. Mend the link, or leave it out.")
@@ -45,7 +45,7 @@ class MemberListing:
         """Replace a member that is an archive itself by its own members. Messages call it `path`."""
         self.index.remove(member.name)
         holder = self.holders[member.holder]
-        with plain_store(holder.path).open(holder.path) as file:
+        with storage.store(holder.path).open(holder.path) as file:
             is_compressed = member.zipped and member.zipped.method
             if is_compressed or member.fault:
                 with open_member(file, member, path) as content, self._new_spool(holder) as (number, copy):
@@ -66,7 +66,7 @@ class MemberListing:
             found = find(name)
             return found and found._replace(offset=found.offset - whole.offset)
 
-        with plain_store(holder.path).open(holder.path) as outer, _refusing_damage(path):
+        with storage.store(holder.path).open(holder.path) as outer, _refusing_damage(path):
             file: Any = FileRange(outer, whole.offset, whole.size)
             if stream := decompressed(file):
                 with self._new_spool(holder) as (number, copy):
@@ -111,7 +111,7 @@ class MemberListing:
             self._check_room(origin.stat.size, room)
             self._say(room)
         failure = None
-        with plain_store(holder.path).create(holder.path) as file:
+        with storage.store(holder.path).create(holder.path) as file:
             try:
                 yield len(self.holders) - 1, _SpooledFile(file, room)
             except OSError as error:  # It is from reading, and `create` would report it as a failure to write.
@@ -120,7 +120,7 @@ class MemberListing:
             raise failure
 
     def _check_room(self, size: int, room: str) -> None:
-        if is_url(self._spool):
+        if storage.is_remote(self._spool):
             return
         os.makedirs(self._spool, exist_ok=True)
         free = shutil.disk_usage(self._spool).free

@@ -9,11 +9,11 @@ import shutil
 import tempfile
 import threading
 from collections.abc import Iterator
-from typing import IO, Any, NamedTuple, NoReturn
+from typing import IO, Any, NamedTuple
 
+from ... import storage
 from ...errors import ConversionError
-from .. import is_url, mount, plain_store
-from ..base import Changed, Stat, Store
+from ..base import Changed, Reader, Stat
 from .index import Index
 from .members import Member, open_member, read_member
 
@@ -30,21 +30,18 @@ class Holder(NamedTuple):
     stat: Stat  # Of the archive when it was listed. Unlike a spooled file's, it is the same in the next run.
 
 
-class ArchiveStore(Store):
-    """The files of one or more archives, below the path or the glob that names them.
-
-    A process that unpickles one mounts it. That is how workers learn of it, and where its index lies.
-    """
+class ArchiveStore(Reader):
+    """The files of one or more archives, below the path or the glob that names them."""
 
     def __init__(self, root: str, index_path: str, holders: list[Holder], wrapper: str | None) -> None:
         self.root, self.wrapper = root, wrapper
         self._index_path, self._holders = index_path, holders
-        self.is_remote = any(is_url(holder.path) for holder in holders)
+        self.is_remote = any(storage.is_remote(holder.path) for holder in holders)
         self._indexes: dict[int, Index] = {}  # By process, since a connection must not be used after a fork.
         self._find = functools.lru_cache(_LOOKUPS_KEPT)(self._look_up)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _mounted, (self.root, self._index_path, self._holders, self.wrapper)
+        return ArchiveStore, (self.root, self._index_path, self._holders, self.wrapper)
 
     def open(self, path: str) -> IO[bytes]:
         member = self._existing(path)
@@ -96,7 +93,7 @@ class ArchiveStore(Store):
         In an archive that has changed since it was listed, the member's offset would lead to other bytes.
         """
         holder = self._holders[member.holder]
-        store = plain_store(holder.path)
+        store = storage.store(holder.path)
         if holder.path != holder.archive:
             with self._needing(holder.path):
                 return store.open_at(holder.path, member.offset, length)
@@ -112,8 +109,8 @@ class ArchiveStore(Store):
         return self._indexes[process]
 
     def _open_index(self) -> Index:
-        with plain_store(self._index_path).open(self._index_path) as file:
-            if not is_url(self._index_path):
+        with storage.store(self._index_path).open(self._index_path) as file:
+            if not storage.is_remote(self._index_path):
                 return Index.open(self._index_path)
             with tempfile.NamedTemporaryFile(prefix="imgshard-") as copy:  # SQLite keeps it open once it is deleted.
                 shutil.copyfileobj(file, copy)
@@ -131,11 +128,6 @@ class ArchiveStore(Store):
                 "See that every worker can read that folder, then run again."
             ) from error
 
-    def _refuse_writing(self, *_: Any, **__: Any) -> NoReturn:
-        raise OSError(errno.EROFS, "An archive can only be read", self.root)
-
-    _create = delete = delete_tree = move = _refuse_writing
-
 
 def _stored_bytes(member: Member) -> int:
     if member.fault:
@@ -143,9 +135,3 @@ def _stored_bytes(member: Member) -> int:
     if member.zipped:
         return _HEADER_BYTES + len(member.name.encode(errors="replace")) + member.zipped.packed_size
     return member.size
-
-
-def _mounted(root: str, index_path: str, holders: list[Holder], wrapper: str | None) -> ArchiveStore:
-    store = ArchiveStore(root, index_path, holders, wrapper)
-    mount(root, store)
-    return store
