@@ -21,6 +21,8 @@ import psutil
 ROOT = Path(__file__).resolve().parents[1]
 SCRATCH = ROOT / ".cache/benchmarks"
 OUT = SCRATCH / "out"
+COMMAND = ROOT / ".venv/bin/imgshard"
+RELEASED = ROOT / ".cache/released/.venv/bin/imgshard"
 CORES = len(os.sched_getaffinity(0))
 
 
@@ -31,8 +33,8 @@ class Run(NamedTuple):
     output: str
 
 
-def convert(source: Any, *options: Any, out: Path = OUT) -> list[Any]:
-    return [ROOT / ".venv/bin/imgshard", "convert", source, out, *options]
+def convert(source: Any, *options: Any, out: Path = OUT, command: Path = COMMAND) -> list[Any]:
+    return [command, "convert", source, out, *options]
 
 
 def measure(command: list[Any], watch_memory: bool = False, out: Path = OUT) -> Run:

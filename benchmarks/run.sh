@@ -6,6 +6,12 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 scripts/setup.sh .venv  # imgshard as a user installs it.
 scripts/setup.sh .venv-test --requirement pyproject.toml --extra s3 --group test
+if [ ! -e .cache/released/ready ]; then  # The last release, which some tables are measured against.
+  mkdir -p .cache/released
+  git archive 1f3ec33 | tar -x -C .cache/released
+  .cache/released/scripts/setup.sh .cache/released/.venv
+  touch .cache/released/ready
+fi
 if [ ! -e .venv-peers/ready ]; then
   .venv/bin/uv venv --quiet --clear --python .venv/bin/python .venv-peers
   .venv/bin/uv pip install --quiet --python .venv-peers --compile-bytecode \

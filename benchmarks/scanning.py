@@ -1,4 +1,4 @@
-"""The scan of a large manifest on one core and on all, and the launcher's memory for a job on a cluster."""
+"""Dry runs of large tables, and the launcher's memory for a job on a cluster."""
 
 import functools
 import itertools
@@ -12,9 +12,10 @@ import pyarrow.csv
 import pyarrow.parquet
 
 import workloads
-from measuring import CORES, OUT, ROOT, SCRATCH, alternate, convert, header, measure, row
+from measuring import CORES, OUT, RELEASED, ROOT, SCRATCH, alternate, convert, header, measure, row
 
 ROWS = 5_000_000
+ROWS_IN_FOLDS = 2_000_000
 _PYTHON_WITH_DATAFLOW = ROOT / ".venv-test/bin/python"
 
 # It builds a Dataflow job, which connects to nothing, and prints the most memory that its own process has held.
@@ -27,23 +28,25 @@ imgshard.convert(
 )
 print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024)
 """
+_ONE_PASS = "import csv, sys; all(csv.DictReader(open(sys.argv[1], newline='')))"
 
 
-def manifest(rows: int) -> Path:
+def manifest(rows: int, with_patients: bool = False) -> Path:
     """Rows with paths that all differ, in 1,000 classes. Links give the 20,000 small pictures that many names."""
-    path = SCRATCH / "scanning" / f"{rows}.csv"
+    path = SCRATCH / "scanning" / f"{rows}{'-patients' * with_patients}.csv"
     if path.exists():
         return path
     pictures = workloads.small(1).parent
     names = sorted(picture.name for picture in pictures.glob("*.png"))
     path.parent.mkdir(exist_ok=True)
     with open(path.with_suffix(".draft"), "w") as file:
-        file.write("path,label\n")
+        file.write("path,label,patient\n" if with_patients else "path,label\n")
         for number, name in zip(range(rows), itertools.cycle(names)):
             link = f"train-folder-{number // len(names):05}"
             if name == names[0] and not (path.parent / link).exists():
                 (path.parent / link).symlink_to(pictures)
-            file.write(f"{link}/{name},n{number % 1000:08}\n")
+            patient = f",P{number // 10:07}" if with_patients else ""
+            file.write(f"{link}/{name},n{number % 1000:08}{patient}\n")
     return path.with_suffix(".draft").rename(path)
 
 
@@ -55,22 +58,43 @@ def as_parquet(source: Path) -> Path:
 
 
 def on_cores(title: str, source: Path, runs: int) -> None:
+    one_core = ["taskset", "--cpu-list", min(os.sched_getaffinity(0))]
     command = convert(source, "--dry-run", "--json")
-    one_core = ["taskset", "--cpu-list", min(os.sched_getaffinity(0)), *command]
-    timed = alternate({1: functools.partial(measure, one_core), CORES: functools.partial(measure, command)}, runs)
-    results = [{**json.loads(run.output), "seconds": None} for run in timed.values()]
-    if results[0] != results[-1]:
+    commands = {
+        "one": [*one_core, *command],
+        "every": command,
+        "released": [*one_core, *convert(source, "--dry-run", command=RELEASED)],
+    }
+    timed = alternate({name: functools.partial(measure, each) for name, each in commands.items()}, runs)
+    results = [{**json.loads(timed[name].output), "seconds": None} for name in ("one", "every")]
+    if results[0] != results[1]:
         sys.exit(f"The results differ: {results}")
-    one, every = timed[1].seconds, timed[CORES].seconds
-    row(title, f"{one:.1f} s", f"{every:.1f} s", f"{one / every:.2f}x", f"{timed[CORES].busy:.0%}")
+    one, every, released = (run.seconds for run in timed.values())
+    row(title, f"{one:.1f} s", f"{every:.1f} s", f"{released:.1f} s", f"**{released / one:.1f}x**")
+
+
+def in_folds(runs: int) -> None:
+    source = manifest(ROWS_IN_FOLDS, with_patients=True)
+    command = convert(source, "--dry-run", "--folds", 5, "--stratify", "--group-by", "patient")
+    contenders = {
+        "folds": functools.partial(measure, command, watch_memory=True),
+        "pass": functools.partial(measure, [sys.executable, "-c", _ONE_PASS, source]),
+    }
+    folds, one_pass = alternate(contenders, runs).values()
+    header([f"{ROWS_IN_FOLDS:,} rows", "Time", "In passes of `csv.DictReader`", "Peak memory"])
+    passes = f"**{folds.seconds / one_pass.seconds:.1f}**"
+    row("`--folds 5 --stratify --group-by`", f"{folds.seconds:.1f} s", passes, f"{folds.peak / 1e6:.0f} MB")
 
 
 def main(settings: Namespace) -> None:
-    header([f"{ROWS:,} rows", "1 core", f"{CORES} cores", "Ratio", "Cores busy"])
+    header([f"{ROWS:,} rows", "1 core", f"{CORES} cores", "The last release, 1 core", "Ratio on 1 core"])
     if settings.only in "One CSV file":
         on_cores("One CSV file", manifest(ROWS), settings.runs)
     if settings.only in "One Parquet file":
         on_cores("One Parquet file", as_parquet(manifest(ROWS)), settings.runs)
+    print()
+    if settings.only in "Folds":
+        in_folds(settings.runs)
 
     print()
     header(["Rows", "Launcher's peak memory"])

@@ -12,7 +12,7 @@ from pathlib import Path
 import imgshard
 
 import workloads
-from measuring import ROOT, SCRATCH, Run, header, measure, row
+from measuring import COMMAND, RELEASED, SCRATCH, Run, convert, header, measure, row
 
 FOLDER = SCRATCH / "updating"
 DATASET = FOLDER / "dataset"
@@ -24,7 +24,7 @@ def main(settings: Namespace) -> None:
     if settings.only in "ImageNet":
         _times(settings.runs)
     if settings.only in "million":
-        _memory()
+        _million(settings.runs)
     shutil.rmtree(FOLDER, ignore_errors=True)
 
 
@@ -50,13 +50,22 @@ def _one_round(rows: Rows, more: Rows) -> Iterator[tuple[str, Run]]:
     yield "removed", _sync(_without(rows, len(more), chance), f"0 added, {len(more):,} removed, 0 relabelled")
 
 
-def _memory() -> None:
-    rows, chance = _rows_of(workloads.small(1_000_000)), random.Random(0)
-    fresh = _fresh(rows, watch_memory=True)
-    update = _sync(_relabelled(rows, 10_000, chance) + rows[:10_000], "10,000 added, 0 removed", watch_memory=True)
-    header(["A million 32x32 PNGs", "Time", "Peak memory"])
-    for name, run in (("Fresh", fresh), ("1% added and 1% relabelled", update)):
-        row(name, f"{run.seconds:.1f} s", f"{run.peak / 1e6:.0f} MB")
+def _million(runs: int) -> None:
+    rows = _rows_of(workloads.small(1_000_000))
+    changed = _relabelled(rows, 10_000, random.Random(0)) + rows[:10_000]
+    rounds = [
+        {
+            "Fresh, by the last release": _fresh(rows, watch_memory=True, command=RELEASED),
+            "Fresh": _fresh(rows, watch_memory=True),
+            "1% added and 1% relabelled": _sync(changed, "10,000 added, 0 removed", watch_memory=True),
+        }
+        for _ in range(runs)
+    ]
+    seconds = {name: statistics.median(each[name].seconds for each in rounds) for name in rounds[0]}
+    header(["A million 32x32 PNGs", "Time", "Against the first", "Peak memory"])
+    for name, time in seconds.items():
+        share, peak = time / seconds["Fresh, by the last release"], max(each[name].peak for each in rounds)
+        row(name, f"{time:.1f} s", f"{share:.0%}", f"{peak / 1e6:.0f} MB")
 
 
 def _rows_of(manifest: Path) -> Rows:
@@ -84,9 +93,9 @@ def _without(rows: Rows, count: int, chance: random.Random) -> Rows:
     return [each for number, each in enumerate(rows) if number not in chosen]
 
 
-def _fresh(rows: Rows, *options: str, watch_memory: bool = False) -> Run:
+def _fresh(rows: Rows, *options: str, watch_memory: bool = False, command: Path = COMMAND) -> Run:
     shutil.rmtree(DATASET, ignore_errors=True)
-    return _convert(rows, options, watch_memory)
+    return _convert(rows, options, watch_memory, command)
 
 
 def _sync(rows: Rows, counts: str, watch_memory: bool = False) -> Run:
@@ -96,13 +105,13 @@ def _sync(rows: Rows, counts: str, watch_memory: bool = False) -> Run:
     return run
 
 
-def _convert(rows: Rows, options: tuple[str, ...], watch_memory: bool) -> Run:
+def _convert(rows: Rows, options: tuple[str, ...], watch_memory: bool, command: Path = COMMAND) -> Run:
     """Measure a command that must leave a record for each row."""
     FOLDER.mkdir(parents=True, exist_ok=True)
     manifest = FOLDER / "manifest.csv"
     with open(manifest, "w", newline="") as file:
         csv.writer(file).writerows([("path", "label"), *rows])
-    run = measure([ROOT / ".venv/bin/imgshard", "convert", manifest, DATASET, *options], watch_memory)
+    run = measure(convert(manifest, *options, out=DATASET, command=command), watch_memory)
     found = len(imgshard.open(DATASET))
     if found != len(rows):
         sys.exit(f"{DATASET} has {found} records for {len(rows)} rows.")

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import workloads
-from measuring import OUT, ROOT, Run, alternate, checked, convert, header, measure, row
+from measuring import OUT, RELEASED, ROOT, Run, alternate, checked, convert, header, measure, row
 
 IN_MEMORY = Path("/dev/shm/imgshard-benchmark")
 
@@ -40,11 +40,12 @@ class Work(NamedTuple):
     side: int = 0  # The shorter side, or 0 to keep the size.
     quality: int = 95
     out: Path = OUT
+    against_release: bool = False
 
 
 WORK = [
     Work("50,000 ImageNet rows, resized", workloads.imagenet, 50_000, (), side=256, quality=90),
-    Work("10,000 ImageNet rows, resized", workloads.imagenet, 10_000, PEERS, side=256, quality=90),
+    Work("10,000 ImageNet rows, resized", workloads.imagenet, 10_000, PEERS, side=256, quality=90, against_release=True),
     Work("500 12-megapixel JPEGs, resized", workloads.photos, 500, (POOL,), side=256),
     Work("20,000 ImageNet rows, not resized", workloads.imagenet, 20_000, (POOL,), out=IN_MEMORY),
     Work("200,000 32x32 PNGs, not resized", workloads.small, 200_000, (POOL,)),
@@ -60,6 +61,8 @@ def race(work: Work, count: int) -> None:
     source = work.manifest(work.rows)
     options = ["--resize", work.side, "--quality", work.quality] if work.side else []
     commands = {"imgshard": convert(source, *options, out=work.out)}
+    if work.against_release:
+        commands["The last release"] = convert(source, *options, out=work.out, command=RELEASED)
     commands |= {peer.title: peer.command(source, work.out, work.side) for peer in work.peers}
     contenders = {name: functools.partial(checked, each, work.rows, out=work.out) for name, each in commands.items()}
     runs = alternate(contenders | {"kernels": functools.partial(kernels, source, work.side, work.quality)}, count)
@@ -67,9 +70,9 @@ def race(work: Work, count: int) -> None:
 
     ours, floor = runs["imgshard"].seconds, runs["kernels"].seconds
     row(work.title, "imgshard", f"{ours:.1f} s", "", f"{floor:.1f} s ({floor / ours:.0%})")
-    for peer in work.peers:
-        theirs = runs[peer.title].seconds
-        row("", peer.title, f"{theirs:.1f} s", f"**{theirs / ours:.2f}x**", "")
+    for title in list(commands)[1:]:
+        theirs = runs[title].seconds
+        row("", title, f"{theirs:.1f} s", f"**{theirs / ours:.2f}x**", "")
 
 
 def main(settings: Namespace) -> None:

@@ -56,12 +56,12 @@ def _pinned_splits(group_of: np.ndarray, pinned: np.ndarray, group_count: int, s
 def _contents(group_of: np.ndarray, classes: np.ndarray, whole: int) -> tuple[list[int], list[Group]]:
     """Return the numbers of the groups, and what each holds. All its rows count in the class `whole` too."""
     pairs, counts = np.unique(group_of * whole + classes, return_counts=True)
-    contents: dict[int, Group] = {}
-    for pair, count in zip(pairs.tolist(), counts.tolist(), strict=True):
-        contents.setdefault(pair // whole, []).append((pair % whole, count))
-    for group in contents.values():
-        group.append((whole, sum(count for _, count in group)))
-    return list(contents), list(contents.values())
+    numbers, starts = np.unique(pairs // whole, return_index=True)
+    totals = np.bincount(group_of)[numbers].tolist()
+    items = list(zip((pairs % whole).tolist(), counts.tolist(), strict=True))
+    bounds = itertools.pairwise([*starts.tolist(), len(items)])
+    contents = [[*items[start:end], (whole, total)] for (start, end), total in zip(bounds, totals, strict=True)]
+    return numbers.tolist(), contents
 
 
 class _Balance:
@@ -91,10 +91,16 @@ class _Balance:
         """Return how much the group can upset the balance."""
         return sum(self._weights[class_] * count * count for class_, count in group)
 
-    def crowding(self, group: Group, split: int) -> float:
-        """Return how full the split would be for its share. Going by this gives every split groups of every size."""
-        held, weights = self.held[split], self._weights
-        return sum(weights[class_] * count * (2 * held[class_] + count) for class_, count in group) / self.shares[split]
+    def least_crowded(self, group: Group) -> int:
+        """Return the split that would be least full for its share. That gives every split groups of every size."""
+        weighted = [(class_, count, self._weights[class_] * count) for class_, count in group]
+        crowdings = []
+        for split in self.splits:
+            held, crowding = self.held[split], 0.0
+            for class_, count, weight in weighted:
+                crowding += weight * (2 * held[class_] + count)
+            crowdings.append(crowding / self.shares[split])
+        return self.splits[crowdings.index(min(crowdings))]
 
     def cost_of_move(self, group: Group, source: int, target: int) -> float:
         """Return by how much the weighted squares of the distances from the shares would grow."""
@@ -118,7 +124,7 @@ def _place_groups(groups: list[Group], balance: _Balance, fill_every_split: bool
     order = sorted(range(len(groups)), key=lambda index: -math.frexp(balance.weight(groups[index]))[1] // 2)
     splits = [FREE] * len(groups)
     for index in order:
-        _, splits[index] = min((balance.crowding(groups[index], split), split) for split in balance.splits)
+        splits[index] = balance.least_crowded(groups[index])
         balance.add(groups[index], splits[index])
 
     reconsidered = order[:: 1 + len(order) // _MOST_GROUPS_RECONSIDERED]
