@@ -45,7 +45,9 @@ class Work(NamedTuple):
 
 WORK = [
     Work("50,000 ImageNet rows, resized", workloads.imagenet, 50_000, (), side=256, quality=90),
-    Work("10,000 ImageNet rows, resized", workloads.imagenet, 10_000, PEERS, side=256, quality=90, against_release=True),
+    Work(
+        "10,000 ImageNet rows, resized", workloads.imagenet, 10_000, PEERS, side=256, quality=90, against_release=True
+    ),
     Work("500 12-megapixel JPEGs, resized", workloads.photos, 500, (POOL,), side=256),
     Work("20,000 ImageNet rows, not resized", workloads.imagenet, 20_000, (POOL,), out=IN_MEMORY),
     Work("200,000 32x32 PNGs, not resized", workloads.small, 200_000, (POOL,)),

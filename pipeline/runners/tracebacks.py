@@ -11,7 +11,14 @@ from types import TracebackType
 from ..notebook import cell_name
 from ..transforms.errors import ImgshardError
 
-_MACHINERY = ("apache_beam.", f"{__package__}.", "concurrent.futures.", "contextlib.", "threading.")
+_MACHINERY = (
+    "apache_beam.",
+    f"{__package__}.",
+    "imgshard.processes.",
+    "concurrent.futures.",
+    "contextlib.",
+    "threading.",
+)
 _FRAMES_OF_MACHINERY = 3  # How many are shown of an error that has no others.
 _STEP_NOTE = "[while running "
 _FAILURE_LOGGERS = ("apache_beam.runners.common", "apache_beam.runners.worker.sdk_worker")

@@ -14,7 +14,11 @@ from helpers import manifest, python, write
 MARKUP = "<img src=x onerror=alert(1)> $x$"
 FIRST_CELL = """
 import sys
-sys.modules["pandas"] = None
+class WithoutPandas:
+    def find_spec(self, name, *others):
+        if name == "pandas":
+            raise ModuleNotFoundError(name)
+sys.meta_path.insert(0, WithoutPandas())
 import apache_beam as beam
 import imgshard
 from imgshard.transforms import *

@@ -309,3 +309,12 @@ def test_hugging_face_parquet_keeps_its_class_names_and_their_order():
 def test_the_summary_says_what_a_source_was_taken_for_and_that_it_has_no_labels():
     make("train/a.jpg test/b.jpg", {})
     assert "a folder of images, with split folders; it has no labels" in str(convert("in"))
+
+
+def test_one_odd_cell_among_thousands_is_seen(capsys):
+    rows = ["a.jpg,m.png"] * 3000
+    rows[1234] = "a.jpg,1 3 20 4"
+    make("a.jpg m.png", {"m.csv": "\n".join(["path,mask", *rows])})
+    code, message = command("in/m.csv", capsys)
+    assert code == 2
+    assert "run lengths" in message

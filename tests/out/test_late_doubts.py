@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 import imgshard
-from imgshard.transforms.manifest import findings
 from imgshard.transforms.stages import mask_trial
 
 from helpers import convert, encoded, picture, rejections, write
@@ -14,7 +13,8 @@ from helpers import convert, encoded, picture, rejections, write
 
 @pytest.fixture(autouse=True)
 def _a_trial_of_one_row(monkeypatch):
-    monkeypatch.setattr(findings, "_TRIAL_ROWS", 1)
+    monkeypatch.setattr("imgshard.transforms.manifest.manifest.TRIAL_ROWS", 1)
+    monkeypatch.setattr("imgshard.transforms.manifest.manifest._FEWEST_TRIAL_ROWS", 1)
     monkeypatch.setattr(mask_trial, "_MOST_EMPTY_MASKS", 0)
 
 

@@ -14,8 +14,8 @@ from imgshard.conversion import progress
 from imgshard.transforms.out import commit, journal
 from imgshard.transforms.out.journal import close_swap
 from imgshard.transforms.stages import commit as commit_stage
+from imgshard.transforms.stages import write as writing
 from imgshard.transforms.storage.local import LocalStore
-from imgshard.transforms.write import arrangement
 
 from helpers import checksums, convert, convert_with_losses, manifest, picture, write
 
@@ -34,7 +34,7 @@ def _in_small_batches(monkeypatch):
 @contextlib.contextmanager
 def in_parallel():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(arrangement, "_FEW_SHARDS", 0)
+        patch.setattr(writing, "_FEW_SHARDS", 0)
         yield
 
 

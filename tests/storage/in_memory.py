@@ -101,6 +101,7 @@ class WithoutBeam(Runner):
         steps = [stage.step(manifest) for stage in step_stages(manifest, settings, job.plan)]
         reader = ReadFiles(manifest.loader, job.plan, job)
         writer = AsPlanned(job)
+        reader.setup()
         reader.start_bundle()
         for group in packs.items():
             batches = reader.process(group)

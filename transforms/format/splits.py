@@ -1,11 +1,7 @@
-"""The names of splits, and which split a row falls into."""
+"""The names of splits."""
 
-import hashlib
 import re
-from collections.abc import Iterable
 from typing import Literal
-
-import numpy as np
 
 from ..errors import UsageError
 
@@ -58,27 +54,7 @@ def split_kind(name: str) -> SplitKind | None:
     return kinds[0]
 
 
-def split_named_in(path: str) -> str | None:
-    """Return the split word in the path of a manifest or an archive, if it has exactly one."""
-    words = set(split_words(path))
-    return words.pop() if len(words) == 1 else None
-
-
 def check_split_name(name: str, place: str) -> None:
     """Refuse a name that could not start the name of a shard. `place` says where it comes from."""
     if not _ALLOWED_NAME.fullmatch(name):
         raise UsageError(f"{place}: {name!r} cannot name a split. Use letters, digits, '_' and '-'.")
-
-
-def hashed_splits(filenames: Iterable[str], shares: list[float]) -> np.ndarray:
-    """Return the index of each file's share. It follows from the name alone, so that a row stays when others are added.
-
-    This must never change.
-    """
-    digests = b"".join([hashlib.sha256(filename.encode()).digest()[:8] for filename in filenames])
-    points = np.frombuffer(digests, ">u8") / 2**64 * sum(shares)
-    indices = np.zeros(len(points), int)
-    for share in shares[:-1]:  # Rounding may leave a point at the very end, which is the last share's.
-        points -= share
-        indices += points >= 0
-    return indices

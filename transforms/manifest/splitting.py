@@ -1,12 +1,13 @@
 """Each row's split: the one that the source states, or the one that --split draws from its filename."""
 
-from collections.abc import Iterator
+import hashlib
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from ..errors import UsageError
-from ..format.splits import DEFAULT_SPLIT, check_split_name, hashed_splits
+from ..format.splits import DEFAULT_SPLIT, check_split_name
 from ..options import SourceOptions
 from .chunk import FILENAME, PROBLEM, SPLIT, Chunk, Distinct
 from .manifest import NO_SPLIT, Manifest
@@ -33,6 +34,20 @@ def splits_in(chunk: Chunk, names: list[str], shares: dict[str, float] | None) -
     splits = np.array([names.index(name) if name else NO_SPLIT for name in stated], np.int16)[indices]
     splits[chunk.is_sound() & (splits == NO_SPLIT)] = names.index(DEFAULT_SPLIT)
     return splits
+
+
+def hashed_splits(filenames: Iterable[str], shares: list[float]) -> np.ndarray:
+    """Return the index of each file's share. It follows from the name alone, so that a row stays when others are added.
+
+    This must never change.
+    """
+    digests = b"".join([hashlib.sha256(filename.encode()).digest()[:8] for filename in filenames])
+    points = np.frombuffer(digests, ">u8") / 2**64 * sum(shares)
+    indices = np.zeros(len(points), int)
+    for share in shares[:-1]:  # Rounding may leave a point at the very end, which is the last share's.
+        points -= share
+        indices += points >= 0
+    return indices
 
 
 def _stated_splits(manifest: Manifest) -> list[str]:

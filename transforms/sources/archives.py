@@ -15,7 +15,7 @@ from typing import Any
 
 from .. import messages, storage
 from ..errors import ConversionError, UsageError
-from ..format.splits import split_kind, split_named_in, split_words
+from ..format.splits import split_words
 from ..globs import split_glob
 from ..image.signatures import extension
 from ..messages import some
@@ -29,6 +29,7 @@ from .folders.webdataset import SIDECARS, WebDataset, sidecars_of_shards
 from .ignoring import SourceFiles
 from .listing import is_clutter
 from .pictures import HEAD_BYTES, picture_format
+from .split_names import split_named_in, splits_of_files
 
 _OTHER_ARCHIVES = (".7z", ".rar")
 
@@ -180,9 +181,7 @@ class Archives:
         for archive in archives:
             archive.folder = archive.name.removesuffix(posixpath.basename(archive.name))
         archives = [archive for archive in archives if archive.images]
-        if _are_splits(archives):
-            for archive in archives:
-                _move_to_its_split(archive, glob)
+        _move_to_their_splits(archives, glob)
 
         if any(archive.sidecars > archive.images / 2 for archive in archives):
             needs_own_folders = all(archive.is_flat for archive in archives) and _repeats_names(archives, members)
@@ -247,21 +246,14 @@ def _count(archive: _Archive, members: _Members, folder: str) -> None:
             archive.tops.add(top if slash else "")
 
 
-def _are_splits(archives: list[_Archive]) -> bool:
-    """Whether unpacking the archives together would mix a split that only a name tells with other images."""
-    splits = {split_named_in(archive.name) for archive in archives}
-    if len(splits - {None}) > 1:
-        return True
-    has_held_out_split = any(split and split_kind(split) != "train" for split in splits)
-    return None in splits and has_held_out_split and not _are_classes(archives)
-
-
-def _move_to_its_split(archive: _Archive, glob: str) -> None:
-    split = split_named_in(archive.name)
-    if split is None:
-        raise UsageError(f"{glob} matches archives named for splits, and {archive.path}. Leave that out.")
-    if not (split_named_in(archive.folder) or all(map(split_named_in, archive.tops))):
-        archive.folder = f"{split}/{archive.folder}"
+def _move_to_their_splits(archives: list[_Archive], glob: str) -> None:
+    """To unpack them together would mix a split that only a name tells with other images."""
+    named = {archive.path: split_named_in(archive.name) for archive in archives}
+    if len(set(named.values()) - {None}) < 2 and (len(set(named.values())) < 2 or _are_classes(archives)):
+        return
+    for archive, split in zip(archives, splits_of_files(named, glob), strict=True):
+        if split and not (split_named_in(archive.folder) or all(map(split_named_in, archive.tops))):
+            archive.folder = f"{split}/{archive.folder}"
 
 
 def _are_classes(archives: list[_Archive]) -> bool:

@@ -12,7 +12,6 @@ from typing import Any
 from .. import storage
 from ..errors import UsageError
 from ..format.names import DATASET_JSON
-from ..format.splits import DEFAULT_SPLIT, split_kind, split_named_in
 from ..globs import Glob, split_glob
 from ..image.signatures import IMAGE_EXTENSIONS, extension
 from ..messages import some
@@ -29,6 +28,7 @@ from .listing import visible_files
 from .pictures import picture_format
 from .rows import Slice
 from .sidecars import stem
+from .split_names import split_named_in, splits_of_files
 from .tables.base import Table, image_names, plain_name
 from .tables.delimited import Delimited, TextTable
 from .tables.hugging_face import HuggingFaceParquet
@@ -157,7 +157,9 @@ class Chooser:
         options = self.options
         tables = [_manifest(storage.join(folder, name), self.files, options, self.wants_text) for name in names]
         if not (options.split or options.split_column or "split" in options.pattern_names()):
-            _name_splits_after_files(tables, names, source)
+            splits = splits_of_files({name: split_named_in(name) for name in names}, source)
+            for table, split in zip(tables, splits, strict=True) if len(set(splits)) > 1 else ():
+                table.split = split
         return self._of_tables(tables)
 
     def _of_tables(self, tables: list[Table]) -> list[Slice]:
@@ -188,18 +190,6 @@ def _refuse_records(stores: Stores, path: str) -> None:
         holds_records = any(map(_SHARD_ENDING.search, names)) and not has_images
     if holds_records:
         raise UsageError(f"{path} holds TFRecords. Give ReadManifest imgshard.Records({path!r}) as its source.")
-
-
-def _name_splits_after_files(tables: list[Table], names: list[str], glob: str) -> None:
-    """As in train.csv and test.csv."""
-    splits = [split_named_in(name) for name in names]
-    kinds = {split_kind(split or DEFAULT_SPLIT) for split in splits}
-    if len(set(splits)) == 1 or (None in splits and kinds == {"train"}):
-        return
-    if None in splits:
-        raise UsageError(f"{glob} matches files named for splits, and {names[splits.index(None)]}. Leave that out.")
-    for table, split in zip(tables, splits, strict=True):
-        table.split = split
 
 
 def _table_that_lists(folder: Folder, options: SourceOptions) -> Table | None:

@@ -1,130 +1,100 @@
-"""Finding each image's mask among files that no manifest lists. They are paired by name, never by order."""
+"""Which files belong to a picture. They are paired by name and never by order, in a time that is linear in the files.
+
+A partner has its picture's name, and each of its folders is one of the picture's, in the same order. Folders such as
+images and masks, which only tell the kind of file, do not count. Of several partners, that with the most folders wins.
+"""
 
 import collections
+import itertools
 import posixpath
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Hashable, Iterable
 
-from .. import storage
-from ..errors import UsageError
-from ..image.signatures import IMAGE_EXTENSIONS, extension
-from ..path_pattern import PathPattern
-from ..storage import Stores
+from ..format.splits import split_kind
 from ..targets.cells import stored_name
-from .folders.names import Folders, without_holders
-from .ignoring import SourceFiles
-from .pictures import READABLE, picture_format
-from .rows import Row
+from .folders.names import Folders, place_of
 from .sidecars import stem
 
-STEM = "stem"
 
-_ORPHAN = ("mask without an image", "No image has its name. Add the image, or remove the mask.")
+class Partners:
+    """Files that belong to pictures."""
 
+    def __init__(self) -> None:
+        self._by_place: dict[Folders, dict[Hashable, list[str]]] = {}
+        self._starts: set[Folders] = set()  # Every start of those places.
+        self._fitting: dict[Folders, list[list[Folders]]] = {}
 
-class Masks:
-    """The masks of a source. `paths` start from `folder`, and a `pattern` that they match says how they are named."""
+    def add(self, path: str, name: Hashable, place: Folders) -> None:
+        """Take note of a file that is for the picture called `name`."""
+        if place not in self._by_place:
+            self._by_place[place] = {}
+            self._starts.update(place[: length + 1] for length in range(len(place)))
+            self._fitting.clear()
+        self._by_place[place].setdefault(name, []).append(path)
 
-    def __init__(
-        self, files: SourceFiles, folder: str, paths: Iterable[str], pattern: PathPattern | None = None
-    ) -> None:
-        self._files, self._folder = files, folder
-        self._names = pattern.names if pattern else [STEM]
-        self._by_name: dict[tuple[str, ...], list[tuple[Folders, str]]] = collections.defaultdict(list)
-        self._image_of: dict[str, str] = {}
-        self._excused: set[str] = set()
-        self.paths: set[str] = set()
-        for path in paths:
-            name = stored_name(path)
-            values = pattern.match(name) if pattern else {STEM: stem(posixpath.basename(name))}
-            if values and picture_format(files, folder, path) == READABLE:
-                folders = () if pattern and self._names != [STEM] else _folders_of(name)
-                self._by_name[tuple(values.values())].append((folders, path))
-                self.paths.add(storage.join(folder, path))
+    def of(self, name: Hashable, place: Folders) -> list[str]:
+        """Return the files that fit a picture best."""
+        if place not in self._fitting:
+            self._fitting[place] = self._places_within(place)
+        for equally_close in self._fitting[place]:
+            if found := [path for each in equally_close for path in self._by_place[each].get(name, ())]:
+                return found
+        return []
 
-    @classmethod
-    def stated(cls, place: str, source_folder: str, known_names: Iterable[str], files: SourceFiles) -> "Masks":
-        """List what --masks names: a folder, or a pattern with {stem} or with some of `known_names`.
-
-        A relative path starts from the working folder, or else from the source's.
-        """
-        folder, pattern = _folder_and_pattern(place)
-        for name in pattern.names if pattern else ():
-            if name not in (STEM, *known_names):
-                raise UsageError(f"--masks {place} has {{{name}}}. Use {{stem}}, or give it a value with --pattern.")
-        for start in map(storage.normalised, (storage.absolute(folder or "."), storage.join(source_folder, folder))):
-            masks = cls(files, start, files.below(start), pattern)
-            if masks.paths:
-                return masks
-        raise UsageError(
-            f"--masks {place} finds no image file. Name a folder, or a pattern like 'DIR/{{stem}}_mask.png'."
-        )
-
-    def pair(self, row: Row, values: Mapping[str, str]) -> Row:
-        """Return the row with its mask, if it has one. `values` are those that --pattern found in its path."""
-        found = self._fitting(row, values)
-        if not found:
-            return row
-        for path in found:
-            other = self._image_of.setdefault(path, row.filename)
-            if other != row.filename:
-                raise UsageError(
-                    f"{other} and {row.filename} would both get the mask {path}. "
-                    "Rename one, or choose between them with --pattern."
-                )
-        if len(found) > 1:
-            return row._replace(problem=("several masks", f"It fits {' and '.join(found)}. Keep one, or set --masks."))
-        mask = storage.join(self._folder, found[0]).removeprefix(f"{row.root}/")
-        return row._replace(targets={**row.targets, "mask": mask})
-
-    def excuse(self, row: Row, values: Mapping[str, str]) -> None:
-        """Note that the masks of an image which is left out are not masks without an image."""
-        self._excused.update(self._fitting(row, values))
-
-    def _fitting(self, row: Row, values: Mapping[str, str]) -> list[str]:
-        name = posixpath.basename(row.filename)
-        values = {STEM: stem(name) if _has_extension(self._files, row) else name, **values}
-        namesakes = self._by_name.get(tuple(values[name] for name in self._names), [])
-        return _closest(namesakes, _folders_of(row.filename))
-
-    def orphans(self) -> Iterator[Row]:
-        """Yield a bad row for each mask that `pair` has given to no image."""
-        for namesakes in self._by_name.values():
-            for _, path in namesakes:
-                if path not in self._image_of and path not in self._excused:
-                    yield Row(stored_name(path), None, problem=_ORPHAN)
+    def _places_within(self, place: Folders) -> list[list[Folders]]:
+        """List the partners' places that fit, in groups of one length, from the longest."""
+        found: set[Folders] = {()}
+        for folder in place:
+            found |= self._starts.intersection([(*start, step) for start in found for step in _spellings(folder)])
+        places = sorted(found & self._by_place.keys(), key=lambda each: (-len(each), each))
+        return [list(group) for _, group in itertools.groupby(places, len)]
 
 
-def _has_extension(stores: Stores, row: Row) -> bool:
-    """Whether a row's filename ends in an extension. An id such as 1.5 does not, and nor is it a file's whole name."""
-    ending = extension(row.filename)
-    if ending in IMAGE_EXTENSIONS:
-        return True
-    if not isinstance(row.image, str) or not ending[1:2].isalpha():
-        return False
-    path = storage.join(row.root, row.image)
-    return stores.is_file(path)
+def pictures_called(keys: Iterable[str], pictures: Collection[str]) -> dict[str, list[str]]:
+    """Return the pictures that each key may stand for. A key is a partner's path, without its own extension.
+
+    A folder that none of the pictures has, such as xml, does not count.
+    """
+    found: dict[str, list[str]] = {key: [] for key in keys}
+    names = set(map(_name_of, found))
+    namesakes = [path for path in pictures if not names.isdisjoint(_names_of_picture(path))]
+    steps = {step for place in set(map(place_of, namesakes)) for folder in place for step in _spellings(folder)}
+    has_splits = any(map(split_kind, steps))
+
+    partners = Partners()
+    for key in found:
+        partners.add(key, _name_of(key), _in_steps(place_of(key), steps, has_splits))
+    with_pictures = set(map(place_of, pictures))
+    for path in namesakes:
+        place = place_of(path)
+        for key in (key for name in _names_of_picture(path) for key in partners.of(name, place)):
+            # Where a partner's own place has pictures, a namesake elsewhere is another picture.
+            if place_of(key) == place or place_of(key) not in with_pictures:
+                found[key].append(path)
+    return collections.defaultdict(list, found)
 
 
-def _folder_and_pattern(place: str) -> tuple[str, PathPattern | None]:
-    """The masks of subfolders count too, as they do where only a folder is named."""
-    steps = place.replace("\\", "/").split("/")
-    for number, step in enumerate(steps):
-        if "{" in step or "*" in step:
-            rest = "/".join(steps[number:])
-            pattern = PathPattern.parse("--masks", rest if "/" in rest else f"**/{rest}")
-            if not pattern.names:
-                raise UsageError(f"--masks {place} does not say whose each mask is. Put {{stem}} in the place of *.")
-            return "/".join(steps[:number]), pattern
-    return place, None
+def _name_of(path: str) -> str:
+    return stored_name(posixpath.basename(path))
 
 
-def _folders_of(path: str) -> Folders:
-    return without_holders(tuple(path.split("/")[:-1]))
+def _names_of_picture(path: str) -> list[str]:
+    """Some tools keep the picture's extension, as in a.jpg.xml."""
+    name = _name_of(path)
+    return list(dict.fromkeys((stem(name), name)))
 
 
-def _closest(namesakes: list[tuple[Folders, str]], image_folders: Folders) -> list[str]:
-    """Choose the masks whose folders are the longest ending of the image's."""
-    for start in range(len(image_folders) + 1):
-        if found := [path for folders, path in namesakes if folders == image_folders[start:]]:
-            return found
-    return []
+def _spellings(folder: str) -> list[str]:
+    """A folder goes by its name, and a split's by its kind too, so that val_labels can find valid_images."""
+    kind = split_kind(folder)
+    return [folder, f"/{kind}"] if kind else [folder]
+
+
+def _in_steps(place: Folders, steps: set[str], has_splits: bool) -> Folders:
+    """Spell a place with the `steps` that the pictures have. A split's folder always counts, if they have any."""
+    spelt = []
+    for folder in place:
+        if folder in steps:
+            spelt.append(folder)
+        elif has_splits and split_kind(folder):
+            spelt.append(_spellings(folder)[-1])
+    return tuple(spelt)

@@ -6,7 +6,7 @@ from ..errors import UsageError
 from ..options import SourceOptions
 from ..targets import FEATURE_TARGETS
 from .ignoring import SourceFiles
-from .pairing import Masks
+from .masks import Masks
 from .rows import Row, Slice
 
 

@@ -6,8 +6,6 @@ import tempfile
 from typing import Any
 
 import apache_beam as beam
-from apache_beam.runners import DirectRunner
-from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 
 from .. import storage
 from ..errors import UsageError
@@ -26,6 +24,8 @@ from ..write.batches import Batch
 from ..write.grouping import pack_by_part, pieces_to_pack
 from .load import ReadFiles
 from .samples import one_by_one
+
+_LOCAL_RUNNERS = ("apache_beam.runners.direct.", "imgshard.runners.")  # Their workers see the launcher's files.
 
 
 class ReadManifest(beam.PTransform):
@@ -87,7 +87,7 @@ class ReadManifest(beam.PTransform):
         else:
             read_rows = beam.FlatMap(pack_by_part, self._plan, self._spool)
         manifest = self.manifest
-        if not (self._has_shared_spool or isinstance(begin.pipeline.runner, FnApiRunner | DirectRunner)):
+        if not (self._has_shared_spool or type(begin.pipeline.runner).__module__.startswith(_LOCAL_RUNNERS)):
             manifest = manifest.detached()
         read_files = beam.ParDo(ReadFiles(self.manifest.loader, self._plan, self._job)).with_output_types(Batch)
         batches = (

@@ -1,4 +1,14 @@
-"""Beam's `WriteToTFRecord`, writing one file for each part."""
+"""Beam's `WriteToTFRecord`, writing one file for each part.
+
+Beam's sink opens each writer, names its file, frames each record and closes it. These are ours:
+
+    initialize_write   The folder is the job's and not a random one, so that a later attempt finds the parts.
+    open               The file appears only when whole, is checksummed on the way, and gets no gzip timestamp.
+    expand             The stock one shuffles every record's bytes to get a number of shards, or else cuts files where
+                       bundles end. Its side input also keeps portable runners from fusing the write.
+    the commit         The stock `finalize_write` names files in a random order, counts no records, and leaves an
+                       earlier job's shards.
+"""
 
 import posixpath
 import uuid

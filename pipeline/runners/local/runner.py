@@ -1,4 +1,8 @@
-"""The direct runner's own Python engine, on every core of this machine. It downloads nothing and opens no port."""
+"""The direct runner's own Python engine, on every core of this machine. It downloads nothing and opens no port.
+
+Its bundles go down socket pairs to a pool of processes, as Beam's own multi-process mode listens on every interface and
+hangs when a worker dies. A free worker takes the heaviest bundle that is waiting, so all finish together.
+"""
 
 import contextlib
 import copy

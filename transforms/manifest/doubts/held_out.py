@@ -4,8 +4,8 @@ import posixpath
 from collections.abc import Iterator
 
 from ...format.splits import DEFAULT_SPLIT, SPLIT_NAMES, split_kind, split_words
-from ...sources.folders.names import likely_pattern, split_level
 from ...sources.sidecars import stem
+from ...sources.split_names import likely_pattern, split_level
 from ..chunk import FILENAME
 from .evidence import Evidence, as_typed, some_sorted
 

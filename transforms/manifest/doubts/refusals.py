@@ -6,8 +6,9 @@ import re
 from ...errors import UsageError
 from ...format.splits import SPLIT_NAMES, split_kind
 from ...sources.fetch import fault_of
-from ...sources.folders.names import holds_images, holds_masks, likely_pattern, sibling_splits, split_level
+from ...sources.folders.names import holds_images, holds_masks
 from ...sources.sidecars import stem
+from ...sources.split_names import likely_pattern, sibling_splits, split_level
 from ...targets.cells import as_int, as_text, is_run_of_numbers
 from ..chunk import column_key, target_key
 from .evidence import MASK_COLUMN, Evidence, as_typed, is_image_name, some_sorted

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 from ...path_pattern import PathPattern
 from ...sources.detection.box_columns import named_box
-from ...sources.folders.names import holds_images, holds_masks, likely_pattern, split_level
+from ...sources.folders.names import holds_images, holds_masks
+from ...sources.split_names import likely_pattern, split_level
 from ...targets.cells import as_float, as_int, as_text
 from ...targets.objects import Objects
 from ..chunk import column_key, target_key

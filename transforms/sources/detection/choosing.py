@@ -23,7 +23,7 @@ from . import coco_files, yolo, yolo_yaml
 from .annotated import Annotated
 from .coco import Coco
 from .file_for_each import Holdings
-from .pairs import Files, find_images, splits_by_folder
+from .image_files import Files, find_images, splits_by_folder
 from .split_lists import Listed, read_split_lists
 from .voc import Voc, is_voc
 

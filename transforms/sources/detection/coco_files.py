@@ -8,11 +8,12 @@ from typing import Any, Literal, NamedTuple
 
 from ... import storage, text
 from ...errors import UsageError
-from ...format.splits import DEFAULT_SPLIT, SPLIT_NAMES, split_kind, split_named_in
+from ...format.splits import DEFAULT_SPLIT, SPLIT_NAMES, split_kind
 from ...options import SourceOptions
 from ...storage import Stores
 from ..fetch import fault_of
 from ..sidecars import stem
+from ..split_names import split_named_in, splits_of_files
 from ..tables.json_stream import items_of_lists, json_faults
 
 _LISTS = ("images", "annotations", "categories")
@@ -111,18 +112,14 @@ def with_splits(folder: str, names: list[str], options: SourceOptions) -> list[C
     has_held_out_split = any(split_kind(file.split or DEFAULT_SPLIT) != "train" for file in files)
     if options.split or not has_held_out_split:
         return files
-    return [file if file.split else _with_own_split(file, folder) for file in files]
+    named = {file.path: file.split or _own_split(file.path) for file in files}
+    return list(map(CocoFile, named, splits_of_files(named, folder)))
 
 
-def _with_own_split(file: CocoFile, folder: str) -> CocoFile:
-    """Beside other splits, instances_minival.json is one too. Any other name may be that of all splits together."""
-    name = posixpath.basename(file.path)
-    if not _INSTANCES.fullmatch(name):
-        raise UsageError(
-            f"{folder} has COCO files that are named for splits, and {file.path}. "
-            "Rename that, or choose the files with a quoted glob."
-        )
-    return file._replace(split=_KIND.sub("", stem(name)))
+def _own_split(path: str) -> str | None:
+    """Beside other splits, instances_minival.json is one too."""
+    name = posixpath.basename(path)
+    return _KIND.sub("", stem(name)) if _INSTANCES.fullmatch(name) else None
 
 
 def image_folders(file: CocoFile, root: str | None) -> list[str]:

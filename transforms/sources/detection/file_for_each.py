@@ -8,24 +8,19 @@ from dataclasses import dataclass, field
 
 from ... import storage
 from ...errors import BadRow, UsageError
+from ...format.splits import split_kind
 from ...options import SourceOptions
 from ...targets.annotation import Annotation
 from ...targets.cells import stored_name
 from ..fetch import MISSING_FILE
+from ..folders.names import Folders, place_of
 from ..ignoring import SourceFiles
+from ..pairing import pictures_called
 from ..pictures import READABLE, not_read, picture_format
 from ..rows import Row
 from ..sidecars import stem
 from .annotated import Annotated, with_fault
-from .pairs import (
-    Files,
-    ImageIndex,
-    check_only_annotation,
-    check_only_image,
-    named_split_kind,
-    place_of,
-    splits_by_folder,
-)
+from .image_files import Files, splits_by_folder
 from .split_lists import Listed
 
 Splits = dict[str, list[str | None]]  # Those of each image. None leaves it to the manifest.
@@ -51,14 +46,14 @@ class FileForEach(Annotated):
         super().__init__(name, options)
         self.annotations, self.images = holdings.annotations, holdings.images
         self._lists, self._stated_splits = holdings.lists, holdings.stated_splits
-        self.index = ImageIndex(self.images.paths)
         self._files = holdings.files
         self._ignored = {path for path in self.images.paths if self._files.is_ignored(self.images.folder, path)}
         self._unread = self._unread_formats()
         self._given_up: set[str] = set()  # The images whose annotation is ignored.
         self._images_by_file: dict[str, list[str]] = {}
         self._files_by_image: dict[str, list[str]] = collections.defaultdict(list)
-        self._files_by_stem: dict[str, list[str]] = collections.defaultdict(list)
+        self._files_by_stem: dict[tuple[Folders, str], list[str]] = collections.defaultdict(list)  # In each place.
+        self._images_by_line = pictures_called(map(self._path_of, self._lists), self.images.paths)
 
     @abc.abstractmethod
     def read(self, path: str) -> Annotation:
@@ -72,9 +67,10 @@ class FileForEach(Annotated):
     def is_annotation(self, path: str) -> bool:
         """Whether a file that belongs to no image is an annotation at all."""
 
-    def images_of(self, path: str) -> list[str]:
-        """Return the images that one of the annotations' files may belong to."""
-        return self.index.namesakes(path)
+    def images_of_files(self) -> dict[str, list[str]]:
+        """Return the images that each of the annotations' files may belong to."""
+        called = pictures_called(map(stem, self.annotations.paths), self.images.paths)
+        return {path: called[stem(path)] for path in self.annotations.paths}
 
     def _unread_formats(self) -> dict[str, str]:
         """Return the format of each picture that cannot be read."""
@@ -101,12 +97,11 @@ class FileForEach(Annotated):
 
     def _pair(self) -> None:
         """Ignored files are paired too, or else their partners would be paired with namesakes in other folders."""
-        for path in self.annotations.paths:
-            found = self.images_of(path)
+        for path, found in self.images_of_files().items():
             kept = [image for image in found if image not in self._ignored]
             readable = [image for image in kept if image not in self._unread]
             self._images_by_file[path] = readable or kept or found
-            self._files_by_stem[stored_name(stem(posixpath.basename(path)))].append(path)
+            self._files_by_stem[place_of(path), stored_name(stem(posixpath.basename(path)))].append(path)
             if self._files.is_ignored(self.annotations.folder, path):
                 self._given_up.update(found)
                 continue
@@ -124,7 +119,7 @@ class FileForEach(Annotated):
         kept: list[str] = []
         strays: list[str] = []
         for image in images:
-            is_of_dataset = posixpath.dirname(image) in folders or named_split_kind(place_of(image))
+            is_of_dataset = posixpath.dirname(image) in folders or any(map(split_kind, place_of(image)))
             (kept if is_of_dataset else strays).append(image)
         self._warn_of(strays, "lie in folders that have no annotation", "They are left out.")
         return kept
@@ -152,13 +147,12 @@ class FileForEach(Annotated):
 
     def _listed_images(self, listed: Listed) -> list[str]:
         """A line is the name of an image, or else that of its annotation."""
-        if images := self.index.namesakes(self._path_of(listed), posixpath.basename(listed.path)):
+        if images := self._images_by_line[self._path_of(listed)]:
             return images
         return [image for path in self._listed_files(listed) for image in self._images_by_file[path]]
 
     def _listed_files(self, listed: Listed) -> list[str]:
-        namesakes = self._files_by_stem.get(posixpath.basename(listed.path), ())
-        return [path for path in namesakes if place_of(path) == place_of(self._path_of(listed))]
+        return self._files_by_stem.get((place_of(self._path_of(listed)), posixpath.basename(listed.path)), [])
 
     def _path_of(self, listed: Listed) -> str:
         """A list speaks of what lies below the folder that holds its ImageSets."""
@@ -182,8 +176,11 @@ class FileForEach(Annotated):
     def _annotation(self, files: list[str], is_listed: bool) -> Annotation | None:
         if not files:
             return self.without_file(is_listed)
-        check_only_annotation(files)
-        check_only_image(self._images_by_file[files[0]])
+        if len(files) > 1:
+            fit = " and ".join(files[:3])
+            raise BadRow("several annotations", f"{fit} fit the same image. Keep one, or choose with --annotations.")
+        if len(images := self._images_by_file[files[0]]) > 1:
+            raise BadRow("ambiguous id", f"it fits {' and '.join(images[:3])}. Rename or remove all but one.")
         return self.read(files[0])
 
     def _rows_without_images(self) -> Iterator[Row]:

@@ -9,6 +9,7 @@ from ...errors import BadRow
 from ...storage import Stores
 from ...targets.annotation import Annotation, Drawn
 from ..fetch import fetch
+from ..pairing import pictures_called
 from ..sidecars import stem
 from .annotated import BROKEN, as_flag, class_name, declared_side, numbers
 from .file_for_each import FileForEach
@@ -30,23 +31,26 @@ class Voc(FileForEach):
     form = "Pascal VOC"
     outcome_without_file = "They are left out. To store one as a picture with no objects, give it a file with none."
 
-    def images_of(self, path: str) -> list[str]:
+    def images_of_files(self) -> dict[str, list[str]]:
         """The file's own stem comes first, since tools leave a stale <filename> when pictures are renamed."""
-        found = self.index.namesakes(path)
-        if len(found) == 1:
-            return found
+        found = super().images_of_files()
+        stated = {path: self._stated_image(path) for path, images in found.items() if len(images) != 1}
+        called = pictures_called([*stated.values(), *map(stem, stated.values())], self.images.paths)
+        for path, image in stated.items():
+            if found[path]:
+                name = posixpath.basename(image)
+                found[path] = [each for each in found[path] if posixpath.basename(each) == name] or found[path]
+            elif not self._files.is_file(storage.join(self.annotations.folder, f"{stem(image)}.xml")):
+                found[path] = called[image] or called[stem(image)]
+        return found
+
+    def _stated_image(self, path: str) -> str:
+        """Return the path that the picture in a file's <filename> would have beside it."""
         try:
             name = posixpath.basename(_text(self._parse(path), "filename").replace("\\", "/"))
         except BadRow:
-            return found
-        if found:
-            return [image for image in found if posixpath.basename(image) == name] or found
-        has_its_own = storage.join(
-            self.annotations.folder, posixpath.join(posixpath.dirname(path), f"{stem(name)}.xml")
-        )
-        if not name or self._files.is_file(has_its_own):
-            return []
-        return self.index.namesakes(path, name) or self.index.namesakes(path, stem(name))
+            name = ""
+        return posixpath.join(posixpath.dirname(path), name)
 
     def is_annotation(self, path: str) -> bool:
         return is_voc(self._files, storage.join(self.annotations.folder, path))

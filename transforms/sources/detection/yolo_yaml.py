@@ -14,9 +14,11 @@ from ...options import SourceOptions
 from ...storage import Stores
 from ...targets.cells import as_int, as_name
 from ..ignoring import SourceFiles
+from ..pairing import pictures_called
 from ..pictures import picture_format
+from ..sidecars import stem
 from .file_for_each import Holdings, Splits
-from .pairs import Files, ImageIndex
+from .image_files import Files
 from .split_lists import list_lines
 from .yolo import Yolo, names_in_files
 
@@ -118,8 +120,8 @@ def _holdings(
 
     labels = _label_files(top, paths, options, files)
     if any(extension(entry.place) == ".txt" for entry in images):  # A list may leave out images on purpose.
-        index = ImageIndex(splits)
-        labels = Files(labels.folder, [path for path in labels.paths if index.namesakes(path)])
+        called = pictures_called(map(stem, labels.paths), splits)
+        labels = Files(labels.folder, [path for path in labels.paths if called[stem(path)]])
     return Holdings(labels, Files(top, list(splits)), files, stated_splits=splits)
 
 

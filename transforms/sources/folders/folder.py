@@ -14,12 +14,13 @@ from ...storage.archives.formats import ENDING
 from ...targets.cells import stored_name
 from ...targets.text import Text
 from ..ignoring import SourceFiles
-from ..pairing import Masks
+from ..masks import Masks
 from ..pictures import READABLE, not_read, picture_format
 from ..rows import Row, Slice
 from ..sidecars import GROUND_TRUTH, no_text, read_sidecar, stem
+from ..split_names import sibling_splits, top_splits
 from ..stated import as_stated, no_match, stated_masks
-from .names import Folders, holds_images, holds_masks, sibling_splits, top_splits, without_holders
+from .names import Folders, holds_images, holds_masks, without_holders
 
 _MANIFEST_EXTENSIONS = (".csv", ".tsv", ".txt", ".json", ".jsonl", ".parquet")
 TABLE_EXTENSIONS = (".csv", ".tsv", ".jsonl", ".parquet")

@@ -13,7 +13,7 @@ from PIL import Image
 
 from ...errors import UsageError
 from ...image.signatures import IMAGE_EXTENSIONS, extension
-from ..folders.names import sibling_splits
+from ..split_names import sibling_splits
 from .base import Line, Table, image_names, plain_name
 
 _PAIR = ("path", "label")
