@@ -98,6 +98,6 @@ def main(settings: Namespace) -> None:
 
     print()
     header(["Rows", "Launcher's peak memory"])
-    for rows in (1_000_000, ROWS, 10_000_000) if settings.only in "Memory" else ():
+    for rows in (1_000_000, ROWS) if settings.only in "Memory" else ():
         run = measure([_PYTHON_WITH_DATAFLOW, "-c", _LAUNCHER, manifest(rows), OUT])
         row(f"{rows:,}", f"{int(run.output) / 1e6:.0f} MB")

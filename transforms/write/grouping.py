@@ -4,6 +4,7 @@ import collections
 import itertools
 import marshal
 import operator
+import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -97,12 +98,14 @@ class Packer:
         for part, entry in zip(parts, entries, strict=True):
             by_part[part].append(entry)
         self._spool.flush()
-        return [(part, marshal.dumps(entries)) for part, entries in sorted(by_part.items())]
+        # A local run holds all packs in the launcher, several times over.
+        return [(part, zlib.compress(marshal.dumps(entries), 1)) for part, entries in sorted(by_part.items())]
 
 
 def entries_in(packs: Iterable[bytes]) -> list[tuple[Any, ...]]:
     """Return the entries of one part's packs, in their order."""
-    return sorted(itertools.chain.from_iterable(map(marshal.loads, packs)), key=operator.itemgetter(0))
+    entries = itertools.chain.from_iterable(marshal.loads(zlib.decompress(pack)) for pack in packs)
+    return sorted(entries, key=operator.itemgetter(0))
 
 
 def unpack(part: Part, packs: Iterable[bytes]) -> list[PlacedRow]:
