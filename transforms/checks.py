@@ -15,7 +15,7 @@ _AMOUNT = re.compile(r"(?P<number>\d+(?:\.\d+)?)\s*(?P<unit>(?:[kmgt]i?)?)[bp]?"
 
 def flag(name: str) -> str:
     """Return the command line's spelling of the option `name`."""
-    return "--" + name.replace("_", "-")
+    return "--with" if name == "aligned" else "--" + name.replace("_", "-")  # Python keeps that word for itself.
 
 
 def suggestion(word: str, known: Iterable[str], likeness: float = 0.6) -> str:

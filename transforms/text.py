@@ -26,10 +26,6 @@ class Encoding(NamedTuple):
     sample: str | None = None
     is_sure: bool = True
 
-    def warning(self, place: str, advice: str) -> str:
-        """Return the warning that the encoding of the file at `place` is a guess."""
-        return f"{place} is not UTF-8, and is read as {self.name}, which gives {self.sample!r}. {advice}"
-
 
 def stated_encoding(head: bytes, given: str | None) -> str | None:
     """Return the encoding of the byte order mark that `head` starts with, or else the one that the user gave."""

@@ -65,7 +65,9 @@ def _add_option(section: argparse._ArgumentGroup, declared: Declaration) -> None
     help = declared.full_help.replace("%", "%%")
     if declared.value_name:
         action = "append" if declared.repeats else "store"
-        section.add_argument(option_flag(declared), action=action, metavar=declared.value_name, help=help)
+        section.add_argument(
+            option_flag(declared), dest=declared.name, action=action, metavar=declared.value_name, help=help
+        )
     else:
         switched = not declared.default
         section.add_argument(option_flag(declared), dest=declared.name, action="store_const", const=switched, help=help)

@@ -15,7 +15,8 @@ from ..transforms.format.classes import as_the_labels_need, with_offset
 from ..transforms.format.dataset_json import DatasetInfo, find_info
 from ..transforms.format.names import DATASET_JSON, REJECTED_CSV
 from ..transforms.format.schema import Schema
-from ..transforms.manifest.build import read_manifest
+from ..transforms.manifest.build import Reading, read_manifest
+from ..transforms.manifest.doubts import SourceInDoubt
 from ..transforms.manifest.manifest import Manifest
 from ..transforms.manifest.piece import ChunkFolder
 from ..transforms.manifest.plan import Plan
@@ -42,7 +43,7 @@ from .progress import Progress
 from .summary import Summary, forecast, outcome, update_forecast
 
 with runners.without_beam_logs():
-    from .planning import make_plan
+    from .planning import make_plan, with_doubts_about_pixels
     from .updating import begin_update, counts_after, rehearsed_counts
 
 
@@ -190,18 +191,21 @@ def _look(source: Any, out: OutFolder, spool: str, options: dict[str, Any], runn
 
     # Once a dataset has been updated, a rerun is an update too.
     old = OldDataset.read(out, info) if info and (running.sync or info.updates) else None
-    manifest = read_manifest(
-        source,
-        settings.source,
+    how = Reading(
         wants_text=settings.records.chosen_layout.spells_text,
         wants_objects=settings.wants_objects,
         out=out.root,
         spool=spool,
-        quiet=running.quiet,
-        uses_lone_table=not (info and has_only_pictures(info)),
+        running=running,
+        uses_tables=not (info and has_only_pictures(info)),
         earlier=old.as_earlier(settings.source) if old else None,
         on_workers=runner.read_sections,
     )
+    try:
+        manifest = read_manifest(source, settings.source, how)
+    except SourceInDoubt as found:
+        raise with_doubts_about_pixels(found, settings, is_an_update=old is not None) from None
+    settled |= manifest.settled
     runner.check_paths(*manifest.trial_paths())
     if info:
         manifest = recognised(manifest, old or OldDataset.from_ledgers(out, info), settings.sharding)

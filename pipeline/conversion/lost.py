@@ -21,7 +21,7 @@ def describe_losses(info: DatasetInfo, manifest: Manifest) -> str | None:
     present = {name for split in info.splits.values() for name in split.class_counts}
     lacks_a_split = manifest.splits.keys() != info.splits.keys()
     may_lack_a_class = bool(manifest.problems) or any(
-        each.class_count > len(present) for each in manifest.targets.values()
+        len(each.class_names) > len(present) for each in manifest.targets.values()
     )
     if not info.rejected or not (lacks_a_split or may_lack_a_class):
         return None

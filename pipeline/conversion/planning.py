@@ -16,6 +16,7 @@ from ..transforms.format.layouts import layouts_for
 from ..transforms.format.tally import Record
 from ..transforms.image import arrays
 from ..transforms.image.colour import Colour
+from ..transforms.manifest.doubts import SourceInDoubt
 from ..transforms.manifest.manifest import Manifest
 from ..transforms.manifest.plan import Plan
 from ..transforms.options import ShardOptions
@@ -30,6 +31,8 @@ from ..transforms.write.parts import gzip_compressor
 from .graph import step_stages
 
 _FEWEST_TRIED = 6
+_OPTIONS_OF_TABLES = {"columns", "delimiter", "root", "repeats"}
+_OF_FOLDERS = ("none", "text")  # What a folder can be told of a column.
 
 
 @dataclass
@@ -79,6 +82,24 @@ def make_plan(manifest: Manifest, settings: Settings, workers: int | None) -> tu
     return dataclasses.replace(draft, splits=plan.splits, seed=plan.seed, expected=_commonest_types(trials)), trials
 
 
+def with_doubts_about_pixels(found: SourceInDoubt, settings: Settings, is_an_update: bool) -> SourceInDoubt:
+    """Add what the trial would refuse next, so that one more command settles everything."""
+    manifest, doubts = found.manifest, list(found.doubts)
+    if is_an_update:
+        doubts[-1] += " An option that --sync does not take needs --overwrite in its place."
+    elif manifest:
+        allowed = settings.running.most_rejected(manifest.rows)
+        for check in (
+            lambda: try_pictures(manifest, settings).check(manifest, allowed),
+            lambda: check_masks(manifest, settings.decoding, settings.resizing.mask_fill),
+        ):
+            try:
+                check()
+            except UsageError as error:
+                doubts.append(str(error))
+    return SourceInDoubt(doubts)
+
+
 def _refuse_idle_options(manifest: Manifest, settings: Settings) -> None:
     """Only a new dataset is refused for these, since one that exists may list them."""
     if Mask.name not in manifest.targets and (names := sorted(settings.given & MASK_OPTIONS)):
@@ -86,6 +107,15 @@ def _refuse_idle_options(manifest: Manifest, settings: Settings) -> None:
             f"{flag(names[0])} is for masks, and the source has none. Leave it out, or name them with --masks or "
             "--mask-column."
         )
+    if manifest.notation.is_folder:
+        named = [
+            f"{role}_column" for role, column in settings.source.named_columns().items() if column not in _OF_FOLDERS
+        ]
+        for name in [*named, *sorted(settings.given & _OPTIONS_OF_TABLES)]:
+            raise UsageError(f"{flag(name)} is for tables, and {manifest.notation.name} is a folder. Leave it out.")
+    unused = settings.source.renames.keys() - {old for each in manifest.targets.values() for old in each.renamed}
+    if unused and not settings.source.classes:
+        raise UsageError(f"--rename names {min(unused)!r}, and the source has no such class. Check its spelling.")
     records = settings.records
     has_jpeg = "jpeg" in records.chosen_layout.formats
     if records.quality and (records.format == "png" or not has_jpeg):

@@ -2,6 +2,7 @@
 
 import collections
 import os
+import shlex
 from dataclasses import asdict, dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
@@ -57,6 +58,8 @@ class Summary(ShownInline):
     update: dict[str, int] | None = None
     settled: dict[str, Any] = field(default_factory=dict)  # The options that nobody gave, and that the source settled.
     ignored: int = 0  # The files that --ignore has left out.
+    files: dict[str, int] = field(default_factory=dict)  # Those below a folder, by their role.
+    other_columns: list[str] = field(default_factory=list)  # Those that are stored as they are.
     lost: str | None = None  # It names any class or split whose every row was rejected.
 
     def to_json(self) -> dict[str, Any]:
@@ -109,10 +112,12 @@ class Summary(ShownInline):
             ("Changed", ranked(self.changes, 20)),
             ("Repaired", repairs),
             ("Source", self.taken_for),
-            ("Taken as", " ".join(f"{flag(name)} {value}" for name, value in self.settled.items())),
+            ("Files", ranked(self.files) if self.dry_run else ""),
+            ("Taken as", " ".join(f"{flag(name)} {shlex.quote(str(value))}" for name, value in self.settled.items())),
             ("Ignored", counted(self.ignored, "file") if self.ignored else ""),
             ("Layout", self.layout),
             ("Columns", ", ".join(f"{role}: {name}" for role, name in self.columns.items())),
+            ("Also kept", some(self.other_columns, 20)),
             ("Splits", ranked(self.splits)),
         ]
         if self.classes:
@@ -143,6 +148,8 @@ def outcome(info: DatasetInfo, manifest: Manifest, unchanged: bool) -> Summary:
         columns=manifest.chosen,
         taken_for=manifest.form,
         ignored=manifest.ignored,
+        files=manifest.notation.roles,
+        other_columns=list(manifest.loader.columns),
         settled=_settled(info.options or {}),
         changes=info.changes,
         repairs=info.repairs,
@@ -190,6 +197,8 @@ def forecast(
         columns=manifest.chosen,
         taken_for=manifest.form,
         ignored=manifest.ignored,
+        files=manifest.notation.roles,
+        other_columns=list(manifest.loader.columns),
         settled=_settled(settings.to_json()),
         advice=_advice(manifest, schema),
         seconds=_START_SECONDS + seconds / cores,
@@ -199,16 +208,17 @@ def forecast(
 
 
 def _settled(listed: dict[str, Any]) -> dict[str, Any]:
-    """Only masks settle options anew. The others go on from former defaults, and are no news."""
-    return {name: listed[name] for name in listed.get(SETTLED, ()) if name in MASK_OPTIONS and listed[name] is not None}
+    """Leave out those that go on from former defaults, and are no news."""
+    names = [name for name in listed.get(SETTLED, ()) if name in (*MASK_OPTIONS, "label_separator", "group_by")]
+    return {name: listed[name] for name in names if listed[name] not in (None, "none")}
 
 
 def _advice(manifest: Manifest, schema: Schema) -> list[str]:
-    """Say what would let every text in."""
+    """Say what else the source offers, and what would let every text in."""
+    advice = list(manifest.advice)
     texts = manifest.targets.get(Text.name)
     if not (isinstance(texts, Text) and schema.charset and schema.max_length):
-        return []
-    advice = []
+        return advice
     missing = schema.charset.missing(texts.characters)
     if missing:
         advice.append(f"The charset lacks {some(map(repr, missing), 100)}.")

@@ -16,11 +16,11 @@ from ..transforms.errors import UsageError
 from ..transforms.format.fields import Field, Plain, Values, features_of
 from ..transforms.format.image_fields import CHANNELS, FORMAT, HEIGHT, MASK_FORMAT, WIDTH, EncodedImage, EncodedMask
 from ..transforms.format.layouts import fsns
-from ..transforms.format.object_fields import BOX_KEYS, OBJECT_LABELS, OBJECT_NAMES, OBJECTS, Boxes
+from ..transforms.format.object_fields import OBJECT_LABELS, OBJECTS, Boxes
 from ..transforms.format.schema import Feature
 from ..transforms.options import SourceOptions
 from ..transforms.targets.cells import CellType
-from .objects import OBJECT_KEYS
+from .objects import OBJECT_KEYS, TFDS_BOXES, TFDS_KEYS, TFDS_LABELS
 
 LABEL_NAMES = "image/class/text"
 _NONE = "none"
@@ -66,8 +66,11 @@ class RowContents:
         return RecordReader(self.fields, all_keys=True).sound_records(self.found.shards)
 
 
-def contents_of(found: Contents, options: SourceOptions, wants_objects: bool) -> RowContents:
-    """Give a role to each field that the reader has found. Raises UsageError if there is no image."""
+def contents_of(found: Contents, options: SourceOptions, with_objects: bool, wants_objects: bool) -> RowContents:
+    """Give a role to each field that the reader has found. Raises UsageError if there is no image.
+
+    `with_objects` says that its source has objects, though this split may have none.
+    """
     found.check_has_image()
     fields, keys = fsns.without_measures(found.fields), found.keys
     features = features_of(fields)
@@ -76,11 +79,10 @@ def contents_of(found: Contents, options: SourceOptions, wants_objects: bool) ->
     contents.is_spelt = found.layout == "fsns" and "text" in features
 
     taken = set(image_field.keys)  # The keys that have a role, and so are no columns.
-    has_boxes = keys.issuperset(BOX_KEYS) and not keys.isdisjoint((OBJECT_LABELS, OBJECT_NAMES))
-    if has_boxes and (wants_objects or found.layout == "detection"):
-        contents.has_objects = wants_objects or options.label_column != _NONE
-        contents.label_key = options.label_key or OBJECT_LABELS
-        taken |= {*OBJECT_KEYS, contents.label_key}
+    if with_objects:
+        contents.has_objects = options.label_column != _NONE or wants_objects
+        contents.label_key = options.label_key or (TFDS_LABELS if TFDS_BOXES in keys else OBJECT_LABELS)
+        taken |= {*OBJECT_KEYS, TFDS_BOXES, *TFDS_KEYS, contents.label_key}
     elif contents.is_spelt:
         taken |= {fsns.PADDED, fsns.UNPADDED, fsns.ORIGINAL_WIDTH}
     elif "label" in features:

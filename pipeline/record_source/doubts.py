@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from ..transforms.errors import UsageError
 from ..transforms.format.object_fields import SOURCE_ID
 from ..transforms.format.splits import DEFAULT_SPLIT, split_kind
-from ..transforms.manifest.doubts.boxes import check_box_format
+from ..transforms.manifest.chunk import SPLIT
+from ..transforms.manifest.doubts.boxes import box_format_doubts
 from ..transforms.manifest.manifest import Manifest
-from ..transforms.manifest.splitting import rows_with_a_stated_split
 from ..transforms.messages import some
 from ..transforms.options import SourceOptions
 from ..transforms.targets.objects import Objects
@@ -47,11 +47,11 @@ def merge_warnings(
 
 
 def _about_other_tools(source: Source, manifest: Manifest, options: SourceOptions) -> Iterator[str]:
-    yield from check_box_format(manifest, options)
+    manifest.doubts.extend(box_format_doubts(manifest, options))
     columns = list(manifest.loader.columns)
     if columns and not (manifest.targets or options.label_column):
         yield f"{source.path} has no label. If one of {some(columns, 20)} is, name it with --label-key."
-    if rows_with_a_stated_split(manifest) or options.split or options.split_column:
+    if manifest.is_filled(SPLIT).any() or options.pools_all_splits or options.split_column:
         return
     for name, values in manifest.few_values.items():
         if len({split_kind(value) for value in values} - {None}) > 1:

@@ -25,7 +25,7 @@ class Merge(SelfDescribing):
     """Opened sources. One alone is a merge too. `layout` is the one that is asked for, or else the first source's."""
 
     def __init__(self, datasets: list[Dataset], options: SourceOptions, layout: str | None) -> None:
-        self.sources = [Source.of(dataset, options, layout == "detection") for dataset in datasets]
+        self.sources = [Source.of(dataset, options, layout) for dataset in datasets]
         self.layout = LAYOUTS[layout or _own_layout(self.sources[0])]
         self._contents = [contents for source in self.sources for contents in source.splits.values()]
 
@@ -81,7 +81,7 @@ class Merge(SelfDescribing):
         first_with: dict[tuple[str, bool], str] = {}
         for source in self.sources:
             for split, contents in source.splits.items():
-                home = "" if options.split else _split_name(split)
+                home = "" if options.pools_all_splits else _split_name(split)
                 first_with.setdefault((home, has(contents)), f"the split {split} of {source.path}")
                 if (home, True) in first_with and (home, False) in first_with:
                     raise UsageError(
@@ -142,7 +142,9 @@ class Merge(SelfDescribing):
 def _own_layout(source: Source) -> str:
     """Return the source's layout, or the nearest of ours."""
     contents = source.first
-    if source.layout in LAYOUTS and (source.layout != "detection" or contents.has_objects):
+    if contents.has_objects:
+        return "detection"
+    if source.layout in LAYOUTS and source.layout != "detection":
         return source.layout
     return "encoded" if contents.holds_files else "tensor-example"
 

@@ -1,6 +1,7 @@
 """From the lists of a detection record, ours or another tool's, to the annotation that a row holds."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -25,12 +26,28 @@ OBJECT_KEYS = (
     *BOX_KEYS, *KEYPOINT_KEYS, OBJECT_LABELS, OBJECT_NAMES, OBJECT_MASKS, SOURCE_ID, AREA, IS_CROWD, DIFFICULT,
 )  # fmt: skip
 
+TFDS_BOXES, TFDS_LABELS = "objects/bbox", "objects/label"
+# What else TFDS has for each object, under the keys that other tools give it.
+TFDS_KEYS = {"objects/area": AREA, "objects/is_crowd": IS_CROWD, "objects/is_difficult": DIFFICULT}
+
+
+def has_boxes(keys: set[str]) -> bool:
+    """Whether records with these keys have objects with their classes."""
+    has_usual_boxes = keys.issuperset(BOX_KEYS) and not keys.isdisjoint((OBJECT_LABELS, OBJECT_NAMES))
+    return has_usual_boxes or keys >= {TFDS_BOXES, TFDS_LABELS}
+
+
+def _with_usual_keys(stored: Stored) -> Stored:
+    """TFDS has the four sides of one box after another. A record without objects may lack the keys."""
+    usual: dict[str, Any] = {key: stored.get(TFDS_BOXES, [])[side::4] for side, key in enumerate(BOX_KEYS)}
+    return {**usual, **{key: stored[own] for own, key in TFDS_KEYS.items() if own in stored}, **stored}
+
 
 def annotation_of(
     record: ShardRecord, names: list[str], size: tuple[int, ...], *, in_pixels: bool, with_masks: bool
 ) -> Annotation:
     """Return the objects of a picture of `size`, given their classes. Raises ValueError if the lists disagree."""
-    objects = RecordObjects(record, strict=True)
+    objects = RecordObjects(record._replace(stored=_with_usual_keys(record.stored)), strict=True)
     count = len(objects.boxes)
     if len(names) != count:
         raise ValueError(f"it has {count} boxes and {len(names)} classes")

@@ -17,7 +17,8 @@ from .merge import Merge
 
 _PATHS_LOOKED_AT = 8  # Where a shell has expanded a glob, a few other files may come ahead of the first shard.
 _OPTIONS_OF_FILES = (
-    "image_column", "columns", "delimiter", "pattern", "ignore", "masks", "annotations", "root", "encoding",
+    "image_column", "columns", "delimiter", "pattern", "ignore", "masks", "aligned", "repeats", "annotations",
+    "root", "encoding",
 )  # fmt: skip
 
 

@@ -22,6 +22,9 @@ from ..transforms.format.object_fields import OBJECT_MASKS, OBJECT_NAMES
 from ..transforms.options import SourceOptions
 from ..transforms.targets.cells import as_name
 from .contents import LABEL_NAMES, RowContents, contents_of
+from .objects import TFDS_LABELS, has_boxes
+
+_TFDS_OBJECT_CLASSES = "objects-label.labels.txt"
 
 
 @dataclass
@@ -37,12 +40,18 @@ class Source:
     warnings: list[str] = field(default_factory=list)
 
     @classmethod
-    def of(cls, dataset: Dataset, options: SourceOptions, wants_objects: bool) -> "Source":
+    def of(cls, dataset: Dataset, options: SourceOptions, layout: str | None) -> "Source":
         """Look into `dataset`. Raises DatasetError if none of its records is sound."""
         readable = dataset.sound_splits
         for split in readable or dataset.splits:
             _check_decodable(dataset, split)
-        source = cls(dataset, {split: contents_of(found, options, wants_objects) for split, found in readable.items()})
+        with_boxes = [found for found in readable.values() if has_boxes(found.keys)]
+        are_meant = layout == "detection" or (not layout and not dataset.info)
+        with_objects = any(are_meant or found.layout == "detection" for found in with_boxes)
+        splits = {
+            split: contents_of(found, options, with_objects, layout == "detection") for split, found in readable.items()
+        }
+        source = cls(dataset, splits)
         source.warnings += [doubt for found in readable.values() for doubt in found.doubts]
         if dataset.info and source.first.label in ("label", None):
             source.classes = _by_id(dict(enumerate(dataset.info.classes))) if dataset.info.classes else None
@@ -136,7 +145,10 @@ class Source:
         """Return the classes in a file beside the shards."""
         if self.dataset.info or not self.first.label_key:
             return []
-        label_map = f"{posixpath.dirname(self.dataset.shards[0].path)}/{LABEL_MAP}"
+        is_of_tfds = any(contents.label_key == TFDS_LABELS for contents in self.splits.values())
+        label_map = (
+            f"{posixpath.dirname(self.dataset.shards[0].path)}/{_TFDS_OBJECT_CLASSES if is_of_tfds else LABEL_MAP}"
+        )
         if self.first.has_objects and storage.store(label_map).stat(label_map):
             with contextlib.suppress(UsageError, DatasetError):
                 return list(read_classes(label_map))

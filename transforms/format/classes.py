@@ -72,8 +72,18 @@ def _is_label_map(lines: list[str]) -> bool:
 
 def _in_label_map(lines: list[str], place: str) -> list[str]:
     items = parse_label_map("\n".join(lines), place)
-    _refuse_repeats([id for id, _ in items], place)
-    return _without_gaps(dict(items))
+    _refuse_repeats([id for id, _, _ in items], place)
+    return _without_gaps({id: name for id, name, _ in items})
+
+
+def other_names(classes: Any) -> dict[str, str]:
+    """Return the class that each other name in a label map stands for, since a source may use either."""
+    if not isinstance(classes, str | os.PathLike) or _of_dataset(storage.absolute(classes)):
+        return {}
+    lines = _tidied(read_lines(storage.absolute(classes), "--classes"))
+    items = parse_label_map("\n".join(lines), os.fspath(classes)) if _is_label_map(lines) else []
+    names = {name for _, name, _ in items}
+    return {other: name for _, name, other in items if other and other not in names and "=" not in other}
 
 
 def as_the_labels_need(
@@ -86,7 +96,6 @@ def as_the_labels_need(
     if any(line in labels for line in whole_lines):
         return whole_lines, []
 
-    warnings = []
     integers = {int(match[1]) for match in map(_INTEGER.fullmatch, labels) if match}
     if integers and not any(name in labels for name in by_id.values()):
         line, places = whole_lines[0], range(len(whole_lines))
@@ -97,10 +106,13 @@ def as_the_labels_need(
         if fit_as_places > fit_as_ids:
             return whole_lines, []
         if fit_as_places == fit_as_ids:
-            taken = f"--classes has lines such as {line!r}, and each is taken as an id and a name."
-            warnings.append(f"{taken} If the whole line is the name, write '0:{line}'.")
+            id, name = next(iter(by_id.items()))
+            raise UsageError(
+                f"--classes has lines such as {line!r}. If that is an id and a name, write '{id}:{name}'. "
+                f"If the whole line is the name, write '0:{line}'."
+            )
     _refuse_repeats([name for name in by_id.values() if name != BACKGROUND], "--classes")
-    return tuple(_without_gaps(by_id)), warnings
+    return tuple(_without_gaps(by_id)), []
 
 
 def _spaced_names(lines: Iterable[str]) -> dict[int, str]:

@@ -35,8 +35,8 @@ def label_map_text(classes: Sequence[str]) -> str:
     return text_format.MessageToString(label_map, as_utf8=True)
 
 
-def parse_label_map(text: str, place: str) -> list[tuple[int, str]]:
-    """Return the id and the name of each item of the file at `place`."""
+def parse_label_map(text: str, place: str) -> list[tuple[int, str, str]]:
+    """Return the id, the name and any other name of each item of the file at `place`."""
     from google.protobuf import text_format
 
     try:
@@ -51,5 +51,5 @@ def parse_label_map(text: str, place: str) -> list[tuple[int, str]]:
         name = item.display_name if item.display_name and (is_code or not item.name) else item.name
         if not (name and item.HasField("id") and 0 <= item.id <= _MOST_ID):
             raise UsageError(f"{place} has an item without a name, or without an id from 0 to {_MOST_ID:,}. Mend it.")
-        pairs.append((item.id, name))
+        pairs.append((item.id, name, item.display_name if name == item.name else item.name))
     return pairs

@@ -5,7 +5,7 @@ from typing import Any
 
 from ..messages import without_secrets
 
-PLACES = ("root", "annotations", "masks", "ignore")  # These options say where the source's files lie.
+PLACES = ("root", "annotations", "masks", "aligned", "ignore")  # These options say where the source's files lie.
 SETTLED = "settled"  # Among a dataset's options, this lists those that nobody gave, and that its source has settled.
 SHORTENED = ".../"  # In dataset.json, this stands for the folders above a place.
 
@@ -37,6 +37,9 @@ def shortened(name: str, value: Any) -> Any:
         return value
     if isinstance(value, list):
         return [shortened(name, item) for item in value]
+    if name == "aligned":
+        key, _, place = value.partition("=")
+        return f"{key}={shortened('masks', place)}"
     if not value.removeprefix("file://").startswith(("/", "~", "../")):
         return without_secrets(value)
     return re.sub(r"^[^{*]*/(?=[^/{*]+(/|$))", SHORTENED, value, count=1)

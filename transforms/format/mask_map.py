@@ -1,5 +1,6 @@
 """What --mask-map says: the class index of each value or colour. `--help` imports this, so it has no numpy."""
 
+import itertools
 import json
 import os
 import re
@@ -16,8 +17,9 @@ RGB = tuple[int, ...]
 BLACK: RGB = (0, 0, 0)
 
 _EXAMPLE = "such as 255=1 or '#800000=1,#008000=2'"
+_OTHERS = "*"
 _INTEGER = re.compile(r"(-?[0-9]{1,9})(\.0*)?")  # Spreadsheets and pandas may write 1.0.
-_PAIR = re.compile(r"[\s,;]*(?P<key>\d+[\s,]+\d+[\s,]+\d+|#?-?\w+)\s*=\s*(?P<index>-?\d+)(?:[\s,;]+|$)")
+_PAIR = re.compile(r"[\s,;]*(?P<key>\d+[\s,]+\d+[\s,]+\d+|#?-?\w+|\*)\s*=\s*(?P<index>-?\d+)(?:[\s,;]+|$)")
 _CELL = re.compile(r"""[^\s,;:"'()]+""")
 _COMMENT = re.compile(r"(^|\s)#(?![0-9a-fA-F]{3}).*")
 
@@ -28,11 +30,12 @@ class MaskMap:
 
     values: dict[int, int]
     colours: dict[RGB, int]
+    others: int | None = None  # The class of all that is not listed, but for black and 0.
 
     @property
     def indices(self) -> list[int]:
         """Every class index that it can give."""
-        return [0, *self.values.values(), *self.colours.values()]
+        return [0, *self.values.values(), *self.colours.values(), self.others or 0]
 
     def index_of_colour(self, colour: RGB) -> int | None:
         """Return the class of a colour, or None if it is not listed. A grey may be listed by its level."""
@@ -41,6 +44,10 @@ class MaskMap:
         if len(set(colour)) == 1 and colour[0] in self.values:
             return self.values[colour[0]]
         return 0 if colour == BLACK else None
+
+    def or_others(self, index: int | None) -> int | None:
+        """Return a class that was looked up, or else that of all others."""
+        return self.others if index is None else index
 
     def index_of_level(self, level: int) -> int | None:
         """Return the class of a grey level, or None if it is not listed. It may be listed as a colour."""
@@ -53,7 +60,7 @@ class MaskMap:
     def __str__(self) -> str:
         pairs = [f"{value}={index}" for value, index in sorted(self.values.items())]
         pairs += [f"{colour_text(colour)}={index}" for colour, index in sorted(self.colours.items())]
-        return ",".join(pairs)
+        return ",".join(pairs if self.others is None else [*pairs, f"{_OTHERS}={self.others}"])
 
 
 class _Entry(NamedTuple):
@@ -101,7 +108,7 @@ def _in_pairs(text: str, place: str) -> Iterator[_Entry]:
 
 
 def _in_file(path: str) -> Iterator[_Entry]:
-    """A file is a JSON object, lines of pairs, or a table whose last column is the class index."""
+    """A file is a JSON object, lines of pairs, or a table that ends in the class index or has named colours."""
     lines = read_lines(storage.absolute(path), "--mask-map")
     text = "\n".join(lines).strip()
     if text.startswith("{"):
@@ -112,7 +119,7 @@ def _in_file(path: str) -> Iterator[_Entry]:
         yield from _in_mapping(mapping, path)
         return
 
-    is_above_entries = True
+    is_above_entries, places = True, itertools.count()
     for number, whole_line in enumerate(lines, 1):
         line, place = _COMMENT.sub("", whole_line).strip(), f"{path}, line {number}"
         cells = _CELL.findall(line)
@@ -122,26 +129,40 @@ def _in_file(path: str) -> Iterator[_Entry]:
         is_above_entries = False
         if "=" in line:
             yield from _in_pairs(line, place)
+        elif colour := _named_colour(cells):
+            yield _Entry(colour, str(next(places)), place)
         elif len(cells) in (2, 4):
             yield _Entry(",".join(cells[:-1]), cells[-1], place)
         else:
             raise _not_a_pair(line, place)
 
 
+def _named_colour(cells: list[str]) -> str | None:
+    """Return the red, green and blue that follow a name, or that a name follows."""
+    are_numbers = [_integer(cell) is not None for cell in cells]
+    if len(cells) < 4 or all(are_numbers):
+        return None
+    levels = cells[:3] if are_numbers[0] else cells[-3:]
+    return ",".join(str(_integer(level)) for level in levels) if None not in map(_integer, levels) else None
+
+
 def _collect(entries: Iterable[_Entry], source: str) -> MaskMap:
     values: dict[int, int] = {}
     colours: dict[RGB, int] = {}
+    others = None
     for entry in entries:
         value, index = _integer(entry.key), _integer(entry.class_index)
         if index is None:
             raise _not_a_pair(f"{entry.key}={entry.class_index}", entry.place)
-        if value is not None:
+        if entry.key == _OTHERS:
+            others = index
+        elif value is not None:
             _check_same(values.setdefault(value, index), index, entry)
         else:
             _check_same(colours.setdefault(_colour_of(entry), index), index, entry)
-    if not (values or colours):
+    if not (values or colours) and others is None:
         raise UsageError(f"{source} lists no value or colour. Write pairs {_EXAMPLE}.")
-    return MaskMap(values, colours)
+    return MaskMap(values, colours, others)
 
 
 def _check_same(earlier: int, index: int, entry: _Entry) -> None:

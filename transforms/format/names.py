@@ -29,3 +29,9 @@ def unused_class(id: int) -> str:
 def index_name(shard: str) -> str:
     """Return the name of the index of the shard called `shard`."""
     return f"{INDEX_FOLDER}/{shard.removesuffix('.tfrecord')}.idx"
+
+
+# Readers give these names to things of their own, so no column or aligned picture gets one.
+TAKEN_NAMES = frozenset(
+    ("image", "filename", "image_shape", "img_shape", "label", "label_text", "unpadded_label", "mask")
+)

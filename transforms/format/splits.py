@@ -24,6 +24,9 @@ DEFAULT_SPLIT = "train"
 SPLIT_NAMES = frozenset(_KINDS)
 
 _ALLOWED_NAME = re.compile(r"\w[\w.+ -]{0,99}")
+_SPLIT_WORD = re.compile(
+    f"({'|'.join(_KINDS)})(?:(?:data)?sets?|data|images|imgs|list|annot|labels|masks)?", re.IGNORECASE | re.ASCII
+)
 _LETTERS = re.compile(r"[^\W\d_]+")
 _CHANGE_OF_CASE = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
 
@@ -31,14 +34,12 @@ _CHANGE_OF_CASE = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
 def split_words(name: str) -> list[str]:
     """Return the words of `name` that are in `SPLIT_NAMES`, in their own letter case.
 
-    A word ends at anything that is not a letter, and where the case changes.
+    A word ends at anything that is not a letter, where the case changes, and before the set of testset.
     """
     found = []
     for letters in _LETTERS.findall(name):
-        if letters.lower() in SPLIT_NAMES:
-            found.append(letters)
-        else:
-            found += [word for word in _CHANGE_OF_CASE.split(letters) if word.lower() in SPLIT_NAMES]
+        words = [letters] if _SPLIT_WORD.fullmatch(letters) else _CHANGE_OF_CASE.split(letters)
+        found += [match[1] for match in map(_SPLIT_WORD.fullmatch, words) if match]
     return found
 
 

@@ -83,7 +83,7 @@ def stack(frames: int) -> Doubt:
     return Doubt(
         STACK,
         f"The TIFF has {frames:,} pages. Choose one, from --frame 0 to --frame {frames - 1}. "
-        "To keep all, save them as a .npy array.",
+        "To keep all, save them as a .npy array, or as the bands of one page for --channels keep.",
     )
 
 

@@ -3,14 +3,14 @@
 import abc
 import itertools
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from ..checks import flag
 from ..errors import UsageError
-from ..options import SourceOptions
+from ..options import RunOptions, SourceOptions
 from ..sources.archives import Archives
 from ..sources.choosing import Chooser
 from ..sources.ignoring import SourceFiles
@@ -23,17 +23,21 @@ from ..targets.cells import Counted
 from ..targets.label import Label
 from .chunk import PROBLEM, column_key, target_key
 from .columns import with_column_types
-from .doubts import judge
+from .doubts import SourceInDoubt, advice_about, doubts_about
+from .groups import likely_group_column
 from .identity import Earlier
+from .labels import is_open_to_guessing, likely_separator, without_gaps_among_numbers
 from .loader import RowLoader
-from .manifest import Manifest
-from .paths import FIRST_ROWS, check_some_exist, repeat_warnings
+from .manifest import NO_SPLIT, Manifest
+from .paths import FIRST_ROWS, check_some_exist
 from .piece import ChunkFolder, Piece
 from .reading import OnWorkers, Section, in_sections, read_sections
-from .selection import select
-from .splitting import split_warnings, with_splits
+from .repeats import with_repeats_settled
+from .sharing import limited, pooled_splits, shared_out
+from .splitting import with_own_splits
 
 _OPTIONS_OF_RECORDS = ("label_key", "image_key", "shape", "stored_dtype")
+_MOST_ROWS_COMPARED_IN_A_DRY_RUN = 100_000  # Copies hardly change the counts of more.
 _BYTES_IN_MEMORY = 1 << 20  # A manifest of up to this size travels inside the pipeline.
 
 
@@ -51,72 +55,90 @@ class SelfDescribing(abc.ABC):
         """Return the manifest of those slices, with the types that it states and its own warnings."""
 
 
-def read_manifest(
-    source: Any,
-    options: SourceOptions,
-    *,
-    wants_text: bool,
-    wants_objects: bool | None = None,
-    out: str | None,
-    spool: str,
-    quiet: bool = False,
-    check: bool = True,
-    uses_lone_table: bool = True,
-    earlier: Earlier | None = None,
-    on_workers: OnWorkers | None = None,
-) -> Manifest:
-    """Read a source. Nothing below `out` is read. What workers cannot read in place goes into the folder `spool`.
+@dataclass(frozen=True, kw_only=True)
+class Reading:
+    """How a source is read, beyond what its options say."""
 
-    If `wants_objects` is None, annotations such as COCO's are read where the source is nothing else. Without `check`,
-    a source that would be misread is not refused. Without `uses_lone_table`, a table that lies beside the images of a
-    plain folder is passed over.
-    """
-    if isinstance(source, SelfDescribing):
-        with reading("the source"):
-            slices, options = source.slices(options, wants_text, wants_objects)
-            manifest = source.amend(_of_slices(slices, Stores(), options, spool, earlier, on_workers), options)
-        return replace(manifest, is_checked=check)
+    wants_text: bool
+    wants_objects: bool | None = None  # With None, annotations are read where the source is nothing else.
+    out: str | None  # Nothing below it is read.
+    spool: str  # The folder for what workers cannot read in place.
+    running: RunOptions = field(default_factory=RunOptions)
+    check: bool = True  # Without it, no doubt refuses the source.
+    uses_tables: bool = True  # Without it, tables that lie beside the images of a folder are passed over.
+    earlier: Earlier | None = None
+    on_workers: OnWorkers | None = None
 
+
+def read_manifest(source: Any, options: SourceOptions, how: Reading) -> Manifest:
+    """Read a source. Raises SourceInDoubt with all that could be meant in two ways."""
+    with reading("the source"):
+        if isinstance(source, SelfDescribing):
+            slices, options = source.slices(options, how.wants_text, how.wants_objects)
+            manifest = source.amend(_of_slices(slices, Stores(), options, how, may_infer=False), options)
+        else:
+            manifest = _of_files(source, options, how)
+    if how.check and manifest.doubts:
+        raise SourceInDoubt(manifest.doubts, manifest)
+    return replace(manifest, is_checked=how.check)
+
+
+def _of_files(source: Any, options: SourceOptions, how: Reading) -> Manifest:
     for name in _OPTIONS_OF_RECORDS:
         if getattr(options, name):
             raise UsageError(f"{flag(name)} describes TFRecords, and SOURCE holds none. Leave it out.")
     if isinstance(source, str) and not source:
         raise UsageError("SOURCE is empty. Name a manifest, a folder or a quoted glob.")
-    with reading("the source"):
-        files = SourceFiles(options.ignore, out)
-        archives = Archives(options, files, spool, quiet)
-        wants_objects = options.speaks_of_objects or wants_objects
-        chooser = Chooser(archives, options, wants_text, wants_objects, files, uses_lone_table)
-        slices = chooser.slices(archives.open(source))
-        manifest = _of_slices(slices, Stores(files.archives), options, spool, earlier, on_workers)
-        if not earlier:  # An update inherits --ignore, and the files may have been deleted since.
-            files.check_all_matched()
-        manifest = replace(
-            manifest,
-            warnings=archives.warnings + manifest.warnings,
-            ignored=files.ignored_count,
-            is_checked=check,
-        )
-        # An update reads the source as its dataset did, and must open no picture to judge that.
-        if check and not earlier:
-            manifest.warnings.extend(judge(manifest, options))
-    return manifest
+    files = SourceFiles(options.ignore, how.out)
+    archives = Archives(options, files, how.spool, how.running.quiet)
+    known_classes = (how.earlier and how.earlier.schema.classes) or options.classes or ()
+    wants_objects = options.speaks_of_objects or how.wants_objects
+    chooser = Chooser(archives, options, how.wants_text, wants_objects, files, how.uses_tables, known_classes)
+    slices = chooser.slices(archives.open(source))
+    slices[0].doubts += archives.doubts
+    slices[0].advice += archives.advice
+    try:
+        manifest = _of_slices(slices, Stores(files.archives), options, how, may_infer=True)
+    except UsageError as error:  # What was in doubt by then may be its cause.
+        if how.check and slices[0].doubts:
+            raise SourceInDoubt([*slices[0].doubts, str(error)]) from error
+        raise
+    if not how.earlier:  # An update inherits --ignore, and the files may have been deleted since.
+        files.check_all_matched()
+    options = replace(options, **manifest.settled)
+    if how.check and not (how.earlier and how.earlier.has_former_defaults):
+        manifest.doubts.extend(doubts_about(manifest, options, may_open_pictures=not how.earlier))
+    manifest.advice.extend(advice_about(manifest, options))
+    return replace(manifest, ignored=files.ignored_count)
 
 
-def _of_slices(
-    slices: list[Slice],
-    stores: Stores,
-    options: SourceOptions,
-    spool: str,
-    earlier: Earlier | None,
-    on_workers: OnWorkers | None,
-) -> Manifest:
-    manifest = _read_rows(slices, stores, options, ChunkFolder(spool, _BYTES_IN_MEMORY), on_workers)
-    manifest = with_splits(manifest, options)
-    if options.limit or options.balances_splits:
-        manifest = select(manifest, options, earlier)
-    manifest.warnings.extend([*repeat_warnings(manifest), *split_warnings(manifest, options)])
-    return with_column_types(_with_targets(manifest, options, earlier), options)
+def _of_slices(slices: list[Slice], stores: Stores, options: SourceOptions, how: Reading, may_infer: bool) -> Manifest:
+    manifest = _read_rows(slices, stores, options, ChunkFolder(how.spool, _BYTES_IN_MEMORY), how.on_workers)
+    manifest = replace(manifest, most_rejected=how.running.most_rejected(len(manifest.is_kept)))
+    may_settle = not how.earlier  # An update reads the source with the options that its dataset has settled.
+    if may_infer and may_settle and is_open_to_guessing(manifest, options):
+        options = _settle(manifest, options, label_separator=likely_separator(manifest, options))
+    if may_infer:
+        manifest = with_repeats_settled(manifest, options)
+    manifest = with_own_splits(manifest, options, may_infer)
+    has_names = options.classes or (how.earlier and how.earlier.schema.classes)
+    if may_infer and not has_names and is_open_to_guessing(manifest, options):
+        manifest = without_gaps_among_numbers(manifest)
+
+    pooled = pooled_splits(manifest, options) if options.split else []
+    if options.limit:
+        manifest = limited(manifest, options)
+    if options.split:
+        if may_settle and not options.group_by and len(options.split) > 1:
+            options = _settle(manifest, options, group_by=likely_group_column(manifest))
+        is_an_estimate = how.running.dry_run and may_settle and manifest.rows > _MOST_ROWS_COMPARED_IN_A_DRY_RUN
+        manifest = shared_out(manifest, pooled, options, how.earlier, finds_copies=not is_an_estimate)
+    return with_column_types(_with_targets(manifest, options, how.earlier), options)
+
+
+def _settle(manifest: Manifest, options: SourceOptions, **values: str | None) -> SourceOptions:
+    manifest.settled.update({name: value for name, value in values.items() if value is not None})
+    return replace(options, **manifest.settled)
 
 
 def _read_rows(
@@ -146,9 +168,16 @@ def _of_pieces(pieces: list[Piece], stores: Stores) -> Manifest:
     is_sound = np.empty(sum(piece.rows for piece in pieces), bool)
     for chunk in (chunk for piece in pieces for chunk in piece.chunks([PROBLEM])):
         is_sound[chunk.numbers - 1] = chunk.is_sound()
-    warnings = dict.fromkeys(warning for piece in pieces for warning in piece.notation.warnings)
+    notations = [piece.notation for piece in pieces]
     return Manifest(
-        pieces, is_sound, np.ones_like(is_sound), loader=RowLoader([], {}, 0, stores), warnings=list(warnings)
+        pieces,
+        is_sound,
+        np.ones_like(is_sound),
+        row_splits=np.full(len(is_sound), NO_SPLIT, np.int16),
+        loader=RowLoader([], {}, 0, stores),
+        warnings=list(dict.fromkeys(warning for each in notations for warning in each.warnings)),
+        doubts=[doubt for each in notations for doubt in each.doubts],
+        advice=list(dict.fromkeys(line for each in notations for line in each.advice)),
     )
 
 
@@ -194,8 +223,9 @@ def _learn(target: Target, cells: Iterator[Counted], manifest: Manifest, options
     manifest.warnings.extend(target.learn(itertools.chain([first], rest), manifest.notation.name, options))
     for _ in rest:
         pass
-    # With --split, each is a random draw from one whole, so what is missing is missing from its rows.
-    target.splits_without = frozenset() if options.split else frozenset(manifest.splits.keys() - splits_with)
+    if not splits_with.isdisjoint(options.split or ()):  # Those are random draws from one whole.
+        splits_with.update(options.split)
+    target.splits_without = frozenset(manifest.splits.keys() - splits_with)
     return True
 
 

@@ -88,6 +88,11 @@ class Chunk:
         cells, indices = Distinct.of(self.column(key))
         return np.fromiter(cells, object, len(cells))[indices].tolist()
 
+    def amend(self, key: str, cells: dict[int, Any]) -> None:
+        """Give the rows with these numbers other cells in one column."""
+        amended = list(map(cells.get, self.numbers.tolist(), self.cells(key)))
+        self.columns[key] = _encoded(amended).dictionary_encode()
+
     def is_sound(self) -> np.ndarray:
         """Tell for each row whether the source alone shows no fault in it."""
         return self.column(PROBLEM).is_null().to_numpy(zero_copy_only=False)

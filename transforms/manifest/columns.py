@@ -9,7 +9,17 @@ import numpy as np
 from ..errors import UsageError
 from ..options import SourceOptions
 from ..sources.fetch import fault_of
-from ..targets.cells import CellType, Notation, as_float, as_int, as_text, is_array, is_empty, not_finite
+from ..targets.cells import (
+    CellType,
+    Notation,
+    as_float,
+    as_int,
+    as_text,
+    has_bytes_inside,
+    is_array,
+    is_empty,
+    not_finite,
+)
 from ..targets.text import Text
 from .chunk import column_key
 from .loader import RowLoader
@@ -27,7 +37,10 @@ _FLOAT32_LEAST = 1.2e-38  # Below this it has fewer digits.
 def with_column_types(manifest: Manifest, options: SourceOptions) -> Manifest:
     """Return the manifest with the loader, which knows each column's type."""
     types, few_values = {}, {}
+    aligned = {each.name: each for each in options.aligned_pictures}
     for name in manifest.names_in(manifest.is_usable)[1]:
+        if name in aligned or name == manifest.split_column:
+            continue
         seen = _SeenColumn()
         for cell, rows, _, notation in manifest.counted(column_key(name)):
             seen.add(cell, rows, notation)
@@ -50,6 +63,8 @@ def _type_of(name: str, seen: "_SeenColumn", manifest: Manifest) -> CellType:
         first = next(each.row for each in manifest.each_row(manifest.is_usable) if is_array(each.row.columns.get(name)))
         if fault_of(manifest.loader.stores, first.root, first.columns[name]):
             return CellType("text")  # These are paths, but not of files that came with the images.
+    if seen.has_nested_bytes:
+        raise UsageError(f"{manifest.notation.name} has lists of files or bytes in the column {name!r}. Leave it out.")
     if type.kind == "text" and seen.has_bytes:
         mixture = f"{manifest.notation.name} has arrays or bytes in the column {name!r}, among other values"
         raise UsageError(f"{mixture}. Make them alike.")
@@ -62,6 +77,7 @@ class _SeenColumn:
     def __init__(self) -> None:
         self.filled = 0
         self.has_bytes = False  # Whether any cell is bytes or an array, and so cannot be spelt as text.
+        self.has_nested_bytes = False  # Whether any lie inside a structure, which would be spelt as JSON.
         self._kinds: set[str] = set()
         self._has_lists = self._has_scalars = self._has_gaps_in_lists = False
         self._largest = self._numbers = self._words = 0
@@ -78,6 +94,7 @@ class _SeenColumn:
             return
         self.filled += rows
         self.has_bytes |= isinstance(cell, bytes | tuple)
+        self.has_nested_bytes |= any(map(has_bytes_inside, cell if isinstance(cell, list) else [cell]))
         if self.few_values is not None:
             self._note_value(cell)
         is_list = isinstance(cell, list)

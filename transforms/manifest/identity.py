@@ -67,6 +67,7 @@ class Earlier:
     schema: Schema
     splits_with_serial_ids: frozenset[str]
     rows: RowKeys
+    has_former_defaults: bool
 
 
 def keys_of(texts: Iterable[bytes]) -> np.ndarray:
@@ -105,6 +106,11 @@ def is_unique(keys: np.ndarray) -> np.ndarray:
     """Tell for each key whether no other is equal to it."""
     _, inverse, counts = np.unique(keys, return_inverse=True, return_counts=True)
     return counts[inverse] == 1
+
+
+def match_one_to_one(first: np.ndarray, second: np.ndarray) -> bool:
+    """Whether each of two columns of keys tells the other."""
+    return len(np.unique(first)) == len(np.unique(second)) == len(np.unique(joint_keys(first, second)))
 
 
 def seeded_keys(keys: np.ndarray, seed: int, purpose: str) -> np.ndarray:

@@ -4,11 +4,12 @@ Its rows lie in Arrow chunks, and it holds only a few numbers for each. A questi
 of it, which judges each distinct cell of a column once.
 """
 
+import bisect
 import collections
 import functools
 import hashlib
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -20,10 +21,10 @@ from ..format.splits import DEFAULT_SPLIT
 from ..sample import Part, Sample
 from ..sources.rows import Row
 from ..targets import Target
-from ..targets.cells import Counted, Notation
+from ..targets.cells import Counted, Notation, as_name, is_empty
 from ..targets.objects import Objects
-from .chunk import LACKS_BYTES, PROBLEM, SHAPE, Chunk, Distinct
-from .identity import keys_of
+from .chunk import FILENAME, LACKS_BYTES, PROBLEM, SHAPE, Chunk, Distinct
+from .identity import hashes, keys_of, text_keys
 from .loader import PlacedRow, RowLoader
 from .piece import Piece
 from .read_ahead import read_ahead
@@ -59,14 +60,20 @@ class Manifest:
     pieces: list[Piece]
     is_sound: np.ndarray  # Whether the source alone shows no fault in the row.
     is_kept: np.ndarray  # Whether it is to be converted. --limit leaves the others out.
+    most_rejected: int = 0  # So many rows that are in doubt may be rejected. More refuse the source.
     split_names: list[str] = field(default_factory=list)
     row_splits: np.ndarray = field(default_factory=lambda: np.empty(0, np.int16))  # Indices into those, or NO_SPLIT.
     shares: dict[str, float] | None = None  # Those of --split.
     is_selected: bool = False  # Whether a row's split, or its being kept, depends on the other rows.
+    has_inferred_splits: bool = False  # Whether the first release would give the same rows other splits.
+    split_column: str | None = None  # The column that was found to name the splits.
     targets: dict[str, Target] = field(default_factory=dict)  # Those that some row has, by the name of their kind.
     loader: RowLoader = field(default_factory=lambda: RowLoader([], {}, 0))
     few_values: dict[str, set[str]] = field(default_factory=dict)  # All the values of each column that has few.
     warnings: list[str] = field(default_factory=list)
+    doubts: list[str] = field(default_factory=list)  # Each says what is unclear, and which options settle it.
+    advice: list[str] = field(default_factory=list)  # The summary has these.
+    settled: dict[str, Any] = field(default_factory=dict)  # The options that nobody gave, and that the rows imply.
     ignored: int = 0  # The files that --ignore has left out.
     is_checked: bool = True  # It is False if a user's DoFn mends the rows, so that no doubt refuses the source.
     known_name: str | None = None  # What a dataset that was made from the same rows calls them.
@@ -86,7 +93,8 @@ class Manifest:
     @property
     def chosen(self) -> dict[str, str]:
         """Which column plays which role."""
-        return {role: column for piece in self.pieces for role, column in piece.notation.chosen.items()}
+        chosen = {role: column for piece in self.pieces for role, column in piece.notation.chosen.items()}
+        return chosen | {"split": self.split_column} if self.split_column else chosen
 
     @property
     def is_usable(self) -> np.ndarray:
@@ -140,6 +148,8 @@ class Manifest:
                 of_slices.append(hashlib.sha256())
             for chunk in piece.chunks():
                 of_slices[-1].update(b"".join(chunk.fingerprints(piece.notation.typed)))
+        if self.has_inferred_splits:
+            of_slices.append(hashlib.sha256(ascii(self.split_names).encode() + self.row_splits.tobytes()))
         return hashlib.sha256("".join(each.hexdigest() for each in of_slices).encode()).hexdigest()
 
     def _count_by_split(self, among: np.ndarray) -> dict[str | None, int]:
@@ -168,6 +178,22 @@ class Manifest:
         is_kept = self.is_kept.copy()
         is_kept[self.is_kept] = marked
         return replace(self, is_kept=is_kept, is_selected=True)
+
+    def with_cells(self, key: str, cells: Mapping[int, Any]) -> "Manifest":
+        """Return the manifest in which some rows, given by their indices, have other cells in one column."""
+        starts = [piece.first - 1 for piece in self.pieces]
+        by_piece: dict[int, dict[int, Any]] = collections.defaultdict(dict)
+        for index, cell in cells.items():
+            by_piece[bisect.bisect_right(starts, index) - 1][index + 1] = cell
+        return replace(self, pieces=[piece.with_cells(key, by_piece[at]) for at, piece in enumerate(self.pieces)])
+
+    def in_doubt(self, marked: np.ndarray, problem: tuple[str, str], doubt: str) -> "Manifest":
+        """Reject the marked rows if they are few. Otherwise the source is in doubt."""
+        if np.count_nonzero(marked) > self.most_rejected or not (self.is_sound & ~marked).any():
+            self.doubts.append(doubt)
+            return self
+        rejecting = self.with_cells(PROBLEM, dict.fromkeys(np.flatnonzero(marked).tolist(), problem))
+        return replace(rejecting, is_sound=self.is_sound & ~marked, is_selected=True)
 
     def detached(self) -> "Manifest":
         """Return the manifest for workers that cannot see its files. They read the source again, and compare it."""
@@ -207,6 +233,14 @@ class Manifest:
             cells = map(run.cells.__getitem__, (pairs // len(names)).tolist())
             splits = map(names.__getitem__, (pairs % len(names)).tolist())
             yield from map(Counted, cells, counts.tolist(), splits, itertools.repeat(run.notation))
+
+    def cell_hashes(self, key: str) -> np.ndarray:
+        """Return for every row a hash of its cell in one column, as a name."""
+        return np.concatenate([hashes(list(map(as_name, run.cells)))[run.indices] for run in self.runs(key)])
+
+    def is_filled(self, key: str) -> np.ndarray:
+        """Tell for every row whether its cell in one column holds anything."""
+        return np.concatenate([~np.array(list(map(is_empty, run.cells)))[run.indices] for run in self.runs(key)])
 
     def names_in(self, among: np.ndarray) -> tuple[list[str], list[str]]:
         """List the kinds of target and the other columns that these rows have, in the order in which they come."""
@@ -250,6 +284,10 @@ class Manifest:
         marked = np.zeros_like(self.is_kept)
         marked[indices] = True
         return marked
+
+    def name_keys(self, among: np.ndarray | None = None) -> np.ndarray:
+        """Return the key of each kept or marked row's filename."""
+        return np.concatenate([text_keys(chunk.cells(FILENAME)) for _, chunk in self.chunks([FILENAME], among)])
 
     def cell_keys(self, among: np.ndarray | None = None) -> np.ndarray:
         """Return the key of each such row's fingerprint, as a ledger has it."""

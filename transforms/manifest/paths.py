@@ -1,20 +1,18 @@
-"""What the rows' paths show: that they lead nowhere, that some are listed twice, and the folders in them."""
+"""What the rows' paths show: that they lead nowhere, and the folders in them."""
 
+import posixpath
 import shlex
-from collections.abc import Iterator
 
-import numpy as np
 import pyarrow.compute as pc
 
 from .. import storage
 from ..errors import UsageError
 from ..image.signatures import IMAGE_EXTENSIONS, extension
 from ..sources.fetch import MISSING_FILE, fault_of
-from ..sources.folders.names import Folders
+from ..sources.folders.names import Folders, without_holders
 from ..sources.rows import PIXELS_ADVICE, Row
 from ..targets.cells import is_run_of_numbers
-from .chunk import FILENAME, ROOT
-from .identity import hashes, joint_keys
+from .chunk import FILENAME
 from .manifest import Manifest
 
 FIRST_ROWS = 20  # If none of these has its file, the paths are wrong.
@@ -43,33 +41,17 @@ def check_some_exist(stores: storage.Stores, rows: list[Row]) -> None:
     raise UsageError(f"{which} at missing files, such as {path}. {advice}")
 
 
-def repeat_warnings(manifest: Manifest) -> Iterator[str]:
-    """Warn if any path is listed twice."""
-    keys = np.empty(sum(manifest.sound_rows.values()), np.uint64)
-    start = 0
-    for _, some in _path_keys(manifest):
-        keys[start : start + len(some)] = some
-        start += len(some)
-    keys.sort()
-    repeated = keys[1:][keys[1:] == keys[:-1]]
-    for filenames, some in _path_keys(manifest) if repeated.size else ():
-        if (is_repeated := np.isin(some, repeated)).any():
-            example = filenames[is_repeated.argmax()]
-            yield f"{len(repeated):,} of the rows list a path twice or more, such as {example}. Every one is stored."
-            return
+def folders_in(manifest: Manifest) -> dict[str, Folders]:
+    """Return the folders in the sound rows' paths, up to a limit, each with those of its steps that may mean something.
 
-
-def _path_keys(manifest: Manifest) -> Iterator[tuple[list[str], np.ndarray]]:
-    for _, chunk in manifest.chunks([FILENAME, ROOT], manifest.is_usable):
-        filenames = chunk.cells(FILENAME)
-        yield filenames, joint_keys(hashes(filenames), hashes(chunk.cells(ROOT)))
-
-
-def folders_in(manifest: Manifest) -> set[Folders]:
-    """Return the folders in the usable rows' paths, up to a limit."""
+    The steps that absolute paths share are those of a machine.
+    """
     folders: set[str] = set()
-    for _, chunk in manifest.chunks([FILENAME], manifest.is_usable):
+    for _, chunk in manifest.chunks([FILENAME], manifest.is_sound):
         paths = pc.binary_join_element_wise("", chunk.column(FILENAME), "/")  # Each now has a folder, if an empty one.
         found = pc.list_element(pc.split_pattern(paths, "/", max_splits=1, reverse=True), 0).unique()
-        folders.update(found[: _MOST_FOLDERS - len(folders)].to_pylist())
-    return {tuple(step for step in folder.split("/") if step not in ("", ".")) for folder in folders}
+        folders.update(folder[1:] for folder in found[: _MOST_FOLDERS - len(folders)].to_pylist())
+    steps = {folder: tuple(step for step in folder.split("/") if step not in ("", ".")) for folder in folders}
+    are_absolute = all(folder.startswith("/") or ":" in folder for folder in folders)
+    shared = len(posixpath.commonprefix(list(steps.values()))) if are_absolute else 0
+    return {folder: without_holders(place[shared:]) for folder, place in steps.items()}

@@ -7,7 +7,7 @@ import marshal
 import random
 import uuid
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from .. import storage
@@ -57,6 +57,8 @@ class Piece:
     # A piece that is `detached` reads its slice again, and must find chunks with these digests.
     digests: list[bytes] | None = None
     needs_splits: bool = False
+    # What other rows have changed in its own: for each column, the new cells by their rows' numbers.
+    amended: dict[str, dict[int, Any]] = field(default_factory=dict)
 
     @property
     def needs_its_slice(self) -> bool:
@@ -82,7 +84,14 @@ class Piece:
         for data in map(_content, self.stored) if self.digests is None else self._read_again():
             chunk = Chunk.from_bytes(data, first, keys)
             first += len(chunk)
+            for key, cells in self.amended.items():
+                if keys is None or key in keys:
+                    chunk.amend(key, cells)
             yield chunk
+
+    def with_cells(self, key: str, cells: dict[int, Any]) -> "Piece":
+        """Return the piece in which the rows with these numbers have other cells in one column."""
+        return replace(self, amended=self.amended | {key: self.amended.get(key, {}) | cells}) if cells else self
 
     def source_rows(self) -> Iterator[tuple[int, Row]]:
         """Yield the slice's rows with their numbers, for `with_bytes`. Nothing is read until one is asked for."""
@@ -114,7 +123,7 @@ class Piece:
         """Return the piece for workers that cannot see the spool, or that start when it is gone."""
         if not self.slice:
             return replace(self, stored=list(map(_content, self.stored)))
-        return replace(self, stored=[], digests=list(map(self._digest, self.chunks())))
+        return replace(self, stored=[], digests=list(map(self._digest, replace(self, amended={}).chunks())))
 
     def _read_again(self) -> Iterator[bytes]:
         assert self.slice and self.digests is not None

@@ -4,15 +4,17 @@ import codecs
 import math
 import os
 import re
+import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from .. import storage
 from ..checks import flag, parse_amount
 from ..errors import UsageError
 from ..format.boxes import BOX_FORMATS
-from ..format.classes import read_classes
+from ..format.classes import other_names, read_classes
+from ..format.names import TAKEN_NAMES
 from ..format.splits import check_split_name
 from ..path_pattern import PathPattern
 from .declaring import OptionGroup, one_of, option, switch, whole_number
@@ -84,6 +86,48 @@ def _shares(name: str, value: Any) -> dict[str, float]:
     return shares
 
 
+def _split_names(name: str, value: Any) -> tuple[str, ...]:
+    return tuple(each.strip() for each in _column_name(name, value).split(","))
+
+
+def _pairs(name: str, value: Any, example: str) -> tuple[str, ...] | None:
+    """Take NAME=VALUE, a list of those, or a dict."""
+    if isinstance(value, Mapping):
+        value = [f"{key}={os.fspath(each) if isinstance(each, os.PathLike) else each}" for key, each in value.items()]
+    pairs = [
+        unicodedata.normalize("NFC", str(pair)) for pair in (value if isinstance(value, list | tuple) else [value])
+    ]
+    keys = [pair.partition("=")[0] for pair in pairs]
+    if not all(re.fullmatch("[^=]+=.+", pair) for pair in pairs) or len(set(keys)) < len(set(pairs)):
+        raise UsageError(f"{flag(name)} must be a pair such as {example}, once for each name, not {value!r}.")
+    return tuple(dict.fromkeys(pairs)) or None
+
+
+def _renames(name: str, value: Any) -> tuple[str, ...] | None:
+    return _pairs(name, value, "Cat=cat")
+
+
+def _aligned(name: str, value: Any) -> tuple[str, ...] | None:
+    pairs = _pairs(name, value, "target=sharp")
+    for each in map(Aligned.of, pairs or ()):
+        if not re.fullmatch(r"[A-Za-z]\w*", each.name) or each.name in TAKEN_NAMES:
+            raise UsageError(f"--with cannot call a picture {each.name!r}. Use another word, such as target or depth.")
+    return pairs
+
+
+class Aligned(NamedTuple):
+    """What one --with says."""
+
+    name: str
+    place: str  # A folder, a pattern or a column.
+    holds_values: bool
+
+    @classmethod
+    def of(cls, pair: str) -> "Aligned":
+        name, _, place = pair.partition("=")
+        return cls(name, place.removesuffix(":values"), place.endswith(":values"))
+
+
 def _shape(name: str, value: Any) -> str:
     """The reader checks the sides, when it opens the records."""
     return "x".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
@@ -124,6 +168,13 @@ class SourceOptions(OptionGroup):
         None, "GLOB", "leave out the files and folders that match; it may repeat", _globs, repeats=True
     )
     masks: Any = option(None, "DIR", "a folder of masks that are named as the images, or 'DIR/{stem}_mask.png'", _text)
+    aligned: Any = option(
+        None,
+        "NAME=PLACE",
+        "one more picture for each row, from a folder, a pattern or a column; NAME=PLACE:values keeps its numbers",
+        _aligned,
+        repeats=True,
+    )
     annotations: Any = option(
         None, "PATH", "a COCO file, or a folder of VOC or YOLO files, that is not beside the images", _folder
     )
@@ -144,14 +195,23 @@ class SourceOptions(OptionGroup):
     encoding: str | None = option(None, "NAME", "of text files that are not Unicode, such as gbk", _encoding)
     label_type: str = option("auto", "TYPE", "auto, name, int or float", one_of("auto", "name", "int", "float"))
     label_separator: str | None = option(None, "TEXT", "what parts several labels in one cell")
+    rename: Any = option(None, "OLD=NEW", "rename or merge classes; it may repeat", _renames, repeats=True)
+    repeats: str | None = option(
+        None, "HOW", "a path under several labels: merge its rows, or keep each", one_of("merge", "keep")
+    )
     classes: Any = option(
         None, "FILE", "a name, id:name or id name a line, a label map, or a dataset (default: the names, sorted)"
     )
     label_offset: int = option(0, "N", "the first name's id; lower ids are named background", whole_number(0, 10**6))
     split: Any = option(None, "SHARES", "such as train=0.8,validation=0.2, from a hash of each filename", _shares)
     folds: int | None = option(None, "K", "make K even splits, fold0 and on, in place of --split", whole_number(2, 100))
+    split_from: Any = option(
+        None, "A,B", "the source's own splits that these share out, or all (default: train)", _split_names
+    )
     stratify: bool = switch(False, "give each class its share of each split")
-    group_by: str | None = option(None, "COLUMN", "keep the rows that share its value in one split", _column_name)
+    group_by: str | None = option(
+        None, "COLUMN", "keep the rows that share its value in one split (default: patient_id and such)", _column_name
+    )
     limit: int | None = option(None, "N", "convert a seeded sample of N rows, for a trial", whole_number(1))
     seed: int = seed_option()
     # A 200-megapixel photo is 600 MB even uncompressed.
@@ -161,6 +221,8 @@ class SourceOptions(OptionGroup):
 
     def check_together(self) -> None:
         if self.classes is not None:
+            renames = other_names(self.classes) | self.renames
+            self.store("rename", _renames("rename", renames))
             self.store("classes", read_classes(self.classes))
         if self.classes and self.label_type == "float":
             raise UsageError("--classes names classes, and --label-type float has none. Give only one of them.")
@@ -169,14 +231,35 @@ class SourceOptions(OptionGroup):
             if self.split not in (None, shares):
                 raise UsageError("--split and --folds each make the splits. Give only one of them.")
             self.store("split", shares)
-        if self.balances_splits and not self.split:
-            given = "--stratify" if self.stratify else "--group-by"
-            raise UsageError(f"{given} says how rows are shared out. Add --split train=0.8,validation=0.2, or --folds.")
+        given = [name for name in ("stratify", "group_by", "split_from") if getattr(self, name) not in (None, False)]
+        if given and not self.split:
+            found = f"{flag(given[0])} says how rows are shared out."
+            raise UsageError(f"{found} Add --split train=0.8,validation=0.2, or --folds.")
+
+    @property
+    def group_column(self) -> str | None:
+        """The column whose values must each stay in one split."""
+        return None if self.group_by == "none" else self.group_by
 
     @property
     def balances_splits(self) -> bool:
         """Whether a row's split depends on the other rows, and not on its filename's hash."""
-        return bool(self.stratify or self.group_by or self.folds)
+        return bool(self.stratify or self.group_column or self.folds)
+
+    @property
+    def pools_all_splits(self) -> bool:
+        """Whether the source's own splits count for nothing."""
+        return self.split_from == ("all",)
+
+    @property
+    def renames(self) -> dict[str, str]:
+        """The new name of each class that gets one."""
+        return {old.strip(): new.strip() for old, _, new in (pair.partition("=") for pair in self.rename or ())}
+
+    @property
+    def aligned_pictures(self) -> list[Aligned]:
+        """What --with asks for."""
+        return list(map(Aligned.of, self.aligned or ()))
 
     @property
     def speaks_of_objects(self) -> bool:

@@ -25,7 +25,7 @@ from ..storage.archives.index import Index, follow_links
 from ..storage.archives.listing import MemberListing
 from ..storage.archives.members import open_member
 from ..storage.archives.store import ArchiveStore
-from .folders.webdataset import SIDECARS, WebDataset, sidecars_of_shards
+from .folders.beside import SIDECARS
 from .ignoring import SourceFiles
 from .listing import is_clutter
 from .pictures import HEAD_BYTES, picture_format
@@ -82,15 +82,16 @@ class Archives:
 
     def __init__(self, options: SourceOptions, files: SourceFiles, spool: str, quiet: bool) -> None:
         self._options, self._files, self._spool, self._quiet = options, files, spool, quiet
-        self._flat: set[str] = set()  # The roots of the stores whose archives all are flat.
-        self._with_sidecars: set[str] = set()  # The roots of those that hold .cls, .txt or .json files.
-        self.warnings: list[str] = []
+        self._flat: set[str] = set()  # The roots of the stores whose archives all are flat, and hold texts or the like.
+        self.doubts: list[str] = []
+        self.advice: list[str] = []
 
     def open(self, source: Any) -> Any:
         """Open what `source` and the options lead into. Return `source`, or the folder in it that holds all."""
         path = storage.absolute(source) if isinstance(source, str | os.PathLike) else None
         store = self._open(path, is_source=True) if path else None
-        for folder in filter(None, (self._options.root, self._options.masks, self._options.annotations)):
+        aligned = [each.place for each in self._options.aligned_pictures]
+        for folder in filter(None, (self._options.root, self._options.masks, self._options.annotations, *aligned)):
             self._open(storage.absolute(folder), is_source=False)
         if store and path == store.root and store.wrapper and self._is_meaningless(store.wrapper):
             self._files.tops.add(path)
@@ -102,13 +103,10 @@ class Archives:
         pattern = self._options.pattern.text if self._options.pattern else ""
         return not split_words(wrapper) and not pattern.startswith(f"{wrapper}/")
 
-    def webdataset(self, folder: str, wants_text: bool) -> WebDataset | None:
-        """Return the slice that reads `folder`, if that lies in archives that are WebDataset shards."""
+    def holds_only_shards(self, folder: str) -> bool:
+        """Whether `folder` lies in archives without folders of their own, so that each of its folders is one shard."""
         store = self._files.of(folder)
-        if not isinstance(store, ArchiveStore) or store.root not in self._with_sidecars:
-            return None
-        sidecars = sidecars_of_shards(folder, self._files, store.root in self._flat)
-        return WebDataset(folder, self._files, sidecars, self._options, wants_text) if sidecars else None
+        return isinstance(store, ArchiveStore) and store.root in self._flat
 
     def _open(self, path: str, is_source: bool) -> ArchiveStore | None:
         """Open the archive, or the glob of archives, that `path` is or starts with."""
@@ -141,7 +139,7 @@ class Archives:
             else:
                 others.append(name)
         if archives and others:
-            self.warnings.append(f"Passed over in {path}, as they are not archives: {some(others, 3)}.")
+            self.advice.append(f"Passed over in {path}, as they are not archives: {some(others, 3)}.")
         return archives
 
     def _read(self, root: str, archives: list[_Archive], is_source: bool) -> ArchiveStore:
@@ -165,14 +163,12 @@ class Archives:
             with open(f"{scratch}/unpacked", "rb") as file, storage.store(index_path).create(index_path) as copy:
                 shutil.copyfileobj(file, copy)
 
-        if all(archive.is_flat for archive in archives):
+        if all(archive.is_flat for archive in archives) and any(archive.sidecars for archive in archives):
             self._flat.add(root)
-        if any(archive.sidecars for archive in archives):
-            self._with_sidecars.add(root)
         for path, name in list(listing.guessed_names.items())[:1]:
-            self.warnings.append(
-                f"The names in {path} are not UTF-8, and are read as cp437, which gives {name!r}. "
-                "If that is wrong, name their encoding with --encoding."
+            self.doubts.append(
+                f"The names in {path} are not UTF-8. Read as cp437, one is {name!r}. If that is right, add "
+                "--encoding cp437. Otherwise name another, such as cp866, gbk or shift_jis."
             )
         return ArchiveStore(root, index_path, listing.holders, wrapper)
 
@@ -189,7 +185,7 @@ class Archives:
             needs_own_folders = _are_classes(archives)
             if needs_own_folders and self._options.label_column != "none":
                 names = some([posixpath.basename(archive.name) for archive in archives], 3)
-                self.warnings.append(
+                self.advice.append(
                     f"The archives of {glob} hold no folders, so their names are taken as the classes: {names}. "
                     "If that is not meant, add --label-column none."
                 )

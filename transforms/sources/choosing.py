@@ -1,11 +1,11 @@
 """From whatever the user names as SOURCE to the slices that read it. A new kind of source is chosen here."""
 
+import functools
 import json
 import os
 import posixpath
 import re
-import shlex
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,20 +14,21 @@ from ..errors import UsageError
 from ..format.names import DATASET_JSON
 from ..globs import Glob, split_glob
 from ..image.signatures import IMAGE_EXTENSIONS, extension
-from ..messages import some
 from ..options import SourceOptions
 from ..storage import Stores
+from . import inventory
 from .archives import Archives
 from .detection.annotated import Annotated
-from .detection.box_table import BoxTables
-from .detection.choosing import Finder, the_only
+from .detection.box_table import BoxTables, holds_boxes
+from .detection.choosing import FORMATS, Finder, the_only
 from .detection.yolo_yaml import YAML_EXTENSIONS
-from .folders.folder import TABLE_EXTENSIONS, Folder
+from .folders.folder import Folder
+from .folders.listed import TABLE_EXTENSIONS, joined, tables_among, use_split_lists
+from .folders.webdataset import WebDataset
 from .ignoring import SourceFiles
 from .listing import visible_files
 from .pictures import picture_format
 from .rows import Slice
-from .sidecars import stem
 from .split_names import split_named_in, splits_of_files
 from .tables.base import Table, image_names, plain_name
 from .tables.delimited import Delimited, TextTable
@@ -48,7 +49,8 @@ class Chooser:
     wants_text: bool
     wants_objects: bool | None
     files: SourceFiles
-    uses_lone_table: bool
+    uses_tables: bool  # Whether those that lie among the pictures of a folder are read.
+    known_classes: Collection[str]
 
     def slices(self, source: Any) -> list[Slice]:
         """List the slices that read `source`. Raises UsageError if it cannot be converted."""
@@ -80,31 +82,55 @@ class Chooser:
         return self._of_tables([_manifest(path, self.files, self.options, self.wants_text)])
 
     def _of_folder(self, path: str) -> list[Slice]:
-        finder, options = self._finder(self.options.root), self.options
-        if self.wants_objects:
-            found = finder.in_folder(path)
-            return self._of_annotated(the_only(found, path)) if found else self._of_tables_in(path)
-        is_stated = self.wants_objects is False or options.pattern or options.masks or options.named_columns()
-        if shards := self.archives.webdataset(path, self.wants_text):
-            found = [] if is_stated else finder.in_folder(path)
-            return self._of_annotated(the_only(found, path)) if found else [shards]
-
-        folder = Folder(path, None, self.files, options, self.wants_text)
-        found = finder.in_folder(path) if folder.has_other_files and not is_stated else []
-        has_own_texts = folder.has_texts and all(each.format != "YOLO" for each in found)
-        if found and not (folder.has_own_labels or folder.metadata or has_own_texts):
-            annotated = the_only(found, path)
-            if folder.has_masks:
-                annotated.warn(f"{path} has masks too. To store those and not the boxes, add --layout encoded.")
-            return self._of_annotated(annotated)
-        folder.check_has_images()
-        table = _table_that_lists(folder, options) if self.uses_lone_table else None
-        slices: list[Slice] = [table] if table else _folder_or_its_metadata(folder, options)
+        options = self.options
+        folder = Folder(path, None, self.files, options, self.wants_text, self.known_classes)
+        folder.has_classes &= not self.archives.holds_only_shards(path)
+        found = self._finder(options.root).in_folder(path) if folder.inventory.unexplained else []
+        found = [each for each in found if each.has_objects] or ([] if self.wants_objects else found)
+        is_stated = options.pattern or options.masks or options.named_columns() or self.wants_objects is False
+        wanted = [each for each in found if self.wants_objects or not (is_stated and each.has_objects)]
         for each in found:
-            slices[0].warn(
-                f"{each.example} seems to hold {each.format}'s boxes. To store those, add --layout detection."
-            )
+            role = inventory.ANNOTATION if wanted else inventory.LEFT_OUT
+            folder.inventory.give(role, folder.inventory.with_extension(*each.extensions))
+        folder.use_sidecars()
+        if wanted and (self.wants_objects or not (folder.has_own_labels or folder.has_texts)):
+            return self._of_annotated(folder.report_annotated(the_only(wanted, path)))
+        if self.wants_objects and not folder.pictures:
+            return self._of_tables_in(path)
+
+        folder.check_has_images()
+        for each in found:
+            offer = f"{each.example} holds {each.format}'s annotations. To store those, add --layout detection."
+            if wanted:
+                folder.doubts.append(f"{offer} For the classes or the texts of {path}, add --layout encoded.")
+            else:
+                folder.advice.append(offer)
+        slices = self._of_pictures_and_tables(folder)
+        if self.wants_objects and not isinstance(slices[0], BoxTables):
+            return self._of_tables_in(path)
+        folder.report(slices[0])
         return slices
+
+    def _of_pictures_and_tables(self, folder: Folder) -> list[Slice]:
+        options = self.options
+        if not self.uses_tables:
+            folder.inventory.give(inventory.LEFT_OUT, folder.inventory.with_extension(*TABLE_EXTENSIONS))
+        if not options.pattern:
+            use_split_lists(folder, options)
+        if folder.has_columns:
+            return [WebDataset(folder, options)]
+        for_tables = replace(options, masks=None, aligned=None)
+        open_table = functools.partial(_manifest, files=self.files, options=for_tables, wants_text=self.wants_text)
+        listings = [] if options.pattern else tables_among(folder, open_table)
+        if not listings:
+            return [folder]
+        tables = [listing.table for listing in listings]
+        others = joined(folder, listings, options)
+        slices = self._of_tables(tables)
+        if others and isinstance(slices[0], BoxTables):
+            slices[0].advice.append(f"Only the images that {tables[0].name} lists are stored.")
+            return slices
+        return slices + others
 
     def _of_glob(self, path: str) -> list[Slice]:
         folder, pattern = split_glob(path)
@@ -124,8 +150,11 @@ class Chooser:
     def _of_image_glob(self, path: str, folder: str, pattern: Glob) -> list[Slice]:
         if self.wants_objects:
             raise UsageError(f"{path} matches images, and those have no boxes. Give their folder, or the annotations.")
-        images = Folder(folder, pattern, self.files, self.options, self.wants_text)
+        images = Folder(folder, pattern, self.files, self.options, self.wants_text, self.known_classes)
         images.check_has_images()
+        images.use_sidecars()
+        images.inventory.give(inventory.LEFT_OUT, images.inventory.unexplained)
+        images.report(images)
         return [images]
 
     def _of_stated_annotations(self, source: str) -> list[Slice]:
@@ -144,30 +173,33 @@ class Chooser:
         folder, pattern = (annotations, None) if self.files.is_folder(annotations) else split_glob(annotations)
         found = self._finder(root).in_folder(folder, pattern) if pattern or folder == annotations else []
         if not found:
-            raise UsageError(f"--annotations {annotations} has no files of COCO, VOC or YOLO. Check the path.")
+            raise UsageError(f"--annotations {annotations} has no files of {FORMATS}. Check the path.")
         return self._of_annotated(the_only(found, annotations))
 
     def _of_tables_in(self, folder: str) -> list[Slice]:
         names = [name for name in self.files.below(folder) if extension(name) in TABLE_EXTENSIONS]
         if not names:
-            raise UsageError(f"{folder} has no files of COCO, VOC or YOLO, and no table. Name them with --annotations.")
+            raise UsageError(f"{folder} has no files of {FORMATS}, and no table. Name them with --annotations.")
         return self._of_manifests(folder, names, folder)
 
     def _of_manifests(self, folder: str, names: list[str], source: str) -> list[Slice]:
         options = self.options
         tables = [_manifest(storage.join(folder, name), self.files, options, self.wants_text) for name in names]
-        if not (options.split or options.split_column or "split" in options.pattern_names()):
+        if not (options.pools_all_splits or options.split_column or "split" in options.pattern_names()):
             splits = splits_of_files({name: split_named_in(name) for name in names}, source)
             for table, split in zip(tables, splits, strict=True) if len(set(splits)) > 1 else ():
                 table.split = split
         return self._of_tables(tables)
 
     def _of_tables(self, tables: list[Table]) -> list[Slice]:
-        return self._of_annotated(BoxTables(tables, self.options)) if self.wants_objects else list(tables)
+        has_boxes = self.wants_objects or (self.wants_objects is None and holds_boxes(tables[0].first_cells()))
+        return self._of_annotated(BoxTables(tables, self.options)) if has_boxes else list(tables)
 
     def _of_annotated(self, annotated: Annotated) -> list[Slice]:
-        if self.wants_objects is False:
+        if self.wants_objects is False and annotated.has_objects:
             raise UsageError(f"{annotated.name} holds objects, which only --layout detection stores. Use that.")
+        if self.wants_objects and not annotated.has_objects:
+            raise UsageError(f"{annotated.name} has captions, and no boxes. Give a file of instances instead.")
         return [annotated]
 
     def _finder(self, root: str | None) -> Finder:
@@ -190,46 +222,6 @@ def _refuse_records(stores: Stores, path: str) -> None:
         holds_records = any(map(_SHARD_ENDING.search, names)) and not has_images
     if holds_records:
         raise UsageError(f"{path} holds TFRecords. Give ReadManifest imgshard.Records({path!r}) as its source.")
-
-
-def _table_that_lists(folder: Folder, options: SourceOptions) -> Table | None:
-    """Return the table beside a folder's images that says what they show. It must list every one."""
-    name = folder.lone_table()
-    if name is None:
-        return None
-    path = storage.join(folder.name, name)
-    try:
-        table = _manifest(path, folder.files, options, folder.wants_text)
-        listed = {posixpath.normpath(row.filename) for row in table.rows()}
-    except UsageError:  # It is no list of images.
-        return None
-    unlisted = [row.filename for row in folder.rows() if listed.isdisjoint((row.filename, stem(row.filename)))]
-    if 2 * len(unlisted) >= folder.image_count:
-        return None
-    if unlisted:
-        raise UsageError(
-            f"{path} lists most of the images beside it, but not {some(unlisted, 3)}. For only those that it lists, "
-            f"give it as SOURCE. For all of them without it, add --ignore {shlex.quote(name)}."
-        )
-    table.form = f"a folder of images, with {name}"
-    return table
-
-
-def _folder_or_its_metadata(folder: Folder, options: SourceOptions) -> list[Slice]:
-    """A folder without class folders is described by its metadata.csv or the like, as Hugging Face has it."""
-    if not folder.metadata or folder.has_class_folders or options.pattern:
-        return [folder]
-    paths = [storage.join(folder.name, name) for name in folder.metadata]
-    tables = [_manifest(path, folder.files, options, folder.wants_text) for path in paths]
-    for table, name in zip(tables, folder.metadata, strict=True):
-        table.split = folder.split_of(name) or None
-        table.form = f"a folder of images, with {posixpath.basename(name)}"
-    listed = sum(1 for table in tables for _ in table.lines())
-    if listed < folder.image_count:
-        tables[0].warn(
-            f"{folder.name} has {folder.image_count:,} images. Only the {listed:,} in its metadata are read."
-        )
-    return list(tables)
 
 
 def _manifest(path: str, files: SourceFiles, options: SourceOptions, wants_text: bool) -> Table:

@@ -40,7 +40,7 @@ def fetch(stores: Stores, root: str, cell: Any, limit: int, flag: str = "--max-f
             )
         except TooLarge as error:
             raise _too_large(error.stat.size, limit, flag) from None
-        return data, _version(found)
+        return data, version_of(found)
     size = len(cell) if isinstance(cell, bytes) else Blob(*cell).length
     if size > limit:
         raise _too_large(size, limit, flag)
@@ -70,16 +70,16 @@ def file_version(stores: Stores, root: str, cell: Any) -> str:
     if not isinstance(cell, str):
         return ""
     try:
-        found = _stat(stores, root, cell)
+        _, found = find_file(stores, root, cell)
     except BadRow as fault:
         return fault.reason
-    return _version(found)
+    return version_of(found)
 
 
 def fault_of(stores: Stores, root: str, cell: str) -> str | None:
     """Return the reason why the path in `cell` leads to no file, or None if it does lead to one."""
     try:
-        _stat(stores, root, tidy_path(cell))
+        find_file(stores, root, tidy_path(cell))
     except BadRow as fault:
         return fault.reason
     return None
@@ -109,8 +109,14 @@ def with_retries(action: Callable[[], Result], path: str) -> Result:
     ) from failure
 
 
-def _stat(stores: Stores, root: str, name: str) -> storage.Stat:
-    return with_retries(lambda: _find(stores, root, name, lambda store, path: store.stat(path)), name)
+def find_file(stores: Stores, root: str, name: str) -> tuple[str, storage.Stat]:
+    """Return the full path and the stat of the file that a cell names. Raises BadRow if there is none."""
+
+    def look(store: storage.Reader, path: str) -> tuple[str, storage.Stat] | None:
+        found = store.stat(path)
+        return (path, found) if found else None
+
+    return with_retries(lambda: _find(stores, root, name, look), name)
 
 
 def _find(stores: Stores, root: str, name: str, look: Callable[[storage.Reader, str], Result | None]) -> Result:
@@ -162,7 +168,8 @@ def _respellings(stores: Stores, root: str, name: str) -> list[str]:
     return [path, *in_one_form]
 
 
-def _version(found: storage.Stat) -> str:
+def version_of(found: storage.Stat) -> str:
+    """Return the version of a file that has been found."""
     return f"{found.size}:{found.version}"
 
 

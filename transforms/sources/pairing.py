@@ -73,6 +73,11 @@ def pictures_called(keys: Iterable[str], pictures: Collection[str]) -> dict[str,
     return collections.defaultdict(list, found)
 
 
+def without_own_folders(place: Folders, own: Collection[str]) -> Folders:
+    """Return a partner's place without the folders that only partners have. A split's counts, by its kind."""
+    return tuple(_spellings(folder)[-1] for folder in place if folder not in own or split_kind(folder))
+
+
 def _name_of(path: str) -> str:
     return stored_name(posixpath.basename(path))
 

@@ -7,7 +7,9 @@ import hashlib
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple, Self
 
+from ..storage import Stores
 from ..targets.cells import Blob, Notation
+from ..text import find_encoding
 
 PIXELS_ADVICE = "load them as arrays in Python, and give imgshard.convert rows of an array and a label."
 
@@ -62,6 +64,9 @@ class Slice(abc.ABC):
         self.wants_text = wants_text
         self.chosen: dict[str, str] = {}
         self.warnings: list[str] = []
+        self.doubts: list[str] = []
+        self.advice: list[str] = []
+        self.roles: dict[str, int] = {}
 
     @abc.abstractmethod
     def rows(self) -> Iterator[Row]:
@@ -71,6 +76,23 @@ class Slice(abc.ABC):
         """Keep a warning, which is shown once the source is read."""
         if message not in self.warnings:
             self.warnings.append(message)
+
+    def doubt(self, message: str) -> None:
+        """Keep a doubt, which refuses the source together with all others once it is read."""
+        if message not in self.doubts:
+            self.doubts.append(message)
+
+    def encoding_of(self, stores: Stores, path: str, given: str | None) -> str:
+        """Return the encoding of one of its text files. A guess is told, and one that is unsure is a doubt."""
+        encoding = find_encoding(stores, path, given)
+        found = f"{path} is not UTF-8. Read as {encoding.name}, it has {encoding.sample!r}."
+        if not encoding.is_sure:
+            self.doubt(
+                f"{found} If that is right, add --encoding {encoding.name}. Otherwise name another, such as cp1250."
+            )
+        elif encoding.sample:
+            self.warn(f"{found} If that is wrong, name its encoding with --encoding.")
+        return encoding.name
 
     def notation(self) -> Notation:
         """Return what a manifest keeps of it beside its rows."""
@@ -101,7 +123,7 @@ class Slice(abc.ABC):
         """Return a copy that is to be narrowed to some of its rows."""
         cut = copy.copy(self)
         cut.is_cut, cut.continues_its_file = True, continues_its_file
-        cut.chosen, cut.warnings = dict(self.chosen), list(self.warnings)
+        cut.chosen, cut.warnings, cut.doubts = dict(self.chosen), list(self.warnings), list(self.doubts)
         return cut
 
 

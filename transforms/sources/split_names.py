@@ -1,20 +1,54 @@
 """Which splits the names of a source's files and folders stand for. Every kind of source asks here."""
 
-import collections
+import posixpath
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
+from typing import NamedTuple
 
 from ..errors import UsageError
-from ..format.splits import SPLIT_NAMES, split_kind, split_words
-from .folders.names import Folders
+from ..format.splits import DEFAULT_SPLIT, SPLIT_NAMES, split_kind, split_words
+from ..storage import Stores
+from .folders.names import Folders, holds_images
 
-_HELD_OUT = {"test", "testing", "val", "validation", "eval"}  # Alone, valid and dev are as likely to be classes.
+OUTSIDE = ""  # The split of a file that lies outside the split folders.
+
+_AS_LIKELY_CLASSES = {"valid", "dev"}
+# What may stand beside a split's word in a name that is plainly a split's, as in val2017 or test_images.
+_FILLER = re.compile(r"(?:[\W_]|\d{4}|images?|imgs?|sets?|data|split|list|public|private)*", re.IGNORECASE)
+
+
+class InSplit(NamedTuple):
+    """The split of a place, and its other folders."""
+
+    split: str
+    folders: Folders
 
 
 def split_named_in(path: str) -> str | None:
-    """Return the split word in the path of a file, if it has exactly one."""
-    words = set(split_words(path))
-    return words.pop() if len(words) == 1 else None
+    """Return the split word of a file's name, or else of the nearest folder above it. A name with several has none."""
+    words = next(filter(None, map(split_words, reversed(path.split("/")))), [])
+    return words[0] if len(set(words)) == 1 else None
+
+
+def plain_split(name: str) -> str | None:
+    """Return the split word of a name that says nothing else. So test_images has one, and test_tube has none."""
+    word = split_named_in(name)
+    return word if word and _FILLER.fullmatch(name.replace(word, "")) else None
+
+
+def is_held_out(split: str | None) -> bool:
+    """Whether a split is named for validation or for testing."""
+    return split_kind(split or DEFAULT_SPLIT) not in ("train", None)
+
+
+def split_of_source(path: str, stores: Stores) -> str | None:
+    """Return the held-out split that a whole source is named for, as test.csv, val/ and val/images are."""
+    above, name = posixpath.split(path)
+    word = split_named_in(name) if stores.is_file(path) else plain_split(name.partition(".")[0])
+    has_company = stores.is_file(path) and stores.is_folder(f"{posixpath.dirname(above)}/{DEFAULT_SPLIT}")
+    if not split_words(name) and (holds_images(name) or has_company):
+        word = plain_split(posixpath.basename(above))
+    return word if is_held_out(word) else None
 
 
 def splits_of_files(named: dict[str, str | None], source: str) -> list[str | None]:
@@ -25,7 +59,7 @@ def splits_of_files(named: dict[str, str | None], source: str) -> list[str | Non
     unnamed = [path for path, split in named.items() if split is None]
     if not unnamed:
         return list(named.values())
-    if any(split and split_kind(split) != "train" for split in named.values()):
+    if any(map(is_held_out, named.values())):
         raise UsageError(
             f"{source} has files that are named for splits, and {unnamed[0]}. Rename that, or leave it out."
         )
@@ -35,68 +69,54 @@ def splits_of_files(named: dict[str, str | None], source: str) -> list[str | Non
 def sibling_splits(siblings: Collection[str]) -> dict[str, str]:
     """Return the split that each of these names stands for, or nothing if they are not splits.
 
-    A name with a prefix or suffix counts only where all look like splits, of at least two kinds: bullet_train beside
-    car is a class. It then stands for its split word, unless two would get the same one.
+    They are if two are plainly splits of different kinds, or have their words in the same setting, or if all have such
+    words: bullet_train and test_tube beside car are classes. Any other name, such as extra, is then a split of its own.
     """
     words = {name: split_words(name)[0] for name in siblings if split_kind(name)}
-    if len({split_kind(name) for name in words}) < 2:
+    settings = {name.partition(word)[::2] for name, word in words.items()}
+    telling = words if len(settings) == 1 or len(words) == len(siblings) else filter(plain_split, words)
+    if len(set(map(split_kind, telling))) < 2:
         return {}
-    affixes = {name.partition(word)[::2] for name, word in words.items()}
-    if len(affixes) == 1 and affixes != {("", "")}:  # seg_pred is of a piece with seg_train and seg_test.
-        ((prefix, suffix),) = affixes
-        alike = [name for name in siblings if name.startswith(prefix) and name.endswith(suffix)]
-        words |= {name: name.removeprefix(prefix).removesuffix(suffix) or name for name in alike}
-    if len(words) < len(siblings):
-        return {}
-    are_distinct = len(set(words.values())) == len(words)
-    return words if are_distinct else {name: name for name in words}
+    prefix, suffix = settings.pop() if len(settings) == 1 else ("", "")  # seg_pred is of a piece with seg_train.
+    splits = {name: words.get(name) or name.removeprefix(prefix).removesuffix(suffix) or name for name in siblings}
+    are_distinct = len(set(splits.values())) == len(splits)
+    return splits if are_distinct else {name: name for name in siblings}
 
 
-def top_splits(places: Iterable[Folders]) -> dict[str, str]:
-    """Return the split of each top folder that is one. `places` are the folders that hold images."""
-    depths: dict[str, int] = {}
-    for folders in filter(None, places):
-        depths[folders[0]] = max(depths.get(folders[0], 0), len(folders))
-    if splits := sibling_splits(depths):
-        return splits
-    # "train" can be a class too, beside "car" and "plane". A split has company, or class folders of its own.
-    plain = [name for name in depths if name.lower() in SPLIT_NAMES]
-    if len(plain) > 1 or any(len(depths) == 1 or depths[name] > 1 for name in plain):
-        return {name: name for name in plain}
+def splits_of_places(places: Collection[Folders]) -> dict[Folders, InSplit]:
+    """Return the split of each of the folders that hold pictures, or nothing if no folder is one."""
+    for level in range(max(map(len, places), default=0)):
+        is_leaf: dict[str, bool] = {}
+        for place in (place for place in places if len(place) > level):
+            is_leaf[place[level]] = is_leaf.get(place[level], True) and len(place) == level + 1
+        splits = sibling_splits(is_leaf) or _lone_splits(is_leaf)
+        if splits:
+            others = OUTSIDE if "train" in map(split_kind, splits.values()) else DEFAULT_SPLIT
+            return {place: _in_split(place, level, splits, others) for place in places}
     return {}
 
 
-def split_level(places: Collection[Folders]) -> int | None:
-    """Return the first depth at which folders set test or validation data apart, if there is one."""
-    for level in range(max(map(len, places), default=0)):
-        siblings = collections.defaultdict(set)
-        for folders in places:
-            if len(folders) > level:
-                siblings[folders[:level]].add(folders[level])
-        for names in siblings.values():
-            is_held_out = any(name.lower() in _HELD_OUT for name in names)
-            if sibling_splits(names) or (is_held_out and len(places) > 1 and _differ_at(places, level)):
-                return level
-    return None
+def _lone_splits(is_leaf: dict[str, bool]) -> dict[str, str]:
+    """A split is alone, or has folders of its own, or has a twin. Otherwise train is a class, as car and plane are."""
+    plain = {name: word for name in is_leaf if (word := plain_split(name))}
+    if len(plain) < 2 and len(is_leaf) > 1 and all(is_leaf[name] for name in plain):
+        return {}
+    if len(plain) > 1:
+        plain = {name: name for name in plain}
+    if any(map(is_held_out, plain.values())):
+        return plain
+    return {name: plain.get(name, name) for name in is_leaf} if plain else {}
 
 
-def _differ_at(places: Collection[Folders], level: int) -> bool:
-    return len({folders[level : level + 1] for folders in places}) > 1
+def _in_split(place: Folders, level: int, splits: dict[str, str], others: str) -> InSplit:
+    name = place[level] if len(place) > level else ""
+    if name not in splits:
+        return InSplit(others, place)
+    below = place[level + 1 :]
+    is_doubled = below[:1] == (name,)  # As archives unpack: train/train/cat.
+    return InSplit(splits[name], place[:level] + (below[1:] if is_doubled else below))
 
 
-def likely_pattern(places: Collection[Folders], wants_label: bool = True) -> str:
-    """Return the --pattern that takes the split from its folders, and the class from the first others that differ."""
-    level_of_split, steps = split_level(places), []
-    for level in range(min(map(len, places), default=0)):
-        names = {folders[level] for folders in places}
-        if level == level_of_split:
-            steps.append("{split}")
-        elif len(names) == 1:
-            steps.append(re.sub(r"[{}*?]", "?", names.pop()))
-        elif wants_label and "{label}" not in steps and not sibling_splits(names):
-            steps.append("{label}")
-        else:
-            steps.append("*")
-    while steps and "{" not in steps[-1]:
-        steps.pop()
-    return "/".join([*steps, "**"]).removeprefix("/")
+def may_be_held_out(name: str) -> bool:
+    """Whether a class of this name is more likely to be data for validation or for testing."""
+    return name.lower() in SPLIT_NAMES - _AS_LIKELY_CLASSES and is_held_out(name)

@@ -1,24 +1,31 @@
-"""What --pattern and --masks state about the rows of any source."""
+"""What --pattern, --masks and --with state about the rows of any source."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator, Sequence
 
 from ..errors import UsageError
 from ..options import SourceOptions
 from ..targets import FEATURE_TARGETS
+from ..targets.mask import Mask
 from .ignoring import SourceFiles
-from .masks import Masks
+from .partner_files import PartnerFiles
 from .rows import Row, Slice
 
 
-def stated_masks(options: SourceOptions, source_folder: str, files: SourceFiles) -> Masks | None:
-    """Return the masks that --masks names, if it is given."""
-    if not options.masks:
-        return None
-    return Masks.stated(options.masks, source_folder, options.pattern_names(), files)
+def stated_partners(
+    options: SourceOptions, source_folder: str, files: SourceFiles, columns: Container[str] = ()
+) -> list[PartnerFiles]:
+    """Return the files that --masks and --with name, unless they name one of a table's `columns`."""
+    places = {each.name: each.place for each in options.aligned_pictures if each.place not in columns}
+    if options.masks:
+        places[Mask.name] = options.masks
+    names = options.pattern_names()
+    return [PartnerFiles.stated(role, place, source_folder, names, files) for role, place in places.items()]
 
 
-def as_stated(rows: Iterable[Row], slice: Slice, options: SourceOptions, masks: Masks | None) -> Iterator[Row]:
-    """Give each row the values that --pattern finds in its path, and its mask. One that does not match is rejected."""
+def as_stated(
+    rows: Iterable[Row], slice: Slice, options: SourceOptions, partners: Sequence[PartnerFiles] = ()
+) -> Iterator[Row]:
+    """Give each row its partners, and the values that --pattern finds in its path. It must match every path."""
     pattern = options.pattern
     matched, unmatched = False, ""
     is_ambiguous = False
@@ -33,11 +40,13 @@ def as_stated(rows: Iterable[Row], slice: Slice, options: SourceOptions, masks: 
             matched = True
             if pattern and not is_ambiguous and (other := pattern.other_reading(row.filename)):
                 is_ambiguous = True
-                slice.warn(
+                slice.advice.append(
                     f"--pattern finds {values} in {row.filename}, where {other} fits too. If so, add * for the rest."
                 )
             row = _with_values(row, values, slice.wants_text)
-            yield masks.pair(row, values) if masks else row
+            for each in partners:
+                row = each.pair(row, values)
+            yield row
     if unmatched and not matched:
         raise no_match(slice.name, options, unmatched)
 

@@ -9,7 +9,7 @@ import apache_beam as beam
 
 from .. import storage
 from ..errors import UsageError
-from ..manifest.build import read_manifest
+from ..manifest.build import Reading, read_manifest
 from ..manifest.manifest import Manifest
 from ..manifest.plan import Plan
 from ..messages import warn
@@ -62,15 +62,8 @@ class ReadManifest(beam.PTransform):
             source_options = SourceOptions(seed=seed, **options)
             if objects is False and source_options.speaks_of_objects:
                 raise UsageError("annotations, box_format and object_masks read objects. Leave out objects=False.")
-            source = read_manifest(
-                source,
-                source_options,
-                wants_text=text,
-                wants_objects=objects,
-                out=None,
-                spool=self._spool,
-                check=check,
-            )
+            how = Reading(wants_text=text, wants_objects=objects, out=None, spool=self._spool, check=check)
+            source = read_manifest(source, source_options, how)
             if check:
                 check_label_digits(source.targets)
             for warning in source.warnings:

@@ -117,6 +117,10 @@ class Reader(abc.ABC):
         """Those paths of `walk` that match `glob`."""
         return filter(glob.fullmatch, self.walk(folder, skip))
 
+    def listed_stats(self, folder: str, most: int) -> Iterator[tuple[str, Stat]]:
+        """The paths and stats of up to `most` files below `folder`, where a listing has those for nothing."""
+        return iter(())
+
     def has_files(self, folder: str) -> bool:
         """Whether there is any file below `folder`."""
         return next(self.walk(folder), None) is not None

@@ -30,7 +30,7 @@ from .old_dataset import OldDataset, OldPart, read_checkpoint
 from .options import check_ids_stay, listed_options
 from .orders import orders_file
 from .plan import Action, Planner, UpdatePlan
-from .settled import check_meanings_stay
+from .settled import check_meanings_stay, check_reading_stays
 from .source_ids import serial_ids
 
 _POORLY_MIXED = 0.2  # The share of a split's rows that updates have put behind the others.
@@ -42,6 +42,7 @@ class Update:
     def __init__(self, out: OutFolder, old: OldDataset, manifest: Manifest, schema: Schema, settings: Settings) -> None:
         check_ids_stay(old.info, schema)
         check_meanings_stay(old.info)
+        check_reading_stays(old.info, schema)
         self.old, self._out, self._manifest, self._schema, self._settings = old, out, manifest, schema, settings
         new = source_keys(manifest, with_versions=old.has_ledgers)
         if old.has_ledgers:
@@ -91,9 +92,16 @@ class Update:
         return self._counts == Counts() and {part.rules for part in self.old.parts} <= set(self._rules.values())
 
     def mass_removal(self) -> str | None:
-        """Say so if over half the rows would go and --overwrite does not allow it, as that is usually a wrong path."""
+        """Say so if a split or over half the rows would go, unless --overwrite. That is usually a wrong path."""
         removed, rows = self._counts.removed, len(self.old.rows)
-        if 2 * removed <= rows or self._settings.running.overwrite or not self.old.can_match_rows:
+        if self._settings.running.overwrite:
+            return None
+        if emptied := [split for split in self.old.info.splits if split not in self._manifest.splits]:
+            return (
+                f"--sync would empty the split {emptied[0]} of {self._out.root}. Check SOURCE. "
+                "If that is meant, add --overwrite."
+            )
+        if 2 * removed <= rows or not self.old.can_match_rows:
             return None
         return (
             f"--sync would remove {removed:,} of the {rows:,} rows in {self._out.root}, which is over half. "

@@ -10,7 +10,7 @@ from ..format import framing, protos
 from ..format.dataset_json import DatasetInfo, ShardInfo, find_info
 from ..format.fields import BARE, Field, Stored
 from ..format.layouts import LAYOUTS
-from ..format.listed_options import without_machine_paths
+from ..format.listed_options import has_former_defaults, without_machine_paths
 from ..format.object_fields import SOURCE_ID
 from ..format.rejections import Rejection
 from ..manifest.identity import Earlier, RowKeys, keys_of
@@ -79,7 +79,7 @@ class OldDataset:
     def as_earlier(self, options: SourceOptions) -> Earlier:
         """Return what the manifest of the source must keep to. A list of --classes does not grow by itself."""
         schema = replace(self.info.schema, classes=None) if options.classes else self.info.schema
-        return Earlier(schema, self.splits_with_serial_ids, self.rows)
+        return Earlier(schema, self.splits_with_serial_ids, self.rows, has_former_defaults(self.info.options or {}))
 
 
 def info_to_keep(out: OutFolder, running: RunOptions, is_rehearsal: bool) -> DatasetInfo | None:

@@ -10,6 +10,7 @@ from ..format.schema import Schema
 from ..options.settings import Settings, classes_summary
 
 _LISTS = ("classes", "charset")  # They may grow, which `check_ids_stay` watches over.
+_MENDS = ("rename", "repeats")  # New rows may need these.
 _WAY_OUT = "Leave that out, or convert anew with --overwrite and without --sync."
 
 
@@ -88,6 +89,6 @@ def _given_classes(summary: str, info: DatasetInfo) -> tuple[str, ...]:
 
 def _refuse_conflicts(settings: Settings, info: DatasetInfo, listed: dict[str, Any]) -> None:
     now = settings.to_json()
-    exempt = {name: now[name] for name in (*PLACES, *_LISTS)}
+    exempt = {name: now[name] for name in (*PLACES, *_LISTS, *_MENDS)}
     if found := settings.differences_from({"layout": info.layout} | listed | exempt):
         raise UsageError(f"--sync keeps the options of {info.path}, but {'; '.join(found)}. {_WAY_OUT}")

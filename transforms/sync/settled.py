@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from ..errors import UsageError
 from ..format.dataset_json import DatasetInfo
 from ..format.listed_options import SETTLED, as_stated, has_former_defaults
+from ..format.schema import Schema
 from ..image.origin import BAND_DROPPED, FIRST_FRAME, FROM_CMYK
+from ..messages import some
 from ..options.settings import Settings
 
 if TYPE_CHECKING:  # `verify` imports this module, and nothing of the sources.
@@ -32,6 +34,10 @@ def _has_padded_masks(info: DatasetInfo) -> bool:
     return _has_masks(info) and (info.options or {}).get("fit") == "pad"
 
 
+def _has_shared_out_splits(info: DatasetInfo) -> bool:
+    return bool((info.options or {}).get("split"))
+
+
 def _has_changed(pattern: str) -> Callable[[DatasetInfo], bool]:
     return lambda info: any(re.fullmatch(pattern, change) for change in info.changes)
 
@@ -43,6 +49,9 @@ _FORMER_DEFAULTS = {
     "channels": _FormerDefault(3, _has_changed(BAND_DROPPED)),
     "range": _FormerDefault("full", _has_changed(r"(?!uint8)(u?int|float)\d+ to \w+")),
     "background": _FormerDefault([255, 255, 255], _has_changed("transparency flattened")),
+    "split_from": _FormerDefault(["all"], _has_shared_out_splits),
+    "group_by": _FormerDefault("none", _has_shared_out_splits),
+    "repeats": _FormerDefault("keep", lambda info: True),
     "to_srgb": _FormerDefault(False, lambda info: True),  # Nothing counted the profiles that were passed over.
 }
 
@@ -80,6 +89,18 @@ def check_meanings_stay(info: DatasetInfo) -> None:
         raise UsageError(
             f"Some pictures in {info.path} have lost a band that --channels {channels} now keeps, so new records "
             "would not match the old ones. Convert anew with --overwrite and without --sync."
+        )
+
+
+def check_reading_stays(info: DatasetInfo, schema: Schema) -> None:
+    """Refuse to update a dataset with former defaults whose source is now taken for something else."""
+    if not has_former_defaults(info.options or {}):
+        return
+    old, new = (each.features.keys() & {"label", "mask", "text"} for each in (info.schema, schema))
+    if old != new:
+        raise UsageError(
+            f"An earlier release wrote {info.path} with {some(sorted(old)) or 'no target'}, and its source is now read "
+            f"as having {some(sorted(new)) or 'none'}. Convert anew with --overwrite and without --sync."
         )
 
 

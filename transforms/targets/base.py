@@ -1,7 +1,7 @@
 """What a kind of target has to say about itself. The defaults suit a target that is an array."""
 
 import dataclasses
-from collections.abc import Container, Iterable
+from collections.abc import Collection, Container, Iterable
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -45,7 +45,9 @@ class Target:
     def __init__(self) -> None:
         self.splits_without: frozenset[str] | None = None  # It stays None if the source has no such target at all.
         self.earlier: Schema | None = None  # That of the dataset, in an update.
-        self.class_count = 0  # How many different classes the rows have. `learn` counts them.
+        # `learn` finds these: the classes that the rows have, and those that they had before --rename.
+        self.class_names: Collection[str] = ()
+        self.renamed: set[str] = set()
 
     def is_expected_in(self, split: str) -> bool:
         """Whether every row of `split` must have one."""

@@ -37,6 +37,9 @@ class Notation:
     chosen: dict[str, str]  # Which column plays which role.
     wants_text: bool  # Whether the target is a text, and not a label.
     warnings: list[str]
+    doubts: list[str]
+    advice: list[str]  # For the summary.
+    roles: dict[str, int]  # The number of files that have each, where the source is a folder.
     typed: bool  # Whether cells have types. Otherwise all are text, and "7" may mean a number.
     decimal_comma: bool
     float_labels: bool  # Whether a label such as 0.5 is a number, and not a class.
@@ -96,6 +99,14 @@ class Blob(NamedTuple):
     length: int
     is_spooled: bool = True  # Otherwise the file is the user's, and may change or vanish.
     head: bytes = b""  # What goes in front of those bytes, such as the header that makes them a .npy file.
+
+
+def has_bytes_inside(cell: Any) -> bool:
+    """Whether a cell is a list or a dict with bytes somewhere in it."""
+    if not isinstance(cell, list | dict):
+        return False
+    items = cell.values() if isinstance(cell, dict) else cell
+    return any(isinstance(item, bytes) or has_bytes_inside(item) for item in items)
 
 
 def is_run_of_numbers(cell: Any) -> bool:

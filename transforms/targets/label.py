@@ -14,14 +14,12 @@ from ..image.arrays import open_array
 from ..image.picture import Picture
 from ..options import RecordOptions, SourceOptions
 from .base import Stored, Target
-from .cells import CellType, Counted, as_float, as_int, as_name, decoded_text, is_empty
+from .cells import CellType, Counted, as_float, as_int, as_name, decoded_text, is_array, is_empty
 from .label_scan import (
     SeenLabels,
     blurred_by_float32,
     chosen_kind,
     label_items,
-    lookalikes,
-    numbers_taken_as_names,
     parted,
 )
 
@@ -44,6 +42,7 @@ class Label(Target):
         self.classes: tuple[str, ...] | None = None
         self._offset = 0  # It is added to labels that are integers already.
         self._separator: str | None = None
+        self._renames: dict[str, str] = {}
         self._decimal_comma = False
         self._listed: tuple[str, ...] | None = None  # The classes that the source lists itself.
         self.blurred: str | None = None  # A label that float32 would round by much, beside how the labels differ.
@@ -75,12 +74,25 @@ class Label(Target):
             if self._are_flags:
                 seen.many |= cell.count("1") != 1
             else:
-                seen.add(cell, notation, separator)
+                seen.add(self._with_new_names(cell), notation, separator)
         return seen
 
+    def _with_new_names(self, cell: Any) -> Any:
+        if not self._renames or self._listed or is_array(cell) or cell == NO_LABELS:
+            return cell
+        items = list(dict.fromkeys(map(self._new_name, label_items(cell, self._separator))))
+        return items if isinstance(cell, list) or self._separator or not items else items[0]
+
+    def _new_name(self, item: Any) -> Any:
+        name = as_name(item)
+        if name in self._renames:
+            self.renamed.add(name)
+        return self._renames.get(name, item)
+
     def learn(self, cells: Iterable[Counted], source: str, options: SourceOptions) -> list[str]:
+        self._separator, self._renames = options.label_separator, options.renames
         seen = self._read_labels(cells, options.label_separator)
-        self._separator = options.label_separator
+        self._listed = self._listed and tuple(map(self._new_name, self._listed))
         if seen.kind == "array":
             self.type, self.is_file = CellType("array"), True
             return []
@@ -92,22 +104,22 @@ class Label(Target):
         elif self._listed and not names and options.label_type == "auto":
             kind, names = "int", self._listed
         earlier = self.earlier.classes if self.earlier else None
-        if earlier:  # Names stay names, also once only those that look like numbers are left.
+        are_merged = names and len(set(names)) < len(names) and self.renamed
+        if earlier or are_merged:  # Names stay names, also once only those that look like numbers are left.
             self._names_by_place = names if kind == "int" else None
-            kind = "text"
+            kind, names = "text", names and tuple(dict.fromkeys(names) if are_merged else names)
         self.type = CellType(kind, seen.many)
         if self.type.kind == "text" and not names:
             if len(seen.names) > MOST_CLASSES:
                 raise UsageError(f"{source} has over {MOST_CLASSES:,} labels. Name the right --label-column, or none.")
             names = tuple(sorted(seen.names))
-            warnings = [*numbers_taken_as_names(seen, options), *lookalikes(names)]
         if names:
             self.classes = with_offset(names, options.label_offset)
         if earlier:
             self.classes = extended(earlier, self.classes or ())
         self._has_fixed_classes = bool(options.classes)
         if self.type.kind != "float":
-            self.class_count = len(seen.names) or len(self.classes or ())
+            self.class_names = (self.classes if self._listed else None) or tuple(seen.names)
         elif options.label_type == "auto":
             self.blurred = blurred_by_float32(seen)
         if self.type.kind == "int":
@@ -135,7 +147,7 @@ class Label(Target):
         assert self.type
         if self._listed:  # Its labels mean what their places in the list say.
             return self._listed, self.type.many
-        return self.type.kind, self.type.many, self._offset, self._decimal_comma
+        return self.type.kind, self.type.many, self._offset, self._decimal_comma, *self._renames.items()
 
     def load(self, cell: Any) -> Any:
         assert self.type
@@ -151,7 +163,7 @@ class Label(Target):
 
         if cell == NO_LABELS:
             return []
-        items = label_items(cell, self._separator)
+        items = label_items(self._with_new_names(cell), self._separator)
         if not items:
             raise self.missing()
         values: list[Any]

@@ -1,7 +1,6 @@
 """What all the labels of a source have in common, and so how they are to be stored."""
 
 import re
-import unicodedata
 from typing import Any
 
 import numpy as np
@@ -16,8 +15,6 @@ class SeenLabels:
 
     def __init__(self) -> None:
         self.names: dict[str, str] = {}  # The kind of each, in order. It grows only a little past MOST_CLASSES.
-        self.numbers = 0  # How many of the names are numbers.
-        self.first_word = ""  # The first name that is no number.
         self.many = False
         self._kinds: set[str] = set()
 
@@ -36,11 +33,8 @@ class SeenLabels:
 
     def _add_new(self, name: str, kind: str) -> None:
         self._kinds.add(kind)
-        if kind == "text" and not self.first_word:
-            self.first_word = name
         if len(self.names) <= MOST_CLASSES:
             self.names[name] = kind
-            self.numbers += kind != "text"
 
     @property
     def kind(self) -> str:
@@ -70,14 +64,6 @@ def chosen_kind(seen: SeenLabels, options: SourceOptions, classes: tuple[str, ..
     return "int" if are_ids else "text"
 
 
-def numbers_taken_as_names(seen: SeenLabels, options: SourceOptions) -> list[str]:
-    """Warn if a few words turn labels that are mostly numbers into names."""
-    if options.label_type != "auto" or seen.numbers <= len(seen.names) / 2:
-        return []
-    cause = f"Labels are taken as class names, because of {seen.first_word!r}."
-    return [f"{cause} For numbers, set --label-type or --label-separator."]
-
-
 def blurred_by_float32(seen: SeenLabels) -> str | None:
     """Return a label that float32 would move by over a ten-thousandth of the span of all labels."""
     names = list(seen.names)
@@ -86,17 +72,6 @@ def blurred_by_float32(seen: SeenLabels) -> str | None:
     if len(names) > 1 and errors.max() > np.ptp(numbers) / 10_000:
         return names[errors.argmax()]
     return None
-
-
-def lookalikes(names: tuple[str, ...]) -> list[str]:
-    """Warn of two classes that differ only in letter case or the like."""
-    first_spellings: dict[str, str] = {}
-    for name in names:
-        folded = unicodedata.normalize("NFKC", name).casefold().rstrip(".")
-        other = first_spellings.setdefault(folded, name)
-        if other != name and len(name) > 1:  # Single letters are what character sets are made of.
-            return [f"{other!r} and {name!r} are two classes. If they are meant as one, spell them alike."]
-    return []
 
 
 def parted(cell: Any, separator: str | None) -> list[Any]:

@@ -22,7 +22,7 @@ class Mask(Target):
     """A sample holds its file's bytes at first, and then an array of height x width x 1."""
 
     name = "mask"
-    column_names = ("mask",)
+    column_names = ("mask", "maskpath", "maskfile", "maskfilename")
     per_pixel = True
     is_file = True
 
@@ -40,8 +40,12 @@ class Mask(Target):
             mask = MaskFile.of(np.asarray(value))
             indices = class_indices(mask, options)
         if mask.turn != 1 and options.exif == "apply":
-            indices = orientation.apply(indices, mask.turn)
-        elif Size.of(indices.shape) == geometry.source:  # Otherwise it may have been drawn on the upright picture.
+            turned = orientation.apply(indices, mask.turn)
+            if Size.of(turned.shape) == geometry.canvas:  # Otherwise it may only have inherited its picture's EXIF.
+                return turned
+        if (
+            Size.of(indices.shape) == geometry.source != geometry.canvas
+        ):  # If both fit, it was drawn on the upright one.
             indices = geometry.move_nearest(indices)
         return _checked(indices, geometry.canvas)
 

@@ -44,7 +44,7 @@ def colour_advice(colours: Collection[RGB]) -> str:
     if len(listed) > _MOST_SUGGESTED:
         return "They have too many to be classes. Name the right --mask-column, or add --mask-threshold 128."
     numbered = MaskMap({}, {colour: index for index, colour in enumerate(listed, 1)})
-    return f"Give each colour its class index, such as with --mask-map {shlex.quote(str(numbered))}"
+    return f"To give each colour a class index, add --mask-map {shlex.quote(str(numbered))}"
 
 
 def brightness(mask: MaskFile) -> np.ndarray:
@@ -79,7 +79,7 @@ def _mapped(mask: MaskFile, mask_map: MaskMap) -> np.ndarray:
     keys, lengths = runs(_packed(mask.pixels) if mask.in_colours else mask.pixels)
     distinct, positions = np.unique(keys, return_inverse=True)
     found = distinct.tolist()
-    indices = _look_up(found, mask, mask_map)
+    indices = list(map(mask_map.or_others, _look_up(found, mask, mask_map)))
     unlisted = [_spelt(key, mask) for key, index in zip(found, indices, strict=True) if index is None]
     if unlisted:
         raise BadRow(NOT_IN_THE_MAP, f"It has {_some(unlisted)}. Add each to --mask-map, with its class.")

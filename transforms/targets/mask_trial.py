@@ -10,13 +10,15 @@ from ..errors import BadRow, UsageError
 from ..format.mask_map import RGB
 from ..format.mask_padding import usual_padding
 from ..format.tally import count_classes
-from ..image.masks import MaskFile, open_mask
+from ..image.masks import MaskFile, open_mask, runs
 from ..messages import some
 from ..options import DecodeOptions
 from .mask import holds
 from .mask_classes import brightness, class_indices, colour_advice, colours_in, lossy_advice, narrowest_dtype
 
 _MOST_COLOURS_KEPT = 1000
+_FAR_APART, _LEAST_GREY = 20, 64  # Ids with gaps, as Cityscapes has, lie closer together and lower.
+_MANY_GREYS, _LONGEST_SPECK = 12, 3
 
 
 class MaskTrial:
@@ -31,6 +33,8 @@ class MaskTrial:
         self._colours: set[RGB] = set()
         self._marked = 0  # The usable masks that are not all 0.
         self._classes: set[int] = set()
+        self._in_many_greys: list[str] = []
+        self._palette: set[tuple[int, RGB]] = set()  # Each index that is used, with each colour that it has.
 
     def add(self, filename: str, data: Any) -> None:
         """Take note of the mask of the image `filename`. One that is missing or does not open is passed over."""
@@ -50,7 +54,14 @@ class MaskTrial:
             indices = class_indices(mask, options)
             self._widest = np.result_type(self._widest, indices.dtype)
             self._marked += bool(indices.any())
-            self._classes.update(count_classes(indices) or ())
+            used = count_classes(indices) or {}
+            self._classes.update(used)
+            if options.mask_map or options.mask_threshold or options.mask_dtype or indices.dtype != np.uint8:
+                return
+            if mask.palette is not None:
+                self._palette.update((index, tuple(mask.palette[index].tolist())) for index in used)
+            elif _has_many_greys(indices):
+                self._in_many_greys.append(filename)
 
     @property
     def dtype(self) -> str:
@@ -77,6 +88,9 @@ class MaskTrial:
             found = f"The masks are in colours, as that of {self._in_colours[0]} is."
             raise UsageError(f"{found} {colour_advice(self._colours)}")
 
+        if not (self._options.mask_map or self._options.mask_threshold or self._options.mask_dtype):
+            self._check_values_are_indices()
+
         mapped = self._options.mask_map.indices if self._options.mask_map else []
         wanted = [("--mask-fill", fill), *(("--mask-map's class", index) for index in mapped)]
         for what, index in wanted:
@@ -85,6 +99,25 @@ class MaskTrial:
                 raise UsageError(
                     f"The masks are {self.dtype}, which cannot hold {what} {index}. Set --mask-dtype {wider}."
                 )
+
+    def _check_values_are_indices(self) -> None:
+        as_they_are = "If the values are class indices, add --mask-dtype uint8."
+        if self._in_many_greys:
+            raise UsageError(
+                f"The mask of {self._in_many_greys[0]} has many greys, as smoothed edges or a photo give. For two "
+                f"classes, add --mask-threshold 128. For more, list their greys with --mask-map. {as_they_are}"
+            )
+        if len(self._palette) > len({index for index, _ in self._palette}):
+            advice = colour_advice({colour for _, colour in self._palette})
+            raise UsageError(f"The palettes of the masks give one index different colours. {advice}. {as_they_are}")
+        greys = sorted(self._classes | {0})
+        are_far_apart = min(np.diff(greys), default=0) >= _FAR_APART and _LEAST_GREY <= greys[-1] <= 255
+        if are_far_apart and not self._palette and max(set(greys) - {255}) >= _FAR_APART:
+            numbered = ",".join(f"{grey}={index}" for index, grey in enumerate(greys) if grey)
+            raise UsageError(
+                f"The masks have only the greys {some(map(str, greys))}, which seem to be chosen for the eye. "
+                f"To number them, add --mask-map {numbered}. {as_they_are}"
+            )
 
     def binary_map(self) -> str | None:
         """Return the --mask-map that makes masks in black and white the classes 0 and 1, if they are such."""
@@ -98,6 +131,14 @@ class MaskTrial:
         if fill is None:
             raise UsageError(f"The masks have the classes {some(map(str, sorted(classes)))}. {fill_advice(self.dtype)}")
         return fill
+
+
+def _has_many_greys(indices: np.ndarray) -> bool:
+    """Whether most of a mask's values lie only in specks. A class covers regions."""
+    values, lengths = runs(indices)
+    runs_of, pixels_of = np.bincount(values), np.bincount(values, lengths)
+    specks = np.count_nonzero((runs_of > 0) & (pixels_of <= _LONGEST_SPECK * runs_of))
+    return bool(specks >= _MANY_GREYS and 2 * specks > np.count_nonzero(runs_of) and values.max() >= 2 * _LEAST_GREY)
 
 
 def white_level(dtype: str, values: Collection[int]) -> int | None:

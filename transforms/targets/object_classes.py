@@ -6,7 +6,6 @@ from ..errors import UsageError
 from ..format.classes import BACKGROUND, MOST_CLASSES, as_the_labels_need, with_offset
 from ..format.names import unused_class
 from ..options import SourceOptions
-from .label_scan import lookalikes
 
 
 def object_classes(
@@ -18,7 +17,6 @@ def object_classes(
     names, warnings = as_the_labels_need(options.classes, used)
     if names is None:
         names = _by_stated_id(used, stated_ids) if stated_ids else _by_name(used)
-        warnings = lookalikes(tuple(name for name in names if name in used))
     if names[:1] == (BACKGROUND,) and BACKGROUND in used and BACKGROUND not in names[1:]:
         names = (BACKGROUND, *names)  # Objects of that name need an id that detectors do not skip.
     return with_offset(names, max(1, options.label_offset)), warnings

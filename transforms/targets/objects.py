@@ -48,6 +48,7 @@ class Objects(Target):
     def __init__(self) -> None:
         super().__init__()
         self.classes: tuple[str, ...] = ()
+        self._renames: dict[str, str] = {}
         self._keypoint_count = 0
         self._keypoint_names: tuple[str, ...] | None = None
         self._flip_idx: FlipOrder | None = None
@@ -62,8 +63,9 @@ class Objects(Target):
 
     def learn(self, cells: Iterable[Counted], source: str, options: SourceOptions) -> list[str]:
         seen = _SeenObjects()
+        self._renames = options.renames
         for cell, rows, split, notation in cells:
-            seen.add(Annotation.from_cell(cell), split, rows)
+            seen.add(self._annotation(cell), split, rows)
             self._keypoint_names, self._flip_idx = notation.keypoint_names, notation.flip_idx
         if options.object_masks and seen.names and not seen.has_outlines:
             raise UsageError(f"{source} has boxes, but no polygons or run lengths. Leave out --object-masks.")
@@ -76,22 +78,32 @@ class Objects(Target):
         self._flip_order = self._flip_idx or flip_order_of(self._keypoint_names, self._keypoint_count)
         usable = {split for split, ids in seen.source_ids.items() if _are_usable(ids)}
         self.splits_with_own_ids = {split for split in usable if split not in self._splits_with_serial_ids}
-        self.classes, warnings = object_classes(seen.names, notation.class_ids, source, options)
-        self.class_count = len(seen.names)
+        class_ids = {self._renames[name]: id for name, id in notation.class_ids.items() if name in self._renames}
+        class_ids |= {name: id for name, id in notation.class_ids.items() if name not in self._renames}
+        self.classes, warnings = object_classes(seen.names, class_ids, source, options)
+        self.class_names = seen.names
         if self.earlier and self.earlier.classes:
             self.classes = extended(self.earlier.classes, self.classes)
         if empty := sorted(seen.source_ids.keys() - seen.splits_with_objects):
             warnings.append(f"{source} has no objects in {some(empty)}. Those pictures are stored with empty lists.")
         return warnings
 
+    def _annotation(self, cell: Any) -> Annotation:
+        annotation, renames = Annotation.from_cell(cell), self._renames
+        if not renames:
+            return annotation
+        self.renamed.update(drawn.name for drawn in annotation.objects if drawn.name in renames)
+        objects = [drawn._replace(name=renames.get(drawn.name, drawn.name)) for drawn in annotation.objects]
+        return annotation._replace(objects=objects)
+
     def classes_in(self, cell: Any) -> list[str]:
-        return [drawn.name for drawn in Annotation.from_cell(cell).objects if drawn.name in self.classes]
+        return [drawn.name for drawn in self._annotation(cell).objects if drawn.name in self.classes]
 
     def rules(self, split: str) -> tuple[Any, ...]:
-        return self._keypoint_count, split in self.splits_with_own_ids
+        return self._keypoint_count, split in self.splits_with_own_ids, *self._renames.items()
 
     def load(self, cell: Any) -> Unplaced:
-        return Unplaced(Annotation.from_cell(cell), self._keypoint_count, self._with_masks, self._flip_order)
+        return Unplaced(self._annotation(cell), self._keypoint_count, self._with_masks, self._flip_order)
 
     def numbered(self, value: Unplaced, split: str, number: int) -> Unplaced:
         if split in self.splits_with_own_ids:

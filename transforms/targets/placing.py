@@ -20,6 +20,7 @@ KEYPOINT_OUTSIDE = "keypoint outside dropped"
 SCALED = "annotation scaled from its declared size"
 TAKEN_AS_UPRIGHT = "annotation taken as upright"
 
+_LOOSELY = 1.02
 _ROUNDING = 0.02  # Pixels. Files round their numbers, and clipping so little is not worth a mention.
 
 
@@ -34,12 +35,20 @@ def place(annotation: Annotation, turning: Geometry, keypoint_count: int, with_m
             f"{turning.upright}. Mend the size in the annotation, or use the picture that was labelled. "
             "If its sides are only swapped, leave out any --exif ignore.",
         )
+    if fits_upright and fits_stored and turning.upright != turning.source:  # It declares no size.
+        fits_upright = _lies_on(annotation, turning.upright) or not _lies_on(annotation, turning.source)
     objects = _on_frame(annotation, turning.upright if fits_upright else turning.source, keypoint_count, with_masks)
     if not fits_upright:
         return objects.follow(turning)
     if fits_stored and turning.turn != 1 and annotation.objects:
         return _noting(objects, TAKEN_AS_UPRIGHT, 1)
     return objects
+
+
+def _lies_on(annotation: Annotation, frame: Size) -> bool:
+    """Whether no box reaches out of a frame by more than a hand slips."""
+    is_relative = BoxFormat.named(annotation.box_format).is_relative
+    return is_relative or bool((annotation.corners().reshape(-1, 2) <= np.multiply(frame, _LOOSELY)).all())
 
 
 def _declared_on(annotation: Annotation, frame: Size) -> tuple[float, float]:

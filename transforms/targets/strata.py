@@ -12,6 +12,10 @@ from .objects import Objects
 
 def classes_in(kind: str, cell: Any, notation: Notation, options: SourceOptions) -> list[str]:
     """List the classes in a cell that holds the kind of target called `kind`."""
+    return [options.renames.get(name, name) for name in _classes_in(kind, cell, notation, options)]
+
+
+def _classes_in(kind: str, cell: Any, notation: Notation, options: SourceOptions) -> list[str]:
     if kind == Objects.name:
         return [drawn.name for drawn in Annotation.from_cell(cell).objects]
     if kind != Label.name or is_array(cell):

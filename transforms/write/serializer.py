@@ -8,6 +8,7 @@ from ..format import protos
 from ..format.fields import BARE, Field, Values
 from ..format.layouts import layouts_for, layouts_that
 from ..format.layouts.base import OBJECTS_TARGET
+from ..format.names import TAKEN_NAMES
 from ..format.schema import Feature, Schema
 from ..format.tally import Facts, Form, Record, Repair
 from ..image import losses
@@ -22,7 +23,7 @@ from ..targets.cells import CellType
 from ..targets.label import Label
 
 # Readers give these names to other things. No column gets one, nor one of its layout's keys.
-_TAKEN = {"image", "filename", "image_shape", "img_shape", "label_text", "unpadded_label", *FEATURE_TARGETS}
+_TAKEN = {*TAKEN_NAMES, *FEATURE_TARGETS}
 _LONGEST_RECORD = 2**31
 
 

@@ -120,7 +120,10 @@ def _label_map_faults(path: str, classes: StatedClasses) -> Iterator[str]:
     """The Object Detection API goes by an object's name if it has one, and other readers go by its id."""
     file = posixpath.basename(path)
     try:
-        names = dict(parse_label_map(storage.store(path).read(path).decode("utf-8-sig", "replace"), file))
+        names = {
+            id: name
+            for id, name, _ in parse_label_map(storage.store(path).read(path).decode("utf-8-sig", "replace"), file)
+        }
     except UsageError as error:
         yield str(error)
         return

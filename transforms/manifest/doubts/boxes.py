@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...errors import BadRow, UsageError
+from ...errors import BadRow
 from ...format.boxes import BOX_FORMATS, LARGEST_SHARE, BoxFormat
 from ...image.decode import open_picture
 from ...image.origin import TENSORFLOW_LIMIT
@@ -46,26 +46,42 @@ class _Faults(NamedTuple):
         return f"of {self.boxes:,} boxes that were tried, there are {found}"
 
 
-def check_box_format(manifest: Manifest, options: SourceOptions) -> Iterator[str]:
-    """Refuse a source if most of its boxes are faulty, and warn if many are and another format would suit them."""
+def box_format_doubts(manifest: Manifest, options: SourceOptions) -> Iterator[str]:
+    """Doubt boxes of which most are faulty, or many while another format suits them, or that two formats suit."""
     if Objects.name not in manifest.targets:
         return
-    tried = [
-        each for rows in manifest.trial_rows.values() for drawn in rows for each in _try(drawn.row, manifest.loader)
-    ]
+    rows = (drawn.row for each in manifest.trial_rows.values() for drawn in each)
+    tried = [each for row in rows for each in _try(row, manifest.loader)]
     if not tried:
         return
-    format = tried[0].annotation.box_format
+    source, format = manifest.notation.name, tried[0].annotation.box_format
     faults = _faults(tried, None)
-    if faults.share <= _DOUBTFUL:
-        return
-    found = f"{manifest.notation.name}: read as {format}, {faults}."
     better = [other for other in BOX_FORMATS if _faults(tried, other).share < faults.share / 4]
-    advice = f"Add --box-format {' or '.join(better)}" if better else "State their format with --box-format"
-    if faults.share > 0.5:
-        raise UsageError(f"{found} {advice}, or check that the annotations are of these pictures.")
-    if better and not options.box_format:
-        yield f"{found} They are repaired. If the format is another, {advice[0].lower()}{advice[1:]}."
+    if faults.share > 0.5 or (faults.share > _DOUBTFUL and better and not options.box_format):
+        ways_out = ", or ".join(f"add --box-format {other}" for other in better) or "state theirs with --box-format"
+        yield (
+            f"{source}: read as {format}, {faults}. If they are in another format, {ways_out}. "
+            "Otherwise check that the annotations are of these pictures."
+        )
+        return
+    other = None if options.box_format else _as_usual(format, manifest.chosen.get("box", ""))
+    if other and _faults(tried, other).share <= faults.share and _differ(tried, other):
+        yield (
+            f"{source}: the boxes fit their pictures both as {format} and as {other}. "
+            f"Say which they are: add --box-format {format}, or add --box-format {other}."
+        )
+
+
+def _as_usual(format: str, columns: str) -> str | None:
+    """Return the other format that columns with these names often have."""
+    if columns and "," not in columns:
+        return format.replace("xyxy", "xywh")
+    is_plain_x = columns.partition(",")[0].strip().lower() == "x"
+    return "rel_center_xywh" if is_plain_x and format == "rel_xywh" else None
+
+
+def _differ(tried: list[_Tried], other: str) -> bool:
+    return any((each.corners() != each._replace(box_format=other).corners()).any() for each, _ in tried)
 
 
 def _try(row: Row, loader: RowLoader) -> Iterator[_Tried]:

@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-import re
 import shlex
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
@@ -10,16 +9,11 @@ from typing import Any
 from ...image.signatures import IMAGE_EXTENSIONS, extension
 from ...messages import some
 from ...options import SourceOptions
-from ...sources.folders.names import Folders
 from ...sources.rows import Row
 from ...targets.cells import Counted, as_int
 from ...targets.label import Label
 from ..chunk import target_key
 from ..manifest import Manifest
-from ..paths import folders_in
-from ..splitting import rows_with_a_stated_split
-
-MASK_COLUMN = re.compile(r"mask|seg|annot|label|truth|gt|target", re.IGNORECASE)
 
 _PICTURE_EXTENSIONS = IMAGE_EXTENSIONS - {".npy"}
 _CONCLUSIVE_LEAD = 10_000  # With this many more other cells than names, a column needs no further look.
@@ -41,14 +35,6 @@ class Evidence:
         if is_stated or self.manifest.notation.class_names or not isinstance(label, Label):
             return ()
         return label.classes or ()
-
-    @functools.cached_property
-    def names_splits(self) -> bool:
-        return rows_with_a_stated_split(self.manifest) > 0
-
-    @functools.cached_property
-    def folders(self) -> set[Folders]:
-        return folders_in(self.manifest)
 
     @functools.cached_property
     def trial_rows(self) -> list[Row]:

@@ -3,7 +3,8 @@
 import abc
 import math
 import re
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Container, Iterator
 from typing import Any
 
 from ...errors import BadRow, UsageError
@@ -24,6 +25,7 @@ class Annotated(Slice):
     """A source with a row for each image, whose target is the image's objects."""
 
     can_be_read_again = False  # Gathering objects by image is slow.
+    has_objects = True
 
     def __init__(self, name: str, options: SourceOptions) -> None:
         super().__init__(name)
@@ -38,7 +40,7 @@ class Annotated(Slice):
     def rows(self) -> Iterator[Row]:
         rows = self.annotated_rows()
         if self.options.pattern:
-            rows = as_stated(rows, self, self.options, masks=None)
+            rows = as_stated(rows, self, self.options)
         first, has_sound_row = None, False
         for row in rows:
             first = first or row
@@ -47,6 +49,18 @@ class Annotated(Slice):
         if first and first.problem and not has_sound_row:
             reason, detail = first.problem
             raise UsageError(f"No row of {self.name} can be used. The first is {first.filename} ({reason}): {detail}")
+
+    def tell_of_shapes(self, counts: Counter[str], with_an_area: Container[str]) -> None:
+        """Say which kinds of shape have no box. A source that has mostly those is for another task."""
+        others = {kind: count for kind, count in counts.items() if kind not in with_an_area}
+        found = ", ".join(f"{count:,} of the kind {kind}" for kind, count in others.items())
+        if 2 * sum(others.values()) > counts.total():
+            self.doubt(
+                f"Most annotations of {self.name} are no boxes or outlines ({found}), and those are not read. "
+                "Export them as COCO or as a table. For only the pictures, add --layout encoded."
+            )
+        elif others:
+            self.advice.append(f"Annotations that have no area are left out: {found}.")
 
     def with_objects(self, row: Row, annotation: Annotation) -> Row:
         """Return the row with the annotation as its target."""

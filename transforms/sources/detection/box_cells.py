@@ -5,11 +5,13 @@ import re
 from typing import Any, NamedTuple
 
 from ...errors import BadRow
+from ...format.boxes import LARGEST_SHARE
 from ...image.arrays import open_array
 from ...targets.annotation import Drawn
 from ...targets.cells import is_array, is_empty
 from .annotated import BROKEN, as_flag, class_name, declared_side, numbers
 from .box_columns import BoxColumns
+from .shapes import upright
 
 _NUMBER = re.compile(r"[^\s,;()\[\]]+")
 
@@ -30,7 +32,9 @@ def lists_of_objects(cell: Any) -> dict[str, Any] | None:
     return cell if isinstance(cell, dict) else None
 
 
-def row_objects(cells: dict[str, Any], label: Any, columns: BoxColumns, decimal_comma: bool) -> RowObjects:
+def row_objects(
+    cells: dict[str, Any], label: Any, columns: BoxColumns, decimal_comma: bool, box_format: str
+) -> RowObjects:
     """Read the `columns` among a row's `cells`. Raises BadRow if one is faulty."""
 
     def cell(name: str | None) -> Any:
@@ -38,6 +42,11 @@ def row_objects(cells: dict[str, Any], label: Any, columns: BoxColumns, decimal_
         return found.replace(",", ".") if decimal_comma and len(columns.box) > 1 and isinstance(found, str) else found
 
     boxes, is_list = _boxes([cell(name) for name in columns.box])
+    for place, degrees in enumerate(_for_each(cell(columns.rotation), boxes) if columns.rotation else ()):
+        is_in_shares = max(boxes[place]) <= LARGEST_SHARE and not box_format.startswith("rel_")
+        boxes[place] = upright(
+            boxes[place], f"{'rel_' * is_in_shares}{box_format}", *numbers([degrees or 0], "a rotation", 1)
+        )
     properties = [_unpacked(label), cell(columns.area), cell(columns.is_crowd), cell(columns.difficult)]
     drawn = [_drawn(*each) for each in zip(boxes, *(_for_each(value, boxes) for value in properties), strict=True)]
 

@@ -40,6 +40,7 @@ class BoxColumns(NamedTuple):
     area: str | None
     is_crowd: str | None
     difficult: str | None
+    rotation: str | None  # In degrees.
 
     def all(self) -> set[str]:
         """Return the name of every one."""
@@ -79,6 +80,10 @@ def find_columns(table: str, cells: dict[str, object], has_label: bool, box_form
             f"{table} has no columns for a box, among {', '.join(names) or 'none but the image and the label'}. "
             "Call them xmin, ymin, xmax and ymax with --columns, or state the order of four numbers with --box-format."
         )
+    if angle := _first_named(others, ("angle", "theta")):
+        raise UsageError(
+            f"{table} has turned boxes, and the unit of {angle!r} is not known. Give it in degrees, as rotation."
+        )
     return BoxColumns(
         box=box,
         order=order,
@@ -86,8 +91,9 @@ def find_columns(table: str, cells: dict[str, object], has_label: bool, box_form
         width=width,
         name=None if has_label else class_column({name: cells[name] for name in others}),
         area=_first_named(others, ("area",)),
-        is_crowd=_first_named(others, ("iscrowd",)),
+        is_crowd=_first_named(others, ("iscrowd", "isgroupof")),
         difficult=_first_named(others, ("difficult",)),
+        rotation=_first_named(others, ("rotation",)),
     )
 
 

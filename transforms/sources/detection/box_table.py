@@ -13,11 +13,11 @@ from ...options import SourceOptions
 from ...targets.annotation import Annotation, Drawn
 from ...targets.cells import as_int
 from ..rows import Row, digested
-from ..tables.base import Table
+from ..tables.base import KNOWN_NAMES, Table, plain_name
 from ..tables.delimited import Delimited
 from .annotated import BROKEN, Annotated, with_fault
 from .box_cells import RowObjects, lists_of_objects, row_objects
-from .box_columns import BoxColumns, class_column, find_columns, names_without_header
+from .box_columns import BoxColumns, class_column, find_columns, named_box, names_without_header
 from .groups import Groups, temporary_groups
 
 _ONLY_CLASS = "object"
@@ -70,6 +70,12 @@ class _Seen:
         return self._boxes_of_declared_size >= self._boxes / 2
 
 
+def holds_boxes(cells: dict[str, Any]) -> bool:
+    """Whether the first row of a table has columns that are named for a box, and no mask."""
+    names = [*cells, *(lists_of_objects(cells.get("objects")) or ())]
+    return named_box(names) is not None and not any(plain_name(name) in KNOWN_NAMES["mask"] for name in cells)
+
+
 class BoxTables(Annotated):
     """Any tables whose rows hold boxes. The rows of one image need not follow one another."""
 
@@ -78,6 +84,7 @@ class BoxTables(Annotated):
         self._tables = tables
         self.typed, self.decimal_comma = tables[0].typed, tables[0].decimal_comma
         self._seen = _Seen()
+        self._listed: tuple[str, ...] = ()  # The classes that a table's schema names.
 
     def rows(self) -> Iterator[Row]:
         return self.annotated_rows()  # The tables apply --pattern themselves.
@@ -108,12 +115,16 @@ class BoxTables(Annotated):
             yield self._line(table, row, columns_by_keys[keys])
         self.chosen = table.chosen | self.chosen
         if "label" not in self.chosen and self.options.label_column != "none":
-            self.warn(
-                f"{table.name} has no label column, so every box is of the class {_ONLY_CLASS!r}. "
-                "If a column has the classes, name it with --label-column."
+            self.advice.append(
+                f"Every box is of the class {_ONLY_CLASS!r}. If a column has the classes, name it with --label-column."
             )
-        for warning in table.warnings:
-            self.warn(warning)
+        self._listed = self._listed or self._classes_of(table)
+        self.warnings += table.warnings
+        self.doubts += table.doubts
+
+    def _classes_of(self, table: Table) -> tuple[str, ...]:
+        label = self.chosen.get("label", "")
+        return table.classes_of(f"objects/{label}") or table.classes_of(label)
 
     def _with_objects_spread(self, row: Row) -> Row:
         """If a column `objects` has classes, then a label beside it is the image's, and only a column."""
@@ -137,9 +148,9 @@ class BoxTables(Annotated):
         names, is_guess = names_without_header(table.name, table.dialect.names, rows)
         table.dialect = table.dialect._replace(names=names)
         if is_guess:
-            self.warn(
-                f"{table.name} has no header, and its columns are taken as {','.join(names)}. "
-                "If that is wrong, name them with --columns."
+            self.doubt(
+                f"{table.name} has no header, and its numbers could be read in several ways. If its columns are these, "
+                f"add --columns {','.join(names)}."
             )
 
     def _choose_columns(self, table: Table, row: Row) -> BoxColumns:
@@ -148,7 +159,8 @@ class BoxTables(Annotated):
         if not (self.options.box_format or columns.order):
             raise UsageError(
                 f"{table.name}: the column {columns.box[0]!r} does not say what its four numbers are. "
-                "Add --box-format xywh, xyxy, yxyx or center_xywh, with rel_ in front if they are shares of the sides."
+                "Add --box-format xywh, xyxy, yxyx or center_xywh, with rel_ in front if they are shares of the sides. "
+                "To store it as a plain column, add --layout encoded."
             )
         self.chosen["box"] = ", ".join(columns.box)
         if columns.name:
@@ -161,7 +173,9 @@ class BoxTables(Annotated):
         if columns.name:
             label = row.columns[columns.name]
         try:
-            objects = row_objects(row.columns, label, columns, table.decimal_comma)
+            objects = row_objects(
+                row.columns, label, columns, table.decimal_comma, self.options.box_format or columns.order
+            )
         except BadRow as fault:
             return _Line(with_fault(row, fault, table.name), RowObjects([]))
         taken = columns.all()
@@ -171,6 +185,9 @@ class BoxTables(Annotated):
     def _names_of_ids(self) -> dict[str, str]:
         """Labels that are all integers are ids: into --classes, or else kept as COCO's are. Return the name of each."""
         ids = {name: id for name in self._seen.classes if (id := as_int(name)) is not None and 0 <= id <= MOST_CLASSES}
+        if self._listed and not self.options.classes:
+            self.class_ids = {name: id for id, name in enumerate(self._listed, 1)}
+            return {name: self._listed[id] for name, id in ids.items() if id < len(self._listed)}
         listed, _ = as_the_labels_need(self.options.classes, self._seen.classes)
         are_names = self.options.label_type == "name" or not ids.keys().isdisjoint(listed or ())
         if are_names or len(ids) < len(self._seen.classes):
@@ -179,10 +196,11 @@ class BoxTables(Annotated):
             self.class_ids = {str(id): id for id in ids.values()}
             return {name: str(id) for name, id in ids.items()}
         counts_from_one = 0 not in ids.values() and len(listed) in ids.values()
-        if 0 not in ids.values() and not counts_from_one and listed[0] != BACKGROUND:
-            self.warn(
-                f"The labels of {self.name} are taken as places in --classes that count from 0, so {listed[0]!r} is "
-                "unused. If they count from 1, start that list with a line background."
+        is_stated = listed[0] == BACKGROUND or self.options.label_type == "int"
+        if 0 not in ids.values() and not counts_from_one and not is_stated:
+            self.doubt(
+                f"The labels of {self.name} could be places in --classes that count from 0 or from 1. For the first, "
+                "add --label-type int. For the second, start that list with a line background."
             )
         by_id = dict(enumerate(listed, 1 if counts_from_one else 0))
         return {name: by_id[id] for name, id in ids.items() if id in by_id}
@@ -197,7 +215,7 @@ class BoxTables(Annotated):
                 varying.update(name for name, cell in columns.items() if cell != sound[0].get(name))
         if varying:
             names = some(sorted(varying))
-            self.warn(f"{self.name}: the columns {names} differ between an image's boxes, and are left out.")
+            self.advice.append(f"The columns {names} differ between an image's boxes, and are left out.")
         return varying
 
     def _image_row(self, lines: list[_Line], names: dict[str, str], varying: set[str]) -> Row:

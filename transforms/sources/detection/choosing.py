@@ -1,7 +1,6 @@
 """Telling which kind of annotations a file, a folder or a glob holds."""
 
 import collections
-import itertools
 import posixpath
 import re
 from collections.abc import Callable, Iterable
@@ -19,16 +18,21 @@ from ..folders.names import holds_masks
 from ..ignoring import SourceFiles
 from ..listing import is_clutter
 from ..sidecars import stem
+from ..split_lists import IMAGE_SETS, Listed, is_named_as_list, lists_among, read_split_lists
 from . import coco_files, yolo, yolo_yaml
 from .annotated import Annotated
 from .coco import Coco
+from .coco_captions import CocoCaptions
+from .cvat import Cvat, is_cvat
 from .file_for_each import Holdings
 from .image_files import Files, find_images, splits_by_folder
-from .split_lists import Listed, read_split_lists
+from .labelme import LabelMe, is_labelme
 from .voc import Voc, is_voc
 
+FORMATS = "COCO, VOC, YOLO, LabelMe or CVAT"
+
 _FILES_TRIED = 50  # Of each kind. A folder with more JSON files has one for each image, and is not COCO.
-_IMAGE_SET = re.compile(r"(.*/)?ImageSets/(Main/)?[^/]+\.txt")
+_JSON_FILES_TRIED = 5
 _NO_LABELS = re.compile(r"(.*/)?(ImageSets/.*|(readme|licen[cs]e)[^/]*)", re.IGNORECASE)
 
 
@@ -38,6 +42,8 @@ class Found(NamedTuple):
     format: str
     example: str
     open: Callable[[], Annotated]
+    extensions: tuple[str, ...]  # Of the files that belong to the format.
+    has_objects: bool = True
 
 
 class Finder:
@@ -53,14 +59,19 @@ class Finder:
             return yolo_yaml.described_by(path, self._root, self._options, self._files)
         if extension(path) in (".names", ".labels") or name == "classes.txt":
             return self._yolo(folder, None)
-        if extension(path) == ".xml":
-            raise UsageError(f"{path} is one XML file. Give the folder of VOC's files, or export it as COCO or VOC.")
+        if extension(path) == ".xml" and is_cvat(self._files, path):
+            return self._cvat(folder, [name])
+        if extension(path) == ".xml" or (extension(path) == ".json" and is_labelme(self._files, path)):
+            raise UsageError(
+                f"{path} may describe one image. Give the folder of all such files, as {FORMATS} has them."
+            )
         kind = coco_files.kind_of_file(self._files, path, self._options)
         if kind == "not COCO":
             return None
         if kind == "no objects":
             raise UsageError(f"{path} is a COCO file whose annotations have no boxes. Give its instances file instead.")
-        return Coco(path, [coco_files.CocoFile.named(folder, name)], self._root, self._options, self._files)
+        reader = CocoCaptions if kind == "captions" else Coco
+        return reader(path, [coco_files.CocoFile.named(folder, name)], self._root, self._options, self._files)
 
     def in_folder(self, folder: str, glob: Glob | None = None) -> list[Found]:
         """Return each format that the files below a folder have."""
@@ -72,33 +83,73 @@ class Finder:
             )
             if is_sample or coco_files.is_named_like_coco(path):
                 paths.append(path)
-        found = [self._find_coco(folder, samples), self._find_voc(folder, glob, samples)]
-        return [each for each in (*found, self._find_yolo(folder, glob, samples)) if each]
+        found = (
+            self._find_coco(folder, samples, "objects") or self._find_coco(folder, samples, "captions"),
+            self._find_voc(folder, glob, samples),
+            self._find_yolo(folder, glob, samples),
+            self._find_labelme(folder, glob, samples),
+            self._find_cvat(folder, samples),
+        )
+        return list(filter(None, found))
 
-    def _find_coco(self, folder: str, samples: dict[str, list[str]]) -> Found | None:
+    def _find_coco(self, folder: str, samples: dict[str, list[str]], kind: coco_files.Kind) -> Found | None:
         names = samples[".json"]
         if len(names) > _FILES_TRIED:
             names = [name for name in names if coco_files.is_named_like_coco(name)]
-        chosen = coco_files.chosen_names(self._files, folder, names, self._options)
+        chosen = coco_files.chosen_names(self._files, folder, names, self._options, kind)
         if not chosen:
             return None
-        return Found("COCO", storage.join(folder, chosen[0]), lambda: self._coco(folder, chosen))
+
+        def open_coco() -> Coco:
+            reader = Coco if kind == "objects" else CocoCaptions
+            coco = reader(
+                folder, coco_files.with_splits(folder, chosen, self._options), self._root, self._options, self._files
+            )
+            if others := [name for name in names if name not in chosen and coco_files.is_of_another_kind(name)]:
+                coco.advice.append(f"{some(others, 3)} would be read if given as SOURCE.")
+            return coco
+
+        return Found("COCO", storage.join(folder, chosen[0]), open_coco, (".json",), has_objects=kind == "objects")
+
+    def _find_labelme(self, folder: str, glob: Glob | None, samples: dict[str, list[str]]) -> Found | None:
+        paths = (storage.join(folder, path) for path in samples[".json"][:_JSON_FILES_TRIED])
+        example = next((path for path in paths if is_labelme(self._files, path)), None)
+        if not example:
+            return None
+        return Found(
+            "LabelMe",
+            example,
+            lambda: LabelMe(folder, self._holdings(folder, glob, ".json"), self._options),
+            (".json",),
+        )
+
+    def _find_cvat(self, folder: str, samples: dict[str, list[str]]) -> Found | None:
+        few = samples[".xml"] if len(samples[".xml"]) <= _FILES_TRIED else []
+        names = [name for name in few if is_cvat(self._files, storage.join(folder, name))]
+        return (
+            Found("CVAT", storage.join(folder, names[0]), lambda: self._cvat(folder, names), (".xml",))
+            if names
+            else None
+        )
+
+    def _cvat(self, folder: str, names: list[str]) -> Cvat:
+        return Cvat(folder, names, find_images(folder, self._root, self._files), self._files, self._options)
 
     def _find_voc(self, folder: str, glob: Glob | None, samples: dict[str, list[str]]) -> Found | None:
         paths = (storage.join(folder, path) for path in samples[".xml"])
         example = next((path for path in paths if is_voc(self._files, path)), None)
-        return Found("VOC", example, lambda: self._voc(folder, glob)) if example else None
+        return Found("VOC", example, lambda: self._voc(folder, glob), (".xml",)) if example else None
 
     def _find_yolo(self, folder: str, glob: Glob | None, samples: dict[str, list[str]]) -> Found | None:
         verdicts = {path: yolo.looks_like_yolo(self._files, folder, path, self._options) for path in samples[".txt"]}
         labels = [path for path, verdict in verdicts.items() if verdict]
         if not labels or len(labels) < list(verdicts.values()).count(False):
             return None
-        return Found("YOLO", storage.join(folder, labels[0]), lambda: self._yolo(folder, glob))
-
-    def _coco(self, folder: str, names: list[str]) -> Coco:
-        return Coco(
-            folder, coco_files.with_splits(folder, names, self._options), self._root, self._options, self._files
+        return Found(
+            "YOLO",
+            storage.join(folder, labels[0]),
+            lambda: self._yolo(folder, glob),
+            (".txt", *yolo_yaml.YAML_EXTENSIONS),
         )
 
     def _voc(self, folder: str, glob: Glob | None) -> Voc:
@@ -137,23 +188,16 @@ class Finder:
 
     def _lists(self, folder: str, paths: list[str], images: Files) -> list[Listed]:
         """Read the lists in ImageSets, or else those such as train.txt, unless folders tell the splits."""
-        lists = [path for path in paths if _IMAGE_SET.fullmatch(path)]
-        if not lists and not splits_by_folder(images.paths):
+        lists = lists_among(paths, "Main")
+        if not any(IMAGE_SETS in path for path in lists):
             image_stems = {stem(posixpath.basename(path)) for path in images.paths}
-            lists = [path for path in paths if _is_named_as_list(path) and stem(path) not in image_stems]
-        return [
-            listed
-            for _, names in itertools.groupby(lists, posixpath.dirname)
-            for listed in read_split_lists(self._files, folder, list(names), self._options)
-        ]
-
-
-def _is_named_as_list(path: str) -> bool:
-    return extension(path) == ".txt" and stem(path).lower() in SPLIT_NAMES
+            lists = [path for path in lists if stem(posixpath.basename(path)) not in image_stems]
+            lists = [] if splits_by_folder(images.paths) else lists
+        return read_split_lists(self._files, folder, lists, self._options)
 
 
 def _may_hold_labels(stores: Stores, folder: str, name: str) -> bool:
-    if _NO_LABELS.fullmatch(name) or yolo.is_names_file(name) or _is_named_as_list(name):
+    if _NO_LABELS.fullmatch(name) or yolo.is_names_file(name) or is_named_as_list(name):
         return False
     path = storage.join(folder, name)
     found = stores.of(path).stat(path)

@@ -1,10 +1,9 @@
 """COCO JSON: a list of images, a list of their objects in any order, and a list of categories."""
 
 import posixpath
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
-from ... import text
 from ...errors import BadRow, UsageError
 from ...format.classes import MOST_CLASSES
 from ...messages import some, without_secrets
@@ -18,9 +17,13 @@ from ..tables.json_stream import restored
 from .annotated import BROKEN, Annotated, as_flag, class_name, declared_side, numbers, with_fault
 from .coco_files import CocoFile, folder_with_most, image_folders, read_items
 from .groups import Groups, temporary_groups
+from .shapes import MASKS_WERE_LEFT, box_of_outline, upright
 
 _OWN_KEYS = {"id", "file_name", "height", "width", "license", "coco_url", "flickr_url", "date_captured"}
 _NAMES_TRIED = 20
+
+Items = list[dict[str, Any]]
+PathOf = Callable[[dict[str, Any]], str]
 
 
 class Coco(Annotated):
@@ -34,39 +37,52 @@ class Coco(Annotated):
         self.form = f"COCO, from {some(dict.fromkeys(posixpath.basename(file.path) for file in documents), 3)}"
         self._documents, self._root, self._files = documents, root, files
         self._keypoint_lists: set[tuple[str, ...]] = set()
+        self._has_outlines = False
 
     def annotated_rows(self) -> Iterator[Row]:
         for file in self._documents:
-            encoding = text.find_encoding(self._files, file.path, self.options.encoding)
-            if encoding.sample:
-                self.warn(encoding.warning(file.path, "If that is wrong, name its encoding with --encoding."))
+            encoding = self.encoding_of(self._files, file.path, self.options.encoding)
             with temporary_groups(file.path) as groups:
-                categories, first_names = self._gather(file.path, encoding.name, groups)
+                gathered = self._gather(file.path, encoding, groups, self.options.object_masks)
+                if not gathered:  # Polygons had been passed over, and are needed for the boxes.
+                    groups.clear()
+                    gathered = self._gather(file.path, encoding, groups, with_polygons=True)
+                assert gathered
+                categories, first_images = gathered
                 classes = self._classes(categories, file.path)
-                root, has_bare_names = self._find_images(file, first_names)
+                root, path_of = self._find_images(file, first_images)
                 for group in groups:
-                    yield from self._rows(group, classes, file, root, has_bare_names)
+                    yield from self._rows(group, classes, file, root, path_of)
+        if self._has_outlines:
+            self.advice.append(MASKS_WERE_LEFT)
         if len(self._keypoint_lists) == 1:
             (self.keypoint_names,) = self._keypoint_lists
 
-    def _gather(self, path: str, encoding: str, groups: Groups) -> tuple[list[dict[str, Any]], list[str]]:
-        """Put each image in a group with its objects. Return the categories, and the names of the first images."""
-        categories: list[dict[str, Any]] = []
-        first_names: list[str] = []
-        for kind, item in read_items(self._files, path, encoding, self.options):
+    def _gather(self, path: str, encoding: str, groups: Groups, with_polygons: bool) -> tuple[Items, Items] | None:
+        """Put each image in a group with its objects. Return the categories and the first images.
+
+        Return None if an object has only polygons, and those are not being read.
+        """
+        categories: Items = []
+        first_images: Items = []
+        for kind, item in read_items(self._files, path, encoding, self.options, with_polygons):
             if not isinstance(item, dict):
                 raise UsageError(f"{path} lists {str(item)[:60]} among its {kind}. Give each its keys, as COCO does.")
             if kind == "annotations":
-                if not self.options.object_masks:
-                    item.pop("segmentation", None)
+                if item.get("segmentation") and not self.options.object_masks:
+                    self._has_outlines = True
+                    if item.get("bbox"):
+                        del item["segmentation"]
+                    elif not with_polygons:
+                        return None
                 groups.add(_id_text(item.get("image_id")), (kind, item))
             elif kind == "images":
                 groups.add(_id_text(item.get("id")), (kind, restored(item)))
-                if len(first_names) < _NAMES_TRIED and (name := _path_of(restored(item))):
-                    first_names.append(name)
+                if len(first_images) < _NAMES_TRIED and _path_of(restored(item)):
+                    first_images.append(restored(item))
             else:
                 categories.append(restored(item))
-        return categories, first_names
+        return categories, first_images
 
     def _classes(self, categories: list[dict[str, Any]], path: str) -> dict[str, str]:
         """Return the name of each category by its id, and add the names to those of the source."""
@@ -99,18 +115,17 @@ class Coco(Annotated):
                 "Classes are matched by name, and label_map.pbtxt has their ids."
             )
 
-    def _find_images(self, file: CocoFile, names: list[str]) -> tuple[str, bool]:
-        """Return the images' folder, and whether their paths are of another machine, so that only the names count."""
+    def _find_images(self, file: CocoFile, images: Items) -> tuple[str, PathOf]:
+        """Return the images' folder, and what gives each one's path there."""
         folders = image_folders(file, self._root)
-        folder, count = folder_with_most(self._files, folders, names)
-        if not count:
-            folder, count = folder_with_most(self._files, folders, [posixpath.basename(name) for name in names])
+        for path_of in (_path_of, _bare_name_of, _path_in_address):
+            folder, _ = folder_with_most(self._files, folders, list(filter(None, map(path_of, images))))
             if folder:
-                return folder, True
-        return folder or self._root or posixpath.dirname(file.path), False
+                return folder, path_of
+        return self._root or posixpath.dirname(file.path), _path_of
 
     def _rows(
-        self, group: list[tuple[str, Any]], classes: dict[str, str], file: CocoFile, root: str, has_bare_names: bool
+        self, group: list[tuple[str, Any]], classes: dict[str, str], file: CocoFile, root: str, path_of: PathOf
     ) -> Iterator[Row]:
         images = [item for kind, item in group if kind == "images"]
         objects = [item for kind, item in group if kind == "annotations"]
@@ -120,7 +135,7 @@ class Coco(Annotated):
             )
             yield Row("", None, split=file.split, problem=(MISSING_FILE, detail))
         for image in images:
-            row = self._row(image, file, root, has_bare_names)
+            row = self._row(image, file, root, path_of)
             if self._files.is_row_ignored(row):
                 continue
             try:
@@ -128,27 +143,24 @@ class Coco(Annotated):
                     raise BadRow("no path", f"the image {image.get('id')!r} has no file_name. Give it one.")
                 if len(images) > 1 and len(set(map(_path_of, images))) > 1:
                     raise BadRow(BROKEN, f"several images have the id {image.get('id')!r}. Give each its own.")
-                yield self.with_objects(row, self._annotation(image, objects, classes))
+                yield from self.rows_of_image(row, image, objects, classes)
             except BadRow as fault:
                 yield with_fault(row, fault, file.path)
 
-    def _row(self, image: dict[str, Any], file: CocoFile, root: str, has_bare_names: bool) -> Row:
-        named = _path_of(image)
-        if has_bare_names and without_secrets(named) == named:  # The end of a signature would pass for a name.
-            named = posixpath.basename(named)
-        path, filename = file_and_name(named)
+    def _row(self, image: dict[str, Any], file: CocoFile, root: str, path_of: PathOf) -> Row:
+        path, filename = file_and_name(path_of(image))
         columns = {key: cell for key, cell in image.items() if key not in _OWN_KEYS and not isinstance(cell, dict)}
         split = as_word(columns.pop(self.options.split_column or "split", None)) or file.split
         return Row(filename, path, {}, split, columns, root)
 
-    def _annotation(self, image: dict[str, Any], objects: list[dict[str, Any]], classes: dict[str, str]) -> Annotation:
-        return Annotation(
-            objects=[_drawn(item, classes) for item in objects],
-            box_format=self.options.box_format or "xywh",
-            height=declared_side(image.get("height")),
-            width=declared_side(image.get("width")),
-            source_id=as_int(image.get("id")),
-        )
+    def rows_of_image(self, row: Row, image: dict[str, Any], items: Items, classes: dict[str, str]) -> Iterator[Row]:
+        """Yield the row of an image with what its annotations say. Raises BadRow if one is broken."""
+        box_format = self.options.box_format or "xywh"
+        objects = [_drawn(item, classes, box_format) for item in items]
+        if not self.options.object_masks:
+            objects = [drawn._replace(outline=None) if drawn.outline else drawn for drawn in objects]
+        height, width = declared_side(image.get("height")), declared_side(image.get("width"))
+        yield self.with_objects(row, Annotation(objects, box_format, height, width, as_int(image.get("id"))))
 
 
 def _id_text(id: Any) -> str:
@@ -157,12 +169,29 @@ def _id_text(id: Any) -> str:
 
 
 def _path_of(image: dict[str, Any]) -> str:
-    """LVIS gives only a web address, which ends in COCO's folder and name."""
-    path = as_word(image.get("file_name")) or "/".join(as_word(image.get("coco_url")).split("/")[-2:])
-    return path.replace("\\", "/")
+    return as_word(image.get("file_name")).replace("\\", "/") or _path_in_address(image)
 
 
-def _drawn(item: dict[str, Any], classes: dict[str, str]) -> Drawn:
+def _bare_name_of(image: dict[str, Any]) -> str:
+    """Its path may be of another machine. The end of a signature would pass for a name."""
+    path = _path_of(image)
+    return posixpath.basename(path) if without_secrets(path) == path else path
+
+
+def _path_in_address(image: dict[str, Any]) -> str:
+    """LVIS gives a web address, which ends in COCO's folder and name."""
+    return "/".join(as_word(image.get("coco_url")).split("/")[-2:])
+
+
+def _box(item: dict[str, Any], name: str, box_format: str) -> list[float]:
+    if not item.get("bbox") and item.get("segmentation"):
+        return box_of_outline(item["segmentation"], name, box_format)
+    box, attributes = numbers(item.get("bbox"), "a bbox", 4), item.get("attributes")
+    degrees = item.get("rotation") or (isinstance(attributes, dict) and attributes.get("rotation"))
+    return upright(box, box_format, *numbers([degrees], "a rotation", 1)) if degrees else box
+
+
+def _drawn(item: dict[str, Any], classes: dict[str, str], box_format: str) -> Drawn:
     category = _id_text(item.get("category_id"))
     if category not in classes:
         raise BadRow("unknown class", f"the category_id {category or None} is not among its categories. Add it there.")
@@ -173,7 +202,7 @@ def _drawn(item: dict[str, Any], classes: dict[str, str]) -> Drawn:
     if type(area) is not float:
         (area,) = numbers([area], "an area", 1)
     return Drawn(
-        box=numbers(item.get("bbox"), "a bbox", 4),
+        box=_box(item, classes[category], box_format),
         name=classes[category],
         area=area,
         is_crowd=as_flag(item["iscrowd"]) if item.get("iscrowd") else 0,

@@ -24,8 +24,10 @@ _HAS_COCO_LIST = re.compile(rb'\s*\{.*?"(images|annotations|categories|licenses)
 _HAS_COCO_KEY = re.compile(rb'"(file_name|category_id|licenses)"')
 _INSTANCES = re.compile(r"instances_.*\.json", re.IGNORECASE)
 _OTHER_KINDS = re.compile(r"(person_keypoints|captions|panoptic|stuff|image_info)_")
-_KIND = re.compile(r"(instances|person_keypoints|image_info)_")
+_KIND = re.compile(r"(instances|person_keypoints|image_info|captions)_")
 _IMAGE_FOLDERS = ("images", "JPEGImages", "imgs", "img", "data")
+
+Kind = Literal["objects", "captions", "no objects", "not COCO"]
 
 
 class CocoFile(NamedTuple):
@@ -43,13 +45,13 @@ class CocoFile(NamedTuple):
 
 
 def read_items(
-    stores: Stores, path: str, encoding: str, options: SourceOptions
+    stores: Stores, path: str, encoding: str, options: SourceOptions, with_polygons: bool = False
 ) -> Generator[tuple[str, Any], None, None]:
     """Yield each image, annotation and category of a file, after the name of its list."""
     with text.open_text(stores, path, encoding) as file, json_faults(path):
         blocks = iter(lambda: file.read(_BLOCK_SIZE), "")
-        if not options.object_masks:  # Polygons are most of the file, and to parse them takes most of the time.
-            blocks = (_POLYGONS.sub('"segmentation":[]', block) for block in blocks)
+        if not with_polygons:  # They are most of the file, and to parse them takes most of the time.
+            blocks = (_POLYGONS.sub('"segmentation":[[]]', block) for block in blocks)
         yield from items_of_lists(blocks, _LISTS, path, options.max_row_bytes)
 
 
@@ -58,14 +60,21 @@ def is_named_like_coco(path: str) -> bool:
     return bool(_INSTANCES.fullmatch(posixpath.basename(path))) or path.endswith(".coco.json")
 
 
-def kind_of_file(stores: Stores, path: str, options: SourceOptions) -> Literal["objects", "no objects", "not COCO"]:
-    """Tell COCO's files of objects from those of captions. A manifest may have one of its lists, but not two."""
+def is_of_another_kind(path: str) -> bool:
+    """Whether a file is named as COCO's captions or keypoints are."""
+    return posixpath.basename(path).startswith(("captions_", "person_keypoints_"))
+
+
+def kind_of_file(stores: Stores, path: str, options: SourceOptions) -> Kind:
+    """Tell COCO's files of objects from its others. A manifest may have one of its lists, but not two."""
     firsts = _first_items(stores, path, options)
     image, annotation = firsts.get("images"), firsts.get("annotations")
     has_categories = "name" in firsts.get("categories", ())
     if image is None or "id" not in image or not (has_categories or "image_id" in (annotation or ())):
         return "not COCO"
-    return "objects" if annotation is None or "bbox" in annotation else "no objects"
+    if annotation is None or "bbox" in annotation or "segmentation" in annotation:
+        return "objects"
+    return "captions" if "caption" in annotation else "no objects"
 
 
 def _first_items(stores: Stores, path: str, options: SourceOptions) -> dict[str, dict[str, Any]]:
@@ -82,20 +91,21 @@ def _first_items(stores: Stores, path: str, options: SourceOptions) -> dict[str,
     return firsts
 
 
-def chosen_names(stores: Stores, folder: str, names: list[str], options: SourceOptions) -> list[str]:
-    """Return those of the JSON files `names` that hold objects. Instances come before all other kinds."""
+def chosen_names(stores: Stores, folder: str, names: list[str], options: SourceOptions, kind: Kind) -> list[str]:
+    """Return those of the JSON files `names` that are of one kind. Instances come before all other kinds."""
     if any(_INSTANCES.fullmatch(posixpath.basename(name)) for name in names):
         names = [name for name in names if not _OTHER_KINDS.match(posixpath.basename(name))]
     return [
         name
         for name in names
-        if is_named_like_coco(name) or _may_hold_objects(stores, storage.join(folder, name), options)
+        if (is_named_like_coco(name) and kind == "objects")
+        or _may_hold(kind, stores, storage.join(folder, name), options)
     ]
 
 
-def _may_hold_objects(stores: Stores, path: str, options: SourceOptions) -> bool:
+def _may_hold(kind: Kind, stores: Stores, path: str, options: SourceOptions) -> bool:
     try:
-        return kind_of_file(stores, path, options) == "objects"
+        return kind_of_file(stores, path, options) == kind
     except UsageError:  # If it starts as COCO's files do, its fault is reported when it is read.
         return _HAS_COCO_KEY.search(_head(stores, path)) is not None
 
@@ -110,7 +120,7 @@ def with_splits(folder: str, names: list[str], options: SourceOptions) -> list[C
     """Return the files `names`, each with its split."""
     files = [CocoFile.named(folder, name) for name in names]
     has_held_out_split = any(split_kind(file.split or DEFAULT_SPLIT) != "train" for file in files)
-    if options.split or not has_held_out_split:
+    if options.pools_all_splits or not has_held_out_split:
         return files
     named = {file.path: file.split or _own_split(file.path) for file in files}
     return list(map(CocoFile, named, splits_of_files(named, folder)))

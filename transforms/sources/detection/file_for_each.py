@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from ... import storage
 from ...errors import BadRow, UsageError
 from ...format.splits import split_kind
+from ...image.signatures import extension
 from ...options import SourceOptions
 from ...targets.annotation import Annotation
 from ...targets.cells import stored_name
@@ -19,9 +20,9 @@ from ..pairing import pictures_called
 from ..pictures import READABLE, not_read, picture_format
 from ..rows import Row
 from ..sidecars import stem
+from ..split_lists import Listed, unlisted_advice
 from .annotated import Annotated, with_fault
 from .image_files import Files, splits_by_folder
-from .split_lists import Listed
 
 Splits = dict[str, list[str | None]]  # Those of each image. None leaves it to the manifest.
 
@@ -40,7 +41,7 @@ class Holdings:
 class FileForEach(Annotated):
     """A format has only to read one file, and to say what an image without one means."""
 
-    outcome_without_file: str  # What a warning says of such images.
+    outcome_without_file: str  # What the summary says of such images.
 
     def __init__(self, name: str, holdings: Holdings, options: SourceOptions) -> None:
         super().__init__(name, options)
@@ -53,7 +54,7 @@ class FileForEach(Annotated):
         self._images_by_file: dict[str, list[str]] = {}
         self._files_by_image: dict[str, list[str]] = collections.defaultdict(list)
         self._files_by_stem: dict[tuple[Folders, str], list[str]] = collections.defaultdict(list)  # In each place.
-        self._images_by_line = pictures_called(map(self._path_of, self._lists), self.images.paths)
+        self._images_by_line = pictures_called((listed.key for listed in self._lists), self.images.paths)
 
     @abc.abstractmethod
     def read(self, path: str) -> Annotation:
@@ -67,10 +68,31 @@ class FileForEach(Annotated):
     def is_annotation(self, path: str) -> bool:
         """Whether a file that belongs to no image is an annotation at all."""
 
-    def images_of_files(self) -> dict[str, list[str]]:
-        """Return the images that each of the annotations' files may belong to."""
+    def stated_name(self, path: str) -> str:
+        """Return what one of the annotations' files says that its image is called, if anything. It may raise BadRow."""
+        return ""
+
+    def _images_of_files(self) -> dict[str, list[str]]:
+        """A file's own stem comes first, since tools leave a stale name in it when pictures are renamed."""
         called = pictures_called(map(stem, self.annotations.paths), self.images.paths)
-        return {path: called[stem(path)] for path in self.annotations.paths}
+        found = {path: called[stem(path)] for path in self.annotations.paths}
+        stated = {path: self._stated_image(path) for path, images in found.items() if len(images) != 1}
+        called = pictures_called([*stated.values(), *map(stem, stated.values())], self.images.paths)
+        for path, image in stated.items():
+            if found[path]:
+                name = posixpath.basename(image)
+                found[path] = [each for each in found[path] if posixpath.basename(each) == name] or found[path]
+            elif stem(image) + extension(path) not in found:
+                found[path] = called[image] or called[stem(image)]
+        return found
+
+    def _stated_image(self, path: str) -> str:
+        """Return the path that the picture which a file names would have beside it."""
+        try:
+            name = posixpath.basename(self.stated_name(path).replace("\\", "/"))
+        except BadRow:
+            name = ""
+        return posixpath.join(posixpath.dirname(path), name)
 
     def _unread_formats(self) -> dict[str, str]:
         """Return the format of each picture that cannot be read."""
@@ -89,15 +111,15 @@ class FileForEach(Annotated):
                 yield from self._row(image, split)
         yield from self._rows_without_images()
 
-        unlisted = [image for image in images if not splits[image]]
-        self._warn_of(unlisted, "are in no split's list", "They are left out. To use every image, add --split.")
+        if unlisted := [image for image in images if not splits[image]]:
+            self.advice.append(unlisted_advice(unlisted))
         readable = [image for image in images if image not in self._unread]
         without_files = [image for image in readable if splits[image] and not self._files_by_image[image]]
-        self._warn_of(without_files, "have no annotation file", self.outcome_without_file)
+        self._tell_of(without_files, "have no annotation file", self.outcome_without_file)
 
     def _pair(self) -> None:
         """Ignored files are paired too, or else their partners would be paired with namesakes in other folders."""
-        for path, found in self.images_of_files().items():
+        for path, found in self._images_of_files().items():
             kept = [image for image in found if image not in self._ignored]
             readable = [image for image in kept if image not in self._unread]
             self._images_by_file[path] = readable or kept or found
@@ -121,11 +143,11 @@ class FileForEach(Annotated):
         for image in images:
             is_of_dataset = posixpath.dirname(image) in folders or any(map(split_kind, place_of(image)))
             (kept if is_of_dataset else strays).append(image)
-        self._warn_of(strays, "lie in folders that have no annotation", "They are left out.")
+        self._tell_of(strays, "lie in folders that have no annotation", "They are left out.")
         return kept
 
     def _splits(self, images: list[str]) -> Splits:
-        """An image that is in no list has no split. Where --split makes new splits, every image is used once."""
+        """An image that is in no list has no split. Where all splits are pooled, every image is used once."""
         if self._stated_splits:
             splits = self._stated_splits
         elif self._lists:
@@ -133,7 +155,7 @@ class FileForEach(Annotated):
         else:
             by_folder = splits_by_folder(images)
             splits = {image: [by_folder.get(image)] for image in images}
-        if self.options.split:
+        if self.options.pools_all_splits:
             return {image: own[:1] or [None] for image, own in splits.items()}
         return splits
 
@@ -147,17 +169,12 @@ class FileForEach(Annotated):
 
     def _listed_images(self, listed: Listed) -> list[str]:
         """A line is the name of an image, or else that of its annotation."""
-        if images := self._images_by_line[self._path_of(listed)]:
+        if images := self._images_by_line[listed.key]:
             return images
         return [image for path in self._listed_files(listed) for image in self._images_by_file[path]]
 
     def _listed_files(self, listed: Listed) -> list[str]:
-        return self._files_by_stem.get((place_of(self._path_of(listed)), posixpath.basename(listed.path)), [])
-
-    def _path_of(self, listed: Listed) -> str:
-        """A list speaks of what lies below the folder that holds its ImageSets."""
-        below, _, _ = listed.list_path.removeprefix(f"{self.annotations.folder}/").rpartition("ImageSets/")
-        return below + listed.path
+        return self._files_by_stem.get((place_of(listed.key), posixpath.basename(listed.path)), [])
 
     def _row(self, image: str, split: str | None) -> Iterator[Row]:
         """Yield the image's row, unless it is left out."""
@@ -194,6 +211,6 @@ class FileForEach(Annotated):
                 detail = f"{listed.list_path} lists it, and no image has that name. Add the image, or remove the line."
                 yield Row(listed.path, None, split=listed.split, problem=(MISSING_FILE, detail))
 
-    def _warn_of(self, images: list[str], predicate: str, outcome: str) -> None:
+    def _tell_of(self, images: list[str], predicate: str, outcome: str) -> None:
         if images:
-            self.warn(f"{len(images):,} of the images in {self.name} {predicate}, such as {images[0]}. {outcome}")
+            self.advice.append(f"{len(images):,} of the images {predicate}, such as {images[0]}. {outcome}")

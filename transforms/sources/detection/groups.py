@@ -27,6 +27,12 @@ class Groups:
         if len(self._held) == _ITEMS_HELD:
             self._store()
 
+    def clear(self) -> None:
+        """Forget all items."""
+        self._numbers.clear()
+        self._held.clear()
+        self._database.execute("DELETE FROM items")
+
     def _store(self) -> None:
         self._database.executemany("INSERT INTO items VALUES (?, ?)", self._held)
         self._held.clear()

@@ -9,7 +9,7 @@ from ...storage import Stores
 from ..folders.names import holds_images, holds_masks, place_of
 from ..ignoring import SourceFiles
 from ..pictures import READABLE, picture_format
-from ..split_names import top_splits
+from ..split_names import splits_of_places
 
 _DEVKIT_IMAGES = "JPEGImages/"
 
@@ -50,12 +50,12 @@ def _without_masks(paths: list[str]) -> list[str]:
     """Masks have the names of their images. Only where all lie in a folder such as labels, those are the images."""
 
     def is_mask(path: str) -> bool:
-        return any(holds_masks(name) or name == "SegmentationObject" for name in path.split("/")[:-1])
+        return any(holds_masks(name) for name in path.split("/")[:-1])
 
     return [path for path in paths if not is_mask(path)] or paths
 
 
 def splits_by_folder(paths: list[str]) -> dict[str, str]:
     """Return the split of each image that lies in a split's folder."""
-    splits = top_splits({place_of(path) for path in paths})
-    return {path: splits[place[0]] for path in paths if (place := place_of(path)) and place[0] in splits}
+    splits = splits_of_places(set(map(place_of, paths)))
+    return {path: splits[place_of(path)].split for path in paths} if splits else {}

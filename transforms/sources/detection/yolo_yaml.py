@@ -1,6 +1,7 @@
 """The YAML file in which Ultralytics and Roboflow describe a YOLO dataset."""
 
 import posixpath
+import shlex
 from typing import Any, NamedTuple
 
 from ... import storage, text
@@ -17,9 +18,10 @@ from ..ignoring import SourceFiles
 from ..pairing import pictures_called
 from ..pictures import picture_format
 from ..sidecars import stem
+from ..split_lists import list_lines
+from ..split_names import split_named_in
 from .file_for_each import Holdings, Splits
 from .image_files import Files
-from .split_lists import list_lines
 from .yolo import Yolo, names_in_files
 
 YAML_EXTENSIONS = (".yaml", ".yml")
@@ -42,14 +44,15 @@ def read_yaml(stores: Stores, path: str, options: SourceOptions) -> dict[str, An
 def describes_dataset(stores: Stores, path: str, options: SourceOptions) -> bool:
     """Whether a YAML file names classes, as that of a model or of a run does not."""
     try:
-        return "names" in read_yaml(stores, path, options)
+        keys = read_yaml(stores, path, options).keys()
+        return "names" in keys or ("nc" in keys and not SPLIT_NAMES.isdisjoint(keys))
     except UsageError:  # It is then opened, and its fault is reported, if it was meant to.
         return b"names:" in stores.of(path).read(path)
 
 
 def _class_names(stores: Stores, path: str, document: dict[str, Any], options: SourceOptions) -> list[str]:
     """Return the classes by YOLO's ids, from a list, a mapping or a names file."""
-    names = document.get("names", [])
+    names = document.get("names") or list(map(str, range(min(as_int(document.get("nc")) or 0, MOST_CLASSES))))
     if isinstance(names, str) and names:
         return names_in_files(stores, [storage.join(posixpath.dirname(path), names)], options)
     by_id = {as_int(id): name for id, name in (names.items() if isinstance(names, dict) else enumerate(names))}
@@ -73,9 +76,25 @@ def described_by(path: str, root: str | None, options: SourceOptions, files: Sou
         raise UsageError(f"{path} leads to no images ({missing[0]}). Name the dataset's folder with --root.")
 
     source = with_classes_of(path, _holdings(images, starts, options, files), options)
-    for entry in missing:
-        source.warn(f"{path} leads to no images for {entry}. That is left out.")
+    if missing:
+        _tell_of_missing(source, path, missing[0], {image for listed in images.values() for image in listed}, files)
     return source
+
+
+def _tell_of_missing(source: Yolo, path: str, entry: str, found: set[str], files: SourceFiles) -> None:
+    """Exports often list a split that they do not have. It may also be there under another name."""
+    folder = posixpath.dirname(path)
+    others = (name for name in files.below(folder) if f"{folder}/{name}" not in found and split_named_in(name))
+    other = next(
+        (posixpath.dirname(name) for name in others if "/" in name and picture_format(files, folder, name)), None
+    )
+    if other:
+        source.doubt(
+            f"{path} leads to no images for {entry}, and to none of those in {other}. Mend the path there. "
+            f"To do without them, add --ignore {shlex.quote(other)}."
+        )
+    else:
+        source.advice.append(f"{path} leads to no images for {entry}. That is left out.")
 
 
 def with_classes_of(path: str, holdings: Holdings, options: SourceOptions) -> Yolo:

@@ -9,7 +9,7 @@ Folders = tuple[str, ...]  # The folders above a file, from the top of the sourc
 
 _IMAGES = re.compile(r"(jpe?g|png)?[ _-]?(images?|imgs?)", re.IGNORECASE)
 _MASKS = re.compile(
-    r"masks?|labels?|annotations?|ann|gts?|ground[ _-]?truths?|seg(mentations?(class)?)?", re.IGNORECASE
+    r"masks?|labels?|annotations?|ann|gts?|ground[ _-]?truths?|seg(mentations?(class|object)?)?|trimaps?", re.IGNORECASE
 )
 
 

@@ -12,20 +12,25 @@ from ...errors import UsageError
 from ...messages import some
 from ...options import SourceOptions
 from ...targets import KINDS
-from ...targets.cells import as_name, as_word, decoded_text, file_and_name, is_empty, stored_name
+from ...targets.cells import as_name, as_word, decoded_text, file_and_name, has_bytes_inside, is_empty, stored_name
 from ...targets.text import Text
 from ..fetch import fault_of
 from ..ignoring import SourceFiles
 from ..rows import PIXELS_ADVICE, Row, Slice
 from ..sidecars import read_sidecar_of
-from ..stated import as_stated, stated_masks
+from ..stated import as_stated, stated_partners
+from .pictures_in_cells import holds_a_picture, mask_column, picture_column
 
 # For each role, the names of the columns that play it, in order of preference.
 KNOWN_NAMES = {
-    "image": ("path", "filepath", "imagepath", "filename", "file", "image", "img", "imageid", "id"),
+    "image": (
+        *("path", "filepath", "imagepath", "filename", "file", "image", "img"),
+        *("imgpath", "imagename", "imgname", "imagefile", "imageid", "id"),
+    ),
     **{name: kind.column_names for name, kind in KINDS.items()},
     "split": ("split",),
 }
+_NAME_COLUMNS = ("path", "filepath", "imagepath", "filename", "file")  # Beside a picture's bytes, these name it.
 _INDEX_COLUMN = re.compile(r"Unnamed: \d+(\.\d+)?|__index_level_\d+__|")  # As pandas saves its index.
 _FLAG_DIGITS = dict.fromkeys(("1", "1.0", "1,0", "true", "yes"), 1) | dict.fromkeys(
     ("0", "0.0", "0,0", "-1", "-1.0", "false", "no", ""), 0
@@ -59,10 +64,24 @@ class Table(Slice):
         self.split: str | None = None  # For rows without a split column.
         self.flag_columns: Names = ()  # The 0/1 columns that make up the label, if it is given so.
         self._named = options.named_columns()
+        self._complete: Callable[[Row], Row] | None = None
 
     @abc.abstractmethod
     def lines(self) -> Iterator[Line]:
         """Yield the column names and the cells of each row."""
+
+    def first_cells(self) -> dict[str, Any]:
+        """Return the cells of the first row that can be read, by their columns' names."""
+        lines = (dict(zip(names, cells, strict=True)) for names, cells in self.lines() if names is not None)
+        return next(lines, {})
+
+    def classes_of(self, column: str) -> Names:
+        """Return the names that the ids in a column stand for, if the table's schema has them."""
+        return ()
+
+    def complete_with(self, complete: Callable[[Row], Row]) -> None:
+        """Have each row pass through a function that knows more about its picture."""
+        self._complete, self.can_be_read_again = complete, False
 
     def names_a_file(self, cell: str) -> bool:
         """Whether `cell` is the path or the id of a file that exists."""
@@ -70,19 +89,24 @@ class Table(Slice):
 
     @property
     def can_be_cut(self) -> bool:
-        """Whether each row is read without regard to the others. --pattern and --masks judge a file's rows together."""
-        return not (self.options.pattern or self.options.masks)
+        """Whether each row is read without regard to the others. Patterns and partners judge a file's rows together."""
+        return not (self.options.pattern or self.options.masks or self.options.aligned or self._complete)
 
     def rows(self) -> Iterator[Row]:
         rows = self._without_ignored(self._rows()) if self.options.ignore else self._rows()
-        if not (self.options.pattern or self.options.masks):
+        if self._complete:
+            return map(self._complete, rows)
+        if self.can_be_cut:
             return rows
-        return as_stated(rows, self, self.options, stated_masks(self.options, self.root, self.files))
+        columns = self.first_cells() if self.options.aligned else ()
+        return as_stated(rows, self, self.options, stated_partners(self.options, self.root, self.files, columns))
 
     def row_of_columns(self, names: Names, columns: list[pa.Array]) -> Row | None:
         """Return what `Slice.columns` is to, given the texts in each column. It is None if any row needs more care."""
         self.chosen, self.flag_columns, self.column_names = {}, (), names
-        self._choose_columns(names)
+        if not len(columns[0]):
+            return None
+        self._choose_columns({name: column[0].as_py() for name, column in zip(names, columns, strict=True)})
         if "image" not in self.chosen:
             return None
         self._check_choice(list(names))
@@ -108,7 +132,7 @@ class Table(Slice):
             if names not in headers:
                 seen.update(dict.fromkeys(names))
                 self.column_names = tuple(seen)
-                self._choose_columns(names)
+                self._choose_columns(dict(zip(names, cells, strict=True)))
                 if "image" not in self.chosen:
                     raise self._lacks("image", seen)
                 headers[names] = _Header(self, names)
@@ -116,13 +140,16 @@ class Table(Slice):
         if seen:
             self._check_choice(list(seen))
 
-    def _choose_columns(self, names: Names) -> None:
+    def _choose_columns(self, cells: dict[str, Any]) -> None:
         """Give each role that has no column yet the best free one. Columns that the user named are given out first."""
-        self._choose_flags(names)
-        for role in sorted(KNOWN_NAMES, key=lambda role: not self._named.get(role)):
-            free = [name for name in names if name not in (*self.chosen.values(), *self.flag_columns)]
+        self._choose_flags(tuple(cells))
+        aligned = [each.place for each in self.options.aligned_pictures]
+        for role in sorted(KNOWN_NAMES, key=lambda role: (not self._named.get(role), role == "label")):
+            taken = (*self.chosen.values(), *self.flag_columns, *aligned)
+            free = {name: cell for name, cell in cells.items() if name not in taken}
             if role not in self.chosen and (column := self._best_column(role, free)) is not None:
                 self.chosen[role] = column
+        self.chosen = {role: self.chosen[role] for role in (*KNOWN_NAMES, *self.chosen) if role in self.chosen}
         has_text = Text.name in self.chosen or self._named.get(Text.name)
         if self.wants_text and not has_text and "label" in self.chosen:
             self.chosen[Text.name] = self.chosen.pop("label")
@@ -146,12 +173,20 @@ class Table(Slice):
         self.chosen["label"] = named
         self.class_names, self.labels_are_flags = tuple(map(as_name, self.flag_columns)), True
 
-    def _best_column(self, role: str, free: list[str]) -> str | None:
+    def _best_column(self, role: str, free: dict[str, Any]) -> str | None:
+        """A name says most, but a cell's type says more where it holds a picture."""
         named = self._named.get(role)
         if named in free:
             return named
         wanted = (plain_name(named),) if named else KNOWN_NAMES[role]
-        return next((name for known in wanted for name in free if plain_name(name) == known), None)
+        by_name = [name for known in wanted for name in free if plain_name(name) == known]
+        if named or role == "split":
+            return next(iter(by_name), None)
+        if role == "image":
+            return picture_column(free, by_name, self.names_a_file)
+        if role == "mask":
+            return next(iter(by_name), None) or mask_column(free)
+        return next((name for name in by_name if not holds_a_picture(free[name])), None)
 
     def _check_choice(self, names: list[str]) -> None:
         for role, named in self._named.items():
@@ -184,15 +219,19 @@ class _Header:
         text_is_in_path = {Text.name, "label"} & set(table.options.pattern_names())
         self._needs_sidecar = table.wants_text and Text.name not in table.chosen and not text_is_in_path
 
+        aligned = {each.place: each.name for each in table.options.aligned_pictures}
         self._columns: dict[str, int] = {}
         for position, name in enumerate(names):
             if position not in (*positions.values(), *self._flags) and not _INDEX_COLUMN.fullmatch(name):
-                is_taken = name in positions and name in KINDS and KINDS[name].is_column
-                self._columns[f"column/{name}" if is_taken else name] = position
+                is_taken = name in aligned.values() or name == Text.name
+                self._columns[aligned.get(name) or (f"column/{name}" if is_taken else name)] = position
+        self._name = next((at for name, at in self._columns.items() if plain_name(name) in _NAME_COLUMNS), None)
 
     def row(self, cells: Sequence[Any]) -> Row:
         table = self._table
         image, filename = file_and_name(None if self._image is None else cells[self._image])
+        if isinstance(image, bytes) and not filename and self._name is not None:
+            _, filename = file_and_name(cells[self._name])
         split = table.split if self._split is None else as_word(decoded_text(cells[self._split]))
         targets: dict[str, Any] = {}
         columns: dict[str, Any] = {}
@@ -202,7 +241,8 @@ class _Header:
             else:
                 targets[kind.name] = kind.tidy(cells[position])
         for name, position in self._columns.items():
-            columns[name] = _without_wrapper(cells[position])
+            cell = cells[position]
+            columns |= _as_columns(name, cell) if isinstance(cell, dict) else {name: cell}
 
         problem = None
         if self._flags:
@@ -251,6 +291,14 @@ def _flags(cells: list[Any]) -> tuple[str | None, tuple[str, str] | None]:
         found = cells[digits.index(None)]
         return None, ("label is not 0 or 1", f"One of its columns has {found!r}. Mend it, or remove the row.")
     return "".join(map(str, digits)), None
+
+
+def _as_columns(name: str, cell: Any) -> dict[str, Any]:
+    """A structure is one column of JSON. One with bytes in it cannot be spelt, and is a column for each field."""
+    cell = _without_wrapper(cell)
+    if not (isinstance(cell, dict) and has_bytes_inside(cell)):
+        return {name: cell}
+    return {key: each for field, value in cell.items() for key, each in _as_columns(f"{name}/{field}", value).items()}
 
 
 def _without_wrapper(cell: Any) -> Any:

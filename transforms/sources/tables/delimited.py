@@ -32,10 +32,7 @@ class TextTable(Table):
 
     def __init__(self, path: str, root: str, files: SourceFiles, options: SourceOptions, wants_text: bool) -> None:
         super().__init__(path, root, files, options, wants_text)
-        encoding = text.find_encoding(self.files, path, options.encoding)
-        self.encoding = encoding.name
-        if encoding.sample:
-            self.warn(encoding.warning(path, "If that is wrong, name its encoding with --encoding."))
+        self.encoding = self.encoding_of(self.files, path, options.encoding)
 
     def text_lines(self) -> Iterator[str]:
         """Yield the file's lines with their ends."""
@@ -63,7 +60,7 @@ class Delimited(TextTable):
 
         title = [line.strip() for line in head[: self.dialect.skip] if line.strip() and "sep=" not in line]
         if title and not self.dialect.header:
-            self.warn(f"{path}: the lines from {title[0][:60]!r} up to the first file's name are taken as a title.")
+            self.advice.append(f"The lines of {path} from {title[0][:60]!r} to the first path are taken as a title.")
 
     def _body(self) -> Iterator[str]:
         return itertools.islice(self.text_lines(), 0 if self._start else self.dialect.skip, None)

@@ -1,9 +1,11 @@
 """Parquet as Hugging Face writes it: labels are ids, and the names of the classes are in the schema's metadata."""
 
 import json
+import shlex
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from ...messages import some
 from ...targets.cells import as_name
 from ..rows import Row
 from .base import Names
@@ -21,10 +23,19 @@ class HuggingFaceParquet(Parquet):
     def read_metadata(self, metadata: dict[bytes, bytes]) -> None:
         self._classes_by_column = _class_labels(metadata)
 
-    def _choose_columns(self, names: Names) -> None:
-        super()._choose_columns(names)
+    def _choose_columns(self, cells: dict[str, Any]) -> None:
+        super()._choose_columns(cells)
+        labels = [name for name in cells if name in self._classes_by_column and name not in self.chosen.values()]
+        if labels and "label" not in self.chosen and not self.options.label_column:
+            self.chosen["label"] = labels[0]
+            if labels[1:]:
+                ways_out = ", or ".join(f"add --label-column {shlex.quote(name)}" for name in labels)
+                self.doubt(f"{self.name} has classes in {some(map(repr, labels))}. Choose the label: {ways_out}.")
         if classes := self._classes_by_column.get(self.chosen.get("label", "")):
             self.class_names, self.form = classes, "a Parquet table, with Hugging Face's class names"
+
+    def classes_of(self, column: str) -> Names:
+        return self._classes_by_column.get(column, ())
 
     def _rows(self) -> Iterator[Row]:
         for row in super()._rows():
@@ -37,14 +48,18 @@ def _class_labels(metadata: dict[bytes, bytes]) -> dict[str, Names]:
     """Return the class names of each column that is a ClassLabel, or a list of them."""
     try:
         features = json.loads(metadata.get(b"huggingface", b"{}")).get("info", {}).get("features") or {}
-        return {column: names for column, feature in features.items() if (names := _class_names(feature))}
-    except (ValueError, AttributeError, TypeError):
+        return dict(_class_names(features, ""))
+    except (ValueError, AttributeError, TypeError, IndexError, RecursionError):
         return {}
 
 
-def _class_names(feature: Any) -> Names:
-    if isinstance(feature, list):
-        return _class_names(feature[0]) if feature else ()
-    if feature.get("_type") == "ClassLabel":
-        return tuple(map(as_name, feature.get("names") or ()))
-    return _class_names(feature["feature"]) if "feature" in feature else ()
+def _class_names(feature: Any, column: str) -> Iterator[tuple[str, Names]]:
+    """A field of a structure is called as in objects/category."""
+    if isinstance(feature, list) or (column and isinstance(feature.get("_type"), str) and "feature" in feature):
+        yield from _class_names(feature[0] if isinstance(feature, list) else feature["feature"], column)
+    elif feature.get("_type") == "ClassLabel":
+        if names := tuple(map(as_name, feature.get("names") or ())):
+            yield column, names
+    elif "_type" not in feature:
+        for name, field in feature.items():
+            yield from _class_names(field, f"{column}/{name}" if column else name)

@@ -1,7 +1,8 @@
 """Sources that are objects in Python."""
 
+import itertools
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sized
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,16 @@ class PythonRows(Table):
 
     def __init__(self, source: Any, files: SourceFiles, options: SourceOptions, wants_text: bool) -> None:
         super().__init__(f"The {type(source).__name__}", os.getcwd(), files, options, wants_text)
-        self._source = source
+        is_sized = isinstance(source, Sized) or hasattr(source, "schema")
+        self._source = source if is_sized else iter(source)
+
+    def first_cells(self) -> dict[str, Any]:
+        if not isinstance(self._source, Iterator):
+            return super().first_cells()
+        rest, self._source = self._source, list(itertools.islice(self._source, 1))
+        cells = super().first_cells()
+        self._source = itertools.chain(self._source, rest)
+        return cells
 
     def lines(self) -> Iterator[Line]:
         source = self._source

@@ -159,6 +159,7 @@ class _StrictHeader(tarfile.TarInfo):
 def tar_members(
     file: IO[bytes],
     holder: int,
+    decode: Callable[[bytes], str],
     find: Callable[[str], Member | None],
     spool: Callable[[Member, IO[bytes]], Member] | None = None,
 ) -> Iterator[Member]:
@@ -171,6 +172,9 @@ def tar_members(
     with tarfile.open(fileobj=file, mode=mode, tarinfo=_StrictHeader, encoding="utf-8") as tar:
         while info := tar.next():
             tar.members.clear()  # type: ignore[attr-defined]  # It would keep every header in memory.
+            info.name, info.linkname = (
+                decode(name.encode(errors="surrogateescape")) for name in (info.name, info.linkname)
+            )
             member = Member(tidy_name(info.name), holder, info.offset_data, info.size)
             if info.isdir() or info.isdev() or not member.name:
                 continue

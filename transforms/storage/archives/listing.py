@@ -28,7 +28,7 @@ class MemberListing:
     ) -> None:
         self.index = index
         self.holders: list[Holder] = []
-        self.guessed_names: dict[str, str] = {}  # For each zip whose names are in an unknown encoding, one of them.
+        self.guessed_names: dict[str, str] = {}  # For each archive whose names are in an unknown encoding, one of them.
         self._spool, self._max_file_bytes, self._encoding, self._say = spool, max_file_bytes, encoding, say
         self._announced: set[str] = set()
 
@@ -66,17 +66,17 @@ class MemberListing:
             found = find(name)
             return found and found._replace(offset=found.offset - whole.offset)
 
+        decode = functools.partial(self._decode_name, path)
         with storage.store(holder.path).open(holder.path) as outer, _refusing_damage(path):
             file: Any = FileRange(outer, whole.offset, whole.size)
             if stream := decompressed(file):
                 with self._new_spool(holder) as (number, copy):
                     spool = functools.partial(self._spool_member, copy)
-                    self._add_members(tar_members(stream, number, find, spool), folder, 0)
+                    self._add_members(tar_members(stream, number, decode, find, spool), folder, 0)
             elif is_zip(file, path):
-                decode = functools.partial(self._decode_name, path)
                 self._add_members(zip_members(file, whole.holder, decode), folder, whole.offset)
             else:
-                self._add_members(tar_members(file, whole.holder, find_in_place), folder, whole.offset)
+                self._add_members(tar_members(file, whole.holder, decode, find_in_place), folder, whole.offset)
 
     def _add_members(self, members: Iterable[Member], folder: str, start: int) -> None:
         for member in members:

@@ -82,6 +82,7 @@ class KeyPage(NamedTuple):
 
     keys: list[str]  # Those of folders end in a slash.
     next_token: str | None
+    stats: tuple[Stat, ...] = ()  # Of the files, which come first.
 
 
 class PassingFault(Exception):

@@ -96,13 +96,14 @@ class GcsClient(Client):
                     delimiter=None if is_deep else "/",
                     page_token=token,
                     page_size=limit,
-                    fields="items(name),prefixes,nextPageToken",
+                    fields="items(name,size,crc32c),prefixes,nextPageToken",
                     **_ONE_TRY,
                 )
                 page = next(listing.pages)
         except FileNotFoundError as error:
             raise NoBucket(where) from error
-        return KeyPage([*(blob.name for blob in page), *page.prefixes], listing.next_page_token)
+        files = {blob.name: Stat(blob.size, blob.crc32c) for blob in page}
+        return KeyPage([*files, *page.prefixes], listing.next_page_token, tuple(files.values()))
 
     def put(self, where: Location, data: bytes) -> None:
         self._put(where, data, None)

@@ -136,7 +136,8 @@ class S3Client(Client):
             raise PassingFault("A listing is cut short, and does not say where it goes on")
         files = [entry["Key"] for entry in page.get("Contents", ())]
         folders = [entry["Prefix"] for entry in page.get("CommonPrefixes", ())]
-        return KeyPage(files + folders, next_token if is_truncated else None)
+        stats = tuple(Stat(entry.get("Size", 0), entry.get("ETag", "")) for entry in page.get("Contents", ()))
+        return KeyPage(files + folders, next_token if is_truncated else None, stats)
 
     def put(self, where: Location, data: bytes) -> None:
         self._put(where, data)

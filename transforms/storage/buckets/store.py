@@ -10,7 +10,7 @@ from typing import IO, Any
 from ...globs import Glob, GlobStep
 from ..base import RangeReader, Stat, Store, StoreError
 from ..threads import for_each, thread_map
-from .client import Client, Location, NoBucket
+from .client import Client, KeyPage, Location, NoBucket
 from .connecting import client_class, client_for
 from .files import Fetched, ObjectReader, ObjectWriter, fetch
 
@@ -95,17 +95,26 @@ class BucketStore(Store):
         return (self._client, Location.of(path).bucket) in self._unlistable
 
     def _keys(self, where: Location, is_deep: bool, limit: int = _PAGE_KEYS) -> Iterator[str]:
-        """Yield what a listing has, page by page. Only the store says when it ends, and an empty page never does."""
+        return (key for page in self._pages(where, is_deep, limit) for key in page.keys)
+
+    def listed_stats(self, folder: str, most: int) -> Iterator[tuple[str, Stat]]:
+        where = Location.of(f"{folder}/")
+        pages = self._pages(where, is_deep=True, limit=_PAGE_KEYS)
+        files = itertools.islice((file for page in pages for file in zip(page.keys, page.stats, strict=False)), most)
+        return ((f"{folder}/{key.removeprefix(where.key)}", stat) for key, stat in files if stat.version)
+
+    def _pages(self, where: Location, is_deep: bool, limit: int) -> Iterator[KeyPage]:
+        """Yield the pages of a listing. Only the store says when it ends, and an empty page never does."""
         client, token, stuck = self._client, None, 0
         while True:
             page = client.retrying(client.list_page, where, is_deep, token, limit)
             if page.next_token is None:
-                yield from page.keys
+                yield page
                 return
             if page.next_token == token:  # The page will come again.
                 stuck += 1
             else:
-                yield from page.keys
+                yield page
                 token, stuck = page.next_token, 0
             if stuck > _MOST_PAGES_WITHOUT_PROGRESS:
                 raise StoreError(str(where), "Its listing gives the same page again and again", "Check the store")
