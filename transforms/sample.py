@@ -14,7 +14,7 @@ from .format.tally import Record
 from .image.geometry import Geometry, Size
 from .image.picture import Picture
 from .messages import some
-from .targets import KINDS
+from .targets import KINDS, Aligned
 from .targets.base import CROPPED, FLIPPED, Target
 
 _BULKY = (bytes, np.ndarray)
@@ -126,6 +126,8 @@ class Sample:
         for value in (*self.targets.values(), *self.columns.values()):
             if isinstance(value, _BULKY):
                 weight += len(value) if isinstance(value, bytes) else value.nbytes
+        if Aligned.name in self.targets:
+            weight += Aligned.weight(self.targets[Aligned.name])
         return weight
 
     def with_content(self, content: Picture, targets: Mapping[str, Any]) -> "Sample":

@@ -13,7 +13,7 @@ from .image.origin import TENSORFLOW_LIMIT, Origin
 from .image.picture import Picture
 from .options import DecodeOptions, ResizeOptions
 from .sample import Sample
-from .targets import KINDS
+from .targets import KINDS, Aligned
 
 Step = Callable[[Sample], Sample]  # It raises BadRow to reject the sample.
 
@@ -64,12 +64,14 @@ def doubts_on_opening(origin: Origin, options: DecodeOptions) -> list[doubts.Dou
 
 def normalise(sample: Sample, colour: Colour) -> Sample:
     """Give the image the channels and the dtype that are asked for."""
-    picture = sample.picture.normalised(colour)
-    if picture is sample.content:
+    picture, targets = sample.picture.normalised(colour), sample.targets
+    if Aligned.name in targets:
+        targets = {**targets, Aligned.name: Aligned.normalise(targets[Aligned.name], colour)}
+    elif picture is sample.content:
         return sample
     if picture.dtype != picture.origin.dtype:
         _ = picture.pixels  # Values may not fit the new type. Find out here, and not inside a user's DoFn.
-    return sample.with_content(picture, sample.targets)
+    return sample.with_content(picture, targets)
 
 
 def resize(sample: Sample, options: ResizeOptions) -> Sample:

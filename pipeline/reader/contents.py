@@ -113,6 +113,7 @@ class Contents:
         if "boxes" in self.features:
             known |= {"boxes", "keypoints", "masks"}
         if self.info:
+            known |= self.info.schema.aligned.keys()
             return [name for name, feature in self.features.items() if name not in known and len(feature.shape) > 1]
         decoded = {key for each in self.fields if not known.isdisjoint(each.gives) for key in each.needs}
         others = features_of([each for each in self.fields if decoded.isdisjoint(each.needs)])

@@ -12,6 +12,7 @@ import numpy as np
 from ..transforms.format.boxes import READERS_FORMAT, BoxFormat
 from ..transforms.format.fields import Values
 from ..transforms.format.object_fields import AREA, BOX_KEYS, KEYPOINT_KEYS, NO_OBJECT, OBJECTS
+from ..transforms.format.schema import Feature
 from ..transforms.lazy import tf
 from .flip_order import FOREIGN_POINT_KEYS
 from .request import Request
@@ -37,6 +38,9 @@ class Fitting(Protocol):
     def move_pixels(self, pixels: Array, fill: int = 0) -> Array:
         """Take anything that shows the picture's frame, at any resolution, through every step by nearest neighbour."""
 
+    def move_aligned(self, pixels: Array, feature: Feature, request: Request) -> Array:
+        """Take an aligned picture or map through every step. It stays the same multiple of the picture."""
+
     def move_masks(self, masks: Array) -> Array:
         """Do the same to objects x height x width."""
 
@@ -51,6 +55,8 @@ def follow(values: Values, request: Request, fitting: Fitting) -> None:
     """Move the targets among one record's `values`, and drop the objects that a crop leaves out from every list."""
     for name in request.planes:
         values[name] = fitting.move_pixels(values[name], request.paddings.get(name, 0))
+    for name, feature in request.aligned.items():
+        values[name] = fitting.move_aligned(values[name], feature, request)
     if request.fit.fit == "pad" and "mask" in request.planes:
         values["mask"] = request.mask_fill.checked(values["mask"], fitting.pads)
     lists = request.object_lists

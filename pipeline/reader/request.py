@@ -12,7 +12,7 @@ from ..transforms.format.fields import Field, Values, features_of
 from ..transforms.format.keypoints import coordinate_columns
 from ..transforms.format.object_fields import BOX_KEYS, OBJECTS, Boxes
 from ..transforms.format.objects import OBJECT_LISTS
-from ..transforms.format.schema import Feature
+from ..transforms.format.schema import PICTURE, Feature
 from ..transforms.messages import some
 from ..transforms.targets import KINDS
 from .contents import Contents
@@ -63,6 +63,12 @@ class Request:
         self.fields = self._needed_fields()
         self.features = features_of(self.fields)
         self.object_lists = _object_lists(self.fields)
+        self.aligned = {name: feature for name, feature in self.features.items() if feature.aligned}
+        if fit.size and (uneven := [name for name, feature in self.aligned.items() if not feature.scale]):
+            raise UsageError(
+                f"{uneven[0]!r} in {contents.path} is not the same multiple of the image in all records, so size= "
+                "cannot apply. Leave it out, or convert the scales apart."
+            )
         self.planes = self._planes() if fit.moves_pixels else []
         if fit.flip or fit.fit != "stretch":
             self._check_all_follow()
@@ -79,7 +85,7 @@ class Request:
         contents, features = self.contents, self.contents.features
         if contents.has_boxes and (contents.info or self.options.box_format):  # KerasHub's detectors take these keys.
             return {key: name for key, name in (("boxes", "boxes"), ("labels", "label")) if name in features}
-        for name in ("label", "mask"):
+        for name in ("label", "mask", *(name for name, feature in features.items() if feature.aligned)):
             if name in features:
                 return name
         way_out = "Leave out as_supervised."
@@ -122,7 +128,7 @@ class Request:
                 'Leave out flip=, and use fit="pad" or fit="stretch".'
             )
 
-        moved = list(self.planes)
+        moved = [*self.planes, *self.aligned]
         if self.object_lists:
             moved += ["boxes", "keypoints", *BOX_KEYS]
         if self.has_foreign_points:
@@ -135,7 +141,9 @@ class Request:
             left += sorted(contents.sampled_columns.pictures & others.keys())
         if fit.flip:  # A mirror would also change the sign of a flow.
             left += [
-                name for name in self.planes if features[name].shape[2:] == (2,) and "float" in features[name].dtype
+                name
+                for name in (*self.planes, *self.aligned)
+                if features[name].shape[2:] == (2,) and "float" in features[name].dtype
             ]
         if fit.crops and self.has_foreign_points and not contents.sampled_keypoints:
             left += FOREIGN_POINT_KEYS  # Nothing says which of them go with a box that is dropped.
@@ -166,6 +174,11 @@ class Request:
         if self.mask_fill.index:
             paddings["mask"] = self.mask_fill.index
         return paddings
+
+    @functools.cached_property
+    def pictures(self) -> list[str]:
+        """The image and the aligned pictures, which `dtype` casts alike."""
+        return ["image", *(name for name, feature in self.aligned.items() if feature.aligned == PICTURE)]
 
     @functools.cached_property
     def float_lists(self) -> set[str]:

@@ -49,6 +49,7 @@ class RowContents:
     split: str | None = None
     text: str = "text"  # The column that is the text.
     columns: dict[str, CellType] = field(default_factory=dict)
+    aligned: dict[str, str] = field(default_factory=dict)  # The kind of each column that is an aligned picture.
     left_out: list[str] = field(default_factory=list)  # What no column can hold.
 
     @property
@@ -123,7 +124,10 @@ def _add_columns(contents: RowContents, features: dict[str, Feature]) -> None:
     for name, feature in features.items():
         if name == "filename" or (not contents.found.info and _repeats_the_shape(name, samples, contents)):
             continue
-        if len(feature.shape) > 1 and not feature.array:
+        if feature.aligned:
+            contents.aligned[name] = feature.aligned
+            contents.columns[name] = CellType("bytes")
+        elif len(feature.shape) > 1 and not feature.array:
             contents.left_out.append(name)
         elif name != "text" and not all(_is_text(values[name]) for values in samples):
             contents.columns[name] = CellType("bytes")

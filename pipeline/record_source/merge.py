@@ -47,6 +47,9 @@ class Merge(SelfDescribing):
         if all(source.has_object_masks for source in sources):
             options = dataclasses.replace(options, object_masks=True)
 
+        if aligned := self._aligned():
+            options = dataclasses.replace(options, aligned=aligned)
+
         columns, dropped = self._merged_columns()
         slices = [each for source in sources for each in self._slices(source, columns, dropped, options, wants_text)]
         return slices, options
@@ -56,6 +59,18 @@ class Merge(SelfDescribing):
         types = {name: columns.get(name, guessed) for name, guessed in manifest.loader.columns.items()}
         manifest.warnings.extend(dict.fromkeys(merge_warnings(self.sources, manifest, options, dropped)))
         return dataclasses.replace(manifest, loader=dataclasses.replace(manifest.loader, columns=types))
+
+    def _aligned(self) -> list[str]:
+        """Return the --with that keeps the sources' aligned pictures."""
+        first, *others = self._contents
+        for contents in others:
+            if contents.aligned != first.aligned:
+                raise UsageError(
+                    f"{first.found.path} and {contents.found.path} have other aligned pictures. Convert them apart."
+                )
+        if first.aligned and not (self.layout.holds("aligned") and self.layout.columns):
+            raise UsageError(f"The {self.layout.name} layout has no room for {min(first.aligned)!r}. Use another.")
+        return [f"{name}={name}:{kind}" for name, kind in first.aligned.items()]
 
     def _check_objects(self, wants_objects: bool | None) -> None:
         having = [source for source in self.sources if any(each.has_objects for each in source.splits.values())]

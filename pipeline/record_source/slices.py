@@ -16,7 +16,7 @@ from ..transforms.format.image_fields import ImageFile
 from ..transforms.format.index import FRAMING
 from ..transforms.format.layouts import fsns
 from ..transforms.format.object_fields import OBJECT_NAMES, SOURCE_ID
-from ..transforms.format.schema import Shape
+from ..transforms.format.schema import PICTURE, Shape
 from ..transforms.messages import some
 from ..transforms.sources.rows import BYTES_FOR_A_ROW, Row, Slice
 from ..transforms.targets.annotation import Annotation
@@ -68,7 +68,12 @@ class RowMaker:
     def row(self, record: ShardRecord, cells: RecordCells) -> Row:
         """Raises ValueError for a record that contradicts itself, and BadRow for any other fault."""
         contents, stored, values = self.contents, record.stored, record.values
-        columns = {name: _column(values[name], type, cells) for name, type in self.columns.items()}
+        columns = {
+            name: _column(values[name], type, cells)
+            for name, type in self.columns.items()
+            if name not in contents.aligned
+        }
+        columns |= {name: _aligned(values[name], kind, cells) for name, kind in contents.aligned.items()}
         targets = {}
         if contents.label:
             targets["label"] = self._label(values[contents.label], cells)
@@ -136,6 +141,10 @@ def _may_lose_a_box(annotation: Annotation, size: tuple[int, ...], in_pixels: bo
     """Whether a box has no area inside its picture, and so will be dropped."""
     corners = annotation.corners().reshape(-1, 2, 2).clip(0, size if in_pixels else 1)
     return bool((corners[:, 0] == corners[:, 1]).any())
+
+
+def _aligned(value: ImageFile | np.ndarray, kind: str, cells: RecordCells) -> Any:
+    return cells.of_bytes(value.data) if isinstance(value, ImageFile) else cells.of_array(value, kind == PICTURE)
 
 
 def _column(value: Any, type: CellType, cells: RecordCells) -> Any:

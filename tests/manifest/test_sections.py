@@ -20,8 +20,7 @@ from syncing import NOTHING, file_versions
 import imgshard
 from imgshard.runners import Runner
 from imgshard.transforms.manifest import paths, piece, reading
-from imgshard.transforms.manifest.build import read_manifest
-from imgshard.transforms.manifest.splitting import rows_with_a_stated_split
+from imgshard.transforms.manifest.build import Reading, read_manifest
 from imgshard.transforms.options import SourceOptions
 from imgshard.transforms.sources.rows import digested
 from imgshard.transforms.sources.tables import line_cuts
@@ -59,10 +58,8 @@ def no_workers(sections):
 
 
 def manifest_of(source, wants_text=False, on_workers=as_workers_would, **keywords):
-    options, spool = SourceOptions(**keywords), os.path.abspath("spool")
-    return read_manifest(
-        source, options, wants_text=wants_text, out=None, spool=spool, check=False, on_workers=on_workers
-    )
+    how = Reading(wants_text=wants_text, out=None, spool=os.path.abspath("spool"), check=False, on_workers=on_workers)
+    return read_manifest(source, SourceOptions(**keywords), how)
 
 
 def rows_of(found):
@@ -80,7 +77,7 @@ def outcome(source, **options):
         assert {each.split for each in drawn} <= {split}
         assert min(16, found.sound_rows[split]) <= len(drawn) <= 64
     targets = {name: {**vars(target), "_seen": None} for name, target in found.targets.items()}
-    counts = (list(found.splits.items()), found.sound_rows, dict(found.problems), rows_with_a_stated_split(found))
+    counts = (list(found.splits.items()), found.sound_rows, dict(found.problems), found.doubts, found.advice)
     columns = (list(found.loader.columns.items()), found.chosen, found.few_values)
     return rows, targets, counts, columns, paths.folders_in(found), found.warnings, found.form, found.name
 

@@ -10,7 +10,7 @@ import pytest
 from sklearn.model_selection import StratifiedGroupKFold
 
 import imgshard
-from imgshard.transforms.manifest.build import read_manifest
+from imgshard.transforms.manifest.build import Reading, read_manifest
 from imgshard.transforms.options import SourceOptions
 
 from helpers import by_name, convert, labels, manifest, picture, write
@@ -19,7 +19,7 @@ from helpers import by_name, convert, labels, manifest, picture, write
 def splits_of(rows, **options):
     """Return the split of each path, as the manifest decides it. Only the first rows need their files."""
     picture(rows[0]["path"])
-    found = read_manifest(rows, SourceOptions(**options), wants_text=False, out=None, spool="spool")
+    found = read_manifest(rows, SourceOptions(**options), Reading(wants_text=False, out=None, spool="spool"))
     return {row.filename: split for _, split, row in found.each_row()}
 
 
@@ -104,7 +104,7 @@ def test_lists_of_labels_go_by_the_rarest():
 
 
 def test_objects_go_by_the_rarest():
-    images = [{"id": i, "file_name": picture(f"in/{i}.png").name} for i in range(20)]
+    images = [{"id": i, "file_name": picture(f"in/{i}.png", i).name} for i in range(20)]
     classes = [(i, 1) for i in range(20)] + [(i, 2) for i in range(4)]
     boxes = [{"image_id": image, "category_id": id, "bbox": [1, 1, 4, 4]} for image, id in classes]
     categories = [{"id": 1, "name": "common"}, {"id": 2, "name": "rare"}]
@@ -115,7 +115,7 @@ def test_objects_go_by_the_rarest():
 
 def test_groups_may_come_from_the_pattern():
     for i in range(40):
-        picture(f"in/{'ab'[i % 2]}/p{i // 4}_{i}.png")
+        picture(f"in/{'ab'[i % 2]}/p{i // 4}_{i}.png", i)
     convert("in", pattern="{label}/{patient}_*.png", group_by="patient", split="train=0.8,test=0.2")
     train, test = ({each["patient"][0] for each in by_name(split=split).values()} for split in ("train", "test"))
     assert (len(train), len(test)) == (8, 2)
@@ -128,9 +128,9 @@ def test_no_split_stays_empty_while_there_are_groups_enough():
     assert len(set(splits.values())) == 3
 
 
-def test_rows_without_a_group_are_warned_of(capsys):
-    convert([{"path": picture(f"{i}.png"), "site": "a" * (i % 2)} for i in range(6)], folds=2, group_by="site")
-    assert "3 of the rows have no site" in capsys.readouterr().err
+def test_rows_without_a_group_are_counted():
+    rows = [{"path": picture(f"{i}.png", i), "site": "a" * (i % 2)} for i in range(6)]
+    assert "3 of the rows have no site" in str(convert(rows, folds=2, group_by="site"))
 
 
 @pytest.mark.parametrize(
@@ -145,7 +145,7 @@ def test_rows_without_a_group_are_warned_of(capsys):
 )
 def test_options_that_cannot_apply_are_refused(options, message):
     with pytest.raises(imgshard.UsageError, match=message):
-        convert([{"path": picture(f"{i}.png"), "label": i + 0.5, "patient": i} for i in range(4)], **options)
+        convert([{"path": picture(f"{i}.png", i), "label": i + 0.5, "patient": i} for i in range(4)], **options)
 
 
 def test_limit_converts_a_sample_with_the_ids_of_the_whole_source():

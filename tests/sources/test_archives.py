@@ -16,7 +16,7 @@ import pytest
 import imgshard
 from imgshard.transforms import storage
 from imgshard.transforms.errors import BadRow
-from imgshard.transforms.manifest.build import read_manifest
+from imgshard.transforms.manifest.build import Reading, read_manifest
 from imgshard.transforms.options import SourceOptions
 from imgshard.transforms.sources.fetch import fetch
 
@@ -69,7 +69,8 @@ def unpacked(files, folder="folder"):
 
 
 def scanned(source, **options):
-    return read_manifest(source, SourceOptions(**options), wants_text=False, out=None, spool=os.path.abspath("spool"))
+    how = Reading(wants_text=False, out=None, spool=os.path.abspath("spool"))
+    return read_manifest(source, SourceOptions(**options), how)
 
 
 def rows(source, **options):

@@ -31,7 +31,7 @@ def stored_points():
 
 
 def test_a_mask_and_an_array_of_the_same_size_follow_a_crop_and_a_flip():
-    mask = np.arange(12 * 16, dtype=np.uint8).reshape(12, 16)
+    mask = np.arange(12 * 16, dtype=np.uint8).reshape(12, 16) % 37
     depth, embedding = mask / np.float32(7), np.arange(16.0)
     rows = [{"image": pixels(), "mask": mask, "depth": depth, "embedding": embedding}]
     through(lambda sample: sample.crop(2, 3, 6, 9).flip(), rows, "tensor-example")

@@ -179,8 +179,9 @@ def test_a_step_between_serializing_and_writing_is_refused():
 
 
 def test_a_doubtful_label_is_refused():
-    picture("in/images/7.png")
-    with pytest.raises(imgshard.UsageError, match="would be images"):
+    picture("in/Cat/7.png")
+    picture("in/cat/8.png")
+    with pytest.raises(imgshard.UsageError, match="would be two classes"):
         ReadManifest("in")
 
 

@@ -280,7 +280,7 @@ def test_files_of_one_name_size_and_time_are_not_taken_for_each_other():
 
 
 def test_a_source_that_was_moved_is_not_read_again():
-    convert(listed(some_rows(4)))
+    convert(listed(some_rows(4)), repeats="keep")
     os.rename("in", "elsewhere")
     for added in ("0.png,owl\n", "1.png,cat\n"):
         write("elsewhere/list.csv", Path("elsewhere/list.csv").read_text() + added)
@@ -300,10 +300,10 @@ def test_the_files_of_two_manifests_are_not_taken_for_each_other():
 
 def test_repeated_paths_are_counted_one_by_one():
     twice = [{"path": "0.png", "label": "cat"}, {"path": "0.png", "label": "owl"}] * 2
-    convert(listed(twice))
+    convert(listed(twice), repeats="keep")
     assert sync(twice[1:]).update == NOTHING | {"removed": 1}
     assert sync([twice[0]] * 5).update == NOTHING | {"added": 2, "relabelled": 2}
-    assert_as_fresh()
+    assert_as_fresh(repeats="keep")
 
 
 def test_columns_may_come_and_change_their_type_without_a_picture_being_read(opened):
@@ -319,7 +319,10 @@ def test_columns_may_come_and_change_their_type_without_a_picture_being_read(ope
 def test_splits_may_come_and_go_as_the_source_moves_rows(opened):
     convert(listed(some_rows(8, split="train") + some_rows(2, 8, split="test")))
     opened.clear()
-    assert sync(some_rows(7, split="train") + some_rows(3, 7, split="val")).update == NOTHING | {"moved": 3}
+    rows = some_rows(7, split="train") + some_rows(3, 7, split="val")
+    with pytest.raises(imgshard.UsageError, match="would empty the split test.*add --overwrite"):
+        sync(rows)
+    assert sync(rows, overwrite=True).update == NOTHING | {"moved": 3}
     assert opened == []
     assert shards(split="test") == []
     assert_as_fresh()

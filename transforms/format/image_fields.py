@@ -12,7 +12,7 @@ from ..image.origin import TENSORFLOW_LIMIT
 from ..lazy import tf
 from . import protos
 from .fields import Field, Key, Stored, Values
-from .schema import Feature, Shape
+from .schema import Feature, Schema, Shape
 
 ENCODED, FORMAT, HEIGHT, WIDTH, CHANNELS = (
     f"image/{name}" for name in ("encoded", "format", "height", "width", "channels")
@@ -113,6 +113,27 @@ class EncodedImage(Field):
         if self._may_be_jpeg():
             return {"image": f'tf.io.decode_jpeg({arguments}, dct_method="INTEGER_ACCURATE")'}
         return {"image": f"tf.io.decode_png({arguments}, dtype=tf.{self.feature.dtype})"}
+
+
+class AlignedImage(EncodedImage):
+    """One more JPEG or PNG file, under its own name."""
+
+    def __init__(self, name: str, schema: Schema) -> None:
+        super().__init__(schema.features[name], schema.format, schema.quality, name, schema.keep_metadata)
+        self.keys, self.gives, self.batchable = {name: Key("bytes")}, {name: self.feature}, False
+
+    def encode(self, values: Values) -> list[bytes]:
+        data, _ = values[self.key].encode(self.format, self.quality, self.keep_metadata)
+        return protos.entry(self.key, "bytes", [data])
+
+    def decode(self, parsed: Stored) -> Values:
+        return {self.key: super().decode(parsed)["image"]}
+
+    def read(self, stored: Stored) -> Values:
+        return {self.key: ImageFile(stored[self.key][0])}
+
+    def snippet(self) -> dict[str, str]:
+        return {self.key: super().snippet()["image"]}
 
 
 class EncodedMask(Field):

@@ -10,6 +10,11 @@ from .keypoints import FlipOrder, flip_order_of
 
 Shape = tuple[int | None, ...]
 
+PICTURE, VALUES = (
+    "picture",
+    "values",
+)  # An aligned picture is scaled smoothly, and a map of values by nearest neighbour.
+
 
 @dataclass(frozen=True)
 class Feature:
@@ -18,11 +23,29 @@ class Feature:
     dtype: str  # A numpy name, or "string".
     shape: Shape = ()  # None where records differ.
     array: bool = False  # A label or column that is stored as a serialized tensor.
+    aligned: str = ""  # PICTURE or VALUES, for what shows the image's frame. Unless it is an array, it is a file.
+    scale: int = 0  # How many times as high and wide as the image that is, if all records agree.
 
     @property
     def fixed(self) -> bool:
         """Whether all records have the same shape."""
         return None not in self.shape
+
+    def to_json(self) -> dict[str, Any]:
+        """Return its entry in dataset.json. A reader that knows no aligned pictures takes a file for bytes."""
+        json: dict[str, Any] = {"dtype": self.dtype, "shape": self.shape} | ({"array": True} if self.array else {})
+        if not self.aligned:
+            return json
+        aligned = {"kind": self.aligned, "scale": self.scale, "dtype": self.dtype, "shape": self.shape}
+        return (json if self.array else {"dtype": "string", "shape": ()}) | {"aligned": aligned}
+
+    @classmethod
+    def from_json(cls, json: dict[str, Any]) -> "Feature":
+        """Read what `to_json` wrote."""
+        own = json.get("aligned", json)
+        return cls(
+            own["dtype"], tuple(own["shape"]), json.get("array", False), own.get("kind", ""), own.get("scale", 0)
+        )
 
     def __str__(self) -> str:
         return f"{self.dtype} [{', '.join('?' if size is None else str(size) for size in self.shape)}]"
@@ -60,6 +83,10 @@ class Schema:
         return {name: feature for name, feature in self.features.items() if name not in ("image", "label", "mask")}
 
     @property
+    def aligned(self) -> dict[str, Feature]:
+        return {name: feature for name, feature in self.features.items() if feature.aligned}
+
+    @property
     def flip_order(self) -> FlipOrder | None:
         """How a flip reorders the keypoints. It is None if neither the source nor their names say so."""
         keypoints = self.features.get("keypoints")
@@ -78,10 +105,7 @@ class Schema:
     def to_json(self) -> dict[str, Any]:
         """Return the schema's entries in dataset.json."""
         json: dict[str, Any] = {
-            "features": {
-                name: {"dtype": feature.dtype, "shape": feature.shape} | ({"array": True} if feature.array else {})
-                for name, feature in self.features.items()
-            },
+            "features": {name: feature.to_json() for name, feature in self.features.items()},
             "classes": self.classes,
             "charset": self.charset and {"characters": self.charset.entries, "null_id": self.charset.null_id},
             "max_length": self.max_length,
@@ -96,10 +120,7 @@ class Schema:
     @classmethod
     def from_json(cls, json: dict[str, Any]) -> "Schema":
         """Read what `to_json` wrote."""
-        features = {
-            name: Feature(feature["dtype"], tuple(feature["shape"]), feature.get("array", False))
-            for name, feature in json["features"].items()
-        }
+        features = {name: Feature.from_json(feature) for name, feature in json["features"].items()}
         classes, charset = json["classes"], json["charset"]
         if charset:
             charset = Charset(tuple(map(tuple, charset["characters"])), charset["null_id"])

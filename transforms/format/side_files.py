@@ -55,7 +55,7 @@ def _tfds_files(info: DatasetInfo) -> dict[str, str]:
         }
         for name, split in info.splits.items()
     ]
-    if target := label or key_of.get("mask"):
+    if target := label or key_of.get("mask") or next(iter(info.schema.aligned), None):
         dataset["supervisedKeys"] = {"tuple": {"items": [{"featureKey": key_of["image"]}, {"featureKey": target}]}}
     everything = _feature("features_dict.FeaturesDict", "featuresDict", features=features)
     for name, document in ((TFDS_INFO, dataset), (TFDS_FEATURES, everything)):

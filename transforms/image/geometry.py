@@ -45,6 +45,7 @@ class Geometry(NamedTuple):
     # The top and left of a window that is cut out at whole pixels, in the turned frame. Any other window is centred.
     corner: tuple[float, float] | None = None
     flip: bool = False  # Whether left and right change places at the very end. Only readers do that.
+    grain: int = 1  # Padding comes in steps of this many pixels.
 
     @classmethod
     def turning(cls, source: Size, turn: int = 1) -> "Geometry":
@@ -98,6 +99,13 @@ class Geometry(NamedTuple):
         corner = self.corner and (self.corner[0] * down, self.corner[1] * across)
         return self._replace(source=source, window=window, corner=corner)
 
+    def magnified(self, scale: int) -> "Geometry":
+        """Return the geometry that does the same to this frame at a finer grain, which the result keeps."""
+        source, scaled, canvas = (
+            Size(scale * each[0], scale * each[1]) for each in (self.source, self.scaled, self.canvas)
+        )
+        return self.for_source(source)._replace(scaled=scaled, canvas=canvas, grain=scale)
+
     @property
     def upright(self) -> Size:
         """The size of the frame once it is turned."""
@@ -142,9 +150,10 @@ class Geometry(NamedTuple):
     @property
     def picture_corner(self) -> tuple[int, int]:
         """The top and left of the scaled picture, on the canvas before any flip."""
-        top = (self.canvas.height - self.scaled.height) // 2
-        left = 0 if self.align == "left" else (self.canvas.width - self.scaled.width) // 2
-        return top, left
+        top, left = (
+            (whole - own) // (2 * self.grain) * self.grain for whole, own in zip(self.canvas, self.scaled, strict=True)
+        )
+        return top, 0 if self.align == "left" else left
 
     @property
     def halfway_pixels(self) -> int:

@@ -118,8 +118,7 @@ def _of_slices(slices: list[Slice], stores: Stores, options: SourceOptions, how:
     may_settle = not how.earlier  # An update reads the source with the options that its dataset has settled.
     if may_infer and may_settle and is_open_to_guessing(manifest, options):
         options = _settle(manifest, options, label_separator=likely_separator(manifest, options))
-    if may_infer:
-        manifest = with_repeats_settled(manifest, options)
+    manifest = with_repeats_settled(manifest, options, may_dispute=may_infer)
     manifest = with_own_splits(manifest, options, may_infer)
     has_names = options.classes or (how.earlier and how.earlier.schema.classes)
     if may_infer and not has_names and is_open_to_guessing(manifest, options):
@@ -133,7 +132,7 @@ def _of_slices(slices: list[Slice], stores: Stores, options: SourceOptions, how:
             options = _settle(manifest, options, group_by=likely_group_column(manifest))
         is_an_estimate = how.running.dry_run and may_settle and manifest.rows > _MOST_ROWS_COMPARED_IN_A_DRY_RUN
         manifest = shared_out(manifest, pooled, options, how.earlier, finds_copies=not is_an_estimate)
-    return with_column_types(_with_targets(manifest, options, how.earlier), options)
+    return with_column_types(_with_targets(manifest, options, how.earlier), options, how.earlier)
 
 
 def _settle(manifest: Manifest, options: SourceOptions, **values: str | None) -> SourceOptions:

@@ -1,14 +1,19 @@
 """The columns that are neither the image nor a target, and what type each has."""
 
+import contextlib
 import re
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from ..errors import UsageError
+from ..errors import BadRow, UsageError
+from ..format.schema import PICTURE
+from ..image.decode import open_picture
 from ..options import SourceOptions
-from ..sources.fetch import fault_of
+from ..options.source import AlignedPlace
+from ..sources.fetch import fault_of, fetch, tidy_path
+from ..targets.aligned import Aligned, usual_kind
 from ..targets.cells import (
     CellType,
     Notation,
@@ -22,11 +27,13 @@ from ..targets.cells import (
 )
 from ..targets.text import Text
 from .chunk import column_key
+from .identity import Earlier
 from .loader import RowLoader
 from .manifest import Manifest
 
 _LEAD_OF_WORDS = 100  # With this many more words than numbers a column is plainly text, and needs no further look.
 _FEW_VALUES = 12
+_FILES_TRIED = 20
 _LONGEST_VALUE = 100
 _GROUPED_NUMBER = re.compile(r"\s*-?[1-9][0-9]{0,2}([,.' \u00a0\u202f][0-9]{3})+([.,][0-9]+)?\s*")
 _FLOAT32_EXACT, _FLOAT64_EXACT = 2**24, 2**53  # They hold every whole number up to these.
@@ -34,10 +41,12 @@ _FLOAT32_DIGITS = 6
 _FLOAT32_LEAST = 1.2e-38  # Below this it has fewer digits.
 
 
-def with_column_types(manifest: Manifest, options: SourceOptions) -> Manifest:
+def with_column_types(manifest: Manifest, options: SourceOptions, earlier: Earlier | None) -> Manifest:
     """Return the manifest with the loader, which knows each column's type."""
     types, few_values = {}, {}
-    aligned = {each.name: each for each in options.aligned_pictures}
+    aligned = {
+        each.name: _kind_of(each, manifest, earlier, options.max_file_bytes) for each in options.aligned_pictures
+    }
     for name in manifest.names_in(manifest.is_usable)[1]:
         if name in aligned or name == manifest.split_column:
             continue
@@ -53,8 +62,25 @@ def with_column_types(manifest: Manifest, options: SourceOptions) -> Manifest:
                 f"{word[:60]!r}. For numbers, make every cell a plain number or empty."
             )
     apart_from_columns = [target for target in manifest.targets.values() if not target.is_column]
-    loader = RowLoader(apart_from_columns, types, options.max_file_bytes, manifest.loader.stores)
-    return replace(manifest, loader=loader, few_values=few_values)
+    loader = RowLoader(apart_from_columns, types, options.max_file_bytes, manifest.loader.stores, aligned)
+    targets = manifest.targets | {Aligned.name: Aligned(aligned)} if aligned else manifest.targets
+    return replace(manifest, targets=targets, loader=loader, few_values=few_values)
+
+
+def _kind_of(wanted: AlignedPlace, manifest: Manifest, earlier: Earlier | None, most_bytes: int) -> str:
+    """Say whether an aligned picture is a picture or a map of values. Unless that is stated, its first file tells."""
+    has_one = manifest.is_usable & manifest.is_filled(column_key(wanted.name))
+    if not has_one.any():
+        raise UsageError(f"--with {wanted.name}={wanted.place} finds no partner for any image. Check their names.")
+    if earlier and wanted.name in earlier.schema.aligned:
+        return earlier.schema.aligned[wanted.name].aligned
+    if wanted.kind:
+        return wanted.kind
+    for _, _, row in manifest.first_rows(has_one, _FILES_TRIED, with_bytes=True):
+        with contextlib.suppress(BadRow):
+            data, _ = fetch(manifest.loader.stores, row.root, tidy_path(row.columns[wanted.name]), most_bytes)
+            return usual_kind(open_picture(data).origin)
+    return PICTURE
 
 
 def _type_of(name: str, seen: "_SeenColumn", manifest: Manifest) -> CellType:

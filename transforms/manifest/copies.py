@@ -63,7 +63,7 @@ def _listed(manifest: Manifest, among: np.ndarray) -> dict[str, tuple[str, Stat]
     ends: list[str] = []
     for _, chunk in manifest.chunks([IMAGE, ROOT], among):
         cells = zip(chunk.cells(ROOT), chunk.cells(IMAGE), strict=True)
-        paths = [storage.join(root, cell) for root, cell in cells if isinstance(cell, str) and "://" in root + cell]
+        paths = [storage.join(root, cell) for root, cell in cells if isinstance(cell, str)]
         ends += [min(paths), max(paths)] if paths else []
     folder = os.path.commonprefix(ends).rpartition("/")[0]
     if not storage.is_bucket(folder) or storage.has_login(folder) or manifest.loader.stores.is_in_archive(folder):

@@ -11,6 +11,7 @@ from ..sources.fetch import fetch, file_version, tidy_path
 from ..sources.rows import Row
 from ..storage import Stores
 from ..targets import Target
+from ..targets.aligned import Aligned, AlignedFile
 from ..targets.cells import CellType, is_empty, typed_cell
 
 _FILE_CELLS = (str, bytes, tuple)  # A path, the file itself, or a `Blob`.
@@ -44,6 +45,7 @@ class RowLoader:
     columns: dict[str, CellType]
     max_file_bytes: int
     stores: Stores = field(default_factory=Stores)  # With the archives that rows lead into.
+    aligned: dict[str, str] = field(default_factory=dict)  # The kind of each aligned picture, which a column names.
 
     def load(self, placed: PlacedRow) -> Sample:
         """Read the row's files. A fault of the row's own gives a rejected sample, and any other names the file."""
@@ -72,6 +74,8 @@ class RowLoader:
         for target in self.targets:
             if target.name in files:
                 targets[target.name] = target.numbered(target.load(files[target.name]), split, number)
+        if self.aligned:
+            targets[Aligned.name] = {name: AlignedFile(files[name], kind) for name, kind in self.aligned.items()}
         columns = {name: self._column(row, name, files) for name in self.columns}
         place = placed.place(version)
         return Sample(row.filename, split, targets=targets, columns=columns, content=files["image"], place=place)
@@ -90,6 +94,8 @@ class RowLoader:
         for target in self.targets:
             if target.is_file and target.is_expected_in(split):
                 cells[target.name] = tidy_path(row.targets.get(target.name))
+        for name in self.aligned:
+            cells[name] = tidy_path(row.columns.get(name))
         for name, type in self.columns.items():
             if type.kind == "array":
                 cells[f"column {name}"] = tidy_path(row.columns.get(name))

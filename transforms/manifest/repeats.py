@@ -16,8 +16,8 @@ _LABEL = target_key(Label.name)
 _SEVERAL_LABELS = ("path under several labels", "Keep one row, or add --repeats merge or --repeats keep.")
 
 
-def with_repeats_settled(manifest: Manifest, options: SourceOptions) -> Manifest:
-    """Return the manifest in which no path has several labels by mistake."""
+def with_repeats_settled(manifest: Manifest, options: SourceOptions, may_dispute: bool) -> Manifest:
+    """Return the manifest in which no path has several labels by mistake. Records may share a name by chance."""
     if options.repeats == "keep" or manifest.notation.is_folder or not manifest.is_sound.any():
         return manifest
     paths = np.concatenate(
@@ -39,9 +39,9 @@ def with_repeats_settled(manifest: Manifest, options: SourceOptions) -> Manifest
 
     _, firsts = np.unique(joint_keys(pictures, manifest.cell_hashes(_LABEL)[rows]), return_index=True)
     disputed = pictures[firsts][~is_unique(pictures[firsts])]
-    if disputed.size:
+    if disputed.size and may_dispute:
         return _disputed(manifest, manifest.marking(rows[np.isin(pictures, disputed)]))
-    if count := len(pictures) - len(firsts):
+    if count := len(pictures) - len(np.unique(pictures)):
         (first,) = manifest.first_rows(manifest.marking(rows[~is_unique(pictures)]), 1)
         manifest.warnings.append(
             f"{count:,} of the rows list a path twice or more, such as {first.row.filename}. Every one is stored."

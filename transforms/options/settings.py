@@ -83,7 +83,7 @@ class Settings:
     @property
     def wants_objects(self) -> bool | None:
         """Whether the dataset is to hold objects, or None if no option says so and the source is to decide."""
-        if self.given.isdisjoint(("layout", *MASK_OPTIONS)):
+        if self.given.isdisjoint(("layout", "aligned", *MASK_OPTIONS)):
             return None
         return self.records.chosen_layout.holds(OBJECTS_TARGET)
 
@@ -97,6 +97,8 @@ class Settings:
 
     def _check_pixels_fit(self) -> None:
         layout, dtype = self.records.chosen_layout, self.channels.dtype
+        if self.source.aligned and not (layout.holds("aligned") and layout.columns):
+            raise UsageError(f"The {layout.name} layout has no room for --with. Use encoded, raw or tensor-example.")
         if layout.dtypes and dtype not in (None, "keep", *layout.dtypes):
             raise UsageError(f"The {layout.name} layout cannot hold {dtype}. Use {layouts_for(dtype)}.")
         if self.records.format == "jpeg" and (self.channels.channels == 4 or dtype == "uint16"):

@@ -15,6 +15,7 @@ from ..errors import UsageError
 from ..format.boxes import BOX_FORMATS
 from ..format.classes import other_names, read_classes
 from ..format.names import TAKEN_NAMES
+from ..format.schema import PICTURE, VALUES
 from ..format.splits import check_split_name
 from ..path_pattern import PathPattern
 from .declaring import OptionGroup, one_of, option, switch, whole_number
@@ -109,23 +110,24 @@ def _renames(name: str, value: Any) -> tuple[str, ...] | None:
 
 def _aligned(name: str, value: Any) -> tuple[str, ...] | None:
     pairs = _pairs(name, value, "target=sharp")
-    for each in map(Aligned.of, pairs or ()):
-        if not re.fullmatch(r"[A-Za-z]\w*", each.name) or each.name in TAKEN_NAMES:
+    for each in map(AlignedPlace.of, pairs or ()):
+        if not re.fullmatch(r"[A-Za-z]\w*", each.name) or each.name in (*TAKEN_NAMES, "text", "split"):
             raise UsageError(f"--with cannot call a picture {each.name!r}. Use another word, such as target or depth.")
     return pairs
 
 
-class Aligned(NamedTuple):
+class AlignedPlace(NamedTuple):
     """What one --with says."""
 
     name: str
     place: str  # A folder, a pattern or a column.
-    holds_values: bool
+    kind: str  # PICTURE or VALUES, if it is stated.
 
     @classmethod
-    def of(cls, pair: str) -> "Aligned":
+    def of(cls, pair: str) -> "AlignedPlace":
         name, _, place = pair.partition("=")
-        return cls(name, place.removesuffix(":values"), place.endswith(":values"))
+        before, _, kind = place.rpartition(":")
+        return cls(name, before, kind) if kind in (PICTURE, VALUES) and before else cls(name, place, "")
 
 
 def _shape(name: str, value: Any) -> str:
@@ -257,9 +259,9 @@ class SourceOptions(OptionGroup):
         return {old.strip(): new.strip() for old, _, new in (pair.partition("=") for pair in self.rename or ())}
 
     @property
-    def aligned_pictures(self) -> list[Aligned]:
+    def aligned_pictures(self) -> list[AlignedPlace]:
         """What --with asks for."""
-        return list(map(Aligned.of, self.aligned or ()))
+        return list(map(AlignedPlace.of, self.aligned or ()))
 
     @property
     def speaks_of_objects(self) -> bool:

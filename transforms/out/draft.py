@@ -10,9 +10,9 @@ from ..format.dataset_json import DatasetInfo, ShardInfo, SplitInfo
 from ..format.listed_options import without_machine_paths
 from ..format.names import DATASET_JSON, DROPPED_CSV, REJECTED_CSV, index_name, shard_name
 from ..format.rejections import rejected_csv
-from ..format.schema import Feature, Schema
+from ..format.schema import Schema
 from ..format.side_files import side_files
-from ..format.tally import Tally
+from ..format.tally import Extent, Tally
 from ..targets import FEATURE_TARGETS
 from . import DATASET_COPY, FINISHED_JOB, OWNED_FILES
 from .contents import Contents
@@ -90,10 +90,18 @@ def _schema_as_written(schema: Schema, total: Tally) -> Schema:
     features = {}
     for name, feature in schema.features.items():
         if extent := total.extents.get(name):
-            features[name] = Feature(extent.dtype, extent.shape, feature.array)
+            scale = _scale_of(extent, total.extents["image"]) if feature.aligned else 0
+            features[name] = dataclasses.replace(feature, dtype=extent.dtype, shape=extent.shape, scale=scale)
         elif name not in FEATURE_TARGETS:
             features[name] = feature
     return dataclasses.replace(schema, features=features)
+
+
+def _scale_of(aligned: Extent, image: Extent) -> int:
+    """Return the one factor between an aligned picture and its image, or 0 if records differ in that."""
+    sides = ((aligned.least, image.least), (aligned.most, image.most), (aligned.total, image.total))
+    factors = {own[side] / first[side] for own, first in sides for side in (0, 1)}
+    return int(factors.pop()) if len(factors) == 1 else 0
 
 
 def _count_classes(schema: Schema, total: Tally) -> int | None:

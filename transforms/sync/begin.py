@@ -42,7 +42,7 @@ class Update:
     def __init__(self, out: OutFolder, old: OldDataset, manifest: Manifest, schema: Schema, settings: Settings) -> None:
         check_ids_stay(old.info, schema)
         check_meanings_stay(old.info)
-        check_reading_stays(old.info, schema)
+        check_reading_stays(old.info, manifest.targets)
         self.old, self._out, self._manifest, self._schema, self._settings = old, out, manifest, schema, settings
         new = source_keys(manifest, with_versions=old.has_ledgers)
         if old.has_ledgers:

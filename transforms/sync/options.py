@@ -48,6 +48,8 @@ def listed_options(settings: Settings, info: DatasetInfo, schema: Schema) -> dic
 
 def check_ids_stay(info: DatasetInfo, schema: Schema) -> None:
     """Refuse an update that would give an id of the dataset another meaning."""
+    if info.schema.aligned.keys() != schema.aligned.keys():
+        raise UsageError(f"--with names other pictures than {info.path} has. {_WAY_OUT}")
     old, new = info.schema.classes or (), schema.classes or ()
     if new and info.schema.label and not old and not schema.charset:
         found = f"The labels in {info.path} are numbers, and would now be ids of names such as {new[-1]!r}."

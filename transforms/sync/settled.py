@@ -1,14 +1,13 @@
 """The options that a dataset has settled by itself. A rerun or an update goes on with them, and mixes no meanings."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..errors import UsageError
 from ..format.dataset_json import DatasetInfo
 from ..format.listed_options import SETTLED, as_stated, has_former_defaults
-from ..format.schema import Schema
 from ..image.origin import BAND_DROPPED, FIRST_FRAME, FROM_CMYK
 from ..messages import some
 from ..options.settings import Settings
@@ -92,12 +91,13 @@ def check_meanings_stay(info: DatasetInfo) -> None:
         )
 
 
-def check_reading_stays(info: DatasetInfo, schema: Schema) -> None:
+def check_reading_stays(info: DatasetInfo, targets: Iterable[str]) -> None:
     """Refuse to update a dataset with former defaults whose source is now taken for something else."""
     if not has_former_defaults(info.options or {}):
         return
-    old, new = (each.features.keys() & {"label", "mask", "text"} for each in (info.schema, schema))
-    if old != new:
+    kinds = {"mask"} if "boxes" in info.features else {"label", "mask"}
+    old, new = kinds.intersection(info.features), kinds.intersection(targets)
+    if old != new and "text" not in info.features:
         raise UsageError(
             f"An earlier release wrote {info.path} with {some(sorted(old)) or 'no target'}, and its source is now read "
             f"as having {some(sorted(new)) or 'none'}. Convert anew with --overwrite and without --sync."

@@ -1,5 +1,6 @@
 """What is predicted. A new kind of target is a file in this folder, and its class in `KINDS`."""
 
+from .aligned import Aligned
 from .base import Target
 from .label import Label
 from .mask import Mask
@@ -7,9 +8,9 @@ from .objects import Objects
 from .text import Text
 from .unpadded_width import UnpaddedWidth
 
-__all__ = ["FEATURE_TARGETS", "KINDS", "Target"]
+__all__ = ["FEATURE_TARGETS", "KINDS", "Aligned", "Target"]
 
 # Records and dataset.json list targets in this order.
-KINDS: dict[str, type[Target]] = {kind.name: kind for kind in (Label, Text, UnpaddedWidth, Mask, Objects)}
+KINDS: dict[str, type[Target]] = {kind.name: kind for kind in (Label, Text, UnpaddedWidth, Mask, Aligned, Objects)}
 # Those that are a feature of the records, under their own name.
 FEATURE_TARGETS = [name for name, kind in KINDS.items() if kind.is_one_feature and not kind.is_column]

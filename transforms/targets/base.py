@@ -23,7 +23,7 @@ class Stored(NamedTuple):
     """One sample's target, ready for the fields of a layout."""
 
     values: Values
-    form: Form | None = None  # Its dtype and shape, which dataset.json sums up.
+    forms: tuple[Form, ...] = ()  # The dtype and shape of its features, which dataset.json sums up.
     class_ids: tuple[int, ...] = ()
     mask_pixels: MaskPixels | None = None
     repairs: tuple[Repair, ...] = ()
@@ -127,7 +127,7 @@ class Target:
     def store(self, value: Any, picture: Picture, schema: Schema) -> Stored:
         """Return what those fields are to encode for one sample."""
         array = np.asarray(value)
-        return Stored({self.name: array}, Form(self.name, array.dtype.name, array.shape))
+        return Stored({self.name: array}, (Form(self.name, array.dtype.name, array.shape),))
 
     def _with_feature(self, schema: Schema, feature: Feature) -> Schema:
         return dataclasses.replace(schema, features={**schema.features, self.name: feature})

@@ -214,7 +214,8 @@ class Label(Target):
             label = self._stored_number(value, feature, schema)
             values = {"label": label, "label_text": _spelt(label, schema)}
             shape, items = (), (label,)
-        return Stored(values, Form("label", feature.dtype, shape), class_ids=items if feature.dtype == "int64" else ())
+        forms = (Form("label", feature.dtype, shape),)
+        return Stored(values, forms, class_ids=items if feature.dtype == "int64" else ())
 
     def _stored_number(self, item: Any, feature: Feature, schema: Schema) -> Any:
         if schema.classes and isinstance(item, str):

@@ -156,7 +156,7 @@ class Objects(Target):
         values |= {name: values[name].tolist() for name in ("area", "is_crowd", "difficult")}
         values |= {"label": ids, "label_text": names, "source_id": value.source_id}
         values["masks"] = (draw() for draw in value.masks or ())
-        return Stored(values, Form("label", "int64", (len(ids),)), class_ids=ids, repairs=value.repairs)
+        return Stored(values, (Form("label", "int64", (len(ids),)),), class_ids=ids, repairs=value.repairs)
 
 
 class _SeenObjects:

@@ -57,7 +57,11 @@ class Serializer:
         others = [name for name in columns if name not in targets_in_columns]
         self._known_columns = {*columns, *targets_in_columns}
         self.dropped_columns = [] if self.layout.columns else others
-        self._column_keys = _free_keys(others, _TAKEN | self.layout.own_keys(schema)) if self.layout.columns else {}
+        self._column_keys = (
+            _free_keys(others, _TAKEN | self.layout.own_keys(schema) | schema.aligned.keys())
+            if self.layout.columns
+            else {}
+        )
         features = {key: columns[name].feature() for name, key in self._column_keys.items()}
         self.schema = dataclasses.replace(schema, features=schema.features | features)
         self._to_store: dict[tuple[str, ...], list[Target]] = {}  # By a sample's split and the names of its targets.
@@ -85,8 +89,7 @@ class Serializer:
             repairs += stored.repairs
             if stored.mask_pixels:
                 mask_pixels = tuple(stored.mask_pixels.items())
-            if stored.form:
-                forms.append(stored.form)
+            forms += stored.forms
         if sample.columns or self._column_keys:
             self._add_columns(sample, values, forms)
 
@@ -184,7 +187,7 @@ class Serializer:
             schema = self.schema.without(*set(FEATURE_TARGETS) - {form.name for form in forms})
             for name, dtype, rank in types:
                 self._check_expected(name, dtype, rank)
-                schema.features[name] = Feature(dtype, (None,) * rank, schema.features[name].array)
+                schema.features[name] = dataclasses.replace(schema.features[name], dtype=dtype, shape=(None,) * rank)
             fields = self._fields[types] = self.layout.fields(schema)
         return fields
 

@@ -9,11 +9,12 @@ import simplejpeg
 
 from ...transforms.errors import BadRow
 from ...transforms.format.image_fields import ImageFile
-from ...transforms.format.schema import Feature
+from ...transforms.format.schema import PICTURE, Feature
 from ...transforms.image import jpeg, lanczos
 from ...transforms.image.geometry import Geometry, Size
 from ..decoding import StoredImage, as_numpy
 from ..fit_options import FitOptions
+from ..request import Request
 
 METHODS = ("nearest", *lanczos.METHODS)
 
@@ -37,6 +38,12 @@ class ArrayFitting(NamedTuple):
             return self.if_flipped(pixels, lambda: pixels[:, ::-1])
         return self.geometry.for_source(Size.of(pixels.shape)).move_nearest(pixels, fill)
 
+    def move_aligned(self, pixels: np.ndarray, feature: Feature, request: Request) -> np.ndarray:
+        if not self.has_size:
+            return self.move_pixels(pixels)
+        geometry = self.geometry.magnified(feature.scale)
+        return _moved(pixels, geometry, request.fit.method if feature.aligned == PICTURE else "nearest")
+
     def move_masks(self, masks: np.ndarray) -> np.ndarray:
         return np.array(list(map(self.move_pixels, masks)), np.uint8).reshape(len(masks), *self.geometry.canvas)
 
@@ -56,12 +63,16 @@ def fit_image(
     if not pixels.size:
         raise ValueError(f"its image has the shape {pixels.shape}, and so no pixels to resize")
     geometry = options.geometry(Size.of(pixels.shape), draws)
-    if options.method == "nearest":
-        return _kept(geometry.move_nearest(pixels), out), geometry
-    pixels = geometry.pad(lanczos.scale(pixels, geometry, method=options.method), 0)
+    return _kept(_moved(pixels, geometry, options.method), out), geometry
+
+
+def _moved(pixels: np.ndarray, geometry: Geometry, method: str) -> np.ndarray:
+    if method == "nearest":
+        return geometry.move_nearest(pixels)
+    pixels = geometry.pad(lanczos.scale(pixels, geometry, method=method), 0)
     if geometry.flip:
         pixels = pixels.take(range(pixels.shape[1] - 1, -1, -1), axis=1)  # This is twice as fast as a reversed view.
-    return _kept(pixels, out), geometry
+    return pixels
 
 
 class PlannedJpeg(NamedTuple):

@@ -89,13 +89,14 @@ class SampleMaker:
     def finish(self, parsed: Parsed, geometry: Geometry | None) -> Values:
         """Have the targets follow the decoded image, and return all the values. Raises ValueError if they cannot."""
         values, request = parsed.values, self.request
-        if geometry and (request.planes or request.object_lists):
+        following_it = (*request.planes, *request.aligned, *request.object_lists)
+        if geometry and following_it:
             self._check_object_counts(values)
             following.follow(values, request, ArrayFitting(geometry, bool(request.fit.size)))
-            values.update({name: as_users_own(values[name]) for name in (*request.planes, *request.object_lists)})
+            values.update({name: as_users_own(values[name]) for name in following_it})
         following.reformat(values, request)
-        if self._dtype is not None:
-            values["image"] = cast(values["image"], np.dtype(self._dtype))
+        for name in request.pictures if self._dtype is not None else ():
+            values[name] = cast(values[name], np.dtype(self._dtype))
         return values
 
     def _as_numpy(self, name: str, value: Any) -> Any:

@@ -26,7 +26,7 @@ class Finish:
     def is_for_one_record(self) -> bool:
         """Whether it depends on a picture's own size or on chance, and so cannot be done to a batch."""
         fit = self.request.fit
-        return fit.fit != "stretch" or fit.flip or bool(self.request.object_lists)
+        return fit.fit != "stretch" or fit.flip or bool(self.request.object_lists or self.request.aligned)
 
     def __call__(self, records: Any, seed: Any = None) -> Any:
         """Finish `records`. `seed` is two random integers, if the record is cropped or flipped at random."""
@@ -61,7 +61,7 @@ class Finish:
             for name in self.request.planes:
                 values[name] = tensors.resize(values[name], fit.size, "nearest")
         elif options.dtype:
-            values["image"] = tensors.cast(values["image"], options.dtype)
+            values |= {name: tensors.cast(values[name], options.dtype) for name in self.request.pictures}
         return values
 
     def _fitted(self, parsed: Stored, seed: Any) -> Values:

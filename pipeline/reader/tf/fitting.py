@@ -1,10 +1,14 @@
 """Cropping, scaling, padding and flipping inside a tf.data graph, as a `Geometry` does for arrays."""
 
+import dataclasses
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from ...transforms.format.schema import PICTURE, Feature
+from ...transforms.image.geometry import Size
 from ...transforms.lazy import tf
 from ..fit_options import CROP_AREAS, CROP_RATIOS, FitOptions
+from ..request import Request
 from . import tensors
 
 _CROP_TRIES = 100  # Then the whole picture is taken.
@@ -43,6 +47,17 @@ class TensorFitting(NamedTuple):
         resolution = tf.shape(pixels)[:2] / self.source
         corner, sides = (tf.cast(pair, tf.float64) * resolution for pair in (self.window_corner, self.window))
         return self._placed(pixels, tensors.Window(corner, sides), "nearest", fill=fill)
+
+    def move_aligned(self, pixels: Any, feature: Feature, request: Request) -> Any:
+        own = self._magnified(feature.scale) if self.options.size else self
+        if feature.aligned == PICTURE:
+            return own.place(own.cut(pixels), request.options.dtype, request.options.antialias)
+        return own.move_pixels(pixels)
+
+    def _magnified(self, scale: int) -> "TensorFitting":
+        assert self.options.size
+        options = dataclasses.replace(self.options, size=Size(*(scale * side for side in self.options.size)))
+        return TensorFitting._make([*(scale * pair for pair in self[:5]), options, self.is_flipped])
 
     def move_masks(self, masks: Any) -> Any:
         # They are moved as the channels of one picture, with a spare one, since TensorFlow cannot resize none.

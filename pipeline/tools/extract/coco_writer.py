@@ -83,7 +83,7 @@ class CocoWriter:
             if name in _NO_COLUMNS or (name.startswith(OBJECTS) and not self._dataset.info):
                 continue
             if isinstance(value, np.ndarray):
-                value = self._name_of(self._folder.save_array(path, name, value), split)
+                value = self._name_of(self._folder.save_beside(path, name, value, name == "mask"), split)
             columns[f"column/{name}" if name in _TAKEN_KEYS else name] = as_json(value)
         return columns
 

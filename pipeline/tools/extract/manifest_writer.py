@@ -11,8 +11,9 @@ from ...reader.foreign.split_names import NO_SPLIT
 from ...reader.opened import Dataset
 from ...reader.records import ShardRecord
 from ...transforms.format.fields import Values
+from ...transforms.format.image_fields import ImageFile
 from ...transforms.format.layouts import LAYOUTS, fsns
-from ...transforms.format.schema import Feature
+from ...transforms.format.schema import PICTURE, Feature
 from ..class_names import HIDDEN_LABEL, names_for_a_source
 from .json_values import as_json
 from .output_folder import CHARSET, OutputFolder
@@ -48,6 +49,7 @@ class ManifestWriter:
 
         row: dict[str, Any] = {"path": path}
         info = self._dataset.info
+        aligned = info.schema.aligned if info else {}
         if "label" in columns and not (info and info.features["label"].array):
             label = as_json(columns.pop("label"))
             if not self._classes or label != HIDDEN_LABEL:
@@ -55,8 +57,9 @@ class ManifestWriter:
         if split != NO_SPLIT or info:
             row["split"] = split
         for name, value in columns.items():
-            if isinstance(value, np.ndarray):
-                value = self._folder.save_array(path, name, value)
+            if isinstance(value, ImageFile | np.ndarray):
+                is_picture = name == "mask" or (name in aligned and aligned[name].aligned == PICTURE)
+                value = self._folder.save_beside(path, name, value, is_picture)
             row[_column_name(name, row)] = as_json(value)
         print(json.dumps(row, ensure_ascii=False), file=self._file)
 
@@ -83,6 +86,7 @@ class ManifestWriter:
             *self._folder.image_arguments(features["image"]),
             *self._label_arguments(features.get("label")),
             *self._size_arguments(),
+            *(f"--with={name}={name}:{feature.aligned}" for name, feature in features.items() if feature.aligned),
         ]
 
     def _layout_arguments(self, layout: str) -> list[str]:

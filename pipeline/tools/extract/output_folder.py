@@ -81,12 +81,14 @@ class OutputFolder:
             arguments += ["--dtype", image.dtype]
         return arguments
 
-    def save_array(self, image_path: str, column: str, array: np.ndarray) -> str:
-        """Save an array beside its record's image: a mask as a PNG if it fits one, and anything else as .npy."""
+    def save_beside(self, image_path: str, column: str, value: ImageFile | np.ndarray, is_picture: bool) -> str:
+        """Save a file or an array beside its record's image. An array is a PNG if it is a picture that fits one."""
         name = f"{image_path.removeprefix(self._below)}.{column.replace('/', '_')}"
-        if column == "mask" and _fits_png(np.atleast_3d(array)):
-            return self._save(name, png.encode(np.atleast_3d(array)))
-        return self._save(name, _npy(array))
+        if isinstance(value, ImageFile):
+            return self._save(name, value.data)
+        if is_picture and _fits_png(np.atleast_3d(value)):
+            return self._save(name, png.encode(np.atleast_3d(value)))
+        return self._save(name, _npy(value))
 
     def _save(self, name: str, data: bytes) -> str:
         """Save `data` under the first free path that is like `name`, and return that path."""

@@ -42,7 +42,11 @@ def card(record: ShardRecord, contents: Contents, labels: list[ClassLabel], name
     if size := image_size(values["image"]):
         details.append("×".join(map(str, size)))
     objects = RecordObjects(record) if contents.has_boxes else None
-    picture = thumbnail(values, _PICTURE_SIZES[kind], objects, labels if contents.is_detection else [])
+    aligned = [name for name, feature in contents.features.items() if feature.aligned]
+    if aligned:
+        kind = "large"
+        details.append(f"beside it: {', '.join(aligned)}")
+    picture = thumbnail(values, _PICTURE_SIZES[kind], objects, labels if contents.is_detection else [], aligned)
     return Card(picture, caption, as_text(values.get("filename", "")), ", ".join(details), kind)
 
 

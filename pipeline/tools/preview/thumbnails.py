@@ -27,11 +27,16 @@ _POINT_RADIUS = 3
 
 
 def thumbnail(
-    values: Values, box: tuple[int, int], objects: RecordObjects | None, labels: list[ClassLabel]
+    values: Values, box: tuple[int, int], objects: RecordObjects | None, labels: list[ClassLabel], aligned: list[str]
 ) -> str | None:
-    """Return a data URL of the image as TensorFlow sees it, with its mask and objects. None if it does not decode."""
+    """Return a data URL of the image as TensorFlow sees it, or None if it does not decode.
+
+    Its mask and its objects are drawn on it, and the `aligned` pictures stand to its right.
+    """
+    box = (max(1, box[0] // (1 + len(aligned))), box[1])
     try:
         image = small_rgb(values["image"], box)
+        others = [np.asarray(small_rgb(values[name], image.size, stretch=True)) for name in aligned]
     except BadRow:
         return None
     if objects and image.width < box[0] and image.height < box[1]:
@@ -41,7 +46,8 @@ def thumbnail(
         image = _with_class_colours(image, mask)
     if objects:
         image = _with_objects(image, objects, labels)
-    return "data:image/jpeg;base64," + base64.b64encode(jpeg.encode(np.asarray(image), _QUALITY)).decode()
+    pixels = np.hstack([np.asarray(image), *others])
+    return "data:image/jpeg;base64," + base64.b64encode(jpeg.encode(pixels, _QUALITY)).decode()
 
 
 def _with_class_colours(image: Image.Image, mask: np.ndarray) -> Image.Image:

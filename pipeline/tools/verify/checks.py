@@ -19,7 +19,7 @@ from .census import Census
 from .duplicates import MARK, mark
 from .fingerprints import FINGERPRINT, fingerprint
 from .group_leaks import groups_in
-from .image_checks import checked_origins
+from .image_checks import aligned_faults, checked_origins
 from .label_checks import name_faults, named_ids, text_faults
 from .object_checks import ObjectRules, object_faults
 from .object_survey import note_objects
@@ -117,6 +117,8 @@ class SplitChecker:
             census.note("flaw", flaws, place)
         if "mask" in shapes and shapes["mask"][:2] != shape[:2]:
             yield f"its mask is {shapes['mask'][:2]} and its image {shape[:2]}"
+        for name in (name for name, feature in self._features.items() if feature.aligned):
+            yield from aligned_faults(name, values[name], self._features[name], shape)
         if self._flaws_sought:
             census.note("flaw", self._flaws_sought & {lost_pixels(image)}, place)
 

@@ -1,5 +1,9 @@
 """Holding a record's image files to what TensorFlow needs, and to what the record states."""
 
+from collections.abc import Iterator
+
+import numpy as np
+
 from ...reader.decoding import has_shape
 from ...transforms.errors import BadRow
 from ...transforms.format.image_fields import ImageFile
@@ -23,6 +27,18 @@ def checked_origins(files: list[ImageFile], feature: Feature, ours: bool) -> lis
         if (channels == 1 and shape[2] > 2) or (channels == 4 and file.data.startswith(b"\xff")):
             raise ValueError(f"its image has {shape[2]} channels, and the first records have {channels}")
     return origins
+
+
+def aligned_faults(name: str, value: ImageFile | np.ndarray, feature: Feature, image: tuple[int, ...]) -> Iterator[str]:
+    """Yield the faults of an aligned picture whose image has the shape `image`."""
+    try:
+        shape = checked_origins([value], feature, ours=True)[0].shape if isinstance(value, ImageFile) else value.shape
+    except ValueError as error:
+        yield str(error).replace("its image", f"its {name}")
+        return
+    scale = feature.scale or shape[0] // image[0]
+    if shape[:2] != (scale * image[0], scale * image[1]):
+        yield f"its {name} is {shape[:2]} and its image {image[:2]}"
 
 
 def _decoded(image: ImageFile, ours: bool) -> Origin:

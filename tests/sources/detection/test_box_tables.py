@@ -49,8 +49,16 @@ def table(header, line):
         ("path,label,x1,y1,x2,y2,x3,y3,x4,y4", "{path},{name},{x0},{y0},{x1},{y0},{x1},{y1},{x0},{y1}", {}),
         ("", "{path},80,40,{name},{x0},{y0},{x1},{y1}", {}),
         ("", "{path} {x0} {y0} {w} {h} {name}", {"box_format": "xywh"}),
-        ("", "{path};{x0};{y0};{x1};{y1};{id}", {"classes": ["cat", "dog"]}),
-        ("", "{path} {id} {x0} {y0} {x1} {y1}", {"classes": ["cat", "dog"]}),
+        (
+            "",
+            "{path};{x0};{y0};{x1};{y1};{id}",
+            {"classes": ["cat", "dog"], "columns": "path,xmin,ymin,xmax,ymax,label"},
+        ),
+        (
+            "",
+            "{path} {id} {x0} {y0} {x1} {y1}",
+            {"classes": ["cat", "dog"], "columns": "path,label,xmin,ymin,xmax,ymax"},
+        ),
         ("", "{name},{x0},{x1},{y0},{y1},{path}", {"columns": "label,xmin,xmax,ymin,ymax,path"}),
     ],
 )
@@ -74,10 +82,14 @@ def test_a_table_that_does_not_say_enough_is_refused(header, line, message):
         convert(table(header, line), layout="detection")
 
 
-@pytest.mark.parametrize("header", ["path,xmin,ymin,xmax,ymax,label", ""])
-def test_without_the_layout_each_row_is_a_record_and_a_warning_names_it(header, capsys):
-    assert convert(table(header, "{path},{x0},{y0},{x1},{y1},{name}")).written == 3
-    assert "add --layout detection" in capsys.readouterr().err
+def test_a_header_that_names_corners_needs_no_option():
+    convert(table("path,xmin,ymin,xmax,ymax,label", "{path},{x0},{y0},{x1},{y1},{name}"))
+    assert objects() == EXPECTED
+
+
+def test_without_a_header_the_refusal_names_the_layout():
+    with pytest.raises(imgshard.UsageError, match="add --layout detection"):
+        convert(table("", "{path},{x0},{y0},{x1},{y1},{name}"))
 
 
 def test_an_empty_row_is_an_image_without_objects_and_a_bad_one_rejects_its_image():
@@ -111,21 +123,25 @@ def test_a_box_that_fills_its_declared_size_fills_the_picture():
     assert objects() == {"a.png": [("cat", [0, 0, 80, 40])]}
 
 
-def test_ids_that_may_count_from_zero_or_from_one_are_doubted(capsys):
-    convert([{"path": "a.png", "boxes": [[1, 2, 3, 4]], "labels": [1]}], layout="detection", classes=["cat", "dog"])
+def test_ids_that_may_count_from_zero_or_from_one_are_doubted():
+    rows = [{"path": "a.png", "boxes": [[1, 2, 3, 4]], "labels": [1]}]
+    with pytest.raises(imgshard.UsageError, match="from 0 or from 1.*--label-type int.*a line background"):
+        convert(rows, layout="detection", box_format="xyxy", classes=["cat", "dog"])
+    convert(rows, layout="detection", box_format="xyxy", classes=["cat", "dog"], label_type="int")
     assert class_ids() == {"dog": 2}
-    assert "If they count from 1" in capsys.readouterr().err
+    convert(rows, "from-one", layout="detection", box_format="xyxy", classes=["background", "cat", "dog"])
+    assert class_ids("from-one") == {"cat": 1}
 
 
-def test_columns_of_the_image_stay_and_those_of_a_box_go(capsys):
+def test_columns_of_the_image_stay_and_those_of_a_box_go():
     source = table(
         "path,label,xmin,ymin,xmax,ymax,site,score,difficult", "{path},{name},{x0},{y0},{x1},{y1},7,{w},{id}"
     )
-    convert(source, layout="detection")
+    summary = convert(source, layout="detection")
     assert by_name()["a.png"]["site"] == [7]
     assert by_name()["a.png"]["image/object/difficult"] == [0, 1]
     assert "score" not in by_name()["a.png"]
-    assert "columns score differ" in capsys.readouterr().err
+    assert "columns score differ" in str(summary)
 
 
 def test_an_image_whose_boxes_are_in_two_splits_is_rejected():
@@ -168,7 +184,7 @@ def test_rows_from_python_have_lists_of_boxes(row, container):
 def test_integer_labels_keep_their_ids_and_images_may_be_in_the_rows():
     with open("a.png", "rb") as file:
         rows = [{"image": file.read(), "boxes": [[1, 2, 3, 4]] * 2, "labels": np.array([3, 9])}] * 2
-    convert(rows, layout="detection")
+    convert(rows, layout="detection", box_format="xyxy")
     assert [example["label"].tolist() for example in loaded()] == [[3, 9]] * 2
 
 
@@ -177,7 +193,7 @@ def test_lists_of_different_lengths_are_rejected():
         {"path": name, "boxes": [[1, 2, 3, 4]] * count, "labels": ["cat"]}
         for name, count in (("a.png", 1), ("b.png", 2))
     ]
-    convert(rows, layout="detection")
+    convert(rows, layout="detection", box_format="xyxy")
     assert rejections() == {"b.png": "broken annotation"}
 
 

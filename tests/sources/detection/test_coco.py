@@ -92,12 +92,12 @@ def test_a_file_without_a_split_word_never_joins_train_beside_other_splits():
 def test_files_that_disagree_on_ids_are_matched_by_name(capsys):
     coco("in/train.json", {"a.png": [(1, BOX), (2, BOX)]}, ("cat", "dog"))
     coco("in/val.json", {"b.png": [(1, BOX), (2, BOX)]}, ("dog", "Cat"))
-    convert("in")
-    assert class_ids() == {"cat": 1, "dog": 2, "Cat": 3}
-    assert objects()["b.png"][0] == DOG
-    warnings = capsys.readouterr().err
-    assert "matched by name" in warnings
-    assert "'cat' and 'Cat'" in warnings
+    with pytest.raises(imgshard.UsageError, match="add --rename Cat=cat"):
+        convert("in")
+    convert("in", rename="Cat=cat")
+    assert class_ids() == {"cat": 1, "dog": 2}
+    assert [name for name, _ in objects()["b.png"]] == ["dog", "cat"]
+    assert "matched by name" in capsys.readouterr().err
 
 
 def test_a_label_map_gives_the_ids_and_other_classes_are_rejected():

@@ -77,13 +77,13 @@ def test_the_blood_cells_are_the_same_from_the_devkit_and_from_its_table(real):
     assert objects("table") == objects()
 
 
-def test_ultralytics_keeps_pictures_without_labels_and_rejects_labels_without_pictures(real, capsys):
+def test_ultralytics_keeps_pictures_without_labels_and_rejects_labels_without_pictures(real):
     summary = convert(real / "yolo/config.yaml", max_rejected=2)
     assert summary.splits == {"train": 16, "val": 14}
     assert summary.classes[:3] == ["background", "person", "bicycle"]
     assert list(rejections().values()) == ["missing file"] * 2
     assert list(objects().values()).count([]) == 2
-    assert "2 of the images" in capsys.readouterr().err
+    assert "2 of the images" in str(summary)
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")

@@ -22,15 +22,16 @@ def make(pictures, texts):
         write(f"in/{path}", text)
 
 
-def test_the_devkit_is_split_by_its_main_lists(capsys):
+def test_the_devkit_is_split_by_its_main_lists():
     texts = {f"Annotations/{name}.xml": voc([CAT]) for name in "abc"}
     lists = {"train": "a\r\n", "val": "b\n\n", "trainval": "a\nb\n", "cat_train": "a  1\n", "cat_val": "b -1\n"}
     texts |= {f"ImageSets/Main/{name}.txt": text for name, text in lists.items()}
     texts["ImageSets/Segmentation/train.txt"] = "c\n"
     make("JPEGImages/a.jpg JPEGImages/b.jpg JPEGImages/c.jpg SegmentationClass/a.png SegmentationObject/a.png", texts)
-    assert convert("in").splits == {"train": 1, "val": 1}
+    summary = convert("in")
+    assert summary.splits == {"train": 1, "val": 1}
     assert objects(split="val") == {"b.jpg": [CAT]}
-    assert "1 of the images in" in capsys.readouterr().err
+    assert "1 of the images in" in str(summary)
     assert convert("in", "all", split="train").written == 3
 
 
@@ -43,7 +44,7 @@ def test_two_years_of_the_devkit_keep_their_own_lists():
     assert objects(split="trainval") == {"VOC2012/JPEGImages/a.jpg": [DOG]}
 
 
-def test_files_beside_their_images_are_paired_by_their_own_stem_first(capsys):
+def test_files_beside_their_images_are_paired_by_their_own_stem_first():
     texts = {
         "train/a.xml": voc([CAT], filename="b.jpg"),
         "train/b.xml": voc([DOG]),
@@ -52,10 +53,11 @@ def test_files_beside_their_images_are_paired_by_their_own_stem_first(capsys):
         "valid/a.xml": voc([], size=(0, 0)),
     }
     make("train/a.jpg train/b.jpg train/new.jpg train/unlabelled.jpg valid/a.jpg", texts)
-    assert convert("in").splits == {"train": 3, "valid": 1}
+    summary = convert("in")
+    assert summary.splits == {"train": 3, "valid": 1}
     assert objects() == {"train/a.jpg": [CAT], "train/b.jpg": [DOG], "train/new.jpg": [CAT], "valid/a.jpg": []}
     assert rejections() == {"train/gone.xml": "missing file"}
-    assert "no annotation file, such as train/unlabelled.jpg" in capsys.readouterr().err
+    assert "no annotation file, such as train/unlabelled.jpg" in str(summary)
 
 
 def test_parts_are_no_objects_and_difficult_is_kept():
@@ -97,11 +99,12 @@ def test_broken_files_and_entities_are_rejected():
     assert rejections() == {f"{name}.jpg": "broken annotation" for name in "bcde"}
 
 
-def test_class_folders_keep_their_labels_until_boxes_are_asked_for(capsys):
+def test_class_folders_with_boxes_could_be_either():
     make("cat/a.jpg dog/a.jpg", {"cat/a.xml": voc([CAT]), "dog/a.xml": voc([DOG])})
-    convert("in")
+    with pytest.raises(imgshard.UsageError, match="add --layout detection.*add --layout encoded"):
+        convert("in")
+    convert("in", layout="encoded")
     assert labels() == {"cat/a.jpg": [0], "dog/a.jpg": [1]}
-    assert "add --layout detection" in capsys.readouterr().err
     convert("in", "boxes", layout="detection")
     assert objects("boxes") == {"cat/a.jpg": [CAT], "dog/a.jpg": [DOG]}
 
@@ -110,7 +113,7 @@ def test_class_folders_convert_whatever_is_wrong_with_the_files_beside_them():
     make(
         "cat/a.jpg dog/a.jpg", {"a.json": '{"images": [{"id', "cat/a.txt": YOLO_CAT, "a.yaml": "names: [", "a.xml": "<"}
     )
-    convert("in")
+    convert("in", layout="encoded")
     assert labels() == {"cat/a.jpg": [0], "dog/a.jpg": [1]}
 
 
@@ -170,20 +173,20 @@ def test_a_file_stays_in_its_split_whatever_its_folder_is_called(images, files):
     assert list(rejections().values()) == ["missing file"]
 
 
-def test_label_studios_export_has_its_names_as_they_are_and_no_stray_picture(capsys):
+def test_label_studios_export_has_its_names_as_they_are_and_no_stray_picture():
     texts = {f"labels/{number}.txt": "" for number in range(60)} | {"labels/a.txt": YOLO_DOG}
     texts |= {"classes.txt": "1 euro\n2 euros\n", "notes.json": '{"categories": [{"id": 0, "name": "1 euro"}]}'}
     make("images/a.jpg docs/images/logo.png", texts)
-    convert("in")
+    summary = convert("in")
     assert objects() == {"images/a.jpg": [("2 euros", BOX)]}
-    assert "such as docs/images/logo.png" in capsys.readouterr().err
+    assert "such as docs/images/logo.png" in str(summary)
 
 
-def test_labels_without_names_are_called_by_number_or_by_classes(capsys):
+def test_labels_without_names_are_called_by_number_or_by_classes():
     make("images/a.jpg", {"labels/a.txt": YOLO_DOG})
-    convert("in")
+    summary = convert("in")
     assert class_ids() == {"1": 2}
-    assert "--classes" in capsys.readouterr().err
+    assert "--classes" in str(summary)
     convert("in", "named", classes=["cat", "dog"])
     assert class_ids("named") == {"dog": 2}
 

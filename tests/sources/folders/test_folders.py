@@ -68,14 +68,13 @@ def test_a_folder_without_images_is_refused():
         convert("in")
 
 
-def test_a_doubled_split_folder_is_no_class_and_another_extra_level_gets_a_warning(capsys):
+def test_a_doubled_split_folder_or_a_wrapper_is_no_class():
     for path in ("train/train/cat", "train/train/dog", "test/test/dog"):
         picture(f"in/{path}/a.png")
     assert convert("in").classes == ["cat", "dog"]
     for name in ("cat", "dog"):
         picture(f"zip/Pets/{name}/a.png")
-    convert("zip", "other")
-    assert capsys.readouterr().err.count("give Pets as SOURCE") == 1
+    assert convert("zip", "other").classes == ["cat", "dog"]
 
 
 def beside_a_table(listed, name="labels.csv"):

@@ -73,9 +73,9 @@ def test_beside_semicolons_a_comma_is_a_point():
     assert labels() == {"a.png": [1.125], "b.png": [2]}
 
 
-def test_a_forgotten_separator_is_named(capsys):
-    convert(write("rows.csv", 'path,label\na.png,0\nb.png,1\nc.png,"1,0"\n'))
-    assert "because of '1,0'. For numbers, set --label-type or --label-separator" in capsys.readouterr().err
+def test_a_forgotten_separator_is_named():
+    with pytest.raises(imgshard.UsageError, match="'1,0' could be several labels or one.*--label-separator"):
+        convert(write("rows.csv", 'path,label\na.png,0\nb.png,1\nc.png,"1,0"\n'))
 
 
 @pytest.mark.parametrize("stray", ["1,234.5", "12 kg", "?"])
@@ -96,10 +96,11 @@ def test_text_that_is_meant_as_text_draws_no_warning(column, cells, capsys):
     assert "mostly numbers" not in capsys.readouterr().err
 
 
-def test_rows_that_lack_the_split_of_others_are_counted_in_a_warning(capsys):
-    summary = convert([{"path": "a.png"}, {"path": "b.png", "split": "test"}, {"path": "c.png"}])
-    assert summary.splits == {"test": 1, "train": 2}
-    assert "2 of the rows name no split" in capsys.readouterr().err
+def test_rows_that_lack_the_split_of_others_are_not_trained_on_unasked():
+    rows = [{"path": "a.png"}, {"path": "b.png", "split": "test"}, {"path": "c.png"}]
+    with pytest.raises(imgshard.UsageError, match="no split to 2 rows.*add --split train"):
+        convert(rows)
+    assert convert(rows, split="train").splits == {"test": 1, "train": 2}
 
 
 @pytest.mark.parametrize("value", [0, "ab"])
@@ -118,8 +119,9 @@ def test_an_empty_source_is_not_the_working_folder():
         convert("")
 
 
-def test_a_folder_can_go_without_labels_and_has_no_other_columns(capsys):
+def test_a_folder_can_go_without_labels_and_has_no_other_columns():
     picture("photos/cat/a.png")
-    convert("photos", label_column="none", mask_column="outline")
+    with pytest.raises(imgshard.UsageError, match="--mask-column is for tables"):
+        convert("photos", mask_column="outline")
+    convert("photos", label_column="none")
     assert "image/class/label" not in examples()[0]
-    assert "--mask-column has no effect" in capsys.readouterr().err

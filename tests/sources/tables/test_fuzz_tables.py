@@ -11,7 +11,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from imgshard.transforms.errors import ImgshardError
-from imgshard.transforms.manifest.build import read_manifest
+from imgshard.transforms.manifest.build import Reading, read_manifest
 from imgshard.transforms.options import SourceOptions
 
 from helpers import picture, write
@@ -92,7 +92,7 @@ def scan_and_load(name, content, random):
     options = random.choice([{}, {}, {"label_separator": " "}, {"label_type": "int"}, {"max_row_bytes": 60}])
     path, wants_text = str(write(name, content)), random.randrange(5) == 0
     try:
-        found = read_manifest(path, SourceOptions(**options), wants_text=wants_text, out=None, spool="spool")
+        found = read_manifest(path, SourceOptions(**options), Reading(wants_text=wants_text, out=None, spool="spool"))
     except ImgshardError:
         return
     list(found.trial_samples())  # What is accepted must load, or be rejected.

@@ -168,8 +168,8 @@ def test_other_columns_become_typed_features():
     ],
 )
 def test_label_kinds(cells, options, expected):
-    picture("a.png")
-    convert(write("m.csv", table(rows=[("a.png", cell) for cell in cells])), shuffle=False, **options)
+    rows = [(picture(f"{number}.png"), cell) for number, cell in enumerate(cells)]
+    convert(write("m.csv", table(rows=rows)), shuffle=False, **options)
     assert repr([example["image/class/label"] for example in examples()]) == repr(expected)
 
 
@@ -183,9 +183,12 @@ def test_gaps_among_numbers_are_nan_and_among_words_are_words():
     )
 
 
-def test_classes_that_differ_only_in_case_get_a_warning(capsys):
-    assert convert({picture("a.png"): "Cat", picture("b.png"): "cat"}).classes == ["Cat", "cat"]
-    assert "'Cat' and 'cat' are two classes" in capsys.readouterr().err
+def test_classes_that_differ_only_in_case_are_one_or_two_as_stated():
+    rows = {picture("a.png"): "Cat", picture("b.png"): "cat"}
+    with pytest.raises(imgshard.UsageError, match="add --rename Cat=cat.*--classes"):
+        convert(rows)
+    assert convert(rows, rename="Cat=cat").classes == ["cat"]
+    assert convert(rows, "apart", classes=["Cat", "cat"]).classes == ["Cat", "cat"]
 
 
 def test_a_name_outside_the_classes_file_is_rejected():
@@ -214,7 +217,7 @@ def test_a_path_listed_twice_is_stored_twice_with_a_warning(capsys):
     ("content", "message"),
     [
         (table(rows=[(f"{i}.png", 0) for i in range(30)]), r"first 20 rows.*/0\.png.*--root"),
-        (table(("foto", "klasse")), "no image column. Its columns are: foto, klasse.*--image-column"),
+        ("foto,klasse\nfirst,cat\n", "no image column. Its columns are: foto, klasse.*--image-column"),
         ("path,label\n", "no rows"),
         ("", "no rows"),
         ('path,label\n"a.png,1\nb.png,2\n', "quote that is never closed, in '.a.png,1'"),
@@ -252,8 +255,9 @@ def test_a_quoted_label_of_several_lines_is_one_rejected_row(delimiter, header):
 
 
 def test_a_row_with_too_many_cells_is_rejected_and_not_misread():
-    picture("a.png")
-    summary = convert(write("m.csv", "path,label\na.png,cat\na.png,tench, Tinca\na.png,dog\n"))
+    for name in "abc":
+        picture(f"{name}.png")
+    summary = convert(write("m.csv", "path,label\na.png,cat\nb.png,tench, Tinca\nc.png,dog\n"))
     assert (summary.written, summary.reasons) == (2, {"malformed row": 1})
 
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from ..fields import Field, Plain, value_field
+from ..image_fields import AlignedImage
 from ..schema import Feature, Schema
 
 OBJECTS_TARGET = "objects"  # Only a layout that names this kind of target has fields for it.
@@ -47,5 +48,8 @@ class Layout:
 
 def filename_and_columns(schema: Schema, filename_key: str) -> list[Field]:
     """Return the fields for the filename, and for every feature that is stored under its own name."""
-    columns = [value_field(name, name, feature) for name, feature in schema.columns.items()]
+    columns = [
+        AlignedImage(name, schema) if feature.aligned and not feature.array else value_field(name, name, feature)
+        for name, feature in schema.columns.items()
+    ]
     return [Plain("filename", filename_key, Feature("string")), *columns]

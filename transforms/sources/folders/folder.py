@@ -223,8 +223,7 @@ class Folder(Slice):
         if options.pattern:
             self.inventory.give(inventory.LEFT_OUT, self._unmatched)
         else:
-            as_samples = f" If each is a sample by itself, add --pattern {shlex.quote(self._pattern_of_all())}."
-            to.doubts += [doubt + as_samples for doubt in self._partner_doubts]
+            to.doubts += [f"{doubt} {self._each_as_a_sample()}" for doubt in self._partner_doubts]
             to.doubts += self._form.doubts(self.name, wants_classes=bool(self.classes))
         if to is not self:
             to.advice += self.advice
@@ -253,9 +252,10 @@ class Folder(Slice):
         annotated.roles = self.inventory.counts()
         return annotated
 
-    def _pattern_of_all(self) -> str:
-        pictures = (path for path in self.files.below(self.name) if extension(path) in IMAGE_EXTENSIONS)
-        return Form(collections.Counter(map(_folders_of, pictures)), ()).pattern()
+    def _each_as_a_sample(self) -> str:
+        pictures = (path for path in self.files.below(self.name) if picture_format(self.files, self.name, path))
+        pattern = Form(collections.Counter(map(_folders_of, pictures)), ()).pattern()
+        return f"If each is a sample by itself, add --pattern {shlex.quote(pattern)}."
 
     def rows(self) -> Iterator[Row]:
         rows = self._rows()

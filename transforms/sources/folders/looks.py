@@ -1,6 +1,7 @@
 """What a few pairs of namesakes show when they are opened: that one is a mask, or that they are of one scene."""
 
 import functools
+import math
 import re
 from typing import NamedTuple
 
@@ -61,8 +62,11 @@ class Looks:
         return masks[0] if len(masks) == 1 else None
 
     def are_related(self, pairing: Pairing) -> bool:
-        """Whether namesakes share sizes that vary, or resemble each other more than other pictures do."""
-        pairs = self._pairs(pairing)
+        """Whether namesakes share sizes that vary, or resemble each other more than other pictures do.
+
+        Mere copies tell nothing: they are one picture under two classes, which `verify` reports.
+        """
+        pairs = [pair for pair in self._pairs(pairing) if not np.array_equal(*(look.thumbnail for look in pair))]
         if len(pairs) < 2:
             return False
         scales = {round(first.size[side] / second.size[side], 1) for first, second in pairs for side in (0, 1)}
@@ -72,6 +76,11 @@ class Looks:
         likeness = np.abs(firsts @ seconds.T)
         of_others = likeness[~np.eye(len(pairs), dtype=bool)].mean()
         return bool(likeness.diagonal().min() > of_others + _LEAST_LEAD * (1 - of_others) + 0.05)
+
+    def areas(self, pairing: Pairing) -> dict[Role, int]:
+        """Return the number of pixels that each role has in one pair."""
+        pairs = self._pairs(pairing)[:1]
+        return {role: math.prod(look.size) for pair in pairs for role, look in zip(pairing.roles, pair, strict=True)}
 
     def _pairs(self, pairing: Pairing) -> list[tuple[_Look, _Look]]:
         opened = (

@@ -43,7 +43,7 @@ class SortedPictures:
                 others.append(pairing)
         self._use_masks(masks, is_stated=bool(options.masks or options.mask_column == "none"))
         if others := [each for each in others if all(map(self._is_among_samples, each.roles))]:
-            self._set_aside(others)
+            self._set_aside(others, looks)
 
     def _is_among_samples(self, role: Role) -> bool:
         return any(map(role.fits, self.samples))
@@ -80,9 +80,10 @@ class SortedPictures:
                 own_stem = series.prefix + base + series.suffix
                 self.masks.add(path, [own_stem if own_stem in stems else base], role.folders)
 
-    def _set_aside(self, found: list[Pairing]) -> None:
+    def _set_aside(self, found: list[Pairing], looks: Looks) -> None:
         roles = list(dict.fromkeys(role for pairing in found for role in pairing.roles))
-        first, *others = sorted(roles, key=_unlike_an_input)
+        areas = {role: area for pairing in found for role, area in looks.areas(pairing).items()}
+        first, *others = sorted(roles, key=lambda role: (any(role), areas.get(role, 0), _unlike_an_input(role)))
         taken = {role: members for role in others if any(role) and (members := self._take(role))}
         self.unexplained = [path for members in taken.values() for path in _paths_in(members)]
         places = {role: self._place(role, members) for role, members in taken.items()}
@@ -116,8 +117,8 @@ def _are_partners(pairing: Pairing, looks: Looks) -> bool:
     return looks.are_related(pairing)
 
 
-def _unlike_an_input(role: Role) -> tuple[bool, bool, bool]:
-    return any(role), not _INPUT.search(role.text.replace("_", " ")), is_named_for_masks(role)
+def _unlike_an_input(role: Role) -> tuple[bool, bool]:
+    return not _INPUT.search(role.text.replace("_", " ")), is_named_for_masks(role)
 
 
 def _paths_in(members: Members) -> list[str]:
