@@ -10,13 +10,13 @@ from ..transforms.format.charset import Charset
 from ..transforms.format.layouts import layouts_for
 from ..transforms.format.schema import Feature
 from ..transforms.messages import some
+from ..transforms.options.images import MASK_DTYPES
 from ..transforms.targets.mask_trial import white_level
 from .doubts import check_object_lists
 from .merge import Merge
 from .source import Source
 
 _PICTURE_DTYPES = ("uint8", "uint16", "float32")  # From the narrowest.
-_MASK_DTYPES = ("uint8", "uint16", "int32", "int64")
 
 
 def with_defaults(options: dict[str, Any], merge: Merge) -> dict[str, Any]:
@@ -115,7 +115,7 @@ def _masks(merge: Merge, given: dict[str, Any]) -> dict[str, Any]:
     widest = np.result_type(*dtypes).name
     if len(merge.sources) > 1:
         _check_white_means_one_thing({source.path: _mask_values(source) for source in merge.sources}, widest)
-    return {"mask_dtype": widest} if widest in _MASK_DTYPES else {}
+    return {"mask_dtype": widest} if widest in MASK_DTYPES else {}
 
 
 def _mask_values(source: Source) -> set[int]:

@@ -146,6 +146,6 @@ def test_a_mask_follows_its_image(fit):
 
 
 def test_a_mask_of_another_size_or_in_colours_is_rejected():
-    masks = {"good": pixels(0, 12, 16, 1), "small": pixels(0, 6, 8, 1), "rgb": pixels()}
+    masks = {"good": pixels(0, 12, 16, 1) // 64, "small": pixels(0, 6, 8, 1) // 64, "rgb": pixels()}
     convert([{"path": picture(f"{k}.png"), "mask": write(k, encoded(v))} for k, v in masks.items()], max_rejected=2)
     assert rejections() == {"small.png": "mask of another size", "rgb.png": "mask in colours"}

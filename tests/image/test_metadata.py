@@ -91,9 +91,9 @@ def test_real_photos_keep_their_pixels_and_profiles(data):
 @pytest.fixture
 def photos():
     write("photos/place.jpg", with_place("JPEG"))
-    write("photos/place.png", with_place("PNG"))
+    write("photos/spot.png", with_place("PNG"))
     write("photos/cropped.jpg", encoded(PICTURE, "JPEG") + with_place("JPEG"))
-    write("photos/cropped.png", encoded(PICTURE) + with_place("PNG"))
+    write("photos/trimmed.png", encoded(PICTURE) + with_place("PNG"))
     write("photos/clean.jpg", encoded(PICTURE, "JPEG"))
     return {path.name: path.read_bytes() for path in Path("photos").iterdir()}
 

@@ -1,58 +1,16 @@
-"""A source is converted as a known form, refused with the option that settles it, or converted with a warning."""
+"""What a source is taken for where one reading is plainly meant."""
 
 import json
 import re
-import shlex
-from pathlib import Path
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.parquet
 import pytest
+from outcomes import ABC, command, dataset, make, ways_out
 
 import imgshard
-from imgshard import cli
 
-from helpers import by_name, convert, encoded, labels, picture, rejections, write
-
-ABC = "a.jpg b.jpg c.jpg"
-
-
-def make(images, texts):
-    """`images` are paths parted by spaces. A PNG is a mask whose pixels all hold its place among them, from 1."""
-    for number, path in enumerate(images.split(), 1):
-        if path.endswith(".png"):
-            write(f"in/{path}", encoded(np.full((12, 16, 1), number, np.uint8)))
-        else:
-            picture(f"in/{path}", number)
-    for path, text in texts.items():
-        write(f"in/{path}", text)
-
-
-def command(arguments, capsys):
-    code = cli.main(["convert", "--quiet", "--workers=1", *shlex.split(arguments), "out"])
-    return code, capsys.readouterr().err
-
-
-def dataset():
-    """Each record as split:filename:target, where the target is a text, class names, or a mask's value."""
-    import tensorflow as tf
-
-    found = []
-    for split in imgshard.info("out").counts:
-        for name, example in by_name(split=f"{split}-").items():
-            words = example.get("image/text") or example.get("image/class/text") or example.get("text") or []
-            targets = [word.decode() for word in words]
-            for mask in example.get("image/segmentation/class/encoded", ()):
-                targets.append(f"mask {tf.io.decode_png(mask).numpy().max()}")
-            found.append(f"{split}:{name}:{'+'.join(targets)}")
-    return "; ".join(sorted(found))
-
-
-def advice(message):
-    """The first option with a value that a message prints after "add" or "as in"."""
-    return re.search(r"(?:[Aa]dd|as in) (--[\w-]+ (?:'[^']*'|\S+?))(?=[.,]?(?:\s|$))", message)[1]
-
+from helpers import convert, labels, picture, rejections
 
 KNOWN = {
     "splits with an affix": (
@@ -129,9 +87,6 @@ KNOWN = {
         "in", "test:b.jpg:y; train:a.jpg:x",
     ),
     "ground truth beside the images": ("a.jpg", {"a.gt.txt": "one line\n"}, "in --layout fsns", "train:a.jpg:one line"),
-}  # fmt: skip
-
-REFUSED = {
     "a wrapper above splits": (
         "set/train/cat/a.jpg set/test/dog/b.jpg", {}, "in",
         "test:set/test/dog/b.jpg:dog; train:set/train/cat/a.jpg:cat",
@@ -139,29 +94,13 @@ REFUSED = {
     "classes below images": (
         "images/cat/a.jpg images/dog/b.jpg", {}, "in", "train:images/cat/a.jpg:cat; train:images/dog/b.jpg:dog",
     ),
-    "images beside notes": (
-        "train/images/a.jpg val/images/b.jpg", {"train/labels/a.txt": "a cat"}, "in",
-        "train:train/images/a.jpg:; val:val/images/b.jpg:",
-    ),
     "masks named like a split": (
         "train/a.jpg train_masks/a.png test/b.jpg", {}, "in", "test:test/b.jpg:; train:train/a.jpg:mask 2",
-    ),
-    "paths as labels": ("a.jpg m.png", {"m.csv": "path,target\na.jpg,m.png\n"}, "in/m.csv", "train:a.jpg:mask 2"),
-    "splits as labels": (
-        ABC, {"m.csv": "path,category\na.jpg,train\nb.jpg,test\n"}, "in/m.csv", "test:b.jpg:; train:a.jpg:",
-    ),
-    "one-hot columns": (
-        ABC, {"m.csv": "filename, cone, target, wall\na.jpg, 1, 0, 0\nb.jpg, 0, 1, 0\nc.jpg, 0, 0, 1\n"}, "in/m.csv",
-        "train:a.jpg:cone; train:b.jpg:target; train:c.jpg:wall",
     ),
     "a row's number as the id": (
         "1.jpg 2.jpg", {"m.csv": "id,image_name,label\n1,2.jpg,x\n2,1.jpg,y\n"}, "in/m.csv",
         "train:1.jpg:y; train:2.jpg:x",
     ),
-    "run lengths as masks": ("a.jpg", {"m.csv": "img,mask\na.jpg,1 3 20 4\n"}, "in/m.csv", "train:a.jpg:"),
-}  # fmt: skip
-
-WARNED = {
     "classes above splits": (
         "cat/Train/a.jpg cat/TEST/b.jpg dog/Train/c.jpg", {}, "in",
         "TEST:cat/TEST/b.jpg:cat; Train:cat/Train/a.jpg:cat; Train:dog/Train/c.jpg:dog",
@@ -186,25 +125,51 @@ WARNED = {
         ABC, {"m.csv": "path,label\na.jpg,Spot\nb.jpg,Spot|Haze\n"}, "in/m.csv",
         "train:a.jpg:Spot; train:b.jpg:Spot+Haze",
     ),
-    "ids with spaces": (ABC, {"m.csv": "Id,Target\na,16 0\nb,5\n"}, "in/m.csv", "train:a:16+0; train:b:5"),
     "lists as Python prints them": (
         ABC, {"m.csv": "id,label\na,\"['p', 'q']\"\nb,['q']\n"}, "in/m.csv", "train:a:p+q; train:b:q",
-    ),
-    "a coordinate as the label": (
-        ABC, {"m.csv": "a.jpg,4,1,9,8,cat\nb.jpg,2,3,9,8,dog\n"}, "in/m.csv", "train:a.jpg:cat; train:b.jpg:dog",
-    ),
-    "a row's number as the label": (ABC, {"m.csv": "1,a.jpg\n2,b.jpg\n"}, "in/m.csv", "train:a.jpg:; train:b.jpg:"),
-    "a lexicon's index as the text": (
-        "1/7_Lamp_41.jpg", {"l.txt": "./1/7_Lamp_41.jpg 41\n"}, "in/l.txt --layout fsns",
-        "train:./1/7_Lamp_41.jpg:Lamp",
-    ),
-    "numbered captions": (
-        ABC, {"l.txt": "a.jpg#0\tA red square , flat .\na.jpg#1\tSomething red\n"}, "in/l.txt",
-        "train:a.jpg#0:A red square , flat .; train:a.jpg#1:Something red",
     ),
     "a column of masks": (
         "a.jpg m.png", {"m.csv": "path,label,mask_path\na.jpg,p,m.png\n"}, "in/m.csv", "train:a.jpg:p+mask 2",
     ),
+    "texts in a folder of their own": (
+        "train/images/a.jpg val/images/b.jpg", {"train/labels/a.txt": "a cat"}, "in",
+        "train:train/images/a.jpg:a cat; val:val/images/b.jpg:",
+    ),
+    "a mask beside its picture": (
+        "a.jpg a_mask.png b.jpg b_mask.png", {}, "in", "train:a.jpg:mask 2; train:b.jpg:mask 4",
+    ),
+    "class folders that count from 1": (
+        "cat/1.jpg cat/2.jpg dog/1.jpg dog/2.jpg", {}, "in",
+        "train:cat/1.jpg:cat; train:cat/2.jpg:cat; train:dog/1.jpg:dog; train:dog/2.jpg:dog",
+    ),
+    "a folder beside the splits": (
+        "train/x/a.jpg test/y/b.jpg extra/y/c.jpg", {}, "in",
+        "extra:extra/y/c.jpg:y; test:test/y/b.jpg:y; train:train/x/a.jpg:x",
+    ),
+    "a lone split": ("val/x/a.jpg val/y/b.jpg", {}, "in", "val:val/x/a.jpg:x; val:val/y/b.jpg:y"),
+    "splits that differ in case": (
+        ABC, {"m.csv": "path,split\na.jpg,Train\nb.jpg,train\n"}, "in/m.csv", "train:a.jpg:; train:b.jpg:",
+    ),
+    "a column of paths with a split's word": (
+        ABC, {"m.csv": "path,origin\na.jpg,old/test.mp4\nb.jpg,old/train.mp4\n"}, "in/m.csv",
+        "train:a.jpg:; train:b.jpg:",
+    ),
+    "lists of splits": (
+        "cat/a.jpg dog/b.jpg", {"train.txt": "cat/a.jpg\n", "test.txt": "dog/b.jpg\n"}, "in",
+        "test:dog/b.jpg:dog; train:cat/a.jpg:cat",
+    ),
+    "a name with a comma": (
+        ABC, {"m.csv": 'path,label\na.jpg,"tench, Tinca"\nb.jpg,"hen, Gallus"\n'}, "in/m.csv",
+        "train:a.jpg:tench, Tinca; train:b.jpg:hen, Gallus",
+    ),
+    "pictures in a column of any name": (ABC, {"m.csv": "foto,label\na.jpg,p\n"}, "in/m.csv", "train:a.jpg:p"),
+    "an unpacked WebDataset": (
+        "a.jpg b.jpg", {"a.cls": "1", "b.cls": "0"}, "in", "train:a.jpg:1; train:b.jpg:0",
+    ),
+}  # fmt: skip
+
+# These are right without labels, and the summary says how to get some.
+ADVISED = {
     "classes in a list's paths": (
         "pie/1.jpg soup/2.jpg", {"l.txt": "pie/1\nsoup/2\n"}, "in/l.txt", "train:pie/1:pie; train:soup/2:soup",
     ),
@@ -221,24 +186,12 @@ def test_a_known_or_stated_form_converts_without_a_warning(name, capsys):
     assert dataset() == expected
 
 
-@pytest.mark.parametrize("name", REFUSED)
-def test_a_sure_misreading_is_refused_with_the_option_that_settles_it(name, capsys):
-    images, texts, arguments, expected = REFUSED[name]
+@pytest.mark.parametrize("name", ADVISED)
+def test_the_summary_says_how_to_get_labels(name, capsys):
+    images, texts, source, expected = ADVISED[name]
     make(images, texts)
-    code, message = command(arguments, capsys)
-    assert code == 2
-    assert not Path("out").exists()
-    assert command(f"{arguments} {advice(message)}", capsys)[0] == 0
-    assert dataset() == expected
-
-
-@pytest.mark.parametrize("name", WARNED)
-def test_a_possible_misreading_is_a_warning_with_the_option_that_settles_it(name, capsys):
-    images, texts, arguments, expected = WARNED[name]
-    make(images, texts)
-    code, message = command(f"{arguments} --dry-run", capsys)
-    assert code == 0
-    assert command(f"{arguments} {advice(message)}", capsys) == (0, "")
+    (options,) = ways_out(str(convert(source, "bare")))
+    assert command(f"{source} {options}", capsys) == (0, "")
     assert dataset() == expected
 
 
@@ -266,9 +219,9 @@ def test_a_refusal_names_the_real_cause(texts, arguments, message, capsys):
     assert re.search(message, found)
 
 
-def test_files_that_a_pattern_does_not_match_are_counted(capsys):
+def test_files_that_a_pattern_does_not_match_are_counted():
     make("cat/a.jpg b.jpg c.jpg", {})
-    assert "does not match 2 of the images" in command("in --pattern {label}/*", capsys)[1]
+    assert "does not match 2 of the images" in str(convert("in", pattern="{label}/*"))
     assert dataset() == "train:cat/a.jpg:cat"
 
 
@@ -309,6 +262,14 @@ def test_hugging_face_parquet_keeps_its_class_names_and_their_order():
 def test_the_summary_says_what_a_source_was_taken_for_and_that_it_has_no_labels():
     make("train/a.jpg test/b.jpg", {})
     assert "a folder of images, with split folders; it has no labels" in str(convert("in"))
+
+
+def test_a_dry_run_counts_the_files_of_each_role():
+    others = {"README.md": "", "classes.txt": "road", "train.txt": "a\n", "val.txt": "b\n", "get.sh": ""}
+    make("images/a.jpg masks/a.png images/b.jpg masks/b.png", others)
+    summary = convert("in", dry_run=True)
+    assert summary.files == {"picture": 2, "mask": 2, "split list": 2, "class list": 1, "clutter": 2}
+    assert "split list (2)" in str(summary)
 
 
 def test_one_odd_cell_among_thousands_is_seen(capsys):

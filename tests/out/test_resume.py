@@ -177,11 +177,11 @@ def test_no_split_in_a_manifest_leads_outside_out():
 )
 def test_every_row_is_written_or_rejected_once_and_keeps_its_split(kinds, options):
     rows = []
-    for i, kind in enumerate(["good", *kinds]):
+    for i, kind in enumerate(["good", "good", *kinds]):
         rows.append((f"{kind}{i}.png", None if kind == "unlabelled" else i % 3))
         if kind != "missing":
-            write(rows[-1][0], "broken") if kind == "broken" else picture(rows[-1][0])
-    more = [(str(picture(f"more{i}.png")), 0) for i in range(5)] + rows
+            write(rows[-1][0], "broken") if kind == "broken" else picture(rows[-1][0], i)
+    more = [(str(picture(f"more{i}.png", 100 + i)), 0) for i in range(5)] + rows
     random.Random(0).shuffle(more)
 
     splits = []

@@ -96,8 +96,8 @@ def shuffled_rows(count, seed, split):
 
 
 def filenames_by_split(shares):
-    for name in FILENAMES:
-        write(name, png(pixels(0)))
+    for seed, name in enumerate(FILENAMES):
+        write(name, png(pixels(seed)))
     convert(dict.fromkeys(FILENAMES, 0), split=shares, shuffle=False)
     return {split: stored_filenames(split) for split in imgshard.info("out").counts}
 

@@ -19,6 +19,7 @@ from imgshard.transforms.globs import Glob
 from imgshard.transforms.storage.buckets import client
 
 from helpers import (
+    by_name,
     checksums,
     convert,
     convert_with_losses,
@@ -58,6 +59,19 @@ def test_a_manifest_in_a_bucket_is_cut_as_on_a_disk(s3, monkeypatch):
     convert("in/manifest.csv", "local")
     convert(f"{s3.url}/in/manifest.csv")
     assert checksums() == checksums("local")
+
+
+def test_copies_are_found_with_no_request_for_any_image(s3):
+    for number in range(60):
+        picture(f"in/{number}.png", number // 2)
+    s3.upload("in")
+    convert(f"{s3.url}/in", "whole")
+    without_a_split = len(image_requests(s3, ".png"))
+    s3.proxy.requests.clear()
+    convert(f"{s3.url}/in", split="train=0.5,test=0.5")
+    assert len(image_requests(s3, ".png")) <= without_a_split + 2 * TRIED
+    in_test = {int(name.removesuffix(".png")) for name in by_name(split="test")}
+    assert in_test == {number ^ 1 for number in in_test} != set()
 
 
 def test_each_image_costs_one_request(s3):

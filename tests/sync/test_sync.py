@@ -320,7 +320,7 @@ def test_splits_may_come_and_go_as_the_source_moves_rows(opened):
     convert(listed(some_rows(8, split="train") + some_rows(2, 8, split="test")))
     opened.clear()
     rows = some_rows(7, split="train") + some_rows(3, 7, split="val")
-    with pytest.raises(imgshard.UsageError, match="would empty the split test.*add --overwrite"):
+    with pytest.raises(imgshard.UsageError, match=r"would empty the split test.*add --overwrite"):
         sync(rows)
     assert sync(rows, overwrite=True).update == NOTHING | {"moved": 3}
     assert opened == []

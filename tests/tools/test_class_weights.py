@@ -10,10 +10,8 @@ from helpers import convert, examples, picture
 
 
 def rows(**labels_by_split):
-    path = picture("a.png")
-    return [
-        {"path": path, "label": label, "split": split} for split, labels in labels_by_split.items() for label in labels
-    ]
+    pairs = [(split, label) for split, labels in labels_by_split.items() for label in labels]
+    return [{"path": picture(f"{i}.png"), "label": label, "split": split} for i, (split, label) in enumerate(pairs)]
 
 
 def scikit_learns_weights(*splits):

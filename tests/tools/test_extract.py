@@ -33,7 +33,7 @@ CASES = {
     "lists and columns": (lambda: rows({"label": ["a", "b"], "age": 3, "filename": "x", "note": "007"}), {}),
     "no labels": (lambda: rows({"category": "x"}), {"label_column": "none"}),
     "deep grey": (lambda: rows({"label": 0}), {"dtype": "uint16", "channels": 1}),
-    "masks": (lambda: rows({"mask": pixels(0, 12, 16, 1)}), {}),
+    "masks": (lambda: rows({"mask": pixels(0, 12, 16, 1)}), {"mask_dtype": "uint8"}),
     "arrays": (lambda: [(np.arange(24.0).reshape(2, 3, 4), np.int8([1, 2]))], {"layout": "tensor-example"}),
 }
 

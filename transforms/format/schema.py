@@ -10,10 +10,8 @@ from .keypoints import FlipOrder, flip_order_of
 
 Shape = tuple[int | None, ...]
 
-PICTURE, VALUES = (
-    "picture",
-    "values",
-)  # An aligned picture is scaled smoothly, and a map of values by nearest neighbour.
+# An aligned picture is scaled smoothly, and a map of values by nearest neighbour.
+PICTURE, VALUES = "picture", "values"
 
 
 @dataclass(frozen=True)

@@ -41,9 +41,8 @@ def likely_separator(manifest: Manifest, options: SourceOptions) -> str | None:
         compound = sorted(cell for cell in cells if len(parts[cell]) > 1)
         if not compound:
             continue
-        are_numbers = 2 * sum(all(as_float(part) is not None for part in parts[cell]) for cell in compound) > len(
-            compound
-        )
+        of_numbers = [cell for cell in compound if all(as_float(part) is not None for part in parts[cell])]
+        are_numbers = 2 * len(of_numbers) > len(compound)
         if separator in _SURE_SEPARATORS and not (are_numbers and separator == ",") and _are_sets(parts, compound):
             return separator
         different = {part for items in parts.values() for part in items}

@@ -1,6 +1,7 @@
 """The source's own splits: those that its rows state, or else those that a column, its name or its paths tell."""
 
 import hashlib
+import re
 import shlex
 from collections.abc import Callable, Iterable
 from dataclasses import replace
@@ -19,6 +20,7 @@ from .paths import folders_in
 
 _MOST_SPLITS = 100
 _FEW_VALUES = 12
+_SHORT_NAME = re.compile(r"[\w-]+( [\w-]+)?")  # A path or a caption may have a split's word in it too.
 _YES, _NO = {"1", "true", "yes"}, {"0", "false", "no"}
 _WITHOUT_A_SPLIT = ("no split", "Other rows name one. Give it one, or remove the row.")
 
@@ -125,7 +127,7 @@ def _split_columns(manifest: Manifest) -> dict[str, Named]:
             words, indices = _words_in(manifest, column_key(column), _FEW_VALUES)
         except UsageError:
             continue
-        kinds = [split_kind(word) if len(word.split()) <= 2 else None for word in words]
+        kinds = [split_kind(word) if _SHORT_NAME.fullmatch(word) else None for word in words]
         if len(set(kinds) - {None}) > 1 or (None not in kinds and any(map(is_held_out, words))):
             sure[column] = words, indices
         elif len(words) in (2, 3) and (_is_flag(words, column) or "split" in column.lower()):

@@ -9,6 +9,8 @@ from ..errors import UsageError
 from ..format.mask_map import parse_mask_map
 from .declaring import OptionGroup, one_of, option, whole_number
 
+MASK_DTYPES = ("uint8", "uint16", "int32", "int64")
+
 
 def _size(name: str, value: Any) -> tuple[int, int | None]:
     """Parse HxW, or Hx, which leaves the width None. In Python, that is also (H, None)."""
@@ -38,7 +40,7 @@ class DecodeOptions(OptionGroup):
         None,
         "TYPE",
         "uint8, uint16, int32 or int64 (default: the widest in a sample)",
-        one_of("uint8", "uint16", "int32", "int64"),
+        one_of(*MASK_DTYPES),
     )
     mask_map: Any = option(
         None, "MAP", "class indices of masks, such as 255=1 or '#800000=1,#008000=2', or a file", parse_mask_map

@@ -152,7 +152,7 @@ class SourceOptions(OptionGroup):
     title = "source"
 
     image_column: str | None = option(
-        None, "NAME", "default: path, filepath, imagepath, filename, file, image, img, imageid or id", _column_name
+        None, "NAME", "default: path, filename, image, id and the like, or the one column of pictures", _column_name
     )
     label_column: str | None = option(
         None,
@@ -177,9 +177,7 @@ class SourceOptions(OptionGroup):
         _aligned,
         repeats=True,
     )
-    annotations: Any = option(
-        None, "PATH", "a COCO file, or a folder of VOC or YOLO files, that is not beside the images", _folder
-    )
+    annotations: Any = option(None, "PATH", "a file or a folder of annotations that is not beside the images", _folder)
     box_format: str | None = option(
         None,
         "NAME",

@@ -14,6 +14,7 @@ from ...transforms.format.fields import Values
 from ...transforms.format.image_fields import ImageFile
 from ...transforms.format.layouts import LAYOUTS, fsns
 from ...transforms.format.schema import PICTURE, Feature
+from ...transforms.options.images import MASK_DTYPES
 from ..class_names import HIDDEN_LABEL, names_for_a_source
 from .json_values import as_json
 from .output_folder import CHARSET, OutputFolder
@@ -86,6 +87,7 @@ class ManifestWriter:
             *self._folder.image_arguments(features["image"]),
             *self._label_arguments(features.get("label")),
             *self._size_arguments(),
+            *_mask_arguments(features.get("mask")),
             *(f"--with={name}={name}:{feature.aligned}" for name, feature in features.items() if feature.aligned),
         ]
 
@@ -113,6 +115,11 @@ class ManifestWriter:
             arguments += ["--charset", self._folder.save_text(CHARSET, charset.to_text())]
             arguments += ["--max-length", str(label.shape[0] or fsns.LENGTH)]
         return arguments
+
+
+def _mask_arguments(mask: Feature | None) -> list[str]:
+    """To state their type also says that the masks hold class indices, whatever they look like."""
+    return ["--mask-dtype", mask.dtype] if mask and mask.dtype in MASK_DTYPES else []
 
 
 def _column_name(name: str, row: dict[str, Any]) -> str:

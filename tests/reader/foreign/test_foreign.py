@@ -99,7 +99,7 @@ def test_the_printed_snippet_gives_what_load_does(layout, source):
             row["label"] = list(range(i + 1))
         elif "masks" in source:
             del row["label"]
-            row["mask"] = pixels(i, *SIZES[i % 3], 1).astype("uint16" if "deep" in source else "uint8")
+            row["mask"] = (pixels(i, *SIZES[i % 3], 1) // 8).astype("uint16" if "deep" in source else "uint8")
     convert(rows, layout=layout, shards=5, compression="gzip")
     np.testing.assert_equal(run_snippet("out"), loaded())
 

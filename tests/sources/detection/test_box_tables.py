@@ -125,7 +125,7 @@ def test_a_box_that_fills_its_declared_size_fills_the_picture():
 
 def test_ids_that_may_count_from_zero_or_from_one_are_doubted():
     rows = [{"path": "a.png", "boxes": [[1, 2, 3, 4]], "labels": [1]}]
-    with pytest.raises(imgshard.UsageError, match="from 0 or from 1.*--label-type int.*a line background"):
+    with pytest.raises(imgshard.UsageError, match=r"from 0 or from 1.*--label-type int.*a line background"):
         convert(rows, layout="detection", box_format="xyxy", classes=["cat", "dog"])
     convert(rows, layout="detection", box_format="xyxy", classes=["cat", "dog"], label_type="int")
     assert class_ids() == {"dog": 2}

@@ -101,7 +101,7 @@ def test_broken_files_and_entities_are_rejected():
 
 def test_class_folders_with_boxes_could_be_either():
     make("cat/a.jpg dog/a.jpg", {"cat/a.xml": voc([CAT]), "dog/a.xml": voc([DOG])})
-    with pytest.raises(imgshard.UsageError, match="add --layout detection.*add --layout encoded"):
+    with pytest.raises(imgshard.UsageError, match=r"add --layout detection.*add --layout encoded"):
         convert("in")
     convert("in", layout="encoded")
     assert labels() == {"cat/a.jpg": [0], "dog/a.jpg": [1]}

@@ -74,7 +74,7 @@ def test_beside_semicolons_a_comma_is_a_point():
 
 
 def test_a_forgotten_separator_is_named():
-    with pytest.raises(imgshard.UsageError, match="'1,0' could be several labels or one.*--label-separator"):
+    with pytest.raises(imgshard.UsageError, match=r"'1,0' could be several labels or one.*--label-separator"):
         convert(write("rows.csv", 'path,label\na.png,0\nb.png,1\nc.png,"1,0"\n'))
 
 
@@ -98,7 +98,7 @@ def test_text_that_is_meant_as_text_draws_no_warning(column, cells, capsys):
 
 def test_rows_that_lack_the_split_of_others_are_not_trained_on_unasked():
     rows = [{"path": "a.png"}, {"path": "b.png", "split": "test"}, {"path": "c.png"}]
-    with pytest.raises(imgshard.UsageError, match="no split to 2 rows.*add --split train"):
+    with pytest.raises(imgshard.UsageError, match=r"no split to 2 rows.*add --split train"):
         convert(rows)
     assert convert(rows, split="train").splits == {"test": 1, "train": 2}
 

@@ -185,7 +185,7 @@ def test_gaps_among_numbers_are_nan_and_among_words_are_words():
 
 def test_classes_that_differ_only_in_case_are_one_or_two_as_stated():
     rows = {picture("a.png"): "Cat", picture("b.png"): "cat"}
-    with pytest.raises(imgshard.UsageError, match="add --rename Cat=cat.*--classes"):
+    with pytest.raises(imgshard.UsageError, match=r"add --rename Cat=cat.*--classes"):
         convert(rows)
     assert convert(rows, rename="Cat=cat").classes == ["cat"]
     assert convert(rows, "apart", classes=["Cat", "cat"]).classes == ["Cat", "cat"]

@@ -75,9 +75,7 @@ def _a_table_without_a_header_has_no_plain_reading(found: Evidence) -> Iterator[
     elif words or (are_numbers and others):
         cause = "is only one of those that could be"
         renamed = {Label.name: f"column_{place + 1}", (words or others)[0]: Label.name}
-    elif len(found.classes) == found.manifest.rows > 1 and len(" ".join(found.classes).split()) > 3 * len(
-        found.classes
-    ):
+    elif _are_captions(found):
         cause, renamed = "seems to hold captions", {Label.name: "text"}
     else:
         return
@@ -88,6 +86,11 @@ def _a_table_without_a_header_has_no_plain_reading(found: Evidence) -> Iterator[
         f"columns: add {as_typed('--columns', other_reading)}, or add {as_typed('--columns', ','.join(names))}."
         f"{as_boxes}"
     )
+
+
+def _are_captions(found: Evidence) -> bool:
+    is_each_different = len(found.classes) == found.manifest.rows > 1
+    return is_each_different and len(" ".join(found.classes).split()) > 3 * len(found.classes)
 
 
 def _labels_count_up(found: Evidence) -> bool:

@@ -88,13 +88,11 @@ class LabelMe(FileForEach):
             yield of_polygons(name, parts, self.options.object_masks)
 
     def _parse(self, path: str) -> dict[str, Any]:
-        data, _ = fetch(
-            self._files, self.annotations.folder, path, self.options.max_file_bytes
-        )  # It may hold the image.
+        limit = self.options.max_file_bytes  # It may hold the image too.
+        data, _ = fetch(self._files, self.annotations.folder, path, limit)
+        encoding = stated_encoding(data, self.options.encoding) or json.detect_encoding(data)
         try:
-            document = json.loads(
-                data.decode(stated_encoding(data, self.options.encoding) or json.detect_encoding(data))
-            )
+            document = json.loads(data.decode(encoding))
         except (ValueError, RecursionError) as error:
             raise BadRow(BROKEN, f"it is not JSON ({error}). Mend it, or name its encoding with --encoding.") from error
         return document if isinstance(document, dict) else {}

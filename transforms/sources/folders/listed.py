@@ -51,9 +51,8 @@ class Listing:
 
     def __init__(self, table: Table, name: str) -> None:
         self.table, self.name = table, name
-        self.split_folder = (
-            ""  # train.csv speaks of the pictures in a folder such as train, if namesakes lie in others.
-        )
+        # train.csv speaks of the pictures in a folder such as train, if namesakes lie in others.
+        self.split_folder = ""
         self.pictures: dict[str, str] = {}
         self.labels: set[tuple[str, str]] = set()  # Each picture with its label.
 

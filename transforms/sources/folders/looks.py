@@ -66,7 +66,7 @@ class Looks:
 
         Mere copies tell nothing: they are one picture under two classes, which `verify` reports.
         """
-        pairs = [pair for pair in self._pairs(pairing) if not np.array_equal(*(look.thumbnail for look in pair))]
+        pairs = [(one, other) for one, other in self._pairs(pairing) if (one.thumbnail != other.thumbnail).any()]
         if len(pairs) < 2:
             return False
         scales = {round(first.size[side] / second.size[side], 1) for first, second in pairs for side in (0, 1)}
