@@ -1,5 +1,6 @@
 """What a source is taken for where one reading is plainly meant."""
 
+import itertools
 import json
 import re
 
@@ -158,6 +159,20 @@ KNOWN = {
         "cat/a.jpg dog/b.jpg", {"train.txt": "cat/a.jpg\n", "test.txt": "dog/b.jpg\n"}, "in",
         "test:dog/b.jpg:dog; train:cat/a.jpg:cat",
     ),
+    "a table that is called as a list of classes": (
+        "a.jpg b.jpg", {"_classes.csv": "filename,label\na.jpg,p\nb.jpg,q\n"}, "in", "train:a.jpg:p; train:b.jpg:q",
+    ),
+    "a list of classes that are called as the pictures": (
+        "x/lemon.jpg y/melon.jpg", {"classes.txt": "lemon\nmelon\n"}, "in",
+        "train:x/lemon.jpg:x; train:y/melon.jpg:y",
+    ),
+    "a table of ids under an unusual name": (
+        "scans/af3.jpg scans/9bc.jpg", {"m.csv": "id_code,label\naf3,p\n9bc,q\n"}, "in", "train:9bc:q; train:af3:p",
+    ),
+    "a numbered list beside class folders": (
+        "cat/a.jpg dog/b.jpg", {"images.txt": "1 cat/a.jpg\n2 dog/b.jpg\n"}, "in",
+        "train:cat/a.jpg:cat; train:dog/b.jpg:dog",
+    ),
     "a name with a comma": (
         ABC, {"m.csv": 'path,label\na.jpg,"tench, Tinca"\nb.jpg,"hen, Gallus"\n'}, "in/m.csv",
         "train:a.jpg:tench, Tinca; train:b.jpg:hen, Gallus",
@@ -270,6 +285,13 @@ def test_a_dry_run_counts_the_files_of_each_role():
     summary = convert("in", dry_run=True)
     assert summary.files == {"picture": 2, "mask": 2, "split list": 2, "class list": 1, "clutter": 2}
     assert "split list (2)" in str(summary)
+
+
+def test_class_folders_of_a_browsers_downloads_are_classes():
+    names = ["download", "download (1)", "images", "images (1)", "images (2)"]
+    for seed, (label, name) in enumerate(itertools.product(["fox", "owl"], names)):
+        picture(f"in/{label}/{name}.jpg", seed)
+    assert convert("in").classes == ["fox", "owl"]
 
 
 def test_one_odd_cell_among_thousands_is_seen(capsys):

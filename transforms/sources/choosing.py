@@ -1,6 +1,5 @@
 """From whatever the user names as SOURCE to the slices that read it. A new kind of source is chosen here."""
 
-import functools
 import json
 import os
 import posixpath
@@ -119,9 +118,7 @@ class Chooser:
             use_split_lists(folder, options)
         if folder.has_columns:
             return [WebDataset(folder, options)]
-        for_tables = replace(options, masks=None, aligned=None)
-        open_table = functools.partial(_manifest, files=self.files, options=for_tables, wants_text=self.wants_text)
-        listings = [] if options.pattern else tables_among(folder, open_table)
+        listings = [] if options.pattern else tables_among(folder, self._table_among_pictures)
         if not listings:
             return [folder]
         tables = [listing.table for listing in listings]
@@ -131,6 +128,11 @@ class Chooser:
             slices[0].advice.append(f"Only the images that {tables[0].name} lists are stored.")
             return slices
         return slices + others
+
+    def _table_among_pictures(self, path: str, root: str | None) -> Table:
+        """The folder pairs its pictures with their partners, so the table does not."""
+        options = replace(self.options, masks=None, aligned=None, root=self.options.root or root)
+        return _manifest(path, self.files, options, self.wants_text)
 
     def _of_glob(self, path: str) -> list[Slice]:
         folder, pattern = split_glob(path)

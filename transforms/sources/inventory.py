@@ -31,7 +31,7 @@ _CLASS_LIST = re.compile(
     r"|[^/]*\.(names|labels|pbtxt)",
     re.IGNORECASE,
 )
-_NAMED_FOR_LABELS = re.compile(r"label|anno|ground_?truth|bbox|boxes|setid", re.IGNORECASE)
+_NAMED_FOR_LABELS = re.compile(r"label|anno|ground_?truth|bbox|boxes|setid|split", re.IGNORECASE)
 _WORD = re.compile(r"[^\s,;:|\"'<>=()\[\]{}/\\]+")
 _FILES_OPENED = 20  # Of each extension.
 _HEAD_BYTES = 1 << 18
@@ -83,7 +83,10 @@ class Inventory:
         stems = set(map(stem, names))
         telling = names | {each for each in stems if len(each) >= _SHORTEST_TELLING_STEM}
         for ending, paths in by_extension.items():
-            listing = [path for path in paths[:_FILES_OPENED] if self._lists(path, telling, only_of_splits)]
+            opened = paths[:_FILES_OPENED]  # A class may be called as a picture is, but has no extension.
+            listing = [
+                path for path in opened if self._lists(path, names if is_class_list(path) else telling, only_of_splits)
+            ]
             if only_of_splits:
                 cause, bearing = "seems to give the pictures their splits", listing
             elif bearing := [path for path in paths if _shares_a_name(path, names, stems)]:
@@ -103,7 +106,7 @@ class Inventory:
             head = file.read(_HEAD_BYTES).replace(b"\0", b"").decode(errors="ignore")
         words = set(_WORD.findall(stored_name(head)))
         has_splits = split_words(posixpath.basename(path)) or {"train", "training"} & {word.lower() for word in words}
-        return not words.isdisjoint(telling) and not is_class_list(path) and bool(has_splits or not with_splits)
+        return not words.isdisjoint(telling) and bool(has_splits or not with_splits)
 
     def _doubt(self, paths: list[str], cause: str, ending: str, is_every_file: bool) -> str:
         globs = [glob.escape(path) for path in paths]

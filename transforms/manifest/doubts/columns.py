@@ -62,9 +62,10 @@ def _label_is_one_of_several_flags(found: Evidence) -> Iterator[str]:
 def _a_table_without_a_header_has_no_plain_reading(found: Evidence) -> Iterator[str]:
     """Its label is simply the column beside the path. That may be a coordinate, a row's number or a caption."""
     table, types = found.manifest.notation, found.manifest.loader.columns
-    if table.has_header or not found.guessed_labels or Label.name not in found.manifest.targets:
-        return
     names = list(table.column_names)
+    has_a_label = Label.name in names and Label.name in found.manifest.targets
+    if table.has_header or not (found.guessed_labels and has_a_label):
+        return
     place = names.index(Label.name)
     are_numbers = found.nearly_every_label(lambda label: as_float(label) is not None)
     others = _unlike_the_label(found, [name for name in types if name in names])

@@ -22,11 +22,15 @@ from ..split_lists import IMAGE_SETS, lists_among, read_split_lists
 from ..split_names import split_named_in, splits_of_files
 from ..tables.base import Table
 from .folder import Folder
+from .namesakes import spread
 
 TABLE_EXTENSIONS = (".csv", ".tsv", ".jsonl", ".parquet")
 
 _MOST_TRIED = 50  # Tables, and the rows of each.
+_MOST_ROOTS_TRIED = 4
 _PORTION = re.compile(r".*(part|batch|shard|chunk|images?)[ _-]?\d+", re.IGNORECASE)
+
+OpenTable = Callable[[str, str | None], Table]  # It takes a path, and the folder that the table's paths start from.
 
 
 def use_split_lists(folder: Folder, options: SourceOptions) -> None:
@@ -42,7 +46,11 @@ def use_split_lists(folder: Folder, options: SourceOptions) -> None:
         for picture in called[listed.key]:
             splits = folder.listed_splits.setdefault(picture, [])
             splits += [] if listed.split in splits else [listed.split]
-    folder.inventory.give(inventory.SPLIT_LIST, [path for path in texts if path in names or IMAGE_SETS in path])
+    stems = set(map(stem, names))  # The same list may be there as JSON too.
+    lists = [
+        path for path in folder.inventory.with_extension(".txt", ".json") if stem(path) in stems or IMAGE_SETS in path
+    ]
+    folder.inventory.give(inventory.SPLIT_LIST, lists)
     folder.leave_out_the_unlisted()
 
 
@@ -66,6 +74,11 @@ class Listing:
         self.labels = {(self.pictures[image], as_name(label)) for image, label in labelled}
         return 2 * len(self.pictures) > len(keys)
 
+    @property
+    def is_class_list(self) -> bool:
+        """Whether it only seems to list pictures, as these are called after their classes."""
+        return inventory.is_class_list(self.name) and IMAGE_EXTENSIONS.isdisjoint(map(extension, self.pictures))
+
     def _key(self, cell: str) -> str:
         path = posixpath.normpath(stem(cell) if extension(cell) in IMAGE_EXTENSIONS else cell)
         return posixpath.normpath(posixpath.join(posixpath.dirname(self.name), self.split_folder, path)).lstrip("/")
@@ -77,20 +90,25 @@ def _the_one(found: list[str], cell: str) -> str | None:
     return found[0] if len(found) == 1 else None
 
 
-def tables_among(folder: Folder, open_table: Callable[[str], Table]) -> list[Listing]:
+def tables_among(folder: Folder, open_table: OpenTable) -> list[Listing]:
     """Return the tables that list the folder's pictures."""
     names = folder.inventory.with_extension(*TABLE_EXTENSIONS, ".json", ".txt")
-    names = [name for name in names if not inventory.is_class_list(name)]
     metadata = [name for name in names if stem(posixpath.basename(name)) == "metadata"]  # As Hugging Face calls them.
-    found = []
-    for name in metadata or (names if len(names) <= _MOST_TRIED else []):
+    names = metadata or (names if len(names) <= _MOST_TRIED else [])
+    return [listing for name in names if (listing := _as_listing(folder, name, open_table))]
+
+
+def _as_listing(folder: Folder, name: str, open_table: OpenTable) -> Listing | None:
+    """A column of ids under an unusual name shows only from the folder in which its pictures lie."""
+    places = dict.fromkeys(posixpath.dirname(path) for path in spread(folder.pictures, _MOST_TRIED))
+    for root in [None, *(storage.join(folder.name, place) for place in places if place)][:_MOST_ROOTS_TRIED]:
         with contextlib.suppress(UsageError):  # Then it is no table of pictures, and the inventory judges it.
-            listing = Listing(open_table(storage.join(folder.name, name)), name)
+            listing = Listing(open_table(storage.join(folder.name, name), root), name)
             for listing.split_folder in dict.fromkeys(("", split_named_in(posixpath.basename(name)) or "")):
                 if listing.read(folder.pictures, _MOST_TRIED):
-                    found.append(listing)
-                    break
-    return found
+                    return None if listing.is_class_list else listing
+            return None
+    return None
 
 
 def joined(folder: Folder, listings: list[Listing], options: SourceOptions) -> list[Slice]:

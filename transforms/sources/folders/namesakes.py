@@ -21,8 +21,9 @@ _SERIES_TRIED = 60
 _BASES_TRIED = 3
 _MOST_SIDE_BY_SIDE = 8  # More folders with the same names are classes or videos.
 _SUFFIX_START = re.compile(r"(?<=.)[._ -](?=[A-Za-z])|(?<=\d)(?=[A-Za-z])")
-_PREFIX_END = re.compile(r"(?<=[A-Za-z][._ -])(?=.)|(?<=[A-Za-z])(?=\d)")
+_PREFIX_END = re.compile(r"(?<=[A-Za-z][._ -])(?=[^(])|(?<=[A-Za-z])(?=\d)")
 _NUMBER = re.compile(r"\d{1,18}")
+_COUNTER = re.compile(r"[ _(-]*\d+\)?")
 
 
 class Series(NamedTuple):
@@ -68,9 +69,9 @@ class Pairing(NamedTuple):
         if all(len(base) == 1 for base in self.pairs):
             return True
         numbers = [max(map(int, found)) for found in map(_NUMBER.findall, self.pairs) if found]
-        forms = {_NUMBER.sub("", base) for base in self.pairs}
-        has_few_forms = len(numbers) == len(self.pairs) and len(forms) <= max(1, len(numbers) // 3)
-        return has_few_forms and max(numbers) - min(numbers) < 3 * len(numbers)
+        forms = {_COUNTER.sub("", base) for base in self.pairs}  # A browser saves download.jpg, then download (1).jpg.
+        has_few_forms = len(forms) <= max(1, len(self.pairs) // 2)
+        return bool(numbers) and has_few_forms and max(numbers) - min(numbers) < 3 * len(numbers)
 
 
 class Namesakes:
@@ -79,7 +80,8 @@ class Namesakes:
     def __init__(self, paths: Sequence[str]) -> None:
         stems = {_stem_of(path) for path in spread(paths, _NAMES_SAMPLED)}
         suffixes = _common([each[at.start() :] for each in stems for at in _SUFFIX_START.finditer(each)], len(stems))
-        prefixes = _common([each[: at.start()] for each in stems for at in _PREFIX_END.finditer(each)], len(stems))
+        starts = [each[: at.start()] for each in stems for at in _PREFIX_END.finditer(each)]
+        prefixes = _common([start for start in starts if not _NUMBER.search(start)], len(stems))
         self._parts = re.compile(f"({prefixes})(.+?)({suffixes})", re.DOTALL)
         self._has_tags = bool(prefixes or suffixes)
 
