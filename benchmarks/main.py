@@ -10,6 +10,7 @@ NAMES = [
     "memory",
     "scale",
     "scanning",
+    "sources",
     "detection",
     "archives",
     "updating",

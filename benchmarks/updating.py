@@ -56,7 +56,7 @@ def _million(runs: int) -> None:
     rounds = [
         {
             "Fresh, by the last release": _fresh(rows, watch_memory=True, command=RELEASED),
-            "Fresh": _fresh(rows, watch_memory=True),
+            "Fresh": _fresh(rows, "--repeats", "keep", watch_memory=True),
             "1% added and 1% relabelled": _sync(changed, "10,000 added, 0 removed", watch_memory=True),
         }
         for _ in range(runs)

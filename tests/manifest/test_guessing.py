@@ -139,6 +139,15 @@ KNOWN = {
     "a mask beside its picture": (
         "a.jpg a_mask.png b.jpg b_mask.png", {}, "in", "train:a.jpg:mask 2; train:b.jpg:mask 4",
     ),
+    "one picture and its mask": ("hall.jpg hall_mask.png", {}, "in", "train:hall.jpg:mask 2"),
+    "words before the tags": (
+        "hall_rgb.jpg hall_gt.png yard_rgb.jpg yard_gt.png", {}, "in",
+        "train:hall_rgb.jpg:mask 2; train:yard_rgb.jpg:mask 4",
+    ),
+    "words after the tags": (
+        "img_hall.jpg gt_hall.png img_yard.jpg gt_yard.png img_loft.jpg gt_loft.png", {}, "in",
+        "train:img_hall.jpg:mask 2; train:img_loft.jpg:mask 6; train:img_yard.jpg:mask 4",
+    ),
     "class folders that count from 1": (
         "cat/1.jpg cat/2.jpg dog/1.jpg dog/2.jpg", {}, "in",
         "train:cat/1.jpg:cat; train:cat/2.jpg:cat; train:dog/1.jpg:dog; train:dog/2.jpg:dog",

@@ -79,9 +79,7 @@ class Namesakes:
 
     def __init__(self, paths: Sequence[str]) -> None:
         stems = {_stem_of(path) for path in spread(paths, _NAMES_SAMPLED)}
-        suffixes = _common([each[at.start() :] for each in stems for at in _SUFFIX_START.finditer(each)], len(stems))
-        starts = [each[: at.start()] for each in stems for at in _PREFIX_END.finditer(each)]
-        prefixes = _common([start for start in starts if not _NUMBER.search(start)], len(stems))
+        prefixes, suffixes = (_common(tags, len(stems)) for tags in _tags_in(stems))
         self._parts = re.compile(f"({prefixes})(.+?)({suffixes})", re.DOTALL)
         self._has_tags = bool(prefixes or suffixes)
 
@@ -160,10 +158,21 @@ def _stem_of(path: str) -> str:
     return stored_name(stem(path.rpartition("/")[2]))
 
 
-def _common(tags: list[str], stems: int) -> str:
+def _tags_in(stems: set[str]) -> tuple[collections.Counter[str], collections.Counter[str]]:
+    """Count the possible prefixes and suffixes. Of hall_ and _mask in hall_mask, only the commoner is one."""
+    starts = (each[: at.start()] for each in stems for at in _PREFIX_END.finditer(each))
+    prefixes = collections.Counter(start for start in starts if not _NUMBER.search(start))
+    suffixes = collections.Counter(each[at.start() :] for each in stems for at in _SUFFIX_START.finditer(each))
+    rivals = [(each[: at.end()], each[at.start() :]) for each in stems for at in _SUFFIX_START.finditer(each)]
+    lost_prefixes = collections.Counter(prefix for prefix, suffix in rivals if prefixes[prefix] <= suffixes[suffix])
+    lost_suffixes = collections.Counter(suffix for prefix, suffix in rivals if prefixes[prefix] > suffixes[suffix])
+    return prefixes - lost_prefixes, suffixes - lost_suffixes
+
+
+def _common(tags: collections.Counter[str], stems: int) -> str:
     """Return a pattern for the tags that many stems have, or for none. The longest come first."""
     least = max(2, _LEAST_SHARE_OF_A_TAG * stems) if stems > 2 else 1
-    common = [tag for tag, count in collections.Counter(tags).items() if count >= least]
+    common = [tag for tag, count in tags.items() if count >= least]
     return "".join(f"{re.escape(tag)}|" for tag in sorted(common, key=lambda tag: (-len(tag), tag)))
 
 
