@@ -82,8 +82,8 @@ def test_folds_are_as_even_as_scikit_learns(seed):
 @pytest.mark.parametrize(
     "options",
     [
-        {"folds": 3},
-        {"folds": 3, "stratify": True},
+        {"folds": 3, "group_by": "none"},
+        {"folds": 3, "stratify": True, "group_by": "none"},
         {"folds": 3, "stratify": True, "group_by": "patient"},
         {"limit": 40},
     ],
@@ -91,7 +91,7 @@ def test_folds_are_as_even_as_scikit_learns(seed):
 def test_the_result_depends_on_the_seed_and_not_on_the_order(options):
     rows = patients(1)
     for row in rows:
-        write(row["path"], "")
+        write(row["path"], row["path"])
     first = splits_of(rows, **options)
     assert splits_of(random.Random(0).sample(rows, len(rows)), **options) == first
     assert splits_of(rows, seed=1, **options) != first

@@ -177,7 +177,7 @@ def test_no_split_in_a_manifest_leads_outside_out():
 )
 def test_every_row_is_written_or_rejected_once_and_keeps_its_split(kinds, options):
     rows = []
-    for i, kind in enumerate(["good", "good", *kinds]):
+    for i, kind in enumerate(["good"] * 8 + kinds):  # The hash leaves neither split empty, so no row is moved there.
         rows.append((f"{kind}{i}.png", None if kind == "unlabelled" else i % 3))
         if kind != "missing":
             write(rows[-1][0], "broken") if kind == "broken" else picture(rows[-1][0], i)

@@ -211,7 +211,7 @@ def test_masks_may_lie_in_an_archive():
 def test_an_archive_beside_images_is_no_class():
     write("a.zip", zipped({**FILES, "backup.zip": zipped(FILES)}))
     assert contents("a.zip") == FILES
-    assert "backup.zip" in scanned("a.zip").warnings[0]
+    assert "backup.zip" in scanned("a.zip").advice[0]
 
 
 def test_a_lone_split_folder_is_no_wrapper():
@@ -277,7 +277,7 @@ def test_links_and_duplicates_are_as_unpacking_leaves_them(compress):
         ("owl/self.png", (tarfile.SYMTYPE, "self.png")),
     ]
     write("a.tar", compress(tarred(members)))
-    assert contents("a.tar") == {
+    assert contents("a.tar", pattern="{label}/*") == {
         **below("cat/", {"a.png": B, "hard.png": A}),
         **below("dog/", {"a.png": B, "hard.png": A}),
         **below("owl/", {"soft.png": B, "out.png": "broken link", "self.png": "broken link"}),
@@ -299,13 +299,15 @@ def test_a_name_never_leads_a_write(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("name", "stored", "encoding", "warns"),
-    [("é", "utf-8", None, False), ("éü", "cp437", None, True), ("表", "cp932", "cp932", False)],
+    ("name", "stored", "encoding"),
+    [("é", "utf-8", None), ("éü", "cp437", "cp437"), ("表", "cp932", "cp932")],
 )
-def test_names_in_a_zip_that_does_not_state_their_encoding(name, stored, encoding, warns):
+def test_names_in_a_zip_that_does_not_state_their_encoding(name, stored, encoding):
     write("a.zip", zipped({"@@.png": A}).replace(b"@@.png", name.encode(stored) + b".png"))
     assert contents("a.zip", encoding=encoding) == {f"{name}.png": A}
-    assert bool(scanned("a.zip", encoding=encoding).warnings) == warns
+    if encoding:
+        with pytest.raises(imgshard.UsageError, match="add --encoding cp437"):
+            scanned("a.zip")
 
 
 def with_directory_field(data, offset, value):

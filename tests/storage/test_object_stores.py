@@ -64,7 +64,7 @@ def test_an_update_gives_what_it_does_on_a_disk(store, compression):
     places = {source: "out", f"{store.url}/in/manifest.csv": f"{store.url}/synced-{compression}"}
     upload(store, "in")
     for its_source, out in places.items():
-        convert(its_source, out, shards=2, compression=compression)
+        convert(its_source, out, shards=2, compression=compression, repeats="keep")
     added = "".join(f"{i}.png,ant\n" for i in range(10, 30))
     write(source, source.read_text().replace("\n0.png,cat", "\n0.png,owl") + added)
     store.put("in/manifest.csv", source.read_bytes())

@@ -118,7 +118,7 @@ def _of_slices(slices: list[Slice], stores: Stores, options: SourceOptions, how:
     may_settle = not how.earlier  # An update reads the source with the options that its dataset has settled.
     if may_infer and may_settle and is_open_to_guessing(manifest, options):
         options = _settle(manifest, options, label_separator=likely_separator(manifest, options))
-    manifest = with_repeats_settled(manifest, options, may_dispute=may_infer)
+    manifest = with_repeats_settled(manifest, options, are_records=not may_infer)
     manifest = with_own_splits(manifest, options, may_infer)
     has_names = options.classes or (how.earlier and how.earlier.schema.classes)
     if may_infer and not has_names and is_open_to_guessing(manifest, options):

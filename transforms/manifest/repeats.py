@@ -16,7 +16,7 @@ _LABEL = target_key(Label.name)
 _SEVERAL_LABELS = ("path under several labels", "Keep one row, or add --repeats merge or --repeats keep.")
 
 
-def with_repeats_settled(manifest: Manifest, options: SourceOptions, may_dispute: bool) -> Manifest:
+def with_repeats_settled(manifest: Manifest, options: SourceOptions, are_records: bool) -> Manifest:
     """Return the manifest in which no path has several labels by mistake. Records may share a name by chance."""
     if options.repeats == "keep" or manifest.notation.is_folder or not manifest.is_sound.any():
         return manifest
@@ -32,14 +32,14 @@ def with_repeats_settled(manifest: Manifest, options: SourceOptions, may_dispute
         return manifest
     is_repeated = manifest.marking(np.flatnonzero(manifest.is_sound)[np.isin(paths, repeated)])
     # Pictures that a table holds itself may share a name.
-    pictures = _hashes_of(manifest, [ROOT, FILENAME, IMAGE], is_repeated)
+    pictures = _hashes_of(manifest, [FILENAME] if are_records else [ROOT, FILENAME, IMAGE], is_repeated)
     rows = np.flatnonzero(is_repeated)
     if options.repeats == "merge":
         return _merged(manifest, rows, joint_keys(pictures, _hashes_of(manifest, [SPLIT], is_repeated)), options)
 
     _, firsts = np.unique(joint_keys(pictures, manifest.cell_hashes(_LABEL)[rows]), return_index=True)
     disputed = pictures[firsts][~is_unique(pictures[firsts])]
-    if disputed.size and may_dispute:
+    if disputed.size and not are_records:
         return _disputed(manifest, manifest.marking(rows[np.isin(pictures, disputed)]))
     if count := len(pictures) - len(np.unique(pictures)):
         (first,) = manifest.first_rows(manifest.marking(rows[~is_unique(pictures)]), 1)

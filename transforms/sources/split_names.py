@@ -45,9 +45,10 @@ def split_of_source(path: str, stores: Stores) -> str | None:
     """Return the held-out split that a whole source is named for, as test.csv, val/ and val/images are."""
     above, name = posixpath.split(path)
     word = split_named_in(name) if stores.is_file(path) else plain_split(name.partition(".")[0])
-    has_company = stores.is_file(path) and stores.is_folder(f"{posixpath.dirname(above)}/{DEFAULT_SPLIT}")
-    if not split_words(name) and (holds_images(name) or has_company):
-        word = plain_split(posixpath.basename(above))
+    of_folder = plain_split(posixpath.basename(above))
+    if is_held_out(of_folder) and not split_words(name):
+        has_company = stores.is_file(path) and stores.is_folder(f"{posixpath.dirname(above)}/{DEFAULT_SPLIT}")
+        word = of_folder if holds_images(name) or has_company else word
     return word if is_held_out(word) else None
 
 

@@ -31,8 +31,8 @@ def test_the_devkit_is_split_by_its_main_lists():
     summary = convert("in")
     assert summary.splits == {"train": 1, "val": 1}
     assert objects(split="val") == {"b.jpg": [CAT]}
-    assert "1 of the images in" in str(summary)
-    assert convert("in", "all", split="train").written == 3
+    assert "1 of the images are in no split's list" in str(summary)
+    assert convert("in", "all", split="train", split_from="all").written == 3
 
 
 def test_two_years_of_the_devkit_keep_their_own_lists():
@@ -109,11 +109,11 @@ def test_class_folders_with_boxes_could_be_either():
     assert objects("boxes") == {"cat/a.jpg": [CAT], "dog/a.jpg": [DOG]}
 
 
-def test_class_folders_convert_whatever_is_wrong_with_the_files_beside_them():
+def test_class_folders_convert_once_the_broken_files_beside_them_are_ignored():
     make(
         "cat/a.jpg dog/a.jpg", {"a.json": '{"images": [{"id', "cat/a.txt": YOLO_CAT, "a.yaml": "names: [", "a.xml": "<"}
     )
-    convert("in", layout="encoded")
+    convert("in", layout="encoded", ignore=["a.xml", "a.json", "a.yaml"])
     assert labels() == {"cat/a.jpg": [0], "dog/a.jpg": [1]}
 
 
