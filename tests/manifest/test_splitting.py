@@ -2,6 +2,7 @@
 
 import collections
 import json
+import os
 import random
 import warnings
 
@@ -18,7 +19,8 @@ from helpers import by_name, convert, labels, manifest, picture, write
 
 def splits_of(rows, **options):
     """Return the split of each path, as the manifest decides it. Only the first rows need their files."""
-    picture(rows[0]["path"])
+    if not os.path.exists(rows[0]["path"]):
+        picture(rows[0]["path"])
     found = read_manifest(rows, SourceOptions(**options), Reading(wants_text=False, out=None, spool="spool"))
     return {row.filename: split for _, split, row in found.each_row()}
 
@@ -90,8 +92,8 @@ def test_folds_are_as_even_as_scikit_learns(seed):
 )
 def test_the_result_depends_on_the_seed_and_not_on_the_order(options):
     rows = patients(1)
-    for row in rows:
-        write(row["path"], row["path"])
+    for seed, row in enumerate(rows):
+        picture(row["path"], seed)
     first = splits_of(rows, **options)
     assert splits_of(random.Random(0).sample(rows, len(rows)), **options) == first
     assert splits_of(rows, seed=1, **options) != first

@@ -15,7 +15,7 @@ import imgshard
 from imgshard.runners.flink.runner import rest
 
 import cluster
-from helpers import COMMAND, ROOT, checksums, convert, manifest, need, run
+from helpers import COMMAND, ROOT, checksums, convert, manifest, need, picture, run
 
 
 @pytest.fixture(autouse=True, scope="module")
@@ -76,7 +76,8 @@ def test_the_cluster_scans_a_large_source_and_updates_its_dataset_as_a_local_run
     source = manifest(40)
     for out in ("out", "local"):
         convert(source, out, shards=3)
-    source.write_text(source.read_text().replace("\n0.png,cat", "\n0.png,ant") + "1.png,owl\n")
+    picture("in/new.png", 40)
+    source.write_text(source.read_text().replace("\n0.png,cat", "\n0.png,ant") + "new.png,owl\n")
     summary = imgshard.convert(source, "out", sync=True, beam_options=flink.options)
     assert summary.update == NOTHING | {"added": 1, "relabelled": 1}
     assert sum("-read-" in job["name"] for job in rest(flink.master, "jobs/overview")["jobs"]) == 1

@@ -214,6 +214,14 @@ def test_an_archive_beside_images_is_no_class():
     assert "backup.zip" in scanned("a.zip").advice[0]
 
 
+@pytest.mark.parametrize("name", ["labels.zip", "masks.tar.gz", "annotations_2017.zip"])
+def test_packed_annotations_beside_images_are_a_doubt(name):
+    write("a.zip", zipped({**FILES, name: zipped({"1.txt": b"0"})}))
+    with pytest.raises(imgshard.UsageError, match=f"add --ignore {name}"):
+        scanned("a.zip")
+    assert contents("a.zip", ignore=[name]) == FILES
+
+
 def test_a_lone_split_folder_is_no_wrapper():
     write("a.zip", zipped({"test/cat/a.png": A}))
     assert scanned("a.zip").splits == {"test": 1}

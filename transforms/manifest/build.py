@@ -94,14 +94,15 @@ def _of_files(source: Any, options: SourceOptions, how: Reading) -> Manifest:
     known_classes = (how.earlier and how.earlier.schema.classes) or options.classes or ()
     wants_objects = options.speaks_of_objects or how.wants_objects
     chooser = Chooser(archives, options, how.wants_text, wants_objects, files, how.uses_tables, known_classes)
-    slices = chooser.slices(archives.open(source))
-    slices[0].doubts += archives.doubts
-    slices[0].advice += archives.advice
+    doubts = archives.doubts
     try:
+        slices = chooser.slices(archives.open(source))
+        doubts = slices[0].doubts = slices[0].doubts + archives.doubts
+        slices[0].advice += archives.advice
         manifest = _of_slices(slices, Stores(files.archives), options, how, may_infer=True)
     except UsageError as error:  # What was in doubt by then may be its cause.
-        if how.check and slices[0].doubts:
-            raise SourceInDoubt([*slices[0].doubts, str(error)]) from error
+        if how.check and doubts:
+            raise SourceInDoubt([*doubts, str(error)]) from error
         raise
     if not how.earlier:  # An update inherits --ignore, and the files may have been deleted since.
         files.check_all_matched()

@@ -66,6 +66,11 @@ class Inventory:
         """List the files that have no role yet and end so, but for clutter."""
         return [path for path in self.unexplained if extension(path) in endings and not is_clutter(path)]
 
+    def packed(self) -> list[str]:
+        """List the archives that have not been unpacked beside themselves."""
+        archives = filter(ENDING.search, self.unexplained)
+        return [path for path in archives if not self._files.is_folder(f"{self._folder}/{ENDING.sub('', path)}")]
+
     def counts(self) -> dict[str, int]:
         """Count the files by their role. All that is left over is clutter, or a list of classes."""
         left_over = collections.Counter(CLASS_LIST if is_class_list(path) else CLUTTER for path in self.unexplained)
@@ -77,6 +82,12 @@ class Inventory:
         for path in self.unexplained:
             if not (is_clutter(path) or ENDING.search(path)):
                 by_extension[extension(path)].append(path)
+        for path in () if only_of_splits else self.packed():
+            if _is_named_for_labels(f"{ENDING.sub('', path)}/"):
+                yield (
+                    f"{self._folder}/{path} seems to hold annotations, and nothing of that would be stored. Unpack it "
+                    f"where it lies. To do without, add --ignore {shlex.quote(glob.escape(path))}."
+                )
         if not by_extension:
             return
         names = {stored_name(posixpath.basename(path)) for path in pictures}

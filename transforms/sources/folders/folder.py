@@ -11,6 +11,7 @@ from ... import storage
 from ...errors import BadRow, UsageError
 from ...globs import Glob
 from ...image.signatures import IMAGE_EXTENSIONS, extension
+from ...messages import some
 from ...options import SourceOptions
 from ...storage.archives.formats import ENDING
 from ...targets.cells import stored_name
@@ -231,6 +232,8 @@ class Folder(Slice):
         if self._unmatched:
             count, example = len(self._unmatched), self._unmatched[0]
             to.advice.append(f"--pattern does not match {count:,} of the images, such as {example}. They are left out.")
+        if archives := self.inventory.packed():
+            to.advice.append(f"Archives beside the images are passed over: {some(archives, 3)}.")
         to.doubts += self.inventory.doubts([*self.pictures, *self._unmatched])
         self.inventory.give(inventory.PICTURE, self.pictures)
         for each in self._partners:
