@@ -1,6 +1,7 @@
 """Messages for the person at the terminal. They go to stderr, so that stdout holds only results."""
 
 import re
+import shlex
 import sys
 from collections.abc import Iterable
 
@@ -40,6 +41,26 @@ def printable(text: str) -> str:
 
 def _printable_character(character: str) -> str:
     return character if character.isprintable() else character.encode("unicode_escape").decode()
+
+
+def shell_word(text: str) -> str:
+    """Return a user's text as one word of a command. Bash and zsh take $'...' for what cannot be shown."""
+    if text.isprintable():
+        return shlex.quote(text)
+    escaped = (_shell_character(character) for character in text)
+    return f"$'{''.join(escaped)}'"
+
+
+def _shell_character(character: str) -> str:
+    if character.isprintable() and character not in "\\'":
+        return character
+    errors = "surrogateescape" if "\udc80" <= character <= "\udcff" else "surrogatepass"  # The first are raw bytes.
+    return "".join(f"\\x{byte:02x}" for byte in character.encode(errors=errors))
+
+
+def as_typed(flag: str, value: str) -> str:
+    """Return an option as a user can paste it. Without =, a value that starts with a dash would be an option too."""
+    return f"{flag}{'=' if value.startswith('-') else ' '}{shell_word(value)}"
 
 
 def say(message: str) -> None:

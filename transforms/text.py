@@ -3,11 +3,11 @@
 import io
 import json
 import re
-import shlex
 from collections.abc import Iterator
 from typing import IO, NamedTuple
 
 from .errors import UsageError
+from .messages import shell_word
 from .storage import Stores
 
 # Given more to choose from, chardet misreads ordinary Western text. cp932 and cp949 are Windows' Shift JIS and EUC-KR.
@@ -129,7 +129,7 @@ def read_lines(path: str, option: str) -> list[str]:
             raise UsageError(
                 f"{option} {path} is not UTF-8, and is too short to tell its encoding. As {encoding.name} it has "
                 f"{encoding.sample!r}. Save it as UTF-8. If that reading is right, this prints it so: "
-                f"iconv -f {encoding.name} -t utf-8 {shlex.quote(path)}"
+                f"iconv -f {encoding.name} -t utf-8 {shell_word(path)}"
             )
         return [line.removesuffix("\n") for line in lines(Stores(), path, encoding.name, 10**6)]
     except OSError as error:

@@ -39,6 +39,8 @@ def run() -> NoReturn:
     elif stdout.error:
         say(f"imgshard: The command ran, but stdout did not take its result: {stdout.error.strerror}. Redirect it.")
         code = code or 1
+    if code == _INTERRUPTED:
+        os._exit(code)  # Python would wait for every thread, and some may be waiting for a silent store.
     gc.freeze()  # Or the interpreter would spend a third of a second collecting Beam on its way out.
     sys.exit(code)
 

@@ -143,7 +143,7 @@ def _convert(source: Any, out: OutFolder, options: dict[str, Any], runner: runne
 def _rehearse(source: Any, out: OutFolder, options: dict[str, Any], runner: runners.Runner) -> Summary:
     """Do everything but the writing."""
     running = runner.settings.running
-    if running.sync and out.read_state(JOURNAL):
+    if running.sync and out.read_state(JOURNAL, dict):
         raise DatasetError(f"The dataset in {out.root} is unfinished. Run the command without --dry-run to finish it.")
     with tempfile.TemporaryDirectory(prefix="imgshard-") as spool:
         manifest, settings, schema, update = _look(source, out, spool, options, runner)

@@ -2,7 +2,6 @@
 
 import collections
 import glob
-import shlex
 from collections.abc import Iterator
 
 import numpy as np
@@ -10,7 +9,7 @@ import numpy as np
 from ..transforms.format.dataset_json import DatasetInfo
 from ..transforms.format.rejections import read_rejected
 from ..transforms.manifest.manifest import Manifest, SplitRow
-from ..transforms.messages import some
+from ..transforms.messages import as_typed, some
 from ..transforms.sources.rows import Row
 
 _MOST_GLOBS = 5
@@ -40,7 +39,7 @@ def describe_losses(info: DatasetInfo, manifest: Manifest) -> str | None:
 
     lost = some(f"the {kind} {name!r}" for kind, name in sorted(filenames))
     globs = sorted({each for (_, name), files in filenames.items() for each in _globs(name, files)})
-    options = " ".join(f"--ignore {shlex.quote(each)}" for each in globs[:_MOST_GLOBS])
+    options = " ".join(as_typed("--ignore", each) for each in globs[:_MOST_GLOBS])
     if len(globs) > _MOST_GLOBS:
         options = "an --ignore for each of those files, and"
     return f"Every row of {lost} was rejected. To do without, add {options} --overwrite."

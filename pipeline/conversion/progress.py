@@ -14,6 +14,7 @@ from ..transforms import storage
 from ..transforms.messages import say
 from ..transforms.out.checkpoints import PART_CHECKPOINT
 from ..transforms.out.job import Job
+from ..transforms.storage.threads import tidy_up
 
 _LOG_SECONDS = 10
 _BAR_SECONDS = 0.25
@@ -89,7 +90,7 @@ class Progress:
     def __exit__(self, *_: object) -> None:
         self._stop.set()
         if self._thread:
-            self._thread.join()
+            tidy_up(self._thread.join)
 
     def _new_watcher(self) -> threading.Thread:
         if notebook.in_notebook():

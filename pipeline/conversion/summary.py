@@ -2,7 +2,6 @@
 
 import collections
 import os
-import shlex
 from dataclasses import asdict, dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
@@ -16,7 +15,7 @@ from ..transforms.format.objects import OUTSIDE_THE_CROP
 from ..transforms.format.schema import Schema
 from ..transforms.manifest.manifest import Manifest
 from ..transforms.manifest.plan import Plan
-from ..transforms.messages import printable, some
+from ..transforms.messages import as_typed, printable, some
 from ..transforms.options.settings import MASK_OPTIONS, Settings
 from ..transforms.sync.changes import Counts
 from ..transforms.targets.placing import NO_AREA
@@ -113,7 +112,7 @@ class Summary(ShownInline):
             ("Repaired", repairs),
             ("Source", self.taken_for),
             ("Files", ranked(self.files) if self.dry_run else ""),
-            ("Taken as", " ".join(f"{flag(name)} {shlex.quote(str(value))}" for name, value in self.settled.items())),
+            ("Taken as", " ".join(as_typed(flag(name), str(value)) for name, value in self.settled.items())),
             ("Ignored", counted(self.ignored, "file") if self.ignored else ""),
             ("Layout", self.layout),
             ("Columns", ", ".join(f"{role}: {name}" for role, name in self.columns.items())),

@@ -9,9 +9,11 @@ from typing import Any
 from ..transforms import storage
 from ..transforms.errors import DatasetError, UsageError
 from ..transforms.format.dataset_json import DatasetInfo, check_not_unfinished, find_info
+from ..transforms.format.documents import TfdsInfoJson, checked
 from ..transforms.format.layouts import LAYOUTS
 from ..transforms.format.names import DATASET_JSON, SHARD_NAME, STATE_FOLDER, TFDS_INFO
 from ..transforms.globs import split_glob
+from ..transforms.json_text import TooDeep
 from ..transforms.storage.base import reading
 from .foreign.split_names import by_split
 from .opened import Dataset
@@ -140,8 +142,9 @@ def _our_info(folder: str) -> DatasetInfo | None:
     store = storage.store(folder)
     try:
         found = find_info(folder, store)
-    except DatasetError:
-        if STATE_FOLDER in store.names(folder) or b'"format_version"' in store.read(f"{folder}/{DATASET_JSON}"):
+    except DatasetError as error:
+        is_ours = STATE_FOLDER in store.names(folder) or b'"format_version"' in store.read(f"{folder}/{DATASET_JSON}")
+        if is_ours or isinstance(error.__cause__, TooDeep):
             raise
         return None  # Another tool's file of the same name.
     if not found:
@@ -159,8 +162,9 @@ def _listed(info: DatasetInfo) -> dict[str, list[ShardFile]]:
 def _with_tfds_counts(shards: list[ShardFile], folder: str) -> list[ShardFile]:
     """Return `shards` with their numbers of records, where TFDS lists them."""
     counts: dict[tuple[str, int, int], int] = {}
-    with contextlib.suppress(ValueError, KeyError, TypeError):
-        for split in storage.store(folder).read_json(f"{folder}/{TFDS_INFO}")["splits"]:
+    with contextlib.suppress(ValueError):
+        listed = checked(storage.store(folder).read_if_there(f"{folder}/{TFDS_INFO}") or b"null", TfdsInfoJson)
+        for split in listed["splits"] if listed else ():
             lengths = split["shardLengths"]
             counts |= {(split["name"], i, len(lengths)): int(count) for i, count in enumerate(lengths)}
 

@@ -1,6 +1,5 @@
 """What records as a source are refused for, and what the user may not expect of them."""
 
-import shlex
 from collections.abc import Iterator
 
 from ..transforms.errors import UsageError
@@ -9,7 +8,7 @@ from ..transforms.format.splits import DEFAULT_SPLIT, split_kind
 from ..transforms.manifest.chunk import SPLIT
 from ..transforms.manifest.doubts.boxes import box_format_doubts
 from ..transforms.manifest.manifest import Manifest
-from ..transforms.messages import some
+from ..transforms.messages import as_typed, some
 from ..transforms.options import SourceOptions
 from ..transforms.targets.objects import Objects
 from .source import Source
@@ -57,7 +56,7 @@ def _about_other_tools(source: Source, manifest: Manifest, options: SourceOption
         if len({split_kind(value) for value in values} - {None}) > 1:
             raise UsageError(
                 f"{source.path}: {name!r} seems to name splits, whose records would all join {DEFAULT_SPLIT}. "
-                f"To keep to it, add --split-column {shlex.quote(name)}. If it names none, add --split-column none."
+                f"To keep to it, add {as_typed('--split-column', name)}. If it names none, add --split-column none."
             )
 
 

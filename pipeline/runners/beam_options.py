@@ -2,11 +2,13 @@
 
 import argparse
 import collections
+import re
 from collections.abc import Mapping
 from typing import Any
 
 from apache_beam.io.filesystems import FileSystems
 from apache_beam.options.pipeline_options import PipelineOptions
+from apache_beam.runners.runner import PipelineRunner, create_runner
 
 from ..cli.arguments import option_flag
 from ..transforms.checks import suggestion
@@ -15,6 +17,13 @@ from ..transforms.options import DECLARATIONS
 from ..transforms.options.settings import Settings
 from . import engine
 
+EVERY_CORE = "--direct_num_workers=0"  # Beam's own default is 1, which could not be told from a stated 1.
+
+_RUNNERS = ["DirectRunner", "FlinkRunner", "DataflowRunner", "PortableRunner", "SparkRunner", "PrismRunner"]
+_OF_CLUSTERS = re.compile(
+    r"(flink|spark|dataflow|environment|sdk_container|worker)_.*|(max_)?parallelism|job_endpoint|template_location"
+    r"|max_num_workers|machine_type"
+)
 _OUR_FLAGS = [*(option_flag(declared) for declared in DECLARATIONS.values() if declared.help), "--json", "--help"]
 # Beam takes these, and only Dataflow heeds them. Anywhere else, one of ours was meant.
 _LOOKALIKES = {"num_workers": "--workers", "labels": "--label-column", "dry_run": "--dry-run"}
@@ -54,6 +63,17 @@ def part_arguments(arguments: list[str]) -> tuple[list[str], list[str]]:
     return ours, beams
 
 
+def beam_runner_named(name: object) -> PipelineRunner:
+    """Return Beam's runner for a short name, or for the full name of its class."""
+    if "dask" in str(name).lower():
+        raise UsageError("DaskRunner mixes up a step's outputs, and still reports success. Use another runner.")
+    try:
+        return create_runner(str(name))
+    except (ValueError, ImportError, AttributeError) as error:
+        hint = suggestion(str(name), _RUNNERS) or f" Use one of: {', '.join(_RUNNERS)}."
+        raise UsageError(f"Beam has no runner {name!r}.{hint}") from error
+
+
 def beam_options(settings: Settings) -> PipelineOptions:
     """Gather Beam's options from flags, keywords or an object of its own, and refuse any that would be ignored."""
     given = settings.running.beam_options
@@ -78,10 +98,18 @@ def beam_options(settings: Settings) -> PipelineOptions:
     if unknown:
         raise _unknown(unknown[0], parser)
 
-    beam = PipelineOptions(flags, **keywords)
+    beam = PipelineOptions([EVERY_CORE, *flags], **keywords)
     values: dict[str, Any] = beam.get_all_options(drop_default=True)
     if "dataflow" not in str(values.get("runner")).lower():
         for name in sorted(_LOOKALIKES.keys() & values.keys()):
             raise UsageError(f"--{name} is Dataflow's option, and would be ignored. Did you mean {_LOOKALIKES[name]}?")
+    if not values.get("runner"):
+        _refuse_options_of_clusters(values)
     FileSystems.set_options(beam)  # They may hold a store's endpoint and credentials.
     return beam
+
+
+def _refuse_options_of_clusters(given: dict[str, Any]) -> None:
+    """Without a runner, the job would run on this machine as if they had not been given."""
+    for name in filter(_OF_CLUSTERS.fullmatch, sorted(given)):
+        raise UsageError(f"--{name} is for a cluster, and no runner is named. Add --runner, or leave it out.")

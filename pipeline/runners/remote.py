@@ -9,7 +9,7 @@ import tempfile
 import threading
 import urllib.parse
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
 
 import apache_beam as beam
@@ -18,20 +18,21 @@ from apache_beam.runners import create_runner
 from apache_beam.runners.runner import PipelineResult, PipelineRunner
 
 from ..transforms import storage
-from ..transforms.checks import suggestion
 from ..transforms.errors import ConversionError, UsageError
 from ..transforms.manifest.reading import Section
 from ..transforms.messages import say, warn
 from ..transforms.options.settings import Settings
 from ..transforms.out.job import Job
 from ..transforms.out.lock import ClaimLost
+from ..transforms.storage.threads import STOPS, ends_within
 from .base import Runner
+from .beam_options import EVERY_CORE
 from .engine import PlainPipeline
 from .local.runner import LocalRunner
 from .wheel import build_worker_wheel
+from .worker_check import add_worker_check
 
-_RUNNERS = ["DirectRunner", "FlinkRunner", "DataflowRunner", "PortableRunner", "SparkRunner", "PrismRunner"]
-STOPS = (KeyboardInterrupt, SystemExit)  # What Ctrl-C and SIGTERM raise.
+_SECONDS_TO_CANCEL = 10  # A scheduler waits only so long between SIGTERM and SIGKILL.
 
 
 @contextlib.contextmanager
@@ -72,6 +73,18 @@ def is_loopback(address: str) -> bool:
     return host == "localhost"
 
 
+class _CheckedPipeline(PlainPipeline):
+    """Its graph makes sure that each worker runs the launcher's installation, whichever runner takes it."""
+
+    def to_runner_api(self, *arguments: Any, **keywords: Any) -> Any:
+        result = super().to_runner_api(*arguments, **keywords)
+        add_worker_check(result[0] if isinstance(result, tuple) else result, self._options)
+        return result
+
+    def run(self, *arguments: Any, **keywords: Any) -> Any:
+        return super().run(test_runner_api=False)  # That test would run a copy which has lost the check.
+
+
 class RemoteRunner(Runner):
     """Submits a job to the runner that Beam's options name, and waits for it."""
 
@@ -81,13 +94,6 @@ class RemoteRunner(Runner):
     def __init__(self, settings: Settings, beam: PipelineOptions) -> None:
         super().__init__(settings, beam)
         self.name = self.value("runner")
-        if "dask" in self.name.lower():
-            raise UsageError("DaskRunner mixes up a step's outputs, and still reports success. Use another runner.")
-        try:
-            create_runner(self.name)
-        except (ValueError, ImportError) as error:
-            hint = suggestion(self.name, _RUNNERS) or f" Use one of: {', '.join(_RUNNERS)}."
-            raise UsageError(f"Beam has no runner {self.name!r}.{hint}") from error
         if settings.running.workers:
             raise UsageError(f"--workers is for local runs. Leave it out: {self.name} has options of its own.")
         self.prepare()
@@ -132,7 +138,7 @@ class RemoteRunner(Runner):
     def for_reading(self, sections: list[Section]) -> Runner | None:
         is_rehearsal = self.settings.running.dry_run or self.only_builds
         if is_rehearsal or sum(section.cost for section in sections) < self.least_cost_of_a_job:
-            return LocalRunner(self.settings, PipelineOptions([])).for_reading(sections)
+            return LocalRunner(self.settings, PipelineOptions([EVERY_CORE])).for_reading(sections)
         self.check_paths(*(slice.name for section in sections for slice in section.slices))
         if not self.settings.running.quiet:
             say("The source is large, so a job of its own reads it first.")
@@ -149,7 +155,7 @@ class RemoteRunner(Runner):
             folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="imgshard-"))
             setup.extra_packages = [*(setup.extra_packages or ()), build_worker_wheel(folder)]
         try:
-            return PlainPipeline(self.beam_runner(stack), self.beam)
+            return _CheckedPipeline(self.beam_runner(stack), self.beam)
         except ValueError as error:
             raise UsageError(" ".join(str(error).split())) from error
 
@@ -162,17 +168,19 @@ class RemoteRunner(Runner):
         return not (self.can_be_rejoined and isinstance(stop, ClaimLost))
 
     def cancel(self, result: PipelineResult) -> None:
-        """Stop the job that was submitted."""
+        """Ask for the job that was submitted to be stopped."""
         result.cancel()
 
-    @contextlib.contextmanager
-    def cancelling(self) -> Iterator[None]:
-        """Turn a failure to cancel into a warning, since the run is ending anyway."""
+    def cancel_soon(self, cancel: Callable[[], None]) -> None:
+        """Say whether the job is stopping. Beam would go on asking for many minutes, and the run is ending."""
         try:
-            yield
+            if ends_within(_SECONDS_TO_CANCEL, cancel):
+                say("The job is being cancelled.")
+                return
+            cause = f"no answer came in {_SECONDS_TO_CANCEL} seconds"
         except Exception as error:
             cause = str(error).partition("\n")[0].rstrip(".")
-            warn(f"The job could not be cancelled, and may still be running: {cause}.")
+        warn(f"The job could not be cancelled, and may still be running: {cause}.")
 
     def execute(self, pipeline: beam.Pipeline, job: Job | None) -> None:
         with stopping_on_sigterm():
@@ -190,9 +198,8 @@ class RemoteRunner(Runner):
             self.announce(result)
             state = self.wait_for_end(result)
         except STOPS as stop:
-            with self.cancelling():
-                if self.cancels_on(stop):
-                    self.cancel(result)  # Or the job would go on writing beside the run that resumes it.
+            if self.cancels_on(stop):  # Or the job would go on writing beside the run that resumes it.
+                self.cancel_soon(lambda: self.cancel(result))
             raise
         if state != "DONE":
             raise ConversionError(f"The job ended as {state}. Run the same command to resume.")

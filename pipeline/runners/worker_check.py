@@ -28,7 +28,9 @@ def add_worker_check(graph: runner_api.Pipeline, options: PipelineOptions) -> No
             par_do.do_fn.payload = pickler.dumps(_GateCall(launcher, par_do.do_fn.payload, given))
             transform.spec.payload = par_do.SerializeToString()
 
-    # This takes the place of Beam's own check of its version and Python's, whose message Flink loses.
+
+def drop_beams_check(graph: runner_api.Pipeline) -> None:
+    """Leave the check of Beam's version and Python's to ours. Flink would lose the message of Beam's."""
     for environment in graph.components.environments.values():
         kept = [name for name in environment.capabilities if not name.startswith(SDK_VERSION_CAPABILITY_PREFIX)]
         environment.capabilities[:] = kept

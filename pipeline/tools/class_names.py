@@ -8,7 +8,7 @@ import numpy as np
 
 from ..reader.decoding import as_text
 from ..reader.opened import Dataset
-from ..transforms.format.classes import BACKGROUND
+from ..transforms.format.classes import BACKGROUND, on_one_line
 from ..transforms.format.fields import Values
 from ..transforms.format.object_fields import OBJECT_NAMES
 
@@ -64,7 +64,7 @@ def _is_name(label: Any) -> bool:
 
 def names_for_a_source(classes: list[str]) -> list[str]:
     """Return names that each stand for one id, as a source needs. Only the unused background may repeat."""
-    labels = [ClassLabel(name, id) for id, name in enumerate(classes)]
+    labels = [ClassLabel(on_one_line(name), id) for id, name in enumerate(classes)]
     names = distinct_names(labels)
     return [BACKGROUND if label.name == BACKGROUND else names[label] for label in labels]
 

@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from imgshard.transforms.format.names import shard_name
+
 from helpers import convert, examples, manifest, picture, pixels, python, shards
 
 
@@ -101,3 +103,17 @@ def test_imagenet_input_code_gets_jpegs_and_labels_from_one():
     assert [example["image/class/label"] for example in examples()] == [[1], [2], [3]]
     for example in examples():
         assert tf.image.extract_jpeg_shape(example["image/encoded"][0]).numpy().tolist() == [12, 16, 3]
+
+
+def test_tfds_reads_a_split_whose_name_it_would_not_take(tfds):
+    names = {"fold.1": "fold_1_", "fold_1": "fold_1", "a+b c": "a_b_c"}
+    convert([{"path": str(picture(f"{i}.png", i)), "label": i, "split": name} for i, name in enumerate(names)])
+    builder = tfds.builder_from_directory("out")
+    for label, listed in enumerate(names.values()):
+        assert [each["image/class/label"] for each in builder.as_dataset(listed).as_numpy_iterator()] == [label]
+
+
+@pytest.mark.parametrize("count", [8, 99_999, 100_000])
+def test_shards_are_numbered_as_tfds_expects(tfds, count):
+    template = tfds.core.ShardedFileTemplate("/", "{SPLIT}-{SHARD_X_OF_Y}.{FILEFORMAT}", None, "train", "tfrecord")
+    assert shard_name("train", 7, count, "none") == template.sharded_filepath(shard_index=7, num_shards=count).name

@@ -5,6 +5,7 @@ Beam's own result object polls that stand-in, and a job that succeeds runs its g
 
 import os
 import signal
+import threading
 import time
 import types
 from pathlib import Path
@@ -19,6 +20,7 @@ from sectioning import make_large
 
 import imgshard
 from imgshard import transforms as stages
+from imgshard.runners import remote, worker_gate
 from imgshard.runners.engine import PooledEngine
 
 import cluster
@@ -353,3 +355,29 @@ def test_a_template_with_overwrite_replaces_the_dataset(service):
 
     convert("in/manifest.csv", "local")
     assert checksums() == checksums("local")
+
+
+def test_a_cancel_that_gets_no_answer_is_given_up_soon(service, monkeypatch, capsys):
+    is_over = threading.Event()
+    monkeypatch.setattr(remote, "_SECONDS_TO_CANCEL", 0.05)
+    monkeypatch.setattr(service, "modify_job_state", lambda job_id, state: is_over.wait())
+
+    def interrupt():
+        raise KeyboardInterrupt
+
+    service.on_submit = interrupt
+    with pytest.raises(KeyboardInterrupt):
+        on_dataflow()
+    is_over.set()
+
+    assert "could not be cancelled, and may still be running: no answer came" in capsys.readouterr().err
+
+
+def test_a_worker_whose_image_has_another_imgshard_does_no_work(service, monkeypatch):
+    monkeypatch.setattr(worker_gate, "installation", lambda: "a newer imgshard")
+    on_dataflow(manifest(), template_location="template", sdk_container_image="images/stale")
+
+    with pytest.raises(Exception, match="but the launcher has a newer imgshard"):
+        service.run_graph()
+
+    assert not os.path.exists("out")

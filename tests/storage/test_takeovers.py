@@ -5,7 +5,6 @@ import json
 import struct
 
 import pytest
-from in_memory import Bucket, WithoutBeam
 
 import imgshard
 from imgshard import runners
@@ -14,6 +13,7 @@ from imgshard.transforms.out import lock
 from imgshard.transforms.storage.buckets import store as buckets
 
 from helpers import checksums, convert, picture, write
+from in_memory import Bucket, WithoutBeam
 
 OUT = "s3://bucket/out"
 TAKEN_OVER = "Another imgshard run has taken over"

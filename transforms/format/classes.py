@@ -9,6 +9,7 @@ from typing import Any
 
 from .. import storage
 from ..errors import UsageError
+from ..messages import printable
 from ..storage.base import reading
 from ..text import read_lines
 from .label_map import parse_label_map
@@ -20,6 +21,7 @@ MOST_CLASSES = 10**6
 _NUMBERED = re.compile(r"(\d{1,6})\s*:\s*(.+)")
 _SPACED = re.compile(r"([0-9]{1,6})\s+(.+)")
 _LABEL_MAP_START = re.compile(r"item\s*:?\s*\{")
+_LINE_BREAK = re.compile(r"[\n\r\v\f\x1c-\x1e\x85\u2028\u2029]")
 _INTEGER = re.compile(r"([0-9]{1,18})(\.0*)?")
 
 
@@ -131,6 +133,16 @@ def names_by_id(lines: Iterable[str], place: str) -> list[str]:
         return names
     _refuse_repeats([int(match[1]) for match in numbered], place)
     return _without_gaps({int(match[1]): match[2] for match in numbered})
+
+
+def on_one_line(name: str) -> str:
+    """Return a name with its line breaks spelt out. In a list of lines, one would shift every later class."""
+    return _LINE_BREAK.sub(lambda found: printable(found[0]), name)
+
+
+def numbered_lines(names: Iterable[str]) -> str:
+    """Return the text that `names_by_id` reads."""
+    return "".join(f"{id}:{on_one_line(name)}\n" for id, name in enumerate(names))
 
 
 def _without_gaps(by_id: dict[int, str]) -> list[str]:

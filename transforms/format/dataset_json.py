@@ -1,14 +1,18 @@
 """dataset.json: everything about a dataset that can be known without reading a record."""
 
 import json
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from typing import Any
 
 from .. import storage
 from ..errors import DatasetError, UsageError
 from ..storage.base import reading
+from . import documents
 from .charset import Charset
 from .class_weights import balanced_weights
+from .documents import check, checked
+from .layouts import LAYOUTS
 from .names import DATASET_JSON, SHARD_NAME, STATE_FOLDER
 from .schema import Feature, Schema
 
@@ -121,34 +125,47 @@ class DatasetInfo:
 def find_info(folder: str, store: storage.Reader) -> DatasetInfo | None:
     """Read the folder's dataset.json. Return None if it has none."""
     path = f"{folder}/{DATASET_JSON}"
+    with reading(path):
+        data = store.read_if_there(path)
     try:
-        with reading(path):
-            document = store.read_json(path)
+        document = None if data is None else checked(data, documents.Versioned)
         if document is None:
             return None
-        if (version := document["format_version"]) > FORMAT_VERSION:
-            raise UsageError(f"{path} has format version {version}, and this is {FORMAT_VERSION}. Upgrade imgshard.")
-        splits = {
-            name: SplitInfo(**{**split, "shards": [ShardInfo(**shard) for shard in split["shards"]]})
-            for name, split in document["splits"].items()
-        }
-        rest = ("num_classes", "compression", "rejected", "changes", "options", "source", "files")
-        info = DatasetInfo(folder, document["layout"], Schema.from_json(document), splits, *(document[k] for k in rest))
-        info = replace(info, mask_pixels=document.get("mask_pixels", {}), repairs=document.get("repairs", {}))
-        info = replace(info, updates=document.get("updates"))
-        if not splits or not all(split.shards and split.records for split in splits.values()):
-            raise ValueError("it lists no shards")
-        for shard in info.shards:
-            if not SHARD_NAME.fullmatch(shard.file):
-                raise ValueError(f"{shard.file!r} is no shard's name")
-    except UsageError:
-        raise
-    except (ValueError, KeyError, TypeError, AttributeError) as error:
-        cause = f"it lacks {error}" if isinstance(error, KeyError) else error
+        if (version := document["format_version"]) <= FORMAT_VERSION:
+            return _as_info(document, folder)
+    except ValueError as error:
         raise DatasetError(
-            f"{path} is damaged, or is not imgshard's: {cause}. Move it away, then run the convert command again."
+            f"{path} is damaged, or is not imgshard's: {error}. Move it away, then run the convert command again."
         ) from error
+    raise UsageError(f"{path} has format version {version}, and this is {FORMAT_VERSION}. Upgrade imgshard.")
+
+
+def _as_info(document: dict[str, Any], folder: str) -> DatasetInfo:
+    """Raises ValueError unless every value has its type, and they agree with one another."""
+    check(document, documents.DatasetJson)
+    splits = {}
+    for name, split in document["splits"].items():
+        shards = [ShardInfo(each["file"], each["records"], each["bytes"], each["sha256"]) for each in split["shards"]]
+        splits[name] = SplitInfo(split["records"], shards, split["lacks"], split["class_counts"], split["sizes"])
+    required = ("num_classes", "compression", "rejected", "changes", "options", "source", "files")
+    values = {key: document[key] for key in (*required, "mask_pixels", "repairs", "updates") if key in document}
+    info = DatasetInfo(folder, document["layout"], Schema.from_json(document), splits, **values)
+    for fault in _contradictions(info):
+        raise ValueError(fault)
     return info
+
+
+def _contradictions(info: DatasetInfo) -> Iterator[str]:
+    for shard in info.shards:
+        if not SHARD_NAME.fullmatch(shard.file):
+            yield f"{shard.file!r} is no shard's name"
+    if info.layout not in LAYOUTS:
+        yield f"{info.layout!r} is no layout"
+    for name, split in info.splits.items():
+        if "image" in split.lacks or "image" not in info.features:
+            yield f"{name} has no images"
+        if not LAYOUTS[info.layout].can_hold(info.schema.without(*split.lacks)):
+            yield f"its features do not suit the {info.layout} layout"
 
 
 def check_not_unfinished(folder: str, store: storage.Reader) -> None:

@@ -166,7 +166,10 @@ class Tensor(Field):
         return {self.name: decode_tensor(parsed[self.key], self.feature)}
 
     def read(self, stored: Stored) -> Values:
-        return {self.name: protos.parse_tensor(stored[self.key][0])}
+        array = protos.parse_tensor(stored[self.key][0])
+        if (array.dtype.name, array.ndim) != (self.feature.dtype, len(self.feature.shape)):
+            raise ValueError(f"its {self.name} is {array.dtype} {list(array.shape)}, where {self.feature} should be")
+        return {self.name: array}
 
     def snippet(self) -> dict[str, str]:
         serialized = "x" if self.key == BARE else f"x[{self.key!r}]"

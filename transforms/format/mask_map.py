@@ -1,7 +1,6 @@
 """What --mask-map says: the class index of each value or colour. `--help` imports this, so it has no numpy."""
 
 import itertools
-import json
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -11,6 +10,7 @@ from typing import Any, NamedTuple
 from .. import storage
 from ..checks import parse_colour
 from ..errors import UsageError
+from ..json_text import parse_json
 from ..text import read_lines
 
 RGB = tuple[int, ...]
@@ -113,7 +113,7 @@ def _in_file(path: str) -> Iterator[_Entry]:
     text = "\n".join(lines).strip()
     if text.startswith("{"):
         try:
-            mapping = json.loads(text)
+            mapping = parse_json(text)
         except ValueError as error:
             raise UsageError(f"--mask-map {path} is not valid JSON: {error}. Mend it.") from None
         yield from _in_mapping(mapping, path)

@@ -18,7 +18,8 @@ SHARD_NAME = re.compile(r"[^/\\]+-\d{5,}-of-\d{5,}\.tfrecord(\.gz)?")
 def shard_name(split: str, number: int, count: int, compression: str) -> str:
     """Return the name of one of the `count` shards of `split`."""
     ending = ".tfrecord.gz" if compression == "gzip" else ".tfrecord"
-    return f"{split}-{number:05d}-of-{count:05d}{ending}"
+    digits = max(5, len(str(count)))  # As TFDS counts them.
+    return f"{split}-{number:0{digits}d}-of-{count:0{digits}d}{ending}"
 
 
 def unused_class(id: int) -> str:

@@ -17,6 +17,8 @@ _LONGEST_LINE = 10_000
 # The folders of an absolute path in a sentence. Their names may have spaces, but none that ends a clause or starts
 # another path or a quotation. What is in quotes is a user's cell, such as the class '/m/01g317'.
 _FOLDERS = re.compile(r"""(?<![^\s(])/(?=[^\s/])(?:(?:[^/\s]|(?<![.:]) (?![/'"]))*+/)*""")
+# A spreadsheet may also start a cell after a semicolon or a bar, as its locale says, or after a space or a colon.
+_START_OF_A_FORMULA = re.compile(r"""(?:\A|(?<=[;|]))(?=(?:[ "]|\\[tnr])*+[-+=@])|(?<=[ :])(?=["]?=)""")
 
 
 class Rejection(NamedTuple):
@@ -26,6 +28,10 @@ class Rejection(NamedTuple):
     path: str
     reason: str
     detail: str
+
+    def order(self) -> tuple[int, str, str, str]:
+        """Return what lines are sorted by."""
+        return self.row or 0, self.path, self.reason, self.detail
 
     def for_others(self) -> "Rejection":
         """Return the line as it may leave this machine: with no secret, and no folder but those of its own cell.
@@ -39,13 +45,11 @@ class Rejection(NamedTuple):
         return self._replace(path=path, detail=detail)
 
 
-def rejected_csv(rejections: Iterable[Rejection]) -> str:
-    """Return the text of the file, in the order of the source."""
+def csv_lines(rejections: Iterable[Rejection]) -> str:
+    """Return their lines of the file, in the order of the source."""
     file = io.StringIO()
-    file.write(REJECTED_HEADER + "\n")
     writer = csv.writer(file, lineterminator="\n")
-    lines = map(Rejection.for_others, rejections)
-    for row, *texts in sorted(lines, key=lambda rejection: (rejection.row or 0, *rejection[1:])):
+    for row, *texts in sorted(map(Rejection.for_others, rejections), key=Rejection.order):
         writer.writerow([row, *map(_plain_cell, texts)])
     return file.getvalue()
 
@@ -65,6 +69,4 @@ def read_rejected(folder: str) -> Iterator[Rejection]:
 
 def _plain_cell(text: str) -> str:
     """A spreadsheet runs a cell that starts like a formula, unless a quote comes first."""
-    if text.lstrip().startswith(("=", "+", "-", "@")):
-        return "'" + printable(text)
-    return printable(text)
+    return _START_OF_A_FORMULA.sub("'", printable(text))

@@ -1,9 +1,11 @@
 """The files beside the shards that people and other readers use."""
 
 import json
-from collections.abc import Iterable
+import re
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
+from .classes import numbered_lines, on_one_line
 from .dataset_json import DatasetInfo
 from .fields import BARE, DTYPES, Key
 from .image_fields import EncodedImage, EncodedMask
@@ -18,7 +20,7 @@ def side_files(info: DatasetInfo) -> dict[str, str]:
     layout = LAYOUTS[info.layout]
     files = layout.side_files(info.schema, info.counts) if layout.side_files else {}
     if info.classes:
-        files[LABELS_TXT] = "".join(f"{id}:{name}\n" for id, name in enumerate(info.classes))
+        files[LABELS_TXT] = numbered_lines(info.classes)
     return files | _tfds_files(info)
 
 
@@ -42,18 +44,17 @@ def _tfds_files(info: DatasetInfo) -> dict[str, str]:
         if keys[label].shape:
             features[label] = _sequence(features[label])
         if info.classes and len(set(info.classes)) == len(info.classes):
-            files[f"{names_file}.labels.txt"] = "".join(f"{name}\n" for name in info.classes)
+            files[f"{names_file}.labels.txt"] = "".join(f"{on_one_line(name)}\n" for name in info.classes)
 
-    template = "{SPLIT}-{SHARD_X_OF_Y}.{FILEFORMAT}"
     dataset: dict[str, Any] = {"name": "imgshard", "version": "1.0.0", "fileFormat": "tfrecord"}
     dataset["splits"] = [
         {
-            "name": name,
+            "name": listed,
             "numBytes": str(split.bytes),
             "shardLengths": [str(shard.records) for shard in split.shards],
-            "filepathTemplate": template,
+            "filepathTemplate": f"{'{SPLIT}' if listed == name else name}-{{SHARD_X_OF_Y}}.{{FILEFORMAT}}",
         }
-        for name, split in info.splits.items()
+        for (name, split), listed in zip(info.splits.items(), _tfds_split_names(info.splits), strict=True)
     ]
     if target := label or key_of.get("mask") or next(iter(info.schema.aligned), None):
         dataset["supervisedKeys"] = {"tuple": {"items": [{"featureKey": key_of["image"]}, {"featureKey": target}]}}
@@ -61,6 +62,17 @@ def _tfds_files(info: DatasetInfo) -> dict[str, str]:
     for name, document in ((TFDS_INFO, dataset), (TFDS_FEATURES, everything)):
         files[name] = json.dumps(document, indent=1) + "\n"
     return files
+
+
+def _tfds_split_names(splits: Collection[str]) -> Iterator[str]:
+    """TFDS takes only word characters and hyphens, so the split a.b is a_b there."""
+    taken = set(splits)
+    for name in splits:
+        listed = re.sub(r"[^\w-]", "_", name)
+        while listed != name and listed in taken:
+            listed += "_"
+        taken.add(listed)
+        yield listed
 
 
 def _feature(python_class: str, kind: str, **content: Any) -> dict[str, Any]:

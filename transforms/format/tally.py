@@ -105,7 +105,7 @@ class Tally:
     # It is None unless every record has a mask that was counted.
     mask_pixels: Counter[int] | None = field(default_factory=Counter)
     repairs: Counter[str] = field(default_factory=Counter)
-    dropped: list[Rejection] = field(default_factory=list)  # A line of the report for each box that was dropped.
+    dropped: list[Rejection] = field(default_factory=list)  # One part's lost boxes. Sums leave them out.
 
     @classmethod
     def of(cls, outcomes: list[Facts | Rejection], rows: list[int | None], filenames: list[str]) -> "Tally":
@@ -159,7 +159,6 @@ class Tally:
         self.changes.update(other.changes)
         self.add_mask_pixels(other.mask_pixels)
         self.repairs.update(other.repairs)
-        self.dropped += other.dropped
         for name, extent in other.extents.items():
             self._widen(name, extent)
 
@@ -196,7 +195,6 @@ class Tally:
         extents = {name: Extent(**extent) for name, extent in json["extents"].items()}
         tally = cls(json["records"], classes, Counter(json["changes"]), extents)
         tally.repairs.update(json.get("repairs", {}))
-        tally.dropped += [Rejection(*cells) for cells in json.get("dropped", ())]
         if "mask_pixels" in json:
             tally.add_mask_pixels({int(index): count for index, count in json["mask_pixels"].items()})
         elif tally.records:

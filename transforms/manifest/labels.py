@@ -2,10 +2,10 @@
 
 import collections
 import re
-import shlex
 
 import numpy as np
 
+from ..messages import as_typed
 from ..options import SourceOptions
 from ..targets.cells import as_float, as_name, is_empty
 from ..targets.label import Label
@@ -53,7 +53,7 @@ def likely_separator(manifest: Manifest, options: SourceOptions) -> str | None:
         if (are_numbers and 10 * len(compound) > len(cells)) or may_be_sets:
             manifest.doubts.append(
                 f"{manifest.notation.name}: {compound[0]!r} could be several labels or one. For several, add "
-                f"--label-separator {shlex.quote(separator)}. For one class, add --label-type name."
+                f"{as_typed('--label-separator', separator)}. For one class, add --label-type name."
             )
             break
     return None

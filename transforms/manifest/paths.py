@@ -1,13 +1,13 @@
 """What the rows' paths show: that they lead nowhere, and the folders in them."""
 
 import posixpath
-import shlex
 
 import pyarrow.compute as pc
 
 from .. import storage
 from ..errors import UsageError
 from ..image.signatures import IMAGE_EXTENSIONS, extension
+from ..messages import as_typed
 from ..sources.fetch import MISSING_FILE, fault_of
 from ..sources.folders.names import Folders, without_holders
 from ..sources.rows import PIXELS_ADVICE, Row
@@ -32,11 +32,11 @@ def check_some_exist(stores: storage.Stores, rows: list[Row]) -> None:
     advice = "Name the folder that the paths start from with --root, or another column with --image-column."
     for name, cell in first.columns.items():
         if isinstance(cell, str) and extension(cell) in IMAGE_EXTENSIONS and not fault_of(stores, first.root, cell):
-            advice = f"The column {name!r} names files that exist. Add --image-column {shlex.quote(name)}."
+            advice = f"The column {name!r} names files that exist. Add {as_typed('--image-column', name)}."
             break
     path = storage.join(first.root, first.image)
-    if storage.is_bucket(path) and stores.of(path).hides_missing_files(path):
-        advice += " This bucket gives the same answer for a file that may not be read, so check the permissions too."
+    if storage.is_bucket(path) and (of_access := stores.of(path).hides_missing_files(path)):
+        advice += f" This bucket gives the same answer for a file that may not be read. {of_access}."
     which = "The only row points" if len(rows) == 1 else f"The first {len(rows)} rows all point"
     raise UsageError(f"{which} at missing files, such as {path}. {advice}")
 

@@ -3,14 +3,13 @@
 The result depends on the seed and the rows, and not on their order.
 """
 
-import shlex
 from dataclasses import replace
 
 import numpy as np
 
 from ..errors import UsageError
 from ..format.splits import split_kind
-from ..messages import some
+from ..messages import as_typed, some
 from ..options import SourceOptions
 from .balance import FREE, share_out
 from .chunk import FILENAME
@@ -63,7 +62,7 @@ def pooled_splits(manifest: Manifest, options: SourceOptions) -> list[str]:
     if clashing:
         manifest.doubts.append(
             f"{source} has a split {clashing[0]} of its own, and {option} would make another. To keep it, leave that "
-            f"out of {option}. To share its rows out anew, add --split-from {shlex.quote(','.join(pooled + clashing))}."
+            f"out of {option}. To share its rows out anew, add {as_typed('--split-from', ','.join(pooled + clashing))}."
         )
     return pooled + clashing
 

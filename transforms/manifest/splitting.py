@@ -2,7 +2,6 @@
 
 import hashlib
 import re
-import shlex
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
@@ -10,7 +9,7 @@ import numpy as np
 
 from ..errors import UsageError
 from ..format.splits import DEFAULT_SPLIT, check_split_name, split_kind, split_words
-from ..messages import some
+from ..messages import as_typed, some
 from ..options import SourceOptions
 from ..sources.split_names import is_held_out, split_named_in, split_of_source, splits_of_places
 from ..targets.cells import as_word, decoded_text
@@ -133,7 +132,7 @@ def _split_columns(manifest: Manifest) -> dict[str, Named]:
         elif len(words) in (2, 3) and (_is_flag(words, column) or "split" in column.lower()):
             possible[column] = words, indices
     if len(sure) > 1 or (possible and not sure):
-        ways_out = [f"add --split-column {shlex.quote(column)}" for column in sure or possible]
+        ways_out = [f"add {as_typed('--split-column', column)}" for column in sure or possible]
         manifest.doubts.append(
             f"{manifest.notation.name} seems to name splits in {some(map(repr, sure or possible))}. "
             f"To keep to them, {', or '.join(ways_out)}. If it names none, add --split-column none."

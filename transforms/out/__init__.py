@@ -10,6 +10,7 @@
 | work/JOB/               | Its parts, its shards and their indexes                    | At the commit   | write/      |
 | work/JOB/PART.part.json | The proof that a part is finished, with its ledger         | With the part   | checkpoints |
 | work/JOB/KEY.shard.json | The same for a shard, with those of its parts              | At the commit   | checkpoints |
+| work/JOB/SHA.section    | Some lines of a long rejected.csv, and SHA.report all      | At the commit   | reports     |
 | rejected.csv            | The rejected rows of a job that left the old dataset alone | At the next run | refusals    |
 | journal.json            | All that a commit which has begun is to delete and move    | At its end      | journal     |
 | done/swap.json          | The id of the last commit whose files were all in place    | Never           | journal     |

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from .. import storage
+from ..format.documents import PartJson, ShardJson, only
 from ..format.index import is_whole_index
 from ..sample import Part
 from . import DONE
@@ -79,7 +80,7 @@ class ShardCheckpoint:
     @classmethod
     def from_json(cls, json: dict[str, Any]) -> "ShardCheckpoint":
         """Read what `to_json` wrote."""
-        parts = [PartCheckpoint(**part) for part in json["pieces"]]
+        parts = [PartCheckpoint(**only(part, PartJson)) for part in json["pieces"]]
         return cls(json["file"], json["size"], json["sha256"], json["index"], parts)
 
 
@@ -104,8 +105,8 @@ class Checkpoints:
 
     def loose_part(self, name: str) -> PartCheckpoint | None:
         """Return the checkpoint of a part that is not yet in a shard."""
-        json = self._read(f"{self._work}/{name}{PART_CHECKPOINT}")
-        return PartCheckpoint(**json) if json else None
+        json = self._read(f"{self._work}/{name}{PART_CHECKPOINT}", PartJson)
+        return PartCheckpoint(**only(json, PartJson)) if json else None
 
     def shard(self, key: str) -> ShardCheckpoint | None:
         """Return the newest checkpoint of a shard."""
@@ -116,11 +117,11 @@ class Checkpoints:
 
     def shard_in(self, folder: str, key: str) -> ShardCheckpoint | None:
         """Return the checkpoint that one folder has of a shard."""
-        json = self._read(f"{folder}/{key}{SHARD_CHECKPOINT}")
+        json = self._read(f"{folder}/{key}{SHARD_CHECKPOINT}", ShardJson)
         return ShardCheckpoint.from_json(json) if json else None
 
-    def _read(self, name: str) -> dict[str, Any] | None:
-        json = self._out.read_state(name)
+    def _read(self, name: str, form: Any) -> dict[str, Any] | None:
+        json = self._out.read_state(name, form)
         if not json:
             return None
         has_its_bytes = json["size"] == 0 or (is_ours(json["file"]) and self._out.size_of(json["file"]) == json["size"])

@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ..errors import ConversionError, UsageError
+from ..format.documents import SubmissionJson, only
+from ..storage.threads import tidy_up
 from . import RUNS, SPOOL, SUBMISSION
 from .fence import taken_over
 from .folder import OutFolder
@@ -26,7 +28,7 @@ def claimed(out: OutFolder) -> Iterator[OutFolder]:
         try:
             yield held
         finally:
-            _clean_up(held)
+            tidy_up(lambda: _clean_up(held))
 
 
 def other_runs(out: OutFolder) -> set[str]:
@@ -52,7 +54,7 @@ def give_up_permit(out: OutFolder) -> None:
 def _clean_up(out: OutFolder) -> None:
     """Delete the spool and the permit, unless a job that may still be alive needs them."""
     with contextlib.suppress(OSError):
-        if out.read_state(SUBMISSION):
+        if find_submission(out):
             return
         with contextlib.suppress(ConversionError):  # Without the claim or the permit, it is a later run's spool.
             if not out.fence or has_claim(out):
@@ -90,8 +92,8 @@ def console_address(project: str, region: str, job_id: str | None) -> str:
 
 def find_submission(out: OutFolder) -> Submission | None:
     """Return the note that `out` holds, if any."""
-    stored = out.read_state(SUBMISSION)
-    return Submission(**stored) if stored else None
+    stored = out.read_state(SUBMISSION, SubmissionJson)
+    return Submission(**only(stored, SubmissionJson)) if stored else None
 
 
 def refuse_if_submitted(out: OutFolder) -> None:

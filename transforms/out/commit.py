@@ -23,10 +23,11 @@ from .draft import name_shards, small_files
 from .fence import taken_over
 from .folder import OutFolder, encoded, is_ours, writing_to
 from .job import Job, dataset_digest, job_of
-from .journal import Journal, Moves, close_swap, confirmed_swap, given_up, has_begun, in_batches, move
+from .journal import Journal, Moves, Placement, close_swap, confirmed_swap, given_up, has_begun, in_batches, move
 from .lock import locked
 from .ownership import owned
 from .refusals import check_good_enough
+from .reports import stage_report
 from .staging import NamedShard, Staged, stage_shard
 
 Result = TypeVar("Result")
@@ -40,6 +41,7 @@ class DatasetDraft(NamedTuple):
     swap: str
     follows: str | None  # The swap that made what OUT held.
     texts: dict[str, str] | None  # It is None if another attempt had begun the swap.
+    reports: dict[str, Placement]
 
 
 class ToStage(NamedTuple):
@@ -80,15 +82,16 @@ def check(contents: Contents, swap: str, job: Job) -> tuple[DatasetDraft, list[T
     """Return the draft of the dataset and its shards in batches, or raise ConversionError if it is not good enough."""
     follows, named = confirmed_swap(job.out), name_shards(contents, job)
 
-    def texts_if_good_enough() -> dict[str, str]:
+    def files_if_good_enough() -> tuple[dict[str, str], dict[str, Placement]]:
         _refuse_if_replaced(job)
         check_good_enough(contents, job)
-        return small_files(contents, named, job)
+        texts, reports = small_files(contents, named, job), {section.report for section in contents.sections}
+        return texts, {name: stage_report(contents.sections_of(name), name, job) for name in reports}
 
-    texts = _unless_begun(texts_if_good_enough, job.out, swap)
+    texts, reports = _unless_begun(files_if_good_enough, job.out, swap) or (None, {})
     starts = range(0, len(named) if texts else 0, _SHARDS_IN_A_BATCH)
     batches = [ToStage(swap, named[start : start + _SHARDS_IN_A_BATCH]) for start in starts]
-    return DatasetDraft(swap, follows, texts), batches
+    return DatasetDraft(swap, follows, texts, reports), batches
 
 
 def stage(some: ToStage, job: Job) -> list[Staged] | None:
@@ -153,7 +156,7 @@ def _plan_swap(draft: DatasetDraft, batches: list[list[Staged] | None], job: Job
     if texts is None or None in batches or confirmed_swap(out) != draft.follows:
         raise given_up(out)
     shards = [shard for batch in filter(None, batches) for shard in batch]
-    staged = {name: file for shard in shards for name, file in shard.files.items()}
+    staged = {name: file for shard in shards for name, file in shard.files.items()} | draft.reports
     obsolete = [name for shard in shards for name in shard.obsolete]
 
     old_state = {f"{DONE}/{name}" for name in out.names_in(DONE)} - {CONFIRMED_SWAP}

@@ -1,12 +1,15 @@
 """What finished shards add up to. Workers report it, so that the commit need not read each checkpoint itself."""
 
+import collections
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ..format.dataset_json import ShardInfo
+from ..format.names import REJECTED_CSV
 from ..format.rejections import Rejection
 from ..format.tally import Tally
 from .checkpoints import ShardCheckpoint
+from .reports import ReportSection, first_of_each_reason
 
 
 class Shard(NamedTuple):
@@ -33,12 +36,27 @@ class Contents:
 
     shards: list[FinishedShard] = field(default_factory=list)
     tallies: dict[str, Tally] = field(default_factory=dict)  # By split.
-    rejections: list[Rejection] = field(default_factory=list)
+    sections: list[ReportSection] = field(default_factory=list)
 
     @property
     def written(self) -> int:
         """The number of records."""
         return sum(tally.records for tally in self.tallies.values())
+
+    def sections_of(self, report: str) -> list[ReportSection]:
+        """List the sections of one report."""
+        return [section for section in self.sections if section.report == report]
+
+    @property
+    def reasons(self) -> collections.Counter[str]:
+        """The number of rejected rows for each reason."""
+        return sum((section.reasons for section in self.sections_of(REJECTED_CSV)), collections.Counter())
+
+    @property
+    def examples(self) -> dict[str, Rejection]:
+        """The first rejected row for each reason."""
+        sections = self.sections_of(REJECTED_CSV)
+        return first_of_each_reason(example for section in sections for example in section.examples.values())
 
     def add_shard(self, shard: Shard, checkpoint: ShardCheckpoint) -> None:
         """Add a shard that has been joined."""
@@ -46,11 +64,10 @@ class Contents:
         self.shards.append(FinishedShard(shard.split, shard.key, info, checkpoint.index, checkpoint.digest()))
         for part in checkpoint.parts:
             self.tallies.setdefault(shard.split, Tally()).add(Tally.from_json(part.tally))
-            self.rejections += [Rejection(*cells) for cells in part.rejections]
 
     def add(self, other: "Contents") -> None:
         """Add what another worker has reported."""
         self.shards += other.shards
-        self.rejections += other.rejections
+        self.sections += other.sections
         for split, tally in other.tallies.items():
             self.tallies.setdefault(split, Tally()).add(tally)

@@ -1,6 +1,5 @@
 """The dataset that a job's shards would make: their names, its dataset.json, and its other small files."""
 
-import collections
 import dataclasses
 import itertools
 
@@ -8,8 +7,7 @@ from ..errors import ConversionError
 from ..format.classes import MOST_CLASSES
 from ..format.dataset_json import DatasetInfo, ShardInfo, SplitInfo
 from ..format.listed_options import without_machine_paths
-from ..format.names import DATASET_JSON, DROPPED_CSV, REJECTED_CSV, index_name, shard_name
-from ..format.rejections import rejected_csv
+from ..format.names import DATASET_JSON, index_name, shard_name
 from ..format.schema import Schema
 from ..format.side_files import side_files
 from ..format.tally import Extent, Tally
@@ -42,15 +40,12 @@ def small_files(contents: Contents, named: list[NamedShard], job: Job) -> dict[s
             shards.setdefault(shard.split, []).append(dataclasses.replace(shard.info, file=name))
     dataset = _describe(shards, contents, job)
     texts = side_files(dataset)
-    if contents.rejections:
-        texts[REJECTED_CSV] = rejected_csv(contents.rejections)
-    if dropped := [line for tally in contents.tallies.values() for line in tally.dropped]:
-        texts[DROPPED_CSV] = rejected_csv(dropped)
-    check_room(job.out, dataset.splits, texts)
+    beside = {*texts, *(section.report for section in contents.sections)}
+    check_room(job.out, dataset.splits, sorted(beside))
 
     names = [shard.file for shard in dataset.shards]
     indexes = [index_name(name) for name in names] if job.compression == "none" else []
-    dataset = dataclasses.replace(dataset, files=sorted([*texts, *indexes]))
+    dataset = dataclasses.replace(dataset, files=sorted([*beside, *indexes]))
     dataset_json = dataset.to_text()
     state = {OWNED_FILES: compact_json(sorted({DATASET_JSON, *dataset.files, *names}))}
     if job.recipe:
@@ -66,7 +61,6 @@ def _describe(shards: dict[str, list[ShardInfo]], contents: Contents, job: Job) 
     for split in shards:
         total.add(tallies[split])
     schema = _schema_as_written(job.schema, total)
-    reasons = collections.Counter(rejection.reason for rejection in contents.rejections)
     return DatasetInfo(
         path=job.out.root,
         layout=job.layout,
@@ -74,7 +68,7 @@ def _describe(shards: dict[str, list[ShardInfo]], contents: Contents, job: Job) 
         splits={split: _describe_split(split, tallies[split], shards[split], schema) for split in shards},
         num_classes=_count_classes(schema, total),
         compression=job.compression,
-        rejected=dict(sorted(reasons.items())),
+        rejected=dict(sorted(contents.reasons.items())),
         changes=dict(sorted(total.changes.items())),
         options=without_machine_paths(job.recipe.options) if job.recipe else None,
         source=job.recipe.source if job.recipe else None,

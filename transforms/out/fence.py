@@ -91,9 +91,9 @@ class FencedStore(BucketStore):
             raise cannot_write(path, error) from error
 
     @contextlib.contextmanager
-    def _create(self, path: str) -> Iterator[Any]:
+    def _create(self, path: str, likely_size: int = 0) -> Iterator[Any]:
         assert path.startswith(self._scratch)
-        with super()._create(path) as file:
+        with super()._create(path, likely_size) as file:
             yield file
             self.check_permit()
 

@@ -1,6 +1,7 @@
 """OUT, and the state that the writer keeps below it."""
 
 import contextlib
+import hashlib
 import json
 import re
 from collections.abc import Iterator
@@ -9,6 +10,7 @@ from typing import Any
 
 from .. import storage
 from ..errors import ConversionError
+from ..format.documents import checked
 from ..format.names import SHARD_NAME, STATE_FOLDER
 from ..storage.base import cannot_write
 from . import SPOOL, WORK
@@ -64,6 +66,11 @@ class OutFolder:
         found = self.store.stat(self.path(name))
         return found.size if found else None
 
+    def checksum_of(self, name: str) -> str:
+        """Return a file's SHA-256."""
+        with self.store.open(self.path(name)) as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
+
     def has(self, name: str) -> bool:
         """Whether there is a file of this name."""
         return self.size_of(name) is not None
@@ -74,15 +81,12 @@ class OutFolder:
 
     def read(self, name: str) -> bytes | None:
         """Return a small file's bytes, or None if it is missing."""
-        try:
-            return self.store.read(self.path(name))
-        except (FileNotFoundError, NotADirectoryError):
-            return None
+        return self.store.read_if_there(self.path(name))
 
-    def read_state(self, name: str) -> Any:
-        """Return the JSON in a file, or None if the file is missing or was cut short by a power failure."""
+    def read_state(self, name: str, form: Any) -> Any:
+        """Return the JSON in a file, or None unless it has `form`. Damaged state counts as lost, and is made again."""
         try:
-            return self.store.read_json(self.path(name))
+            return checked(self.read(name) or b"null", form)
         except ValueError:
             return None
 

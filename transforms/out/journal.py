@@ -9,7 +9,6 @@ The batches may run in any order, and any number of times. None deletes a file o
 file away from a name that the new dataset has.
 """
 
-import hashlib
 import json
 import math
 import posixpath
@@ -19,6 +18,7 @@ from typing import NamedTuple
 
 from .. import storage
 from ..errors import ConversionError
+from ..format.documents import JournalJson
 from ..format.names import DATASET_JSON, STATE_FOLDER
 from . import CONFIRMED_SWAP, FINISHED_JOB, JOURNAL
 from .folder import OutFolder, encoded, writing_to
@@ -69,8 +69,8 @@ class Journal:
     @classmethod
     def read(cls, out: OutFolder) -> "Journal | None":
         """Return the journal that OUT holds, if it has one that can be carried out."""
-        stored = out.read_state(JOURNAL)
-        if stored is None or "texts" not in stored:  # One of the first release is not carried out.
+        stored = out.read_state(JOURNAL, JournalJson)
+        if stored is None:  # One of the first release is not carried out.
             return None
         for name in stored["remove"]:
             out.path(name)  # It refuses a name that is not ours, before anything is touched.
@@ -165,14 +165,13 @@ def _place(out: OutFolder, name: str, file: Placement) -> bool:
         except FileNotFoundError:
             # Another attempt has moved it, or else it is lost, and the file of that name is the old one.
             if file.replaces and out.has(name):
-                with out.store.open(out.path(name)) as found:
-                    return hashlib.file_digest(found, "sha256").hexdigest() == file.sha256  # type: ignore[call-overload]
+                return out.checksum_of(name) == file.sha256
     return out.size_of(name) == file.size
 
 
 def confirmed_swap(out: OutFolder) -> str | None:
     """Return the id of the last swap whose files were all confirmed."""
-    return out.read_state(CONFIRMED_SWAP)
+    return out.read_state(CONFIRMED_SWAP, str)
 
 
 def has_begun(out: OutFolder, swap: str) -> bool:

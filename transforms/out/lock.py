@@ -19,6 +19,7 @@ from ..format.names import STATE_FOLDER
 from ..storage.base import cannot_write
 from ..storage.buckets.store import BucketStore
 from ..storage.local import make_folders
+from ..storage.threads import tidy_up
 from . import CLAIM
 from .fence import taken_over
 from .folder import OutFolder
@@ -128,10 +129,11 @@ class _Lease:
                 try:
                     yield
                 finally:
-                    self._ending.set()
-                    renewer.join()
+                    self._ending.set()  # Until here, the renewer may interrupt.
             finally:
-                self._release()
+                tidy_up(lambda: self._release(renewer))
+                if self._is_lost:  # That is the cause of whatever else the run has ended with.
+                    raise taken_over(self._out.root) from None
 
     def _text(self, renewals: int) -> bytes:
         return json.dumps({"run": self._run, "host": socket.gethostname(), "renewals": renewals}).encode()
@@ -172,16 +174,15 @@ class _Lease:
                     signal.pthread_kill(threading.main_thread().ident or 0, _INTERRUPTION)
                 return
 
-    def _release(self) -> None:
-        """Delete the claim. If it is lost, that is the cause of whatever else the run has ended with."""
+    def _release(self, renewer: threading.Thread) -> None:
+        """Delete the claim, once it is no longer being renewed."""
+        renewer.join()
         with contextlib.suppress(OSError):  # Then it lapses.
             claim = self._out.read(CLAIM)
             if claim and _run_named_in(claim) == self._run:
                 self._store.delete_if(self._path, claim)
             else:
                 self._is_lost = True
-        if self._is_lost:
-            raise taken_over(self._out.root) from None
 
 
 def _run_named_in(claim: bytes | None) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from ..errors import UsageError
 from ..format.dataset_json import find_info
+from ..format.documents import FirstJournalJson
 from ..format.layouts import LAYOUTS, fsns
 from ..format.names import DATASET_JSON, INDEX_FOLDER, LABELS_TXT, REJECTED_CSV, STATE_FOLDER, TFDS_FEATURES, TFDS_INFO
 from ..format.rejections import REJECTED_HEADER
@@ -19,7 +20,7 @@ _SIDE_NAMES = (
 
 def owned(out: OutFolder) -> set[str]:
     """Return the files that earlier jobs wrote. Two lists name them, so that the loss of one orphans no file."""
-    names = set(out.read_state(OWNED_FILES) or ())
+    names = set(out.read_state(OWNED_FILES, list[str]) or ())
     if info := find_info(out.root, out.store):
         names |= {DATASET_JSON, *info.files, *(shard.file for shard in info.shards)}
     if out.has(REJECTED_CSV):  # A failed job leaves this one, and no list.
@@ -31,13 +32,14 @@ def owned(out: OutFolder) -> set[str]:
 
 def own_first_release_files(out: OutFolder) -> None:
     """List as ours the files of a commit that the first release left half done, so that a new job may replace them."""
-    journal, staged = out.read_state(JOURNAL) or {}, out.read_state(f"{WORK}/commit/files.json") or ()
+    journal = out.read_state(JOURNAL, FirstJournalJson) or {}
+    staged = out.read_state(f"{WORK}/commit/files.json", list[str]) or ()
     names = {*journal.get("remove", ()), *journal.get("moves", ()), *staged}
     for name in names:
         out.path(name)  # It refuses a name that is not ours, before anything is touched.
     if names and not out.has(DATASET_JSON):
         out.delete(FINISHED_JOB)  # Its checkpoints could take an old shard for a new one.
-        out.store.write_json(out.path(OWNED_FILES), sorted({*names, *(out.read_state(OWNED_FILES) or ())}))
+        out.store.write_json(out.path(OWNED_FILES), sorted({*names, *(out.read_state(OWNED_FILES, list[str]) or ())}))
 
 
 def likely_side_files(layout_name: str, schema: Schema, compression: str) -> list[str]:

@@ -1,25 +1,24 @@
 """Why a job whose rows have all been tried is not committed: it needs an option, or has rejected too many."""
 
-import collections
+import contextlib
 
 from ..errors import ConversionError
 from ..format.listed_options import SETTLED
 from ..format.mask_padding import usual_padding
 from ..format.names import DATASET_JSON, REJECTED_CSV
-from ..format.rejections import rejected_csv
 from ..image.doubts import DOUBT_REASONS
 from ..messages import some
 from ..targets.mask_classes import IN_COLOURS, LOSSY, NOT_IN_THE_MAP
 from ..targets.mask_trial import fill_advice, white_level
 from . import UNCOMMITTED_REJECTIONS, UNFINISHED_JOB, WORK
 from .contents import Contents
-from .folder import OutFolder, encoded
 from .job import Job
+from .reports import stage_report
 
 
 def check_good_enough(contents: Contents, job: Job) -> None:
     """Refuse a dataset that needs an option, has no records, or has too many rejected rows to replace an old one."""
-    written, rejected = contents.written, len(contents.rejections)
+    written, rejected = contents.written, contents.reasons.total()
     if job.plan and written + rejected != job.plan.rows:
         counts = f"{written:,} rows were written and {rejected:,} rejected, of {job.plan.rows:,}"
         raise ConversionError(f"{counts}. Nothing was committed. Delete {job.out.path(WORK)}, and run again.")
@@ -38,14 +37,14 @@ def _doubt_of_rejected_rows(contents: Contents, job: Job) -> str | None:
     reasons = {*DOUBT_REASONS, LOSSY, IN_COLOURS}
     if "mask_map" in _settled(job):
         reasons.add(NOT_IN_THE_MAP)
-    doubted = [rejection for rejection in contents.rejections if rejection.reason in reasons]
-    if job.most_doubted is None or len(doubted) <= job.most_doubted:
+    doubted = sum(map(contents.reasons.__getitem__, reasons))
+    if job.most_doubted is None or doubted <= job.most_doubted:
         return None
-    examples = {each.reason: each for each in sorted(doubted, key=lambda each: each.row or 0, reverse=True)}
+    examples = {reason: example for reason, example in contents.examples.items() if reason in reasons}
     found = " ".join(f"{each.path}: {each.detail}" for each in examples.values())
     if NOT_IN_THE_MAP in examples:
         found += " The tried masks were black and white. If white is an ignore index, map it to itself, as in 255=255."
-    return f"An option is needed for {len(doubted):,} rows, and --max-rejected allows {job.most_doubted:,}. {found}"
+    return f"An option is needed for {doubted:,} rows, and --max-rejected allows {job.most_doubted:,}. {found}"
 
 
 def _doubt_of_masks(contents: Contents, job: Job) -> str | None:
@@ -61,30 +60,33 @@ def _doubt_of_masks(contents: Contents, job: Job) -> str | None:
     return None
 
 
-def _write_report(contents: Contents, out: OutFolder) -> str:
+def _write_report(contents: Contents, job: Job) -> str:
     """Write the rejected rows of a job that is not committed, and return the file's path."""
-    report = out.path(UNCOMMITTED_REJECTIONS if out.has(DATASET_JSON) else REJECTED_CSV)
-    out.store.write(report, encoded(rejected_csv(contents.rejections)))
-    return report
+    out = job.out
+    name = UNCOMMITTED_REJECTIONS if out.has(DATASET_JSON) else REJECTED_CSV
+    if staged := stage_report(contents.sections_of(REJECTED_CSV), name, job).staged:
+        with contextlib.suppress(FileNotFoundError):  # Another attempt has moved it.
+            out.store.move(out.path(staged), out.path(name))
+    return out.path(name)
 
 
 def _doubt_refusal(doubt: str, contents: Contents, job: Job) -> ConversionError:
     """Without its recipe the job is in no other's way. Its parts stay, for a run with a higher --max-rejected."""
     job.out.delete(UNFINISHED_JOB)
-    report = f" See {_write_report(contents, job.out)}." if contents.rejections else ""
+    report = f" See {_write_report(contents, job)}." if contents.reasons else ""
     return ConversionError(f"Nothing was committed. {doubt}{report}")
 
 
 def _refusal(contents: Contents, job: Job) -> ConversionError:
     """Return the error of a job that has rejected too many rows."""
-    out, limit, rejections = job.out, job.most_rejected, contents.rejections
-    report = _write_report(contents, out)
-    reasons = collections.Counter(rejection.reason for rejection in rejections).most_common(3)
-    found = ", ".join(f"{count:,} {reason}" for reason, count in reasons) or "no sample reached the writer"
+    out, limit, reasons = job.out, job.most_rejected, contents.reasons
+    report = _write_report(contents, job)
+    found = ", ".join(f"{count:,} {reason}" for reason, count in reasons.most_common(3))
+    found = found or "no sample reached the writer"
     outcome = "The old dataset is kept. " if out.has(DATASET_JSON) else ""
     if contents.written:
-        cause = f"{len(rejections):,} rows were rejected ({found}), and --max-rejected allows {limit:,}"
+        cause = f"{reasons.total():,} rows were rejected ({found}), and --max-rejected allows {limit:,}"
         return ConversionError(f"{cause}. {outcome}Mend the rows in {report}, or raise --max-rejected.")
     out.clear_work()  # There is nothing to resume, and other options should be welcome.
-    first = f" The first: {min(rejections, key=lambda rejection: rejection.row or 0).detail}" if rejections else ""
+    first = f" The first: {next(iter(contents.examples.values())).detail}" if reasons else ""
     return ConversionError(f"No row converted ({found}).{first} {outcome}See {report}.")

@@ -16,6 +16,7 @@ from typing import Any
 
 from ..errors import UsageError
 from ..format.dataset_json import DatasetInfo, find_info
+from ..format.documents import RecipeJson
 from ..format.listed_options import has_former_defaults
 from ..format.names import REJECTED_CSV, STATE_FOLDER
 from ..format.schema import Schema
@@ -142,9 +143,9 @@ def _make_room(job: Job, splits: Iterable[str], overwrite: bool) -> DatasetInfo 
 
 
 def _read_recipe(out: OutFolder, name: str) -> Recipe | None:
-    """No conversion can go on from an update's recipe, since the rows lie where their history has put them."""
-    document = out.read_state(name)
-    return Recipe.from_json(document) if document and "updates" not in document else None
+    """No conversion can go on from an update's recipe, which has no plan: its rows lie where history put them."""
+    document = out.read_state(name, RecipeJson)
+    return Recipe.from_json(document) if document else None
 
 
 def _has_checkpoints(out: OutFolder, folder: str) -> bool:

@@ -1,6 +1,5 @@
 """From whatever the user names as SOURCE to the slices that read it. A new kind of source is chosen here."""
 
-import json
 import os
 import posixpath
 import re
@@ -13,6 +12,7 @@ from ..errors import UsageError
 from ..format.names import DATASET_JSON
 from ..globs import Glob, split_glob
 from ..image.signatures import IMAGE_EXTENSIONS, extension
+from ..json_text import parse_json
 from ..options import SourceOptions
 from ..storage import Stores
 from . import inventory
@@ -253,8 +253,8 @@ def _text_table(path: str, head: bytes, files: SourceFiles, options: SourceOptio
 
 def _has_a_row_a_line(document: Json, options: SourceOptions) -> bool:
     try:
-        first = json.loads(next(document.text_lines(), ""))
-    except (ValueError, RecursionError):
+        first = parse_json(next(document.text_lines(), ""))
+    except ValueError:
         return False
     if not isinstance(first, dict):
         return False

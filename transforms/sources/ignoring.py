@@ -6,7 +6,6 @@ import itertools
 import marshal
 import posixpath
 import re
-import shlex
 import zlib
 from collections.abc import Iterator
 from typing import Any
@@ -15,6 +14,7 @@ from .. import storage
 from ..errors import UsageError
 from ..globs import Glob
 from ..image.signatures import IMAGE_EXTENSIONS, extension
+from ..messages import as_typed
 from ..targets.cells import stored_name
 from .listing import is_clutter, visible_files
 from .rows import Row
@@ -113,7 +113,7 @@ class SourceFiles(storage.Stores):
             paths = [storage.join(top, glob).rstrip("/") for top in self.tops]
             if not any(self.is_file(path) or self.is_folder(path) for path in paths):
                 raise UsageError(
-                    f"--ignore {shlex.quote(glob)} matches no file of SOURCE. Give the name of a file or a folder, "
+                    f"{as_typed('--ignore', glob)} matches no file of SOURCE. Give the name of a file or a folder, "
                     "or its path from SOURCE, or leave the option out."
                 )
 

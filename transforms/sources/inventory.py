@@ -4,13 +4,12 @@ import collections
 import glob
 import posixpath
 import re
-import shlex
 from collections.abc import Iterable, Iterator
 
 from .. import storage
 from ..format.splits import split_words
 from ..image.signatures import extension
-from ..messages import some
+from ..messages import as_typed, some
 from ..storage.archives.formats import ENDING
 from ..targets.cells import stored_name
 from .folders.names import holds_masks
@@ -86,7 +85,7 @@ class Inventory:
             if _is_named_for_labels(f"{ENDING.sub('', path)}/"):
                 yield (
                     f"{self._folder}/{path} seems to hold annotations, and nothing of that would be stored. Unpack it "
-                    f"where it lies. To do without, add --ignore {shlex.quote(glob.escape(path))}."
+                    f"where it lies. To do without, add {as_typed('--ignore', glob.escape(path))}."
                 )
         if not by_extension:
             return
@@ -129,7 +128,7 @@ class Inventory:
         return (
             f"{self._folder}/{paths[0]} {cause}{more}, and nothing of that would be stored. If it is a table, give "
             "it as SOURCE. Export any other form of annotations as COCO, VOC, YOLO, LabelMe or CVAT. To do without, "
-            f"add {' '.join(f'--ignore {shlex.quote(each)}' for each in globs)}."
+            f"add {' '.join(as_typed('--ignore', each) for each in globs)}."
         )
 
 

@@ -1,11 +1,11 @@
 """Telling which of a source's files are pictures, where their names leave that open."""
 
 import re
-import shlex
 from collections.abc import Callable
 
 from .. import storage
 from ..image.signatures import IMAGE_EXTENSIONS, NOT_READ, PICTURE, extension
+from ..messages import as_typed
 from ..storage import Stores
 
 READABLE = "readable"  # It stands for every format that can be decoded.
@@ -96,4 +96,4 @@ def _head(stores: Stores, path: str) -> bytes:
 def not_read(name: str, format: str) -> tuple[str, str]:
     """Return the reason and detail for a picture in a format that is not read."""
     glob = f"*{extension(name)}" if extension(name) in _BY_EXTENSION else name
-    return NOT_READ, f"{format} is not read. Save it as PNG or .npy, or add --ignore {shlex.quote(glob)}."
+    return NOT_READ, f"{format} is not read. Save it as PNG or .npy, or add {as_typed('--ignore', glob)}."

@@ -53,7 +53,9 @@ def read_sidecar(
         return None, fault.args
     except UnicodeError:
         return None, ("text in an unknown encoding", f"Save {path} as UTF-8, or name its encoding with --encoding.")
-    return re.sub(r"[\r\n]\s*\Z", "", text.replace("\r\n", "\n")), None
+    body = text.rstrip()
+    spaces_on_its_last_line = re.split(r"[\r\n]", text[len(body) :], maxsplit=1)[0]
+    return body.replace("\r\n", "\n") + spaces_on_its_last_line, None
 
 
 def _decode(data: bytes, given: str | None) -> str:

@@ -18,7 +18,7 @@ from .split_names import plain_split
 IMAGE_SETS = "ImageSets/"
 
 _CLASS_LINE = re.compile(r".*\s(-1|0|1)")
-_MORE_COLUMNS = re.compile(r"(\s+-?[0-9]+){2,}\Z")
+_MORE_COLUMNS = re.compile(r"(?:[0-9]++-?\s++){2,}+")  # Two numbers or more, at the start of a line that is reversed.
 
 
 class Listed(NamedTuple):
@@ -81,12 +81,18 @@ def _read_siblings(stores: Stores, folder: str, names: list[str], options: Sourc
     if "train" in lists and any(split_kind(split) == "validation" for split in lists):
         lists = {split: content for split, content in lists.items() if split not in ("trainval", "train_val")}
     return [
-        Listed(image := _without_extension(line), split, path, below + image, bool(_MORE_COLUMNS.search(line)))
+        Listed(image := _without_extension(line), split, path, below + image, _first_column(line) != line)
         for split, (path, lines) in lists.items()
         for line in lines
     ]
 
 
+def _first_column(line: str) -> str:
+    """A search for the numbers at its end would take time as the square of the line's length."""
+    numbers = _MORE_COLUMNS.match(line[::-1])
+    return line[: -numbers.end()] if numbers else line
+
+
 def _without_extension(line: str) -> str:
-    path = _MORE_COLUMNS.sub("", line).removeprefix("./")
+    path = _first_column(line).removeprefix("./")
     return stored_name(stem(path) if extension(path) in IMAGE_EXTENSIONS or path.endswith(".xml") else path)

@@ -7,13 +7,13 @@ from typing import Any
 
 import apache_beam as beam
 
-from ..format.rejections import Rejection
 from ..out.claim import give_up_permit
 from ..out.commit import DatasetDraft, begin, check, commit, in_turn, stage
 from ..out.contents import Contents
 from ..out.folder import OutFolder, writing_to
 from ..out.job import Job
 from ..out.journal import close_swap, move
+from ..out.reports import ReportLine, sections_of
 
 _KEYED = tuple[int, Any]
 _Group = tuple[int, Iterable[Any]]
@@ -22,7 +22,7 @@ _Group = tuple[int, Iterable[Any]]
 def commit_in_one_step(gathered: beam.PCollection, job: Job) -> beam.PCollection:
     """Commit on one worker. For a few shards on a disk, that takes less time than Beam needs to start more steps.
 
-    `gathered` is one list of the workers' `Contents`, of the rejections that no part holds, and of the swap's id.
+    `gathered` is one list of the workers' `Contents`, of any lines of reports, and of the swap's id.
     """
     return gathered | "Commit" >> beam.Map(_commit, job)
 
@@ -56,16 +56,21 @@ def _five_steps(gathered: beam.PCollection, job: Job) -> beam.PCollection:
     )
 
 
-def _merged(gathered: Iterable[Any]) -> tuple[Contents, str]:
-    contents, swap = Contents(), ""
-    for element in gathered:
+def merged(elements: Iterable[Any], job: Job) -> Contents:
+    """Add up the `Contents` and the lines of reports among `elements`."""
+    contents, lines = Contents(), []
+    for element in elements:
         if isinstance(element, Contents):
             contents.add(element)
-        elif isinstance(element, Rejection):
-            contents.rejections.append(element)
-        else:
-            swap = element
-    return contents, swap
+        elif isinstance(element, ReportLine):
+            lines.append(element)
+    contents.sections += sections_of(lines, job)
+    return contents
+
+
+def _contents_and_swap(gathered: list[Any], job: Job) -> tuple[Contents, str]:
+    (swap,) = {element for element in gathered if isinstance(element, str)}
+    return merged(gathered, job), swap
 
 
 def _commit(gathered: Any, job: Job) -> str:
@@ -73,7 +78,7 @@ def _commit(gathered: Any, job: Job) -> str:
         if not job.out.run:
             job = _as_its_own_run(job)
             stack.enter_context(in_turn(job))
-        commit(*_merged(gathered), job)
+        commit(*_contents_and_swap(gathered, job), job)
     return job.out.root
 
 
@@ -89,7 +94,7 @@ def _end_turn(root: str, job: Job) -> str:
 
 
 def _check(gathered: Any, job: Job) -> Iterator[tuple[int, Any]]:
-    draft, to_stage = check(*_merged(gathered), job)
+    draft, to_stage = check(*_contents_and_swap(gathered, job), job)
     yield from enumerate([draft, *to_stage])
 
 

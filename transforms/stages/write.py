@@ -9,15 +9,18 @@ import apache_beam as beam
 
 from .. import storage
 from ..errors import UsageError
+from ..format.names import REJECTED_CSV
+from ..format.rejections import Rejection
 from ..options import RunOptions, ShardOptions
 from ..options.declaring import takes_options
 from ..out.contents import Contents, Shard
 from ..out.folder import OutFolder
 from ..out.job import Job
+from ..out.reports import ROWS_OF_A_SECTION, ReportLine, lines_of
 from ..out.resume import begin_own_pipeline
 from ..write.assemble import assemble, planned_shards, shared_out
 from ..write.parts import WrittenPart
-from .commit import commit_in_one_step, commit_in_parallel
+from .commit import commit_in_one_step, commit_in_parallel, merged
 from .serialize import SerializeExamples
 from .sink import AsPlanned, AsTheyCome, PartWriter, WriteParts
 from .upstream import find_upstream, stage_that_made
@@ -70,17 +73,40 @@ def _write(
     is_small: bool,
 ) -> beam.PCollection:
     job = writer.job
-    contents = (
+    found = [
         _gather([records | WriteParts(writer)], "Parts", start_with=lambda: None)
         | "FormShards" >> beam.FlatMap(lambda written: _spread(shards_of(written))).with_output_types(_KEYED)
         | "SpreadShards" >> beam.GroupByKey()
-        | "Assemble" >> beam.Map(_assemble, job).with_output_types(Any)
-    )
+        | "Assemble" >> beam.FlatMap(_assemble, job).with_output_types(Any)
+    ]
+    for number, rejections in enumerate(rejected):
+        found.append(rejections | f"Report{number}" >> beam.Map(_as_line).with_output_types(Any))
+    if not (job.plan.rows <= ROWS_OF_A_SECTION if job.plan else is_small):
+        found = [_with_lines_in_sections(found, job)]
     # The swap's id is drawn while the job runs, as a template runs many times, and before any attempt at the commit.
-    gathered = _gather([contents, *rejected], "Shards", start_with=job.new_swap)
+    gathered = _gather(found, "Shards", start_with=job.new_swap)
     if is_small and not job.out.store.is_remote:
         return commit_in_one_step(gathered, job)
     return commit_in_parallel(gathered, job)
+
+
+def _as_line(rejection: Rejection) -> Any:
+    return ReportLine(REJECTED_CSV, rejection)
+
+
+def _with_lines_in_sections(found: list[beam.PCollection], job: Job) -> beam.PCollection:
+    """Give only `Contents`. All the lines of a large job would not fit in the one element that the commit takes."""
+    return (
+        found
+        | "FlattenFound" >> beam.Flatten()
+        | "KeyBySection" >> beam.Map(_by_section).with_output_types(tuple[str, Any])
+        | "GroupSections" >> beam.GroupByKey()
+        | "WriteSections" >> beam.MapTuple(lambda _, elements: merged(elements, job)).with_output_types(Any)
+    )
+
+
+def _by_section(element: Any) -> tuple[str, Any]:
+    return str(element.section) if isinstance(element, ReportLine) else "", element
 
 
 def _gather(collections: list[beam.PCollection], name: str, start_with: Callable[[], Any]) -> beam.PCollection:
@@ -109,9 +135,11 @@ def _spread(shards: Iterator[Shard]) -> Iterator[tuple[int, Shard]]:
         yield number % _MOST_REPORTS, shard
 
 
-def _assemble(group: tuple[int, Iterable[Any]], job: Job) -> Any:
+def _assemble(group: tuple[int, Iterable[Any]], job: Job) -> Iterator[Any]:
     _, shards = group
     contents = Contents()
     for shard in shards:
-        contents.add_shard(shard, assemble(shard, job))
-    return contents
+        checkpoint = assemble(shard, job)
+        contents.add_shard(shard, checkpoint)
+        yield from lines_of(checkpoint)
+    yield contents

@@ -1,12 +1,13 @@
 """The interface of a store."""
 
 import abc
+import collections
 import contextlib
 import errno
 import io
 import json
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from typing import IO, Any, NamedTuple
 
 from ..errors import ConversionError, UsageError
@@ -61,6 +62,24 @@ class TooLarge(Exception):
     def __init__(self, stat: Stat) -> None:
         super().__init__(stat)
         self.stat = stat
+
+
+class FolderVisits:
+    """It ends a walk that reaches one folder by ever more links. Thirty pairs of links can make a billion paths."""
+
+    _MOST = 100
+
+    def __init__(self) -> None:
+        self._counts = collections.Counter[Hashable]()
+
+    def add(self, folder: Hashable, path: str) -> None:
+        """Note that `path` leads to `folder`."""
+        self._counts[folder] += 1
+        if self._counts[folder] > self._MOST:
+            raise UsageError(
+                f"Symbolic links lead to one folder by over {self._MOST} paths, such as {path}. Its pictures would be "
+                "stored once for each. Remove those links, or list the pictures in a manifest."
+            )
 
 
 class Seekable(io.BufferedIOBase):
@@ -125,9 +144,9 @@ class Reader(abc.ABC):
         """Whether there is any file below `folder`."""
         return next(self.walk(folder), None) is not None
 
-    def hides_missing_files(self, path: str) -> bool:
-        """Whether a file that seems to be missing there may instead be one that must not be read."""
-        return False
+    def hides_missing_files(self, path: str) -> str:
+        """Return advice if a file that seems to be missing there may instead be one that must not be read."""
+        return ""
 
     def is_folder(self, path: str) -> bool:
         """Whether `path` is a folder. In a bucket or an archive, that is a path with files below it."""
@@ -140,6 +159,13 @@ class Reader(abc.ABC):
     def read(self, path: str) -> bytes:
         with self.open(path) as file:
             return file.read()
+
+    def read_if_there(self, path: str) -> bytes | None:
+        """Return a small file's bytes, or None if it is missing."""
+        try:
+            return self.read(path)
+        except (FileNotFoundError, NotADirectoryError):
+            return None
 
     def read_with_stat(self, path: str, limit: int) -> tuple[bytes, Stat] | None:
         """None unless `path` is a file. Raises TooLarge if it has more than `limit` bytes."""
@@ -163,17 +189,10 @@ class Reader(abc.ABC):
         """Return a function that reads any range of the file. Threads may share it, and a fork may inherit it."""
         raise NotImplementedError(f"{type(self).__name__} reads only whole files.")
 
-    def read_json(self, path: str) -> Any:
-        """None if the file is missing."""
-        try:
-            return json.loads(self.read(path))
-        except (FileNotFoundError, NotADirectoryError):
-            return None
-
 
 class Store(Reader):
     @abc.abstractmethod
-    def _create(self, path: str) -> contextlib.AbstractContextManager[IO[bytes]]: ...
+    def _create(self, path: str, likely_size: int = 0) -> contextlib.AbstractContextManager[IO[bytes]]: ...
 
     @abc.abstractmethod
     def delete(self, path: str) -> None:
@@ -186,10 +205,10 @@ class Store(Reader):
     def move(self, source: str, target: str) -> None: ...
 
     @contextlib.contextmanager
-    def create(self, path: str) -> Iterator[IO[bytes]]:
-        """A file that appears under its name only once it is whole."""
+    def create(self, path: str, likely_size: int = 0) -> Iterator[IO[bytes]]:
+        """A file that appears under its name only once it is whole. In a bucket, a huge one needs its `likely_size`."""
         try:
-            with self._create(path) as file:
+            with self._create(path, likely_size) as file:
                 yield file
         except OSError as error:
             raise cannot_write(path, error) from error
@@ -228,7 +247,8 @@ def reading(what: str) -> Iterator[None]:
         raise UsageError(f"Cannot read {error}.") from error
     except OSError as error:
         cause = f"{error.filename or what}: {error.strerror or error}"
-        raise UsageError(f"Cannot read {cause}. Check the path and its permissions.") from error
+        advice = "Check the path" if "://" in cause else "Check the path and its permissions"
+        raise UsageError(f"Cannot read {cause}. {advice}.") from error
 
 
 def cannot_write(path: str, error: OSError) -> ConversionError:
@@ -236,5 +256,5 @@ def cannot_write(path: str, error: OSError) -> ConversionError:
     if isinstance(error, StoreError):
         return ConversionError(cause)
     if "://" in path:
-        return ConversionError(f"{cause} Check the path and its permissions, then run the same command to resume.")
+        return ConversionError(f"{cause} Check the path, then run the same command to resume.")
     return ConversionError(f"{cause} Make room or allow writing there, then run the same command to resume.")

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from typing import IO, NamedTuple
 
 from ..errors import UsageError
-from .base import DRAFT, RangeReader, Stat, Store, cannot_write
+from .base import DRAFT, FolderVisits, RangeReader, Stat, Store, cannot_write
 
 _NOT_THERE = {errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENAMETOOLONG}
 _CANNOT_FLUSH = {errno.EINVAL, errno.ENOTSUP}  # Some network file systems cannot flush a folder.
@@ -77,7 +77,7 @@ class LocalStore(Store):
         return sorted({_identity(path): path for path in spellings if os.path.isfile(path)}.values())
 
     @contextlib.contextmanager
-    def _create(self, path: str) -> Iterator[IO[bytes]]:
+    def _create(self, path: str, likely_size: int = 0) -> Iterator[IO[bytes]]:
         folder = os.path.dirname(path)
         make_folders(folder)
         partial = f"{folder}/.{uuid.uuid4().hex}{DRAFT}"
@@ -159,6 +159,7 @@ def _walk(top: str, skipped: set[tuple[int, int]]) -> Iterator[str]:
     """Yield the files below `top`. This keeps a stack of its own, as folders can nest deeper than Python's calls."""
     stack = [_OpenFolder("", _identity(top), _sorted_names(top))]
     closed = skipped | {stack[0].identity}  # With the folders above, so that a symbolic link back to one ends there.
+    visits = FolderVisits()
     while stack:
         folder = stack[-1]
         name = next(folder.names, None)
@@ -170,6 +171,7 @@ def _walk(top: str, skipped: set[tuple[int, int]]) -> Iterator[str]:
             prefix = folder.prefix + name
             identity = _subfolder_identity(top, prefix)
             if identity not in closed:
+                visits.add(identity, f"{top}/{prefix}")
                 closed.add(identity)
                 stack.append(_OpenFolder(prefix, identity, _sorted_names(f"{top}/{prefix[:-1]}")))
 

@@ -2,13 +2,17 @@
 
 import collections
 import contextlib
+import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+STOPS = (KeyboardInterrupt, SystemExit)  # What Ctrl-C and SIGTERM raise.
+BRIEF_SECONDS = 1.0  # A run that is being stopped waits so long for each step of tidying up.
 
 _REQUESTS_AT_ONCE = 16
 
@@ -42,7 +46,36 @@ def thread_pool(count: int) -> Iterator[ThreadPoolExecutor]:
         yield pool
     finally:
         # The garbage collector may end an abandoned loop on any thread, and a pool's thread cannot wait for itself.
-        pool.shutdown(wait=not threading.current_thread().name.startswith("imgshard"), cancel_futures=True)
+        is_own_thread = threading.current_thread().name.startswith("imgshard")
+        pool.shutdown(wait=False, cancel_futures=True)
+        if not is_own_thread:
+            tidy_up(pool.shutdown)
+
+
+def tidy_up(action: Callable[[], object]) -> None:
+    """Call `action`. After Ctrl-C, wait only briefly for it, since it may need a store that has fallen silent."""
+    if isinstance(sys.exception(), STOPS):
+        ends_within(BRIEF_SECONDS, action)
+    else:
+        action()
+
+
+def ends_within(seconds: float, action: Callable[[], object]) -> bool:
+    """Call `action` on a thread that is left behind if it takes longer. An error that comes in time is raised here."""
+    outcome = Future[object]()
+
+    def run() -> None:
+        try:
+            outcome.set_result(action())
+        except Exception as error:
+            outcome.set_exception(error)
+
+    thread = threading.Thread(target=run, daemon=True)
+    thread.start()
+    thread.join(seconds)
+    if outcome.done():
+        outcome.result()
+    return outcome.done()
 
 
 def started_early(items: Iterable[Item], lead: int | Callable[[], int]) -> Iterator[Item]:

@@ -14,6 +14,7 @@ import numpy as np
 
 from .. import storage
 from ..errors import UsageError
+from ..format.documents import WithOptions
 from ..format.rejections import Rejection
 from ..format.schema import Schema
 from ..manifest.manifest import Manifest
@@ -85,7 +86,7 @@ class Update:
         info, settings = self.old.info, self._settings
         if info.updates or self._has_new_ids or info.source != described_source(self._manifest):
             return False
-        if settings.differences_from(info.options or {}) or not self._out.read_state(FINISHED_JOB):
+        if settings.differences_from(info.options or {}) or not self._out.read_state(FINISHED_JOB, WithOptions):
             return False
         if not self.old.has_ledgers:
             return not settings.source.balances_splits

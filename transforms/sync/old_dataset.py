@@ -8,6 +8,7 @@ from typing import NamedTuple
 from .. import storage
 from ..format import framing, protos
 from ..format.dataset_json import DatasetInfo, ShardInfo, find_info
+from ..format.documents import ShardJson, WithOptions
 from ..format.fields import BARE, Field, Stored
 from ..format.layouts import LAYOUTS
 from ..format.listed_options import has_former_defaults, without_machine_paths
@@ -89,7 +90,7 @@ def info_to_keep(out: OutFolder, running: RunOptions, is_rehearsal: bool) -> Dat
     info = find_info(out.root, out.store)
     if info is None and (copy := find_info(out.path(DONE), out.store)):  # Its source could not give the ids again.
         info = replace(copy, path=out.root)
-    options = (out.read_state(FINISHED_JOB) or {}).get("options") if info else None
+    options = (out.read_state(FINISHED_JOB, WithOptions) or {}).get("options") if info else None
     if info and options and without_machine_paths(options) == info.options:
         return replace(info, options=options)
     return info
@@ -110,7 +111,7 @@ def stored_values(record: bytes, field: Field) -> Stored:
 
 def read_checkpoint(out: OutFolder, shard_key: str) -> ShardCheckpoint:
     """Return the checkpoint that the finished dataset has for a shard, whether or not the shard is still there."""
-    return ShardCheckpoint.from_json(out.read_state(f"{DONE}/{shard_key}{SHARD_CHECKPOINT}"))
+    return ShardCheckpoint.from_json(out.read_state(f"{DONE}/{shard_key}{SHARD_CHECKPOINT}", ShardJson))
 
 
 def _checkpoints(out: OutFolder) -> Iterator[tuple[str, str, ShardCheckpoint]]:

@@ -1,6 +1,7 @@
 """Labels: a class, a number, a list of either, or an array."""
 
 import dataclasses
+import functools
 import numbers
 import re
 from collections.abc import Iterable, Mapping
@@ -127,6 +128,10 @@ class Label(Target):
             self._offset = len(self.classes) - len(names) if self.classes and names else options.label_offset
         return warnings
 
+    @functools.cached_property
+    def _class_set(self) -> frozenset[str]:
+        return frozenset(self.classes or ())
+
     def classes_in(self, cell: Any) -> list[str]:
         assert self.type
         if self.type.kind not in ("text", "int"):
@@ -137,7 +142,7 @@ class Label(Target):
             return []
         items = value if self.type.many else [value]
         if self.type.kind == "text":
-            return [name for name in items if not self._has_fixed_classes or name in (self.classes or ())]
+            return [name for name in items if not self._has_fixed_classes or name in self._class_set]
         ids = [item + self._offset for item in items]
         if not self.classes:
             return [str(id) for id in ids if id >= 0]

@@ -1,6 +1,5 @@
 """From what a mask's file holds to class indices, as --mask-map and --mask-threshold say."""
 
-import shlex
 from collections.abc import Collection, Sequence
 
 import numpy as np
@@ -8,6 +7,7 @@ import numpy as np
 from ..errors import BadRow
 from ..format.mask_map import BLACK, RGB, MaskMap, colour_text
 from ..image.masks import BLACK_AND_WHITE, MaskFile, runs
+from ..messages import as_typed
 from ..options import DecodeOptions
 
 # These are the reasons for which a sound mask is rejected, as it needs an option.
@@ -44,7 +44,7 @@ def colour_advice(colours: Collection[RGB]) -> str:
     if len(listed) > _MOST_SUGGESTED:
         return "They have too many to be classes. Name the right --mask-column, or add --mask-threshold 128."
     numbered = MaskMap({}, {colour: index for index, colour in enumerate(listed, 1)})
-    return f"To give each colour a class index, add --mask-map {shlex.quote(str(numbered))}"
+    return f"To give each colour a class index, add {as_typed('--mask-map', str(numbered))}"
 
 
 def brightness(mask: MaskFile) -> np.ndarray:

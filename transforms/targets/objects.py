@@ -3,6 +3,7 @@
 import array
 import collections
 import dataclasses
+import functools
 from collections.abc import Container, Iterable
 from typing import Any, NamedTuple
 
@@ -26,6 +27,7 @@ from .annotation import Annotation
 from .base import Stored, Target
 from .cells import Counted
 from .object_classes import object_classes
+from .outlines import draw_outline
 from .placing import place
 
 
@@ -96,8 +98,12 @@ class Objects(Target):
         objects = [drawn._replace(name=renames.get(drawn.name, drawn.name)) for drawn in annotation.objects]
         return annotation._replace(objects=objects)
 
+    @functools.cached_property
+    def _class_set(self) -> frozenset[str]:
+        return frozenset(self.classes)
+
     def classes_in(self, cell: Any) -> list[str]:
-        return [drawn.name for drawn in self._annotation(cell).objects if drawn.name in self.classes]
+        return [drawn.name for drawn in self._annotation(cell).objects if drawn.name in self._class_set]
 
     def rules(self, split: str) -> tuple[Any, ...]:
         return self._keypoint_count, split in self.splits_with_own_ids, *self._renames.items()
@@ -112,7 +118,8 @@ class Objects(Target):
 
     @classmethod
     def decode(cls, value: Unplaced, geometry: Geometry, options: DecodeOptions) -> PictureObjects:
-        objects = place(value.annotation, geometry, value.keypoint_count, value.with_masks)
+        draw = functools.partial(draw_outline, max_pixels=options.max_pixels) if value.with_masks else None
+        objects = place(value.annotation, geometry, value.keypoint_count, draw)
         return dataclasses.replace(objects, flip_order=value.flip_order) if value.flip_order else objects
 
     @classmethod

@@ -2,6 +2,8 @@
 
 import dataclasses
 import functools
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +13,8 @@ from ..format.objects import PictureObjects, box_areas
 from ..format.tally import Repair
 from ..image.geometry import Geometry, Size
 from .annotation import Annotation, Drawn
-from .outlines import draw_outline
+
+Draw = Callable[[Any, str, np.ndarray, Size], np.ndarray]  # As `draw_outline` does.
 
 CLIPPED = "box clipped"
 SORTED = "inverted box sorted"
@@ -24,8 +27,8 @@ _LOOSELY = 1.02
 _ROUNDING = 0.02  # Pixels. Files round their numbers, and clipping so little is not worth a mention.
 
 
-def place(annotation: Annotation, turning: Geometry, keypoint_count: int, with_masks: bool) -> PictureObjects:
-    """Return the objects on the upright picture. `turning` is what turns the stored one upright."""
+def place(annotation: Annotation, turning: Geometry, keypoint_count: int, draw: Draw | None) -> PictureObjects:
+    """Return the objects on the upright picture. `turning` turns the stored one upright, and `draw` gives masks."""
     fits_upright = _has_same_aspect(_declared_on(annotation, turning.upright), turning.upright)
     fits_stored = _has_same_aspect(_declared_on(annotation, turning.source), turning.source)
     if not (fits_upright or fits_stored):
@@ -37,7 +40,7 @@ def place(annotation: Annotation, turning: Geometry, keypoint_count: int, with_m
         )
     if fits_upright and fits_stored and turning.upright != turning.source:  # It declares no size.
         fits_upright = _lies_on(annotation, turning.upright) or not _lies_on(annotation, turning.source)
-    objects = _on_frame(annotation, turning.upright if fits_upright else turning.source, keypoint_count, with_masks)
+    objects = _on_frame(annotation, turning.upright if fits_upright else turning.source, keypoint_count, draw)
     if not fits_upright:
         return objects.follow(turning)
     if fits_stored and turning.turn != 1 and annotation.objects:
@@ -61,7 +64,7 @@ def _has_same_aspect(declared: tuple[float, float], frame: Size) -> bool:
     return abs(height * frame.width - width * frame.height) <= max(height, width, *frame)
 
 
-def _on_frame(annotation: Annotation, frame: Size, keypoint_count: int, with_masks: bool) -> PictureObjects:
+def _on_frame(annotation: Annotation, frame: Size, keypoint_count: int, draw: Draw | None) -> PictureObjects:
     is_relative = BoxFormat.named(annotation.box_format).is_relative
     unit = (1, 1) if is_relative else _declared_on(annotation, frame)
     scale = np.divide(frame, unit)
@@ -81,8 +84,8 @@ def _on_frame(annotation: Annotation, frame: Size, keypoint_count: int, with_mas
         keypoints=_keypoints(drawn, keypoint_count) * (*scale, 1) if keypoint_count else None,
         source_id=annotation.source_id or 0,
     )
-    if with_masks:
-        masks = tuple(functools.partial(draw_outline, each.outline, each.name, scale, frame) for each in drawn)
+    if draw:
+        masks = tuple(functools.partial(draw, each.outline, each.name, scale, frame) for each in drawn)
         objects = dataclasses.replace(objects, masks=masks)
     if drawn and not is_relative and unit != frame:
         objects = _noting(objects, SCALED, 1)

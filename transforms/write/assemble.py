@@ -81,7 +81,7 @@ def _join(key: str, parts: list[PartCheckpoint], job: Job) -> ShardCheckpoint:
     index = f"{job.work}/{key}.{content}.index" if job.compression == "none" else ""
 
     with contextlib.ExitStack() as stack:
-        copy = stack.enter_context(out.store.create(out.path(file))) if needs_copy else None
+        copy = stack.enter_context(out.store.create(out.path(file), size)) if needs_copy else None
         index_writer = IndexWriter(stack.enter_context(out.store.create(out.path(index)))) if index else None
         for block in _checked_blocks(parts, out):
             digest.update(block)

@@ -10,7 +10,7 @@ from ...transforms.format.layouts import LAYOUTS, fsns
 from ...transforms.format.memory import needing_memory
 from ...transforms.format.object_fields import BOX_KEYS, OBJECT_LABELS, OBJECTS, Boxes
 from ...transforms.format.schema import Feature, Shape
-from ...transforms.messages import some
+from ...transforms.messages import as_typed, some
 from ...transforms.storage.base import reading
 from ..contents import Contents
 from ..records import RecordReader
@@ -94,7 +94,7 @@ class _FieldFinder:
         if len(candidates) > 1 and candidates[0] not in foreign_keys.IMAGE_KEYS:
             raise UsageError(
                 f"{examples.place}: any of {some(map(repr, candidates))} could be the image. "
-                f"Name it, as in --image-key {candidates[0]}, or image_key= in Python."
+                f"Name it, as in {as_typed('--image-key', candidates[0])}, or image_key= in Python."
             )
         return candidates[:1]
 

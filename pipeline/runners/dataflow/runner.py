@@ -10,6 +10,7 @@ import uuid
 from typing import Any
 
 from apache_beam.options.pipeline_options import GoogleCloudOptions
+from apache_beam.runners.dataflow import dataflow_runner
 from apache_beam.runners.runner import PipelineState
 
 from ...transforms import storage
@@ -23,7 +24,8 @@ from ...transforms.out import SUBMISSION
 from ...transforms.out.claim import Submission, console_address, find_submission
 from ...transforms.out.folder import OutFolder
 from ...transforms.out.job import Job, dataset_digest
-from ..remote import STOPS, RemoteRunner, stopping_on_sigterm
+from ...transforms.storage.threads import STOPS
+from ..remote import RemoteRunner, stopping_on_sigterm
 from .job import LostContact, find_job, follow, one_line, showing_beams_warnings
 from .template import KeepOtherDatasets
 
@@ -33,6 +35,7 @@ _NEEDED = {"project": "PROJECT", "region": "REGION", "temp_location": "gs://BUCK
 class DataflowRunner(RemoteRunner):
     """Submits a job to Dataflow, or only builds it for a dry run or a template."""
 
+    beam_class = dataflow_runner.DataflowRunner
     least_cost_of_a_job = 100_000_000  # Its workers take minutes to start.
     can_be_rejoined = True
 
@@ -152,9 +155,8 @@ class DataflowRunner(RemoteRunner):
         try:
             return pipeline.run()
         except STOPS as stop:
-            with self.cancelling():
-                if self.cancels_on(stop) and _has_client(pipeline) and (result := find_job(submission, self.beam)):
-                    self.cancel(result)
+            if self.cancels_on(stop) and _has_client(pipeline):
+                self.cancel_soon(lambda: self._cancel_if_taken(submission))
             raise
         except Exception as error:
             is_refusal = isinstance(error, ClientError) or "already active job" in str(error)
@@ -167,6 +169,14 @@ class DataflowRunner(RemoteRunner):
                     return result
             self._forget()
             raise
+
+    def _cancel_if_taken(self, submission: Submission) -> None:
+        if result := find_job(submission, self.beam):
+            self.cancel(result)
+
+    def cancel(self, result: Any) -> None:
+        """Beam's own `cancel` first looks the job up, which may use up all the time that there is."""
+        result._runner.dataflow_client.modify_job_state(result.job_id(), "JOB_STATE_CANCELLED")
 
     def wait(self, result: Any) -> None:
         if self.only_builds:

@@ -28,7 +28,7 @@ from ...transforms.messages import say, warn
 from ...transforms.out.job import Job
 from ..base import INSTALL_ON_WORKERS
 from ..remote import RemoteRunner, is_loopback
-from ..worker_check import add_worker_check
+from ..worker_check import drop_beams_check
 from .cluster import default_parallelism, overview, rest, takes_jars, task_managers_are_here
 from .jar import write_job_jar
 from .job import FlinkJob
@@ -80,10 +80,9 @@ class _JobServer(flink_runner.FlinkJarJobServer):
 class _JobServerRunner(flink_runner.FlinkRunner):
     """Submits through a job server. Beam's own runner would keep that until Python exits, and take over Ctrl-C."""
 
-    def __init__(self, stack: contextlib.ExitStack, checks_workers: bool) -> None:
+    def __init__(self, stack: contextlib.ExitStack) -> None:
         super().__init__()
         self._stack = stack
-        self._checks_workers = checks_workers
 
     def default_job_server(self, options: PipelineOptions) -> _JobServer:
         super().default_job_server(options)  # It completes the master's address.
@@ -92,8 +91,7 @@ class _JobServerRunner(flink_runner.FlinkRunner):
         return server
 
     def run_portable_pipeline(self, graph: runner_api.Pipeline, options: PipelineOptions) -> PipelineResult:
-        if self._checks_workers:
-            add_worker_check(graph, options)
+        drop_beams_check(graph)
         return super().run_portable_pipeline(graph, options)
 
 
@@ -101,7 +99,7 @@ class _JarRunner(flink_runner.FlinkRunner):
     """Submits the job as one jar, which takes the staged files to the TaskManagers."""
 
     def run_portable_pipeline(self, graph: runner_api.Pipeline, options: PipelineOptions) -> FlinkJob:
-        add_worker_check(graph, options)
+        drop_beams_check(graph)
         master = options.view_as(FlinkRunnerOptions).flink_master
         server = _JobServer(options)
         server_jar = server.local_jar(server.path_to_jar(), options.view_as(JobServerOptions).jar_cache_dir)
@@ -114,6 +112,8 @@ class _JarRunner(flink_runner.FlinkRunner):
 
 class FlinkRunner(RemoteRunner):
     """Submits a job to a Flink cluster: as a jar, or through a job server if the workers are this process's own."""
+
+    beam_class = flink_runner.FlinkRunner
 
     def prepare(self) -> None:
         self._flink = self.beam.view_as(FlinkRunnerOptions)
@@ -207,7 +207,7 @@ class FlinkRunner(RemoteRunner):
     def beam_runner(self, stack: contextlib.ExitStack) -> flink_runner.FlinkRunner:
         if self._flink.flink_submit_uber_jar:
             return _JarRunner()
-        return _JobServerRunner(stack, checks_workers=not self._starts_workers)
+        return _JobServerRunner(stack)
 
     def cancel(self, result: PipelineResult) -> None:
         """Cancel the job through the cluster, since Ctrl-C has ended the job server too."""

@@ -9,7 +9,9 @@ import copy
 
 import apache_beam as beam
 from apache_beam.options.pipeline_options import DirectOptions, PipelineOptions
-from apache_beam.runners.runner import PipelineResult
+from apache_beam.runners.direct.direct_runner import BundleBasedDirectRunner, DirectRunner
+from apache_beam.runners.portability.fn_api_runner import FnApiRunner
+from apache_beam.runners.runner import PipelineResult, PipelineRunner
 
 from ...machine import can_fork, usable_cores
 from ...transforms.checks import parse_int
@@ -32,6 +34,11 @@ def local_pipeline(workers: int | None = None) -> beam.Pipeline:
     """
     count = parse_int("workers", workers, 1) or usable_cores()
     return PlainPipeline(_SelfStartingEngine(count), PipelineOptions([]))
+
+
+def is_local(runner: PipelineRunner) -> bool:
+    """Whether one of Beam's runners is the direct one, in any of its forms."""
+    return isinstance(runner, DirectRunner | BundleBasedDirectRunner | FnApiRunner)
 
 
 class _SelfStartingEngine(PooledEngine):
@@ -63,8 +70,7 @@ class LocalRunner(Runner):
 
     def __init__(self, settings: Settings, beam: PipelineOptions) -> None:
         super().__init__(settings, beam)
-        given = beam.get_all_options(drop_default=True)
-        self._workers_asked_for = settings.running.workers or given.get("direct_num_workers")
+        self._workers_asked_for = settings.running.workers or beam.view_as(DirectOptions).direct_num_workers
         self.workers = self._workers_asked_for or usable_cores()
 
     def for_reading(self, sections: list[Section]) -> Runner | None:

@@ -10,6 +10,7 @@ import numpy as np
 
 from ...reader.decoding import as_text
 from ...reader.records import ShardRecord
+from ...transforms.format.classes import numbered_lines
 from ...transforms.format.image_fields import ImageFile
 from ...transforms.format.schema import Feature
 from ...transforms.image import png
@@ -27,8 +28,8 @@ _EXTENSIONS = {
     b"RI": (".webp",),
     b"\x93N": (".npy",),
 }
-_UNSAFE = re.compile(r"[\x00-\x1f\x7f:]|^[.\s]+|\s+$")
-_LONGEST_NAME = 80
+_UNSAFE = re.compile(r":|^[-.\s]+|\s$")  # A command would take a dash in front for an option.
+_LONGEST_NAME = 200  # Bytes. A disk takes 255.
 _MOST_FOLDERS = 11
 
 
@@ -55,7 +56,7 @@ class OutputFolder:
 
     def save_classes(self, names: list[str]) -> list[str]:
         """Save the names by id, and return the arguments that give them to `convert`."""
-        return ["--classes", self.save_text(CLASSES, "".join(f"{id}:{name}\n" for id, name in enumerate(names)))]
+        return ["--classes", self.save_text(CLASSES, numbered_lines(names))]
 
     def save_image(self, below: str, record: ShardRecord, feature: Feature) -> str:
         """Start on the next record by saving its image in the folder `below`."""
@@ -108,14 +109,19 @@ class OutputFolder:
     def _paths_like(self, name: str, endings: tuple[str, ...]) -> Iterator[str]:
         """Yield safe paths with one of `endings`, which are ever less like `name` and ever more likely to be free."""
         parts = [part for part in re.split(r"[/\\]", name) if part.strip(". ")]
-        safe_parts = [_UNSAFE.sub("_", part)[-_LONGEST_NAME:].lstrip(".") for part in parts[-1 - _MOST_FOLDERS :]]
-        wanted = "/".join(safe_parts) or str(self.records)
+        wanted = "/".join(map(_safe, parts[-1 - _MOST_FOLDERS :])) or str(self.records)
         if extension(wanted) not in endings:
             wanted += endings[0]
         ending = extension(wanted)
         yield wanted
         yield f"{wanted[: -len(ending)]}.{self.records}{ending}"
         yield f"{self.records}.{os.urandom(8).hex()}{ending}"
+
+
+def _safe(name: str) -> str:
+    """Return the name of a file or a folder without anything that would steer a terminal or a command."""
+    shown = "".join(character if character.isprintable() else "_" for character in name)
+    return _UNSAFE.sub("_", shown.encode()[-_LONGEST_NAME:].decode(errors="ignore"))
 
 
 def _fits_png(array: np.ndarray) -> bool:

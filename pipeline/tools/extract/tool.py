@@ -3,7 +3,6 @@
 import contextlib
 import itertools
 import os
-import shlex
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -17,7 +16,7 @@ from ...transforms import storage
 from ...transforms.errors import ConversionError, UsageError
 from ...transforms.format.layouts import fsns
 from ...transforms.format.memory import needing_memory
-from ...transforms.messages import printable, some, warn
+from ...transforms.messages import printable, shell_word, some, warn
 from .coco_writer import CocoWriter
 from .manifest_writer import ManifestWriter
 from .output_folder import OutputFolder
@@ -85,7 +84,7 @@ def _write(dataset: Dataset, folder: OutputFolder) -> Extraction:
     arguments = writers[0].arguments()
     if dataset.info and (dataset.info.options or {}).get("keep_metadata"):
         arguments.append("--keep-metadata")
-    command = shlex.join(["imgshard", "convert", *arguments])
+    command = " ".join(map(shell_word, ["imgshard", "convert", *arguments]))
     return Extraction(folder.path, folder.records, command, [name for writer in writers for name in writer.names])
 
 

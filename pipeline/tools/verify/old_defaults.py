@@ -4,7 +4,6 @@ import collections
 import contextlib
 import enum
 import io
-import shlex
 import warnings
 from collections.abc import Iterator
 
@@ -22,7 +21,7 @@ from ...transforms.format.splits import split_kind
 from ...transforms.image.decode import open_picture
 from ...transforms.image.metadata import without_metadata
 from ...transforms.image.origin import BAND_DROPPED, FIRST_FRAME, REPAIRED, Origin
-from ...transforms.messages import some, without_secrets
+from ...transforms.messages import shell_word, some, without_secrets
 from ...transforms.sync.settled import settled_options
 from .census import Census, Remarks, Weight
 
@@ -99,7 +98,7 @@ def flaw_remarks(census: Census, info: DatasetInfo | None) -> Remarks:
 
 
 def _mending(info: DatasetInfo) -> str:
-    command = shlex.join(["imgshard", "convert", info.path, f"{info.path}-mended"])
+    command = f"imgshard convert {shell_word(info.path)} {shell_word(info.path + '-mended')}"
     return f"For a copy without that, and with the same ids and splits, run: {command}"
 
 

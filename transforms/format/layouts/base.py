@@ -40,6 +40,16 @@ class Layout:
         """Whether its target is a text, spelt in a charset."""
         return self.targets is not None and "text" in self.targets
 
+    def can_hold(self, schema: Schema) -> bool:
+        """Whether it has fields for a schema that was read from a file."""
+        image = schema.image
+        if image.dtype == "string" or (self.dtypes and (image.dtype not in self.dtypes or len(image.shape) != 3)):
+            return False
+        try:
+            return bool(self.fields(schema))
+        except (LookupError, TypeError, AssertionError):  # A field has met a type or a shape that it never writes.
+            return False
+
     def own_keys(self, schema: Schema) -> set[str]:
         """Return the keys and names that it uses for an image and its targets, whose dtypes need not be known yet."""
         typed = {name: replace(feature, dtype=feature.dtype or "uint8") for name, feature in schema.features.items()}

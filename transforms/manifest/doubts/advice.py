@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
+from ...messages import as_typed
 from ...path_pattern import PathPattern
-from .evidence import Evidence, as_typed
+from .evidence import Evidence
 
 
 def labels_are_overlooked(found: Evidence) -> Iterator[str]:

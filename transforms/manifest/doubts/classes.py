@@ -7,13 +7,14 @@ from collections.abc import Iterator
 from typing import Any
 
 from ...format.splits import SPLIT_NAMES
+from ...messages import as_typed
 from ...sources.folders.names import holds_masks
 from ...sources.sidecars import stem
 from ...sources.split_names import sibling_splits
 from ...targets.label import Label
 from ...targets.text import Text
 from ..chunk import column_key, target_key
-from .evidence import Evidence, as_typed, some_sorted
+from .evidence import Evidence, some_sorted
 
 _FEW_CLASSES = 3
 

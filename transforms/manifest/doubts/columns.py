@@ -8,6 +8,7 @@ from typing import Any
 
 from ...errors import BadRow
 from ...image.signatures import PICTURE
+from ...messages import as_typed
 from ...path_pattern import PathPattern
 from ...sources.fetch import fetch, find_file, tidy_path
 from ...sources.rows import Row
@@ -16,7 +17,7 @@ from ...targets.cells import as_float, as_int, as_text, is_run_of_numbers
 from ...targets.label import Label
 from ..chunk import column_key, target_key
 from ..identity import match_one_to_one
-from .evidence import Evidence, as_typed, is_image_name, some_sorted
+from .evidence import Evidence, is_image_name, some_sorted
 
 _LABEL = target_key(Label.name)
 _WORD_IN_NAME = PathPattern("**/*_{text}_*")

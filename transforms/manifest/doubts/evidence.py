@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-import shlex
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -88,10 +87,6 @@ class Evidence:
     def flag_columns(self) -> list[str]:
         few_values = self.manifest.few_values
         return [name for name, values in few_values.items() if {as_int(value) for value in values} <= {-1, 0, 1}]
-
-
-def as_typed(flag: str, value: str) -> str:
-    return f"{flag} {shlex.quote(value)}"
 
 
 def some_sorted(names: Iterable[str]) -> str:

@@ -1,12 +1,12 @@
 """The objects in one row of a table. Its cells hold one box, or lists with an item for each box."""
 
-import json
 import re
 from typing import Any, NamedTuple
 
 from ...errors import BadRow
 from ...format.boxes import LARGEST_SHARE
 from ...image.arrays import open_array
+from ...json_text import parse_json
 from ...targets.annotation import Drawn
 from ...targets.cells import is_array, is_empty
 from .annotated import BROKEN, as_flag, class_name, declared_side, numbers
@@ -67,8 +67,8 @@ def _unpacked(cell: Any) -> Any:
         return open_array(cell).tolist()
     if isinstance(cell, str) and cell.lstrip().startswith("["):
         try:
-            return json.loads(cell.replace("'", '"'))
-        except (ValueError, RecursionError):
+            return parse_json(cell.replace("'", '"'))
+        except ValueError:
             return cell
     return cell
 

@@ -21,6 +21,7 @@ from .shapes import MASKS_WERE_LEFT, box_of_outline, upright
 
 _OWN_KEYS = {"id", "file_name", "height", "width", "license", "coco_url", "flickr_url", "date_captured"}
 _NAMES_TRIED = 20
+_MOST_LISTINGS = 100  # Of one image under one id. Each would get all its objects.
 
 Items = list[dict[str, Any]]
 PathOf = Callable[[dict[str, Any]], str]
@@ -38,6 +39,8 @@ class Coco(Annotated):
         self._documents, self._root, self._files = documents, root, files
         self._keypoint_lists: set[tuple[str, ...]] = set()
         self._has_outlines = False
+        self._taken_ids: set[int] = set()
+        self._highest_id = 0
 
     def annotated_rows(self) -> Iterator[Row]:
         for file in self._documents:
@@ -87,17 +90,19 @@ class Coco(Annotated):
     def _classes(self, categories: list[dict[str, Any]], path: str) -> dict[str, str]:
         """Return the name of each category by its id, and add the names to those of the source."""
         classes: dict[str, str] = {}
+        names: set[str] = set()
         # The id 0 comes last, since exports give it to a heading that may have the name of a class.
         for category in sorted(categories, key=lambda category: as_int(category.get("id")) == 0):
             id = _id_text(category.get("id"))
             name = class_name(category.get("name")) or id
             if classes.get(id, name) != name:
                 raise UsageError(f"{path} gives the id {id} to {classes[id]!r} and to {name!r}. Renumber one.")
-            if id not in classes and name in classes.values():
+            if id not in classes and name in names:
                 if id != "0":
                     self.warn(f"{path} has two categories called {name!r}. The one with the id {id} is {name}_{id}.")
                 name = f"{name}_{id}"
             classes[id] = name
+            names.add(name)
             self._keep_id(name, as_int(id), path)
             if isinstance(points := category.get("keypoints"), list) and points:
                 self._keypoint_lists.add(tuple(map(as_name, points)))
@@ -106,9 +111,10 @@ class Coco(Annotated):
     def _keep_id(self, name: str, id: int | None, path: str) -> None:
         """Files that disagree are merged by name, and the ids of the first stay."""
         if name not in self.class_ids:
-            taken = self.class_ids.values()
-            is_free = id is not None and 0 <= id <= MOST_CLASSES and id not in taken
-            self.class_ids[name] = id if id is not None and is_free else max(taken, default=0) + 1
+            is_free = id is not None and 0 <= id <= MOST_CLASSES and id not in self._taken_ids
+            self.class_ids[name] = id if id is not None and is_free else self._highest_id + 1
+            self._taken_ids.add(self.class_ids[name])
+            self._highest_id = max(self._highest_id, self.class_ids[name])
         if self.class_ids[name] != id:
             self.warn(
                 f"Not all category ids of {path} can be kept: they clash with another file's, or are no small numbers. "
@@ -134,6 +140,9 @@ class Coco(Annotated):
                 f"{file.path} has objects for the image id {objects[0].get('image_id')!r}, and no such image. Add it."
             )
             yield Row("", None, split=file.split, problem=(MISSING_FILE, detail))
+        shares_its_id = len(images) > 1 and len(set(map(_path_of, images))) > 1
+        if not shares_its_id and len(images) > _MOST_LISTINGS:
+            raise UsageError(f"{file.path} lists {_path_of(images[0])} {len(images):,} times. List each image once.")
         for image in images:
             row = self._row(image, file, root, path_of)
             if self._files.is_row_ignored(row):
@@ -141,7 +150,7 @@ class Coco(Annotated):
             try:
                 if row.image is None:
                     raise BadRow("no path", f"the image {image.get('id')!r} has no file_name. Give it one.")
-                if len(images) > 1 and len(set(map(_path_of, images))) > 1:
+                if shares_its_id:
                     raise BadRow(BROKEN, f"several images have the id {image.get('id')!r}. Give each its own.")
                 yield from self.rows_of_image(row, image, objects, classes)
             except BadRow as fault:

@@ -25,12 +25,11 @@ from ..sidecars import stem
 from ..split_names import split_named_in
 from .annotated import BROKEN, Annotated, class_name, declared_side, numbers, with_fault
 from .image_files import Files
-from .shapes import MASKS_WERE_LEFT, corners_of, ellipse, of_patch, of_polygons
+from .shapes import MASKS_WERE_LEFT, MOST_MASK_PIXELS, corners_of, ellipse, of_patch, of_polygons
 from .xml_files import head_of, parse_xml
 
 _START = re.compile(rb"<annotations[\s>].*<(version|meta|image\s)", re.DOTALL)
 _WITH_AN_AREA = ("box", "polygon", "ellipse", "mask")
-_MOST_PIXELS = 1 << 28
 
 
 def is_cvat(stores: Stores, path: str) -> bool:
@@ -131,6 +130,6 @@ def _key(file: str, subset: str, image: str) -> str:
 def _from_runs(text: str, size: Size) -> np.ndarray:
     """The runs go along the rows of a window, and the first is one of the background."""
     runs = np.array(numbers(text.split(","), "the rle of a mask"), np.int64)
-    if min(size) < 1 or runs.min() < 0 or not runs.sum() == size.height * size.width <= _MOST_PIXELS:
+    if min(size) < 1 or runs.min() < 0 or not runs.sum() == size.height * size.width <= MOST_MASK_PIXELS:
         raise BadRow(BROKEN, f"the runs of a mask do not add up to {size}. Draw it again.")
     return np.repeat(np.arange(len(runs), dtype=np.uint8) % 2, runs).reshape(size)

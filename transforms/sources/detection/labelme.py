@@ -15,6 +15,7 @@ from PIL import Image
 from ... import storage
 from ...errors import BadRow
 from ...image.geometry import Size
+from ...json_text import parse_json
 from ...storage import Stores
 from ...targets.annotation import Annotation, Drawn
 from ...text import stated_encoding
@@ -92,8 +93,8 @@ class LabelMe(FileForEach):
         data, _ = fetch(self._files, self.annotations.folder, path, limit)
         encoding = stated_encoding(data, self.options.encoding) or json.detect_encoding(data)
         try:
-            document = json.loads(data.decode(encoding))
-        except (ValueError, RecursionError) as error:
+            document = parse_json(data.decode(encoding))
+        except ValueError as error:
             raise BadRow(BROKEN, f"it is not JSON ({error}). Mend it, or name its encoding with --encoding.") from error
         return document if isinstance(document, dict) else {}
 

@@ -18,7 +18,7 @@ from .annotated import BROKEN
 MASKS_WERE_LEFT = "Its objects have outlines, and only their boxes are stored. For a mask of each, add --object-masks."
 
 _POINTS_OF_AN_ELLIPSE = 64
-_MOST_PIXELS = 1 << 28
+MOST_MASK_PIXELS = 1 << 28
 
 
 def box_around(points: np.ndarray, box_format: str = "xyxy") -> list[float]:
@@ -66,7 +66,7 @@ def of_patch(name: str, patch: np.ndarray, left: int, top: int, size: Size, with
     drawn = Drawn(box, name, float(np.count_nonzero(patch)))
     if not with_outline:
         return drawn
-    if not 0 < math.prod(size) <= _MOST_PIXELS:
+    if not 0 < math.prod(size) <= MOST_MASK_PIXELS:
         raise BadRow(BROKEN, f"its picture is declared as {size}. Mend that.")
     mask, file = Image.new("L", size[::-1]), io.BytesIO()
     mask.paste(Image.fromarray((patch != 0).astype(np.uint8)), (left, top))
@@ -79,7 +79,8 @@ def box_of_outline(outline: Any, name: str, box_format: str) -> list[float]:
     try:
         if isinstance(outline, list):
             return box_around(np.concatenate(polygons_of(outline)), box_format)
-        y, x = np.nonzero(draw_outline(outline, name, np.ones(2), Size(*map(int, outline["size"]))))
+        mask = draw_outline(outline, name, np.ones(2), Size(*map(int, outline["size"])), MOST_MASK_PIXELS)
+        y, x = np.flatnonzero(mask.any(axis=1)), np.flatnonzero(mask.any(axis=0))
         return box_around(np.array([(x.min(), y.min()), (x.max() + 1, y.max() + 1)], float), box_format)
-    except (ValueError, TypeError, KeyError) as error:
+    except (ValueError, TypeError, KeyError, OverflowError) as error:
         raise BadRow(BROKEN, f"a {name!r} has no bbox, and its outline gives none ({error}). Mend it.") from error

@@ -22,7 +22,7 @@ from .file_for_each import FileForEach, Holdings
 from .shapes import MASKS_WERE_LEFT, box_around, of_polygons
 
 _NAMES_FILE = re.compile(r".*\.names|classes\.txt|labels\.txt|_darknet\.labels", re.IGNORECASE)
-_OBJECT_LINE = re.compile(r"\s*\d+(\.0*)?(?=.*[.,])(\s+-?[\d.,]+([eE][-+]?\d+)?){4,}\s*")
+_OBJECT_LINE = re.compile(r"\s*+\d++(\.0*+)?+(?=.*[.,])(\s++-?[\d.,]++([eE][-+]?\d++)?){4,}+\s*")
 _LONGEST_BOX_LINE = 6  # A class, a box and one more number. Such a line is no polygon.
 _LABELLED = 2  # The visibility of a keypoint that has only x and y.
 

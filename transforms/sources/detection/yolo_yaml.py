@@ -1,7 +1,6 @@
 """The YAML file in which Ultralytics and Roboflow describe a YOLO dataset."""
 
 import posixpath
-import shlex
 from typing import Any, NamedTuple
 
 from ... import storage, text
@@ -11,6 +10,7 @@ from ...format.keypoints import FlipOrder, is_flip_order
 from ...format.names import unused_class
 from ...format.splits import SPLIT_NAMES, split_words
 from ...image.signatures import extension
+from ...messages import as_typed
 from ...options import SourceOptions
 from ...storage import Stores
 from ...targets.cells import as_int, as_name
@@ -91,7 +91,7 @@ def _tell_of_missing(source: Yolo, path: str, entry: str, found: set[str], files
     if other:
         source.doubt(
             f"{path} leads to no images for {entry}, and to none of those in {other}. Mend the path there. "
-            f"To do without them, add --ignore {shlex.quote(other)}."
+            f"To do without them, add {as_typed('--ignore', other)}."
         )
     else:
         source.advice.append(f"{path} leads to no images for {entry}. That is left out.")

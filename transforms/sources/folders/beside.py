@@ -1,11 +1,11 @@
 """The texts, labels and columns that lie in files of their own, one for each picture, as WebDataset has them."""
 
-import json
 import posixpath
 import re
 from typing import Any
 
 from ...errors import BadRow
+from ...json_text import parse_json
 from ...options import SourceOptions
 from ...targets.cells import as_float, as_int, stored_name
 from ..ignoring import SourceFiles
@@ -53,8 +53,8 @@ class Sidecars:
         """Return the keys of a picture's JSON file."""
         text = self.read(picture)
         try:
-            document = {} if text is None else json.loads(text)
-        except (ValueError, RecursionError) as error:
+            document = {} if text is None else parse_json(text)
+        except ValueError as error:
             path = stored_name(self.by_picture[picture])
             raise BadRow("malformed row", f"{path} is not JSON ({error}). Mend it.") from error
         return document if isinstance(document, dict) else {"json": document}

@@ -3,7 +3,6 @@
 import collections
 import functools
 import posixpath
-import shlex
 from collections.abc import Collection, Iterator
 from typing import Any, TypeVar
 
@@ -11,7 +10,7 @@ from ... import storage
 from ...errors import BadRow, UsageError
 from ...globs import Glob
 from ...image.signatures import IMAGE_EXTENSIONS, extension
-from ...messages import some
+from ...messages import as_typed, shell_word, some
 from ...options import SourceOptions
 from ...storage.archives.formats import ENDING
 from ...targets.cells import stored_name
@@ -258,7 +257,7 @@ class Folder(Slice):
     def _each_as_a_sample(self) -> str:
         pictures = (path for path in self.files.below(self.name) if picture_format(self.files, self.name, path))
         pattern = Form(collections.Counter(map(_folders_of, pictures)), ()).pattern()
-        return f"If each is a sample by itself, add --pattern {shlex.quote(pattern)}."
+        return f"If each is a sample by itself, add {as_typed('--pattern', pattern)}."
 
     def rows(self) -> Iterator[Row]:
         rows = self._rows()
@@ -319,7 +318,7 @@ def _advice_for(folder: str, others: list[str]) -> str:
     if not others:
         return "Check the path."
     for path in filter(ENDING.search, others):
-        glob = shlex.quote(f"{folder}/{'**/' * ('/' in path)}*{path[len(ENDING.sub('', path)) :]}")
+        glob = shell_word(f"{folder}/{'**/' * ('/' in path)}*{path[len(ENDING.sub('', path)) :]}")
         return f"It holds {path}: to read archives, give {glob} as SOURCE."
     for path in others:
         if extension(path) in _MANIFEST_EXTENSIONS:

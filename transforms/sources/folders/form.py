@@ -2,11 +2,10 @@
 
 import collections
 import re
-import shlex
 from collections.abc import Collection, Container, Iterator
 
 from ...format.splits import split_kind
-from ...messages import some
+from ...messages import as_typed, some
 from ..split_names import OUTSIDE, may_be_held_out, splits_of_places
 from .names import Folders, holds_images
 
@@ -50,16 +49,16 @@ class Form:
 
     def doubts(self, source: str, wants_classes: bool) -> Iterator[str]:
         """Yield what could be meant otherwise."""
-        stated = f"add --pattern {shlex.quote(self.pattern())}"
+        stated = f"add {as_typed('--pattern', self.pattern())}"
         for name in filter(may_be_held_out, self.classes):
             yield (
                 f"In {source}, {name} would be a class, and its pictures would be trained on. If that is meant, "
-                f"{stated}. To convert it by itself later, add --ignore {shlex.quote(name + '/')}."
+                f"{stated}. To convert it by itself later, add {as_typed('--ignore', name + '/')}."
             )
         if not (wants_classes and self.classes):
             return
         if without := self._without_a_class():
-            ignored = " ".join(f"--ignore {shlex.quote(name + '/')}" for name in self.classes)
+            ignored = " ".join(as_typed("--ignore", name + "/") for name in self.classes)
             leaving_out = f" To leave those out, add {ignored}." if len(self.classes) <= _FEW_CLASSES else ""
             yield (
                 f"{source} has pictures in {'/'.join(without[0]) or 'its top'}, which is no class, and others in "
@@ -69,8 +68,8 @@ class Form:
         elif below := self._classes_below():
             yield (
                 f"The classes in {source} could be {some(self.classes, 4)}, or the folders below them, such as "
-                f"{some(below, 4)}. For the first, {stated}. For the second, add --pattern "
-                f"{shlex.quote(self.pattern(1))}."
+                f"{some(below, 4)}. For the first, {stated}. For the second, add "
+                f"{as_typed('--pattern', self.pattern(1))}."
             )
 
     def _without_a_class(self) -> list[Folders]:

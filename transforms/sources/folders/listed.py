@@ -4,14 +4,13 @@ import contextlib
 import itertools
 import posixpath
 import re
-import shlex
 from collections.abc import Callable, Iterator
 
 from ... import storage
 from ...errors import UsageError
 from ...format.splits import split_kind
 from ...image.signatures import IMAGE_EXTENSIONS, extension
-from ...messages import some
+from ...messages import as_typed, shell_word, some
 from ...options import SourceOptions
 from ...targets.cells import as_name, is_empty, stored_name
 from .. import inventory
@@ -138,7 +137,7 @@ def joined(folder: Folder, listings: list[Listing], options: SourceOptions) -> l
     others = [row for picture, row in own.items() if picture not in listed]
     needs_the_table = not folder.classes or "split" in first.chosen
     if needs_the_table and (lacking := [row.filename for row in others if row.split in splits and not row.problem]):
-        ignored = " ".join(f"--ignore {shlex.quote(listing.name)}" for listing in listings)
+        ignored = " ".join(as_typed("--ignore", listing.name) for listing in listings)
         first.doubts.append(
             f"{first.name} lists {len(listed):,} of the images beside it, but not {some(lacking, 3)}. For only those "
             f"that it lists, give it as SOURCE{_with_root(folder, listings[0])}. For all without it, add {ignored}."
@@ -149,7 +148,7 @@ def joined(folder: Folder, listings: list[Listing], options: SourceOptions) -> l
 def _with_root(folder: Folder, listing: Listing) -> str:
     cell, picture = next(iter(listing.pictures.items()))
     root = storage.join(folder.name, picture).rsplit("/", cell.count("/") + 1)[0]
-    return "" if root == listing.table.root else f" with --root {shlex.quote(root)}"
+    return "" if root == listing.table.root else f" with {as_typed('--root', root)}"
 
 
 def _overlaps(source: str, listings: list[Listing]) -> Iterator[str]:
@@ -159,7 +158,7 @@ def _overlaps(source: str, listings: list[Listing]) -> Iterator[str]:
         if len(kinds) == 1 and not set(one.pictures.values()).isdisjoint(other.pictures.values()):
             yield (
                 f"In {source}, {one.name} and {other.name} list the same pictures. For the first, add --ignore "
-                f"{shlex.quote(other.name)}. For the second, add --ignore {shlex.quote(one.name)}."
+                f"{shell_word(other.name)}. For the second, add {as_typed('--ignore', one.name)}."
             )
             return
 
@@ -168,10 +167,10 @@ def _two_labels(folder: Folder, listings: list[Listing], own: dict[str, Row]) ->
     pairs = {(own[picture].targets.get("label"), label) for listing in listings for picture, label in listing.labels}
     if not len(pairs) == len({name for name, _ in pairs}) == len({label for _, label in pairs}):
         table = next(listing.table for listing in listings if listing.labels)
-        ignored = " ".join(f"--ignore {shlex.quote(listing.name)}" for listing in listings)
+        ignored = " ".join(as_typed("--ignore", listing.name) for listing in listings)
         yield (
             f"The labels could come from the folders of {folder.name} or from {table.name}, and those differ. For the "
-            f"folders', add {ignored}. For the table's, add --label-column {shlex.quote(table.chosen['label'])}."
+            f"folders', add {ignored}. For the table's, add {as_typed('--label-column', table.chosen['label'])}."
         )
 
 

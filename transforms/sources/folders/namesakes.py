@@ -23,7 +23,7 @@ _MOST_SIDE_BY_SIDE = 8  # More folders with the same names are classes or videos
 _SUFFIX_START = re.compile(r"(?<=.)[._ -](?=[A-Za-z])|(?<=\d)(?=[A-Za-z])")
 _PREFIX_END = re.compile(r"(?<=[A-Za-z][._ -])(?=[^(])|(?<=[A-Za-z])(?=\d)")
 _NUMBER = re.compile(r"\d{1,18}")
-_COUNTER = re.compile(r"[ _(-]*\d+\)?")
+_COUNTER = re.compile(r"[ _(-]{0,9}\d+\)?")
 
 
 class Series(NamedTuple):

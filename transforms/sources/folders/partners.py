@@ -1,10 +1,9 @@
 """Sorting a folder's pictures into samples and their partners. A mask is taken as one, and any other is a doubt."""
 
 import re
-import shlex
 from collections.abc import Sequence
 
-from ...messages import some
+from ...messages import as_typed, some
 from ...options import SourceOptions
 from ...targets.mask import Mask
 from ..ignoring import SourceFiles
@@ -69,7 +68,7 @@ class SortedPictures:
         if is_stated or not masks:
             return
         if len(masks) > 1:
-            ways_out = [f"add --masks {shlex.quote(self._place(role, members))}" for role, members in masks.items()]
+            ways_out = [f"add {as_typed('--masks', self._place(role, members))}" for role, members in masks.items()]
             self.doubts.append(f"{self._folder} has several masks for a picture. Choose one: {', or '.join(ways_out)}.")
             return
         ((role, members),) = masks.items()
@@ -89,9 +88,9 @@ class SortedPictures:
         places = {role: self._place(role, members) for role, members in taken.items()}
         names = ["target"] if len(places) == 1 else [f"picture{number}" for number in range(2, len(places) + 2)]
         pairs = [f"{name}={place}" for name, place in zip(names, places.values(), strict=True)]
-        aligned = " ".join(f"--with {shlex.quote(pair)}" for pair in pairs)
-        ignored = " ".join(f"--ignore {shlex.quote(_glob(role))}" for role in places)
-        as_masks = f" If they are its masks, add --masks {shlex.quote(*places.values())}." if len(places) == 1 else ""
+        aligned = " ".join(as_typed("--with", pair) for pair in pairs)
+        ignored = " ".join(as_typed("--ignore", _glob(role)) for role in places)
+        as_masks = f" If they are its masks, add {as_typed('--masks', *places.values())}." if len(places) == 1 else ""
         one, other = next(iter(found[0].pairs.values()))
         self.doubts.append(
             f"In {self._folder}, {some(role.text for role in (first, *places))} pair by name, as {one} and {other} do. "

@@ -1,11 +1,10 @@
 """Parquet as Hugging Face writes it: labels are ids, and the names of the classes are in the schema's metadata."""
 
-import json
-import shlex
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from ...messages import some
+from ...json_text import parse_json
+from ...messages import as_typed, some
 from ...targets.cells import as_name
 from ..rows import Row
 from .base import Names
@@ -29,7 +28,7 @@ class HuggingFaceParquet(Parquet):
         if labels and "label" not in self.chosen and not self.options.label_column:
             self.chosen["label"] = labels[0]
             if labels[1:]:
-                ways_out = ", or ".join(f"add --label-column {shlex.quote(name)}" for name in labels)
+                ways_out = ", or ".join(f"add {as_typed('--label-column', name)}" for name in labels)
                 self.doubt(f"{self.name} has classes in {some(map(repr, labels))}. Choose the label: {ways_out}.")
         if classes := self._classes_by_column.get(self.chosen.get("label", "")):
             self.class_names, self.form = classes, "a Parquet table, with Hugging Face's class names"
@@ -47,9 +46,9 @@ class HuggingFaceParquet(Parquet):
 def _class_labels(metadata: dict[bytes, bytes]) -> dict[str, Names]:
     """Return the class names of each column that is a ClassLabel, or a list of them."""
     try:
-        features = json.loads(metadata.get(b"huggingface", b"{}")).get("info", {}).get("features") or {}
+        features = parse_json(metadata.get(b"huggingface", b"{}")).get("info", {}).get("features") or {}
         return dict(_class_names(features, ""))
-    except (ValueError, AttributeError, TypeError, IndexError, RecursionError):
+    except (ValueError, AttributeError, TypeError, IndexError):
         return {}
 
 

@@ -1,11 +1,11 @@
 """Manifests in JSON and JSON Lines."""
 
-import json
 from collections.abc import Iterator
 from typing import Any
 
 from ... import text
 from ...errors import UsageError
+from ...json_text import parse_json
 from .base import Line, image_names, plain_name
 from .delimited import TextTable
 from .json_stream import JsonStream, json_faults
@@ -23,8 +23,8 @@ class JsonLines(TextTable):
         for line in self.text_lines():
             if line.strip():
                 try:
-                    yield as_line(json.loads(line.lstrip("\ufeff")))
-                except (ValueError, RecursionError) as error:
+                    yield as_line(parse_json(line.lstrip("\ufeff")))
+                except ValueError as error:
                     yield None, f"{line.strip()[:200]!r} is not JSON ({error}). Put one whole row on each line."
 
 

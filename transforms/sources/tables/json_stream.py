@@ -12,9 +12,9 @@ import ijson
 
 from ... import text
 from ...errors import UsageError
+from ...json_text import DEEPEST, TooDeep, depth_after
 
 _BLOCK_SIZE = 1 << 16
-_DEEPEST = 2_000  # ijson's paths take memory as the square of the depth.
 _DIGITS_AS_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
 _TOO_MANY_DIGITS = b"0" * 4000
 _TRAILING_COMMA = re.compile(r",(?=\s*[\]}])")
@@ -128,9 +128,7 @@ def _strict_json(blocks: Iterator[str], infinity: str = "1e999") -> Iterator[byt
         outside = '"'.join(pieces[::2])
         if _TOO_MANY_DIGITS in outside.encode().translate(_DIGITS_AS_ZEROS):
             raise OverflowError("ijson crashes on an integer that is longer than Python's limit.")
-        depth += outside.count("[") + outside.count("{") - outside.count("]") - outside.count("}")
-        if depth > _DEEPEST:
-            raise RecursionError
+        depth = depth_after(outside, depth)
         outside = outside.replace("NaN", "null")
         outside = outside.replace("-Infinity", f" {negative_infinity} ").replace("Infinity", f" {infinity} ")
         pieces[::2] = _TRAILING_COMMA.sub(" ", outside).split('"')
@@ -170,8 +168,10 @@ def json_faults(path: str) -> Iterator[None]:
         yield
     except UnicodeError as error:
         raise text.undecodable(path, error) from error
-    except RecursionError:
-        raise UsageError(f"{path} is nested too deep. Give each row plain cells or lists.") from None
+    except TooDeep:
+        raise UsageError(
+            f"{path} is nested too deep, by over {DEEPEST} levels. Give each row plain cells or lists."
+        ) from None
     except OverflowError:
         raise UsageError(f"{path} has a number that is too long. Put quotes around it.") from None
     except ijson.JSONError as error:

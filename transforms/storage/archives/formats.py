@@ -1,8 +1,5 @@
 """Recognising zips and tars, and listing their members under the names that unpacking would give them."""
 
-import bz2
-import gzip
-import lzma
 import re
 import stat
 import struct
@@ -12,9 +9,10 @@ import zlib
 from collections.abc import Callable, Iterator
 from typing import IO, Any
 
+from .compression import unpacking
 from .members import DAMAGED, Member, ZipEntry, is_damage
 
-ENDING = re.compile(r"\.(zip|tar|tgz|tbz2?|txz|tzst|tar\.(gz|bz2|xz|zst))$", re.IGNORECASE)
+ENDING = re.compile(r"\.(zip|tar|tgz|tbz2?|txz|tlz|tzst|tar\.(gz|bz2|xz|lzma|zst))$", re.IGNORECASE)
 
 _ZIP_STARTS = (b"PK\3\4", b"PK\5\6")
 _DOCUMENT_PARTS = {"[Content_Types].xml", "mimetype"}  # Spreadsheets are zips that have one of these.
@@ -23,26 +21,23 @@ _ENCRYPTED_FLAG = 0x1
 _UTF8_FLAG = 0x800
 _UNICODE_NAME_FIELD = 0x7075
 _LONGEST_LINK = 4096
-_MOST_PADDING = 1 << 22  # More zeros than this at a tar's end are room for a download that never finished.
+_LONGEST_TAR_HEADER = 1 << 20  # With a long name, or with a file's attributes.
+_LARGEST_MEMBER = 1 << 50
+_USUAL_PADDING = 1 << 22
+_LARGEST_RECORD = 1 << 27
+_BLOCK = 1 << 20
+_HEADERS = (
+    tarfile.GNUTYPE_LONGNAME,
+    tarfile.GNUTYPE_LONGLINK,
+    tarfile.XHDTYPE,
+    tarfile.XGLTYPE,
+    tarfile.SOLARIS_XHDTYPE,
+)
 
 _ENCRYPTED = ("encrypted", "needs a password. Unpack the archive with it, and name the folder.")
 _UNKNOWN_METHOD = ("unknown compression", "is compressed in a way that Python cannot read. Unpack the archive first.")
 _SPARSE = ("sparse file", "was packed with tar --sparse. Pack it without, or unpack the archive first.")
 _NO_OFFSET = (DAMAGED, "has no place in the zip. Copy or download the archive again.")
-
-
-def _open_zstd(file: IO[bytes]) -> IO[bytes]:
-    import pyarrow
-
-    return pyarrow.CompressedInputStream(pyarrow.PythonFile(file, "r"), "zstd")
-
-
-_DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
-    b"\x1f\x8b": gzip.open,
-    b"BZh": bz2.open,
-    b"\xfd7zXZ\0": lzma.open,
-    b"\x28\xb5\x2f\xfd": _open_zstd,
-}
 
 
 def _head(file: IO[bytes]) -> bytes:
@@ -65,10 +60,7 @@ def decompressed(file: IO[bytes]) -> IO[bytes] | None:
     head = _head(file)
     if _is_tar_header(head):  # A tar starts with a name, which may start like anything.
         return None
-    for signature, decompressor in _DECOMPRESSORS.items():
-        if head.startswith(signature):
-            return decompressor(file)
-    return None
+    return unpacking(file, head)
 
 
 def is_zip(file: IO[bytes], name: str) -> bool:
@@ -144,16 +136,44 @@ def _zip_fault(info: zipfile.ZipInfo) -> tuple[str, str] | None:
 
 
 class _StrictHeader(tarfile.TarInfo):
-    """By itself, tarfile takes a missing or damaged header for the end of the tar."""
+    """By itself, tarfile takes a missing or damaged header for the end of the tar, and believes any size."""
 
     @classmethod
     def fromtarfile(cls, tar: tarfile.TarFile) -> Any:
         try:
-            return super().fromtarfile(tar)
+            info = super().fromtarfile(tar)
         except tarfile.EOFHeaderError:  # type: ignore[attr-defined]
             raise
-        except tarfile.HeaderError as error:
+        except (tarfile.HeaderError, ValueError, IndexError, RecursionError) as error:
             raise tarfile.ReadError(f"{error} at byte {tar.offset:,}") from error
+        if not (0 <= info.size <= _LARGEST_MEMBER and 0 <= tar.offset - info.offset_data <= _LARGEST_MEMBER):
+            raise tarfile.ReadError(f"a size that no file has at byte {info.offset:,}")
+        return info
+
+    def _proc_member(self, tar: Any) -> Any:
+        """This is tarfile's hook between a header and the bytes that follow it."""
+        if self.type not in _HEADERS:
+            return super()._proc_member(tar)  # type: ignore[misc]
+        if not 0 <= self.size <= _LONGEST_TAR_HEADER:
+            raise tarfile.ReadError(f"a header of {self.size:,} bytes at byte {self.offset:,}")
+        file, tar.fileobj = tar.fileobj, _WithoutLongNumbers(tar.fileobj)
+        try:
+            return super()._proc_member(tar)  # type: ignore[misc]
+        finally:
+            tar.fileobj = file
+
+
+class _WithoutLongNumbers:
+    """It stands in for a tar's file while a header is read. Before Python 3.11.10, digits there take quadratic time."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file, self.tell = file, file.tell
+
+    def read(self, size: int) -> bytes:
+        data = self._file.read(size)
+        if re.search(rb"(?<![0-9])[0-9]{1000}", data):
+            raise tarfile.ReadError("a header with a number of a thousand digits")
+        return data
 
 
 def tar_members(
@@ -170,8 +190,7 @@ def tar_members(
     """
     mode: Any = "r|" if spool else "r:"
     with tarfile.open(fileobj=file, mode=mode, tarinfo=_StrictHeader, encoding="utf-8") as tar:
-        while info := tar.next():
-            tar.members.clear()  # type: ignore[attr-defined]  # It would keep every header in memory.
+        for info in _headers(tar, is_stream=spool is not None):
             info.name, info.linkname = (
                 decode(name.encode(errors="surrogateescape")) for name in (info.name, info.linkname)
             )
@@ -193,8 +212,26 @@ def tar_members(
         _check_padding(tar.fileobj)
 
 
+def _headers(tar: Any, is_stream: bool) -> Iterator[tarfile.TarInfo]:
+    while info := tar.next():
+        tar.members.clear()  # It would keep every header in memory.
+        yield info
+        # To pass over a member of a stream, tarfile would go on reading beyond the end for as long as its size says.
+        while is_stream and (left := tar.offset - tar.fileobj.tell()) > 0:
+            if not tar.fileobj.read(min(left, _BLOCK)):
+                raise tarfile.ReadError("unexpected end of data")
+
+
 def _check_padding(rest: Any) -> None:
-    """Read what follows a tar's end. That also has a decompressor check its checksum."""
-    padding = rest.read(_MOST_PADDING)
-    if len(padding) == _MOST_PADDING or padding.strip(b"\0"):
-        raise tarfile.ReadError("it goes on after the mark of its end")
+    """Read what follows a tar's end. That also has a decompressor check its checksum.
+
+    Many zeros are room for a download that never finished, unless they only fill up a record, as with tar -b 16384.
+    """
+    zeros = 0
+    while zeros < _LARGEST_RECORD and (block := rest.read(_BLOCK)):
+        if block.strip(b"\0"):
+            raise tarfile.ReadError("it goes on after the mark of its end")
+        zeros += len(block)
+    fills_a_record = zeros < _LARGEST_RECORD and rest.tell() % (1 << (zeros - 1).bit_length()) == 0
+    if zeros >= _USUAL_PADDING and not fills_a_record:
+        raise tarfile.ReadError(f"it ends in {zeros:,} zeros")

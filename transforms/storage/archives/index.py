@@ -9,6 +9,7 @@ import urllib.parse
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from ..base import FolderVisits
 from .members import Member, ZipEntry
 
 _PAGE = 1000
@@ -99,28 +100,32 @@ def _member(key: bytes, fields: bytes) -> Member:
 
 def follow_links(index: Index, links: list[Member]) -> None:
     """Put what each symbolic link points to in its place: a file, or all the files of a folder."""
-    followed = [member for link in links for member in _behind(index, link, link.name, _folders_above(link.name))]
+    visits = FolderVisits()
+    followed = [each for link in links for each in _behind(index, link, link.name, _folders_above(link.name), visits)]
     for link in links:
         index.remove(link.name)
     for member in followed:
         index.add(member)
 
 
-def _behind(index: Index, link: Member, name: str, closed: set[str]) -> Iterable[Member]:
+def _behind(
+    index: Index, link: Member, name: str, closed: set[str], visits: FolderVisits, depth: int = 0
+) -> Iterable[Member]:
     """Yield the files behind `link`, under `name`. A link back to one of the `closed` folders ends there."""
-    target = _real_name(index, link.name)
+    target = _real_name(index, link.name) if depth < _MOST_LINKS_IN_A_ROW else None
     if target in closed:
         return
     if target is not None and (file := index.find(target)):
         yield file._replace(name=name)
     elif target is not None and next(index.starting_with(f"{target}/"), None):
+        visits.add(target, name)
         for member in index.starting_with(f"{target}/"):
             inner_name = name + member.name.removeprefix(target)
             if member.link is None:
                 yield member._replace(name=inner_name)
             else:
                 passed = {folder for folder in _folders_above(member.name) if len(folder) >= len(target)}
-                yield from _behind(index, member, inner_name, closed | passed)
+                yield from _behind(index, member, inner_name, closed | passed, visits, depth + 1)
     else:
         detail = f"is a link to {link.link}, which is not in the archive. Pack the file itself, as tar -h does."
         yield Member(name, link.holder, fault=("broken link", detail))

@@ -111,7 +111,7 @@ class MemberListing:
             self._check_room(origin.stat.size, room)
             self._say(room)
         failure = None
-        with storage.store(holder.path).create(holder.path) as file:
+        with storage.store(holder.path).create(holder.path, origin.stat.size) as file:
             try:
                 yield len(self.holders) - 1, _SpooledFile(file, room)
             except OSError as error:  # It is from reading, and `create` would report it as a failure to write.

@@ -119,6 +119,8 @@ class Upload(abc.ABC):
 class Client(abc.ABC):
     """Each method tries once. It raises a `PassingFault`, or else an OSError that no further try would mend."""
 
+    is_anonymous = False  # Whether it has found no credentials, and so can read only what is public.
+    access_advice = "Check the permissions"  # For a request that is forbidden.
     _has_connected = False
 
     @abc.abstractmethod
@@ -177,6 +179,9 @@ class Client(abc.ABC):
                     raise StoreError(str(where), str(fault), "Check the endpoint and the connection") from fault
             except PassingFault as error:
                 self._has_connected, fault = True, error
+            except PermissionError as error:
+                self._has_connected = True
+                raise PermissionError(errno.EACCES, f"{error.strerror}. {self.access_advice}", str(where)) from error
             except OSError:
                 self._has_connected = True
                 raise

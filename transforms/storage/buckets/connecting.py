@@ -9,23 +9,21 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from ...errors import UsageError
 from .client import Client
 
 _VARIABLES = {
     "s3": (
         "AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN",
         "AWS_PROFILE", "AWS_DEFAULT_PROFILE", "AWS_DEFAULT_REGION", "AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE",
-        "AWS_CA_BUNDLE", "AWS_ROLE_ARN",
+        "AWS_CA_BUNDLE", "AWS_ROLE_ARN", "AWS_REQUEST_PAYER", "AWS_REQUEST_CHECKSUM_CALCULATION",
     ),
-    "gs": ("STORAGE_EMULATOR_HOST", "API_ENDPOINT_OVERRIDE", "GOOGLE_APPLICATION_CREDENTIALS", "CLOUDSDK_CONFIG"),
-}  # fmt: skip
-_BEAM_OPTIONS = {
-    "s3": (
-        "s3_access_key_id", "s3_secret_access_key", "s3_session_token", "s3_endpoint_url", "s3_region_name",
-        "s3_api_version", "s3_verify", "s3_disable_ssl",
+    "gs": (
+        "STORAGE_EMULATOR_HOST", "API_ENDPOINT_OVERRIDE", "GOOGLE_APPLICATION_CREDENTIALS", "CLOUDSDK_CONFIG",
+        "GS_USER_PROJECT",
     ),
-    "gs": ("project", "job_name", "gcp_oauth_scopes", "impersonate_service_account", "gcs_custom_audit_entries"),
 }  # fmt: skip
+_GCS_OPTIONS = ("project", "job_name", "gcp_oauth_scopes", "impersonate_service_account", "gcs_custom_audit_entries")
 
 
 @dataclass(eq=False)
@@ -73,13 +71,23 @@ def beam_options() -> Any:
 
 @functools.lru_cache(maxsize=2)
 def _store_options(scheme: str, pipeline_options: Any) -> dict[str, Any]:
+    """Return those of Beam's options that concern a store. As in Beam, each --aws_ one is the default of an --s3_."""
     if pipeline_options is None:
         return {}
-    from apache_beam.options.pipeline_options import GoogleCloudOptions, S3Options
-
-    view = pipeline_options.view_as(S3Options if scheme == "s3" else GoogleCloudOptions)
-    values = {name: getattr(view, name, None) for name in _BEAM_OPTIONS[scheme]}
-    return {name: value for name, value in values.items() if value is not None}
+    given = {name: value for name, value in pipeline_options.get_all_options().items() if value is not None}
+    if scheme == "gs":
+        return {name: given[name] for name in _GCS_OPTIONS if name in given}
+    if "aws_credentials_secret_manager" in given:
+        raise UsageError(
+            "--aws_credentials_secret_manager is not supported. Put the keys in the environment of the launcher and "
+            "the workers, or give those a role."
+        )
+    return {
+        name.removeprefix(prefix): value
+        for prefix in ("aws_", "s3_")
+        for name, value in given.items()
+        if name.startswith(prefix) and (value or name.endswith("verify"))
+    }
 
 
 @contextlib.contextmanager

@@ -6,6 +6,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple
 
 from ..base import Changed, Seekable, Stat, TooLarge
+from ..threads import BRIEF_SECONDS, ends_within
 from .client import BeyondTheEnd, Client, Download, Location, PassingFault, Upload
 
 _FIRST_READ = 1 << 16
@@ -14,7 +15,7 @@ _LARGEST_PREFETCH = 1 << 26
 _NEAR = 1 << 20  # Reading across a gap of this size takes less time than another request does.
 _LINE_BYTES = 1 << 12
 _PIECE_BYTES = 1 << 23
-_PIECES_OF_ONE_SIZE = 1000  # S3 takes 10,000 pieces, so those of a huge object must grow.
+_LIKELY_PIECES = 2500  # S3 takes 10,000, so an object may turn out four times as large as it was thought to be.
 
 
 class Fetched(NamedTuple):
@@ -160,8 +161,10 @@ class ObjectWriter:
     One piece is under way while the next is written, so a failure to send it is raised by a later call.
     """
 
-    def __init__(self, client: Client, where: Location) -> None:
+    def __init__(self, client: Client, where: Location, likely_size: int) -> None:
         self._client, self._where = client, where
+        # Some stores want all pieces but the last to have one size.
+        self._piece_bytes = _PIECE_BYTES * (1 + likely_size // (_LIKELY_PIECES * _PIECE_BYTES))
         self._waiting = bytearray()
         self._upload: Upload | None = None
         self._sender = ThreadPoolExecutor(1, "imgshard")
@@ -176,8 +179,8 @@ class ObjectWriter:
     def write(self, data: bytes) -> int:
         """Add bytes to the end."""
         self._waiting += data
-        while len(self._waiting) > self._piece_bytes():  # Some are always left, as the last piece must not be empty.
-            self._send(self._piece_bytes(), is_last=False)
+        while len(self._waiting) > self._piece_bytes:  # Some are always left, as the last piece must not be empty.
+            self._send(self._piece_bytes, is_last=False)
         return len(data)
 
     def finish(self) -> None:
@@ -190,7 +193,10 @@ class ObjectWriter:
             self._client.retrying(self._client.put, self._where, bytes(self._waiting))
 
     def abort(self) -> None:
-        """Have the store drop what was sent, as far as it can be reached."""
+        """Have the store drop what was sent, if it answers soon. Otherwise the next run does that."""
+        ends_within(BRIEF_SECONDS, self._abort)
+
+    def _abort(self) -> None:
         self._sender.shutdown()
         if upload := self._upload:
             with contextlib.suppress(OSError):
@@ -199,9 +205,6 @@ class ObjectWriter:
     def _wait(self) -> None:
         if self._under_way:
             self._under_way.result()
-
-    def _piece_bytes(self) -> int:
-        return _PIECE_BYTES << (self._pieces_sent // _PIECES_OF_ONE_SIZE)
 
     def _send(self, size: int, is_last: bool) -> None:
         if self._upload is None:

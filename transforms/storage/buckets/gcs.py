@@ -2,11 +2,13 @@
 
 import base64
 import contextlib
+import gzip
 import http.client
 import os
 import re
+import zlib
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import quote
 
 import google.auth
@@ -45,6 +47,20 @@ _NO_CREDENTIALS = "No valid credentials for GCS were found"
 _CREDENTIALS_ADVICE = "Run gcloud auth application-default login, or set GOOGLE_APPLICATION_CREDENTIALS"
 _CUT_CONNECTION = (requests.RequestException, urllib3.exceptions.HTTPError, http.client.HTTPException, TransportError)
 _MORE_EXPECTED = 308
+_MOST_BYTES_UNPACKED = 300_000_000
+_UPLOAD_PLAIN = "Upload it again without Content-Encoding"
+
+
+class _Unpacked(NamedTuple):
+    """A gzipped object has no ranges, so the one that was read last is kept whole."""
+
+    where: Location
+    version: str
+    data: bytes
+
+    def download(self) -> Download:
+        """It tells no version, so that callers ask for the stat that every other request gives: that of the gzip."""
+        return Download(Stat(len(self.data), ""), 0, "", iter([self.data]), lambda: None)
 
 
 class GcsClient(Client):
@@ -61,6 +77,9 @@ class GcsClient(Client):
         # Its own downloads cannot be read as they come, nor its uploads be sent again piece by piece.
         self._session = self._client._http
         self._session.headers.update(options.get("gcs_custom_audit_entries") or {})
+        if payer := os.environ.get("GS_USER_PROJECT"):
+            self._session.params = {"userProject": payer}
+        self._unpacked: _Unpacked | None = None
         if job_name := options.get("job_name"):
             self._session.headers.setdefault("x-goog-custom-audit-job", job_name)
         if not self._session.is_mtls:
@@ -71,15 +90,43 @@ class GcsClient(Client):
         return self._client.bucket(where.bucket).blob(where.key)
 
     def get(self, where: Location, start: int, end: int | None) -> Download:
+        last = self._unpacked
+        if last and last.where == where and last.version == self.head(where).version:
+            return last.download()
+        response = self._ask_for(where, range_header(start, end))
+        checksum = re.search(r"crc32c=([^,\s]+)", response.headers.get("x-goog-hash", ""))
+        version = checksum[1] if checksum else ""
+        if "gzip" in map(response.headers.get, ("x-goog-stored-content-encoding", "content-encoding")):
+            self._unpacked = last = _Unpacked(where, version or self.head(where).version, self._unpack(response, where))
+            return last.download()
+        answer = Answer(response.headers, _blocks(response, where), response.close)
+        return Download.of(answer, version, response.headers.get("x-goog-generation", ""))
+
+    def _ask_for(self, where: Location, headers: dict[str, str]) -> requests.Response:
         url = f"{self._client.api_endpoint}/download/storage/v1/b/{where.bucket}/o/{quote(where.key, safe='~')}"
-        headers = {"Accept-Encoding": "identity", **range_header(start, end)}
+        headers = {"Accept-Encoding": "identity", **headers}
         with _translating(where):
             response = self._session.get(f"{url}?alt=media", headers=headers, stream=True, timeout=_TIMEOUT)
             if not response.ok:
                 raise from_http_response(response)
-        checksum = re.search(r"crc32c=([^,\s]+)", response.headers.get("x-goog-hash", ""))
-        answer = Answer(response.headers, _blocks(response, where), response.close)
-        return Download.of(answer, checksum[1] if checksum else "", response.headers.get("x-goog-generation", ""))
+        return response
+
+    def _unpack(self, response: requests.Response, where: Location) -> bytes:
+        """Return all of an object that is stored with Content-Encoding: gzip, whether or not the store unpacks it."""
+        if response.status_code == http.HTTPStatus.PARTIAL_CONTENT:
+            response.close()
+            response = self._ask_for(where, {})
+        with response, _translating(where):
+            is_packed = response.headers.get("content-encoding") == "gzip"
+            data, body = bytearray(), gzip.GzipFile(fileobj=response.raw) if is_packed else response.raw
+            try:
+                while len(data) <= _MOST_BYTES_UNPACKED and (block := body.read(BLOCK_BYTES)):
+                    data += block
+            except (gzip.BadGzipFile, zlib.error, EOFError) as error:
+                raise StoreError(str(where), f"It is marked as gzip, and is none ({error})", _UPLOAD_PLAIN) from error
+        if len(data) > _MOST_BYTES_UNPACKED:
+            raise StoreError(str(where), f"It unpacks to over {_MOST_BYTES_UNPACKED:,} bytes", _UPLOAD_PLAIN)
+        return bytes(data)
 
     def head(self, where: Location) -> Stat:
         with _translating(where):
@@ -193,6 +240,8 @@ def _translating(where: Location) -> Iterator[None]:
         if error.code == http.HTTPStatus.UNAUTHORIZED:
             raise StoreError(str(where), _NO_CREDENTIALS, _CREDENTIALS_ADVICE) from None
         message = re.sub(r"^[A-Z]+ http\S+ ", "", str(error.message))
+        if "requester pays" in message.lower():
+            raise StoreError(str(where), message.rstrip("."), "To pay for it, set GS_USER_PROJECT=PROJECT") from None
         raise error_for(int(error.code or 0), message, where) from None
     except _CUT_CONNECTION as error:
         cause = next(iter(error.args), None)

@@ -1,19 +1,23 @@
 """S3 and the stores that speak its protocol, through boto3."""
 
+import base64
 import contextlib
+import hashlib
 import os
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 import boto3
 import urllib3
 from boto3.s3.transfer import TransferConfig
-from botocore import exceptions, handlers, parsers
+from botocore import UNSIGNED, exceptions, handlers, parsers
 from botocore.client import BaseClient
 from botocore.config import Config
 from botocore.response import StreamingBody
-from botocore.session import get_session
+from botocore.session import Session, get_session
 
+from ...errors import UsageError
 from ...messages import without_secrets
 from ..base import Stat, StoreError
 from .client import (
@@ -51,6 +55,15 @@ _CUT_CONNECTION = (
     parsers.ResponseParserError,
     urllib3.exceptions.HTTPError,
 )
+_NO_CREDENTIALS = f"No credentials for S3 were found. {_CREDENTIALS_ADVICE}"
+_PERMISSIONS_ADVICE = "Check the permissions. If the bucket has its readers pay, set AWS_REQUEST_PAYER=requester"
+_CONFIG = Config(
+    max_pool_connections=REQUESTS_AT_ONCE,
+    connect_timeout=CONNECT_SECONDS,
+    read_timeout=SILENCE_SECONDS,
+    retries={"total_max_attempts": 1},  # Its own retries would multiply ours, and they miss a cut body.
+)
+_AMAZON = re.compile(r"https?://[^/]+\.(amazonaws\.com(\.cn)?|api\.aws)")
 _FOLDER_TAG = '""'  # SeaweedFS answers a GET of a folder with an empty file that has this ETag.
 
 
@@ -59,41 +72,51 @@ class _BadRequest(StoreError):
 
 
 class S3Client(Client):
-    """It takes its credentials and its endpoint from Beam's `options`, and else from wherever boto3 finds them."""
+    """It takes its credentials and its endpoint from Beam's `options`, and else from wherever boto3 finds them.
+
+    Without credentials its requests are unsigned, which is how a public bucket is read.
+    """
 
     def __init__(self, options: Mapping[str, Any]) -> None:
-        core = get_session()
-        config = Config(
-            max_pool_connections=REQUESTS_AT_ONCE,
-            connect_timeout=CONNECT_SECONDS,
-            read_timeout=SILENCE_SECONDS,
-            retries={"total_max_attempts": 1},  # Its own retries would multiply ours, and they miss a cut body.
-        )
+        core, verify = get_session(), _certificates_to_trust(options.get("verify"))
         try:
             session = boto3.session.Session(
-                aws_access_key_id=options.get("s3_access_key_id"),
-                aws_secret_access_key=options.get("s3_secret_access_key"),
-                aws_session_token=options.get("s3_session_token"),
+                aws_access_key_id=options.get("access_key_id"),
+                aws_secret_access_key=options.get("secret_access_key"),
+                aws_session_token=options.get("session_token"),
                 botocore_session=core,
             )
+            self.is_anonymous = session.get_credentials() is None
             self._boto = session.client(
                 "s3",
-                region_name=options.get("s3_region_name"),
-                api_version=options.get("s3_api_version"),
-                use_ssl=not options.get("s3_disable_ssl"),
-                verify=options.get("s3_verify"),
-                endpoint_url=options.get("s3_endpoint_url"),
-                config=config,
+                region_name=options.get("region_name"),
+                api_version=options.get("api_version"),
+                use_ssl=not options.get("disable_ssl"),
+                verify=verify,
+                endpoint_url=options.get("endpoint_url"),
+                config=_CONFIG.merge(Config(signature_version=UNSIGNED)) if self.is_anonymous else _CONFIG,
             )
         except (exceptions.BotoCoreError, ValueError) as error:
             raise StoreError("s3://", str(error).rstrip("."), "Check the settings for S3") from None
-        # Asking for leave before each upload costs a round trip.
-        self._boto.meta.events.unregister("before-call.s3", handlers.add_expect_header)
+        events = self._boto.meta.events
+        events.unregister("before-call.s3", handlers.add_expect_header)  # It costs each upload a round trip.
+        if not _AMAZON.fullmatch(self._boto.meta.endpoint_url) and not _has_checksum_setting(core):
+            self._send_no_trailers()
 
-        verify = options.get("s3_verify")
+        pays = os.environ.get("AWS_REQUEST_PAYER", "").lower() in ("requester", "true")
+        headers = {"x-amz-request-payer": "requester"} if pays else {}
+        events.register("before-call.s3", lambda params, **_: params["headers"].update(headers))
+        self.access_advice = _NO_CREDENTIALS if self.is_anonymous else _PERMISSIONS_ADVICE
+
         if verify is None:
             verify = core.get_config_variable("ca_bundle") or os.environ.get("REQUESTS_CA_BUNDLE", True)
-        self._shortcut = Shortcut(self._boto, session.get_credentials, verify)
+        self._shortcut = Shortcut(self._boto, session.get_credentials, verify, headers)
+
+    def _send_no_trailers(self) -> None:
+        """Some stores refuse the checksum that boto3 sends behind an upload. All take an MD5 ahead of it."""
+        self._boto.meta.config.request_checksum_calculation = "when_required"
+        for operation in ("PutObject", "UploadPart"):
+            self._boto.meta.events.register(f"provide-client-params.s3.{operation}", _add_md5)
 
     def get(self, where: Location, start: int, end: int | None) -> Download:
         headers = range_header(start, end)
@@ -206,16 +229,52 @@ class _MultipartUpload(Upload):
         self._name = {"Bucket": where.bucket, "Key": where.key, "UploadId": id}
 
     def send(self, number: int, offset: int, data: bytes, is_last: bool) -> None:
-        with _translating(self._where):
-            if number not in self._tags:
+        if number not in self._tags:
+            with _translating(self._where):
                 self._tags[number] = self._boto.upload_part(PartNumber=number, Body=data, **self._name)["ETag"]
-            if is_last:
-                parts = [{"PartNumber": each, "ETag": tag} for each, tag in self._tags.items()]
+        if is_last:
+            self._complete(offset + len(data))
+
+    def _complete(self, size: int) -> None:
+        """If an earlier try succeeded and its answer was lost, some stores no longer know the upload."""
+        parts = [{"PartNumber": number, "ETag": tag} for number, tag in self._tags.items()]
+        try:
+            with _translating(self._where):
                 self._boto.complete_multipart_upload(MultipartUpload={"Parts": parts}, **self._name)
+        except FileNotFoundError:
+            with _translating(self._where):
+                found = self._boto.head_object(Bucket=self._where.bucket, Key=self._where.key)
+            if (found["ContentLength"], found["ETag"].strip('"')) != (size, self._tag_of_the_whole()):
+                raise
+
+    def _tag_of_the_whole(self) -> str:
+        """Return the ETag that S3 gives an object of these parts."""
+        digests = b"".join(bytes.fromhex(tag.strip('"').partition("-")[0]) for tag in self._tags.values())
+        return f"{hashlib.md5(digests, usedforsecurity=False).hexdigest()}-{len(self._tags)}"
 
     def abort(self) -> None:
         with _translating(self._where):
             self._boto.abort_multipart_upload(**self._name)
+
+
+def _certificates_to_trust(verify: str | bool | None) -> str | bool | None:
+    """Return Beam's --s3_verify as boto3 takes it. That would take "false" for the path of a certificate."""
+    if not isinstance(verify, str):
+        return verify
+    if verify.lower() in ("true", "false"):
+        return verify.lower() == "true"
+    if not os.path.exists(verify):
+        raise UsageError(f"--s3_verify or --aws_verify is {verify}. Give true, false, or the path of a certificate.")
+    return verify
+
+
+def _has_checksum_setting(core: Session) -> bool:
+    setting = "request_checksum_calculation"
+    return f"AWS_{setting.upper()}" in os.environ or setting in core.get_scoped_config()
+
+
+def _add_md5(params: dict[str, Any], **_: Any) -> None:
+    params["ContentMD5"] = base64.b64encode(hashlib.md5(params["Body"], usedforsecurity=False).digest()).decode()
 
 
 def _blocks(body: StreamingBody, where: Location) -> Iterator[bytes]:
@@ -237,8 +296,6 @@ def _translating(where: Location) -> Iterator[None]:
         raise NoConnection(without_secrets(str(error))) from None
     except _CUT_CONNECTION as error:
         raise PassingFault(without_secrets(str(error))) from None
-    except exceptions.NoCredentialsError as error:
-        raise StoreError(str(where), "No credentials for S3 were found", _CREDENTIALS_ADVICE) from error
     except exceptions.BotoCoreError as error:
         cause = " ".join(str(error).split()).rstrip(".")
         raise StoreError(str(where), cause, "Check the path and the settings for S3") from None

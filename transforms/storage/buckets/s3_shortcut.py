@@ -31,8 +31,8 @@ _CUT_CONNECTION = (OSError, http.client.HTTPException)
 class Shortcut:
     """It learns from the requests of the client `boto` how to reach each bucket. Threads may share it."""
 
-    def __init__(self, boto: Any, credentials: Callable[[], Any], verify: bool | str) -> None:
-        self._credentials, self._verify = credentials, verify
+    def __init__(self, boto: Any, credentials: Callable[[], Any], verify: bool | str, headers: dict[str, str]) -> None:
+        self._credentials, self._verify, self._headers = credentials, verify, headers
         self._routes: dict[str, _Route | None] = {}  # By bucket. It is None for one that only boto3 can reach.
         self._learning = threading.Lock()
         for operation in ("GetObject", "HeadObject"):
@@ -48,12 +48,13 @@ class Shortcut:
                     self._routes[where.bucket] = self._route_of(request, _quoted(where.key))
 
     def _route_of(self, request: Any, key: str) -> "_Route | None":
-        region = _SIGNED_REGION.match(request.headers.get("Authorization", ""))
-        if not region or not request.url.endswith(f"/{key}") or self._verify is False:
+        signature = request.headers.get("Authorization", "")
+        region = _SIGNED_REGION.match(signature)
+        if (signature and not region) or not request.url.endswith(f"/{key}") or self._verify is False:
             return None
         if urlsplit(request.url).scheme in get_environ_proxies(request.url):
             return None
-        return _Route(request.url.removesuffix(key), region[1], self._verify)
+        return _Route(request.url.removesuffix(key), region[1] if region else None, self._verify)
 
     def ask(self, method: str, where: Location, headers: dict[str, str]) -> Answer | None:
         """Make a request, or return None if boto3 is to make it."""
@@ -61,8 +62,9 @@ class Shortcut:
         if route is None:
             return None
         key = _quoted(where.key)
-        request = AWSRequest(method, route.url + key, headers)
-        S3SigV4Auth(self._credentials().get_frozen_credentials(), "s3", route.region).add_auth(request)
+        request = AWSRequest(method, route.url + key, self._headers | headers)
+        if route.region:
+            S3SigV4Auth(self._credentials().get_frozen_credentials(), "s3", route.region).add_auth(request)
         try:
             response, close = route.send(method, key, dict(request.headers.items()))
         except _CUT_CONNECTION:
@@ -79,9 +81,9 @@ class Shortcut:
 
 
 class _Route:
-    """The way to one bucket, with the connections that are open and not in use."""
+    """The way to one bucket, with the connections that are open and not in use. Without `region` it is unsigned."""
 
-    def __init__(self, url: str, region: str, verify: bool | str) -> None:
+    def __init__(self, url: str, region: str | None, verify: bool | str) -> None:
         self.url, self.region = url, region
         parts = urlsplit(url)
         self._path = parts.path

@@ -29,6 +29,7 @@ class BucketStore(Store):
         client_class(scheme)  # It raises ImportError if the store's library is not installed.
         self._scheme = scheme
         self._unlistable: set[tuple[Client, str]] = set()  # The buckets that a client has been forbidden to list.
+        self._read_from: set[str] = set()  # The buckets that have given a whole file.
 
     @property
     def _client(self) -> Client:
@@ -49,10 +50,18 @@ class BucketStore(Store):
         try:
             data, stat, _ = self._fetch(path, limit=limit)
         except FileNotFoundError:
+            self._check_is_an_answer_about(path)
             return None
+        self._read_from.add(Location.of(path).bucket)
         if not (stat and stat.version):
             stat = self.stat(path)
         return (data, stat) if stat else None
+
+    def _check_is_an_answer_about(self, path: str) -> None:
+        """A bucket that has only ever refused an anonymous client is not public, and may well hold the file."""
+        client = self._client
+        if client.is_anonymous and self.hides_missing_files(path) and Location.of(path).bucket not in self._read_from:
+            raise StoreError(path, "It is missing, or is not public", client.access_advice)
 
     def open_ranges(self, path: str) -> RangeReader:
         return functools.partial(self.read_range, path)
@@ -91,8 +100,9 @@ class BucketStore(Store):
             self._unlistable.add((self._client, where.bucket))
             return False
 
-    def hides_missing_files(self, path: str) -> bool:
-        return (self._client, Location.of(path).bucket) in self._unlistable
+    def hides_missing_files(self, path: str) -> str:
+        client = self._client
+        return client.access_advice if (client, Location.of(path).bucket) in self._unlistable else ""
 
     def _keys(self, where: Location, is_deep: bool, limit: int = _PAGE_KEYS) -> Iterator[str]:
         return (key for page in self._pages(where, is_deep, limit) for key in page.keys)
@@ -171,8 +181,8 @@ class BucketStore(Store):
         return [stem + ending for ending in endings if ending.lower() in extensions]
 
     @contextlib.contextmanager
-    def _create(self, path: str) -> Iterator[Any]:
-        writer = ObjectWriter(self._client, Location.of(path))
+    def _create(self, path: str, likely_size: int = 0) -> Iterator[Any]:
+        writer = ObjectWriter(self._client, Location.of(path), likely_size)
         try:
             yield writer
             writer.finish()

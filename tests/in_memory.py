@@ -6,15 +6,16 @@ import hashlib
 from imgshard.conversion.graph import step_stages
 from imgshard.runners.base import Runner
 from imgshard.transforms.out.commit import commit
-from imgshard.transforms.out.contents import Contents
+from imgshard.transforms.stages.commit import merged
 from imgshard.transforms.stages.load import ReadFiles
 from imgshard.transforms.stages.samples import step_batch
 from imgshard.transforms.stages.sink import AsPlanned
+from imgshard.transforms.stages.write import _assemble
 from imgshard.transforms.storage.base import Stat
 from imgshard.transforms.storage.buckets.client import BeyondTheEnd, Client, Download, KeyPage
 from imgshard.transforms.sync.orders import pack_as_ordered
 from imgshard.transforms.sync.plan import UpdatePlan
-from imgshard.transforms.write.assemble import assemble, planned_shards
+from imgshard.transforms.write.assemble import planned_shards
 from imgshard.transforms.write.grouping import pack_by_part, pieces_to_pack
 
 
@@ -109,7 +110,5 @@ class WithoutBeam(Runner):
                 batches = [result for batch in batches for result in step_batch(step, batch)]
             for batch in batches:
                 list(writer.process(batch))
-        contents = Contents()
-        for shard in planned_shards(job.plan):
-            contents.add_shard(shard, assemble(shard, job))
-        commit(contents, job.new_swap(), job)
+        found = [element for shard in planned_shards(job.plan) for element in _assemble((0, [shard]), job)]
+        commit(merged(found, job), job.new_swap(), job)
