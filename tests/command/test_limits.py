@@ -239,3 +239,29 @@ def test_extract_makes_names_that_steer_no_terminal_or_command():
     made = [path.name for path in Path("files").rglob("*.png")]
     assert len(made) == len(names)
     assert all(name.isprintable() and not name.startswith("-") for name in made)
+
+
+YOLO_LINE = {"in/labels/a.txt": "0 .5 .5 .2 .2"}
+WIDE = ",".join(["path", *map("c{}".format, range(5000))]) + "\nimages/a.png" + ",5" * 5000
+
+
+@pytest.mark.parametrize(
+    ("files", "options", "cause"),
+    [
+        ({"in/rows.csv": WIDE}, {"source": "in/rows.csv"}, "over 4,096 columns"),
+        (YOLO_LINE | {"in/data.yaml": "train: images\nnc: 99999999999"}, {}, "nc is the number of classes"),
+        ({"in/images/a.txt": "a", "ids": "999999999\ta"}, {"layout": "fsns", "charset": "ids"}, "over the limit"),
+    ],
+    ids=["columns", "classes", "characters"],
+)
+def test_a_count_that_is_past_its_limit_is_refused(files, options, cause):
+    picture("in/images/a.png")
+    for name, text in files.items():
+        write(name, text)
+    with pytest.raises(UsageError, match=cause):
+        convert(**{"source": "in"} | options)
+
+
+def test_an_object_with_too_many_keypoints_is_refused():
+    with pytest.raises(UsageError, match="over 1,000 keypoints"):
+        convert(coco("in/a.json", {"a.png": [(1, [1, 1, 5, 5], {"keypoints": [1, 1, 2] * 1001})]}))

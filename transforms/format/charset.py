@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from ..errors import BadRow, UsageError
 
+_HIGHEST_ID = 2_000_000  # Unicode has fewer characters.
 _NULL = "<nul>"
 _LINE = re.compile(r"\s*([0-9]{1,9})\t(.+)")
 _FORMS = "Put one character on each line, or an id, a tab and a character."
@@ -21,6 +22,10 @@ class Charset:
 
     entries: tuple[tuple[int, str], ...]  # Several characters may share an id.
     null_id: int
+
+    def __post_init__(self) -> None:
+        if (highest := max([self.null_id, *(id for id, _ in self.entries)])) > _HIGHEST_ID:
+            raise UsageError(f"The charset has the id {highest:,}, over the limit of {_HIGHEST_ID:,}. Renumber it.")
 
     @classmethod
     def of(cls, characters: Iterable[str], null_id: int | None = None) -> "Charset":

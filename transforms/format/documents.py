@@ -11,10 +11,11 @@ from ..json_text import parse_json
 
 Count = Annotated[int, msgspec.Meta(ge=0, le=2**62)]
 Positive = Annotated[int, msgspec.Meta(ge=1, le=2**62)]
-Id = Annotated[int, msgspec.Meta(ge=0, lt=2**31)]
+Id = Annotated[int, msgspec.Meta(ge=0, le=2**24)]  # A list may be made with a place for each.
+Length = Annotated[int, msgspec.Meta(ge=0, lt=2**31)]
 Digits = Annotated[str, msgspec.Meta(pattern=r"\A-?[0-9]{1,20}\Z")]
 Counts = dict[str, Count]
-Shape = Annotated[list[Id | None], msgspec.Meta(max_length=32)]
+Shape = Annotated[list[Length | None], msgspec.Meta(max_length=32)]
 DType = Annotated[str, msgspec.Meta(pattern=r"\A(string|bool|u?int(8|16|32|64)|float(16|32|64)|complex(64|128))\Z")]
 Line = tuple[int | None, str, str, str]  # Of rejected.csv.
 
@@ -97,7 +98,7 @@ class DatasetJson(TypedDict):
     features: dict[str, _Feature]
     classes: list[str] | None
     charset: _Charset | None
-    max_length: Id | None
+    max_length: Length | None
     image_format: str
     keypoint_names: NotRequired[list[str]]
     flip_idx: NotRequired[list[Id]]

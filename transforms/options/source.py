@@ -64,7 +64,7 @@ def _folder(name: str, value: Any) -> str:
 def _encoding(name: str, value: str) -> str:
     try:
         "".encode(value)
-    except LookupError:
+    except (LookupError, TypeError, ValueError):
         known = "utf-8, cp1252, gbk or shift_jis"
         raise UsageError(f"--encoding {value} is unknown. Use a name such as {known}.") from None
     return codecs.lookup(value).name

@@ -13,6 +13,8 @@ from ..text import find_encoding
 
 PIXELS_ADVICE = "load them as arrays in Python, and give imgshard.convert rows of an array and a label."
 
+MOST_COLUMNS = 4096
+_MOST_WARNINGS = 100
 BYTES_FOR_A_ROW = 2000  # Reading this many bytes of images takes about as long as a row of a manifest does.
 
 
@@ -74,7 +76,7 @@ class Slice(abc.ABC):
 
     def warn(self, message: str) -> None:
         """Keep a warning, which is shown once the source is read."""
-        if message not in self.warnings:
+        if len(self.warnings) < _MOST_WARNINGS and message not in self.warnings:
             self.warnings.append(message)
 
     def doubt(self, message: str) -> None:

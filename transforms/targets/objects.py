@@ -30,6 +30,8 @@ from .object_classes import object_classes
 from .outlines import draw_outline
 from .placing import place
 
+_MOST_KEYPOINTS = 1000
+
 
 class Unplaced(NamedTuple):
     """An annotation whose picture is not opened yet, with what every record of its source is to have."""
@@ -71,6 +73,8 @@ class Objects(Target):
             self._keypoint_names, self._flip_idx = notation.keypoint_names, notation.flip_idx
         if options.object_masks and seen.names and not seen.has_outlines:
             raise UsageError(f"{source} has boxes, but no polygons or run lengths. Leave out --object-masks.")
+        if seen.most_keypoints > _MOST_KEYPOINTS:  # Every object would get as many.
+            raise UsageError(f"{source} has an object with over {_MOST_KEYPOINTS:,} keypoints. Mend or remove it.")
         self.is_file = self._with_masks = options.object_masks
         self._keypoint_count = seen.most_keypoints
         if len(self._keypoint_names or ()) != self._keypoint_count:

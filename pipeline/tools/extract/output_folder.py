@@ -46,7 +46,7 @@ class OutputFolder:
     def open_text(self, name: str) -> TextIO:
         """Create a text file under a name of our own."""
         make_folders(os.path.dirname(f"{self.path}/{name}"))
-        return open(f"{self.path}/{name}", "x", encoding="utf-8")
+        return open(f"{self.path}/{name}", "x", encoding="utf-8", errors="backslashreplace")
 
     def save_text(self, name: str, text: str) -> str:
         """Save a text file under a name of our own, and return its whole path."""

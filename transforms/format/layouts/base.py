@@ -46,9 +46,12 @@ class Layout:
         if image.dtype == "string" or (self.dtypes and (image.dtype not in self.dtypes or len(image.shape) != 3)):
             return False
         try:
-            return bool(self.fields(schema))
+            self.fields(schema)
+            if self.side_files:
+                self.side_files(schema, {})
         except (LookupError, TypeError, AssertionError):  # A field has met a type or a shape that it never writes.
             return False
+        return True
 
     def own_keys(self, schema: Schema) -> set[str]:
         """Return the keys and names that it uses for an image and its targets, whose dtypes need not be known yet."""

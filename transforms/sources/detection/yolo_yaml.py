@@ -52,7 +52,10 @@ def describes_dataset(stores: Stores, path: str, options: SourceOptions) -> bool
 
 def _class_names(stores: Stores, path: str, document: dict[str, Any], options: SourceOptions) -> list[str]:
     """Return the classes by YOLO's ids, from a list, a mapping or a names file."""
-    names = document.get("names") or list(map(str, range(min(as_int(document.get("nc")) or 0, MOST_CLASSES))))
+    count = as_int(document.get("nc")) or 0
+    if count > MOST_CLASSES:
+        raise UsageError(f"{path}: nc is the number of classes, and is over {MOST_CLASSES:,}. Mend it.")
+    names = document.get("names") or list(map(str, range(count)))
     if isinstance(names, str) and names:
         return names_in_files(stores, [storage.join(posixpath.dirname(path), names)], options)
     by_id = {as_int(id): name for id, name in (names.items() if isinstance(names, dict) else enumerate(names))}

@@ -10,6 +10,7 @@ from ...options import SourceOptions
 from ...targets.cells import as_float, as_int, stored_name
 from ..ignoring import SourceFiles
 from ..pairing import pictures_called
+from ..rows import MOST_COLUMNS
 from ..sidecars import GROUND_TRUTH, read_sidecar, stem
 from .namesakes import spread
 
@@ -51,12 +52,13 @@ class Sidecars:
 
     def columns(self, picture: str) -> dict[str, Any]:
         """Return the keys of a picture's JSON file."""
-        text = self.read(picture)
+        text, path = self.read(picture), stored_name(self.by_picture.get(picture, ""))
         try:
             document = {} if text is None else parse_json(text)
         except ValueError as error:
-            path = stored_name(self.by_picture[picture])
             raise BadRow("malformed row", f"{path} is not JSON ({error}). Mend it.") from error
+        if isinstance(document, dict) and len(document) > MOST_COLUMNS:
+            raise BadRow("malformed row", f"{path} has over {MOST_COLUMNS:,} keys. Keep those that you need.")
         return document if isinstance(document, dict) else {"json": document}
 
     def hold_shapes(self) -> bool:

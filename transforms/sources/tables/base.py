@@ -16,7 +16,7 @@ from ...targets.cells import as_name, as_word, decoded_text, file_and_name, has_
 from ...targets.text import Text
 from ..fetch import fault_of
 from ..ignoring import SourceFiles
-from ..rows import PIXELS_ADVICE, Row, Slice
+from ..rows import MOST_COLUMNS, PIXELS_ADVICE, Row, Slice
 from ..sidecars import read_sidecar_of
 from ..stated import as_stated, stated_partners
 from .pictures_in_cells import holds_a_picture, mask_column, picture_column
@@ -104,7 +104,7 @@ class Table(Slice):
     def row_of_columns(self, names: Names, columns: list[pa.Array]) -> Row | None:
         """Return what `Slice.columns` is to, given the texts in each column. It is None if any row needs more care."""
         self.chosen, self.flag_columns, self.column_names = {}, (), names
-        if not len(columns[0]):
+        if not len(columns[0]) or len(names) > MOST_COLUMNS:
             return None
         self._choose_columns({name: column[0].as_py() for name, column in zip(names, columns, strict=True)})
         if "image" not in self.chosen:
@@ -131,6 +131,8 @@ class Table(Slice):
                 continue
             if names not in headers:
                 seen.update(dict.fromkeys(names))
+                if len(seen) > MOST_COLUMNS:
+                    raise UsageError(f"{self.name} has over {MOST_COLUMNS:,} columns. Keep those that you need.")
                 self.column_names = tuple(seen)
                 self._choose_columns(dict(zip(names, cells, strict=True)))
                 if "image" not in self.chosen:

@@ -11,6 +11,7 @@ _WORD = re.compile(r'"[^"]*"(?=\s|\Z)|\S+')
 _SPACE = re.compile(r"\s+")
 _CAPTION_NUMBER = re.compile(r"#[0-9]+\Z")
 _MOST_CUTS_TRIED = 8
+_LONGEST_PATH = 4096
 
 
 def has_image_extension(cell: str) -> bool:
@@ -31,13 +32,13 @@ def split_list_line(line: str, names_a_file: Callable[[str], bool] | None = None
 
 
 def _cut_after_file(line: str, names_a_file: Callable[[str], bool] | None) -> list[str] | None:
-    cuts = [[line[: space.start()], line[space.end() :]] for space in _SPACE.finditer(line)]
-    for path, label in cuts:
-        if has_image_extension(_unquoted(path)):
-            return [path, label]
-    for path, label in reversed(cuts[:_MOST_CUTS_TRIED]) if names_a_file else ():  # An id has no extension.
-        if names_a_file and names_a_file(_unquoted(path)):
-            return [path, label]
+    cuts = [space.start() for space in _SPACE.finditer(line, 0, _LONGEST_PATH)]
+    for cut in cuts:
+        if has_image_extension(_unquoted(line[:cut])):
+            return [line[:cut], line[cut:].lstrip()]
+    for cut in reversed(cuts[:_MOST_CUTS_TRIED]) if names_a_file else ():  # An id has no extension.
+        if names_a_file and names_a_file(_unquoted(line[:cut])):
+            return [line[:cut], line[cut:].lstrip()]
     return None
 
 
