@@ -22,6 +22,13 @@ LARGE_RECORDS = 400
 IMGSHARD = ROOT / ".venv-test/bin/imgshard"
 SOURCE = "s3://bucket/images/rows.csv"
 
+ONLY_BOTO = """
+from imgshard import cli
+from imgshard.transforms.storage.buckets import s3_shortcut
+s3_shortcut.Shortcut.ask = lambda *request: None
+cli.run()
+"""
+
 _outs = (f"s3://bucket/out{number}" for number in itertools.count())
 
 
@@ -71,7 +78,9 @@ def _to_bucket(s3: Any) -> Run:
 def _cpu_time(ways: dict[str, Callable[[], Run]], count: int) -> None:
     """Only imgshard's own processes count, and not the server."""
     from_disk = functools.partial(_to_disk, workloads.imagenet(ROWS))
-    runs = alternate({name: _with_cpu_seconds(way) for name, way in {"Disk to disk": from_disk, **ways}.items()}, count)
+    only_boto = [IMGSHARD.with_name("python"), "-c", ONLY_BOTO, "convert", SOURCE, OUT, "--resize", 256]
+    ways = {"Disk to disk": from_disk, **ways, "S3 to disk, with boto3 alone": lambda: checked(only_boto, ROWS)}
+    runs = alternate({name: _with_cpu_seconds(way) for name, way in ways.items()}, count)
     header([f"{ROWS:,} ImageNet rows", "CPU time", "Against a disk"])
     for name, run in runs.items():
         row(name, f"{run.seconds:.1f} s", f"{run.seconds / runs['Disk to disk'].seconds:.2f}x")

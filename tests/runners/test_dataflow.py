@@ -102,6 +102,8 @@ def test_the_documented_image_takes_the_launchers_versions():
     assert f"PYTHON={sys.version_info.major}.{sys.version_info.minor}" in arguments
     assert f"BEAM={apache_beam.__version__}" in arguments
     assert re.findall(r"^ARG (.*)", (ROOT / "deploy/Dockerfile").read_text(), re.MULTILINE) == ["PYTHON", "BEAM"]
-    (wheel,) = Path(arguments[-1]).glob("imgshard-*.whl")
+    assert arguments[arguments.index("--platform") + 1] == "linux/amd64"
+    assert arguments[-2:] == ["push", arguments[arguments.index("--tag") + 1]]
+    (wheel,) = Path(arguments[-3]).glob("imgshard-*.whl")
     metadata = zipfile.ZipFile(wheel).read(f"imgshard-{imgshard.__version__}.dist-info/METADATA").decode()
     assert f"Requires-Dist: apache-beam=={apache_beam.__version__}\n" in metadata

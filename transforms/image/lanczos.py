@@ -1,6 +1,6 @@
 """Cropping and scaling pixels with the Lanczos filter, or with another that a reader asks for.
 
-cykooz.resizer does the work. Where it is not installed, as on Linux aarch64, Pillow does it more slowly.
+cykooz.resizer does the work. It has no wheel for Linux aarch64, so there Pillow does it, more slowly.
 """
 
 import functools

@@ -2,6 +2,9 @@
 
 boto3 makes the first request to a bucket, and so finds its address and its region. Later reads go to the same place,
 signed by botocore, over a plain connection. Whatever is unusual is left to boto3: a proxy, a redirect, a refusal.
+
+This second path pays: without it, a whole run from S3 takes 40% more CPU time (docs/benchmarks.md). obstore is as
+quick, but 0.12 hangs in a forked process, and PyTorch's loaders fork whatever our own workers do.
 """
 
 import contextlib
