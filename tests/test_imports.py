@@ -12,6 +12,7 @@ from helpers import ROOT, python
 LAYERS = [
     "pipeline", "stages", "steps", "sync", "write", "out", "manifest", "sources", "sample", "targets", "options",
     "format", "image", "text", "storage", "globs", "path_pattern", "checks", "lazy", "errors", "messages",
+    "json_text",
 ]  # fmt: skip
 
 

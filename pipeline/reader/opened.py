@@ -154,8 +154,6 @@ class Dataset:
 
 def _listed_fields(path: str, info: DatasetInfo, splits: list[str]) -> list[Field]:
     lacks = [set(info.splits[split].lacks) for split in splits]
-    if info.layout not in LAYOUTS:
-        raise UsageError(f"{path} has the layout {info.layout!r}, which is unknown. Upgrade imgshard.")
     if any(lacking != lacks[0] for lacking in lacks):
         raise UsageError(f"Only some splits of {path} have a {min(set.union(*lacks))}. Name one with split=.")
     return LAYOUTS[info.layout].fields(info.schema.without(*lacks[0]))

@@ -160,7 +160,7 @@ def _contradictions(info: DatasetInfo) -> Iterator[str]:
         if not SHARD_NAME.fullmatch(shard.file):
             yield f"{shard.file!r} is no shard's name"
     if info.layout not in LAYOUTS:
-        yield f"{info.layout!r} is no layout"
+        yield f"{info.layout!r} is no layout of this release. Upgrade imgshard, if a later one wrote it"
     for name, split in info.splits.items():
         if "image" in split.lacks or "image" not in info.features:
             yield f"{name} has no images"

@@ -49,6 +49,11 @@ def find_job(submission: Submission, options: PipelineOptions) -> DataflowPipeli
     return None
 
 
+def ask_to_cancel(result: DataflowPipelineResult) -> None:
+    """Beam's own `cancel` first looks the job up, which may use up all the time that there is."""
+    result._runner.dataflow_client.modify_job_state(result.job_id(), "JOB_STATE_CANCELLED")
+
+
 def follow(result: DataflowPipelineResult) -> str:
     """Return the state in which the job ends, or raise Beam's report of its failure, or LostContact.
 

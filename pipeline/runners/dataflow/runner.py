@@ -26,7 +26,7 @@ from ...transforms.out.folder import OutFolder
 from ...transforms.out.job import Job, dataset_digest
 from ...transforms.storage.threads import STOPS
 from ..remote import RemoteRunner, stopping_on_sigterm
-from .job import LostContact, find_job, follow, one_line, showing_beams_warnings
+from .job import LostContact, ask_to_cancel, find_job, follow, one_line, showing_beams_warnings
 from .template import KeepOtherDatasets
 
 _NEEDED = {"project": "PROJECT", "region": "REGION", "temp_location": "gs://BUCKET/temp"}
@@ -175,8 +175,7 @@ class DataflowRunner(RemoteRunner):
             self.cancel(result)
 
     def cancel(self, result: Any) -> None:
-        """Beam's own `cancel` first looks the job up, which may use up all the time that there is."""
-        result._runner.dataflow_client.modify_job_state(result.job_id(), "JOB_STATE_CANCELLED")
+        ask_to_cancel(result)
 
     def wait(self, result: Any) -> None:
         if self.only_builds:
