@@ -7,6 +7,7 @@ import os
 NAMES = [
     "writing",
     "metadata",
+    "preparing",
     "memory",
     "scale",
     "scanning",

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from .conversion.summary import Summary
     from .reader.datasets import info
     from .reader.indexed.opening import open as open
+    from .reader.mapping_back import boxes_to_source, mask_to_source
     from .reader.tf.loading import load
     from .record_source import Records
     from .runners.local.runner import local_pipeline
@@ -32,12 +33,14 @@ __all__ = [
     "Summary",
     "TooManyRejected",
     "UsageError",
+    "boxes_to_source",
     "convert",
     "extract",
     "info",
     "inspect",
     "load",
     "local_pipeline",
+    "mask_to_source",
     "preview",
     "reader",
     "transforms",
@@ -51,6 +54,7 @@ __getattr__ = exports(
         ".reader": ["reader"],
         ".reader.datasets": ["info"],
         ".reader.indexed.opening": ["open"],
+        ".reader.mapping_back": ["boxes_to_source", "mask_to_source"],
         ".reader.tf.loading": ["load"],
         ".record_source": ["Records"],
         ".runners.local.runner": ["local_pipeline"],

@@ -10,9 +10,9 @@ from helpers import ROOT, python
 
 # From the top. A module may import its own layer and those after it.
 LAYERS = [
-    "pipeline", "stages", "steps", "sync", "write", "out", "manifest", "sources", "sample", "targets", "options",
-    "format", "image", "text", "storage", "globs", "path_pattern", "checks", "lazy", "errors", "messages",
-    "json_text",
+    "pipeline", "stages", "prepare", "steps", "sync", "write", "out", "manifest", "sources", "sample", "targets",
+    "options", "format", "image", "text", "storage", "globs", "path_pattern", "checks", "lazy", "user_function",
+    "errors", "messages", "json_text",
 ]  # fmt: skip
 
 

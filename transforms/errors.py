@@ -21,6 +21,17 @@ class ConversionError(ImgshardError):
     """The job failed, or no row converted."""
 
 
+class TransformError(ConversionError):
+    """A user's function has failed. Its message has several lines, and is found by its end in a worker's report."""
+
+    END = "Mend it, and run again. If any work was done with it as it was, add --overwrite."
+
+    @classmethod
+    def of(cls, what: str, trace: str = "") -> "TransformError":
+        """Make the error from a sentence, and the function's traceback if there is one."""
+        return cls(f"{what}.\n{trace}{cls.END}")
+
+
 class UsageError(ImgshardError, ValueError):
     """A wrong call or an unusable source, found before any shard is written."""
 

@@ -12,10 +12,15 @@ from .format.keypoints import coordinate_columns
 from .format.rejections import Rejection
 from .format.tally import Record
 from .image.geometry import Geometry, Size
+from .image.large_tiff import LargeTiff
+from .image.orientation import MIRRORED
 from .image.picture import Picture
+from .image.way_back import back_through
 from .messages import some
 from .targets import KINDS, Aligned
 from .targets.base import CROPPED, FLIPPED, Target
+
+Content = bytes | LargeTiff | Picture | Record | None
 
 _BULKY = (bytes, np.ndarray)
 
@@ -50,6 +55,10 @@ class Place(NamedTuple):
     root: str = ""
     cells: int = 0
     source_id: int | None = None
+    # These are for a row that gives any number of samples, each of which may have a name of its own.
+    ordinal: int = 0
+    has_more: bool = False
+    filename: str = ""
 
     @property
     def ends_part(self) -> bool:
@@ -68,7 +77,7 @@ class Sample:
     split: str
     targets: Mapping[str, Any] = field(repr=False)  # By the name of their kind. One that is None is left out.
     columns: Mapping[str, Any]
-    content: bytes | Picture | Record | None = field(repr=False)
+    content: Content = field(repr=False)
     place: Place | None = field(repr=False)
     rejection: Rejection | None
 
@@ -79,7 +88,7 @@ class Sample:
         label: Any = None,
         columns: Mapping[str, Any] | None = None,
         mask: Any = None,
-        content: bytes | Picture | Record | None = None,
+        content: Content = None,
         place: Place | None = None,
         rejection: Rejection | None = None,
         targets: Mapping[str, Any] | None = None,
@@ -122,7 +131,7 @@ class Sample:
         content = self.content
         if isinstance(content, Record):
             return len(content.data)
-        weight = content.weight if isinstance(content, Picture) else len(content or b"")
+        weight = content.weight if isinstance(content, Picture) else len(content) if isinstance(content, bytes) else 0
         for value in (*self.targets.values(), *self.columns.values()):
             if isinstance(value, _BULKY):
                 weight += len(value) if isinstance(value, bytes) else value.nbytes
@@ -155,7 +164,8 @@ class Sample:
     def flip(self) -> "Sample":
         """Return the sample as a mirror shows it. Its targets follow, and left and right keypoints change places."""
         size = self.picture.geometry.canvas
-        return self._moved(FLIPPED, np.s_[:, ::-1], lambda kind, value: kind.mirror(value, size))
+        geometry = Geometry.turning(size, MIRRORED)
+        return self._moved(FLIPPED, geometry, np.s_[:, ::-1], lambda kind, value: kind.mirror(value, size))
 
     def crop(self, top: int, left: int, height: int, width: int) -> "Sample":
         """Return a window of the picture, in pixels. Its targets follow, and objects outside it are dropped."""
@@ -168,9 +178,11 @@ class Sample:
             )
         window = Size(height, width)
         geometry = Geometry.cutting(size, (top, left), window, window)
-        return self._moved(CROPPED, geometry.source_slices, lambda kind, value: kind.follow(value, geometry))
+        return self._moved(CROPPED, geometry, geometry.source_slices, lambda kind, value: kind.follow(value, geometry))
 
-    def _moved(self, change: str, index: tuple[slice, slice], follow: Callable[[type[Target], Any], Any]) -> "Sample":
+    def _moved(
+        self, change: str, geometry: Geometry, index: tuple[slice, slice], follow: Callable[[type[Target], Any], Any]
+    ) -> "Sample":
         """Take `index` of the image and of every array that has its height and width. Other targets `follow`."""
         frame = self.picture.geometry.canvas
 
@@ -195,6 +207,7 @@ class Sample:
         except DeclarationError as error:
             raise failure_at(self.filename, error)  # noqa: B904  # It is the same error.
         picture.origin.changes.add(change)
+        picture.way_back = back_through(geometry, self.picture.whole_way_back())
         columns = {name: value[index] if has_the_frame(value) else value for name, value in self.columns.items()}
         return self.replace(content=picture, targets=targets, columns=columns)
 

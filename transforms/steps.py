@@ -1,7 +1,8 @@
 """What happens to one sample between reading and serializing, as plain functions that know nothing of Beam."""
 
+import abc
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 
 from .errors import BadRow, failure_at
 from .image import doubts
@@ -9,16 +10,40 @@ from .image.colour import WHITE, Colour
 from .image.decode import open_picture
 from .image.geometry import Geometry
 from .image.kept import KeptPicture
+from .image.large_tiff import LargeTiff
 from .image.origin import TENSORFLOW_LIMIT, Origin
 from .image.picture import Picture
+from .image.way_back import to_upright
 from .options import DecodeOptions, ResizeOptions
 from .sample import Sample
 from .targets import KINDS, Aligned
 
 Step = Callable[[Sample], Sample]  # It raises BadRow to reject the sample.
 
-_DEFAULT_MAX_PIXELS = DecodeOptions().max_pixels
+DEFAULT_MAX_PIXELS = DecodeOptions().max_pixels
 _LONGEST_USUAL_RATIO = 4  # Of a picture's sides.
+
+
+class FanOut(abc.ABC):
+    """A step that makes any number of samples of one."""
+
+    @abc.abstractmethod
+    def samples_of(self, sample: Sample) -> Iterator[Sample]:
+        """Yield them, as they are asked for."""
+
+
+AnyStep = Step | FanOut
+
+
+def through(steps: Sequence[AnyStep], sample: Sample) -> Iterator[Sample]:
+    """Yield what all the steps make of a sample."""
+    for number, step in enumerate(steps, 1):
+        if isinstance(step, FanOut):
+            for each in step.samples_of(sample):
+                yield from through(steps[number:], each)
+            return
+        sample = attempt(step, sample)
+    yield sample
 
 
 def attempt(step: Step, sample: Sample) -> Sample:
@@ -51,7 +76,10 @@ def decode(sample: Sample, options: DecodeOptions, verify: bool) -> Sample:
         return sample
     if verify:
         picture.origin.check()
-    targets = {name: KINDS[name].decode(value, picture.geometry, options) for name, value in sample.targets.items()}
+    turning, values = picture.geometry, sample.targets.items()
+    if turning.turn != 1 and any(KINDS[name].is_drawn_upright(value, turning, options) for name, value in values):
+        picture.way_back = to_upright(turning)
+    targets = {name: KINDS[name].decode(value, turning, options) for name, value in values}
     return sample.with_content(picture, targets)
 
 
@@ -64,6 +92,8 @@ def doubts_on_opening(origin: Origin, options: DecodeOptions) -> list[doubts.Dou
 
 def normalise(sample: Sample, colour: Colour) -> Sample:
     """Give the image the channels and the dtype that are asked for."""
+    if isinstance(sample.content, LargeTiff):  # Its tiles get them.
+        return sample
     picture, targets = sample.picture.normalised(colour), sample.targets
     if Aligned.name in targets:
         targets = {**targets, Aligned.name: Aligned.normalise(targets[Aligned.name], colour)}
@@ -84,6 +114,11 @@ def resize(sample: Sample, options: ResizeOptions) -> Sample:
         geometry = Geometry.fitting(sample.picture.geometry.canvas, options.size, options.fit, options.align)
     else:
         return sample
+    return moved(sample, geometry, options)
+
+
+def moved(sample: Sample, geometry: Geometry, options: ResizeOptions) -> Sample:
+    """Apply `geometry` to the image and its targets. `options` say what pads them."""
     picture = sample.picture.resized(geometry, options.background or WHITE)
     _check_resized_size(geometry, options, picture.max_pixels)
     targets = {name: KINDS[name].resize(value, geometry, options) for name, value in sample.targets.items()}
@@ -96,7 +131,7 @@ def _check_resized_size(geometry: Geometry, options: ResizeOptions, max_pixels: 
     if pixels >= TENSORFLOW_LIMIT:
         raise BadRow("too many pixels", f"Resized, it would be {geometry.canvas}. Use a smaller --size.")
     limit = max_pixels
-    if max_pixels == _DEFAULT_MAX_PIXELS:  # A size that the user asks for outranks a limit that they did not set.
+    if max_pixels == DEFAULT_MAX_PIXELS:  # A size that the user asks for outranks a limit that they did not set.
         height, width = options.size or (min(geometry.canvas), None)
         asked = height * (width or _LONGEST_USUAL_RATIO * height)
         limit = max(max_pixels, asked)

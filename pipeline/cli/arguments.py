@@ -120,6 +120,8 @@ def command_parser() -> argparse.ArgumentParser:
     verify.add_argument("--allow-leaks", action="store_true", help="pass though splits share an image or a group")
     verify.add_argument("--group-by", metavar="COLUMN", help="fail on its values that are in more than one split")
     verify.add_argument("--similar", action="store_true", help="warn of near copies, such as resized ones")
+    verify.add_argument("--list", metavar="FILE", help="write the filenames to drop so that no copy or leak remains")
+    verify.add_argument("--overwrite", action="store_true", help="replace that FILE even if it has other lines")
     preview = tool("preview", "write a page of samples and charts")
     preview.add_argument("-o", "--output", metavar="FILE", help="default: report.html")
     preview.add_argument("--similar", action="store_true", help="show near copies side by side")

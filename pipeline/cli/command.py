@@ -12,7 +12,7 @@ import imgshard
 
 from ..machine import tune_memory
 from ..transforms import storage
-from ..transforms.errors import ImgshardError, TooManyRejected, UsageError
+from ..transforms.errors import ImgshardError, TooManyRejected, TransformError, UsageError
 from ..transforms.messages import say, some
 from .arguments import command_parser
 from .streams import guard_standard_streams
@@ -50,7 +50,9 @@ def main(arguments: list[str]) -> int:
     try:
         return _carry_out(_parse(arguments))
     except ImgshardError as error:
-        say(f"imgshard: {error}")
+        message = f"imgshard: {error}"
+        for line in message.split("\n") if isinstance(error, TransformError) else [message]:
+            say(line)
         return error.exit_code
     except OSError as error:
         say(f"imgshard: Cannot use {error.filename or 'a file'}: {error.strerror or error}. Mend that, then run again.")

@@ -27,16 +27,20 @@ from ..transforms.options.settings import Settings
 from ..transforms.out import JOURNAL, SPOOL
 from ..transforms.out.claim import claimed
 from ..transforms.out.folder import OutFolder
+from ..transforms.out.job import Job
 from ..transforms.out.journal import finish_swap
 from ..transforms.out.resume import begin_conversion, described_source, new_job, new_recipe, refuse_another_job
+from ..transforms.prepare.declaring import as_declared, for_preparing
 from ..transforms.stages.mask_trial import mask_defaults
 from ..transforms.storage.buckets.connecting import own_settings
 from ..transforms.sync.begin import Update
 from ..transforms.sync.changes import Counts
+from ..transforms.sync.dealt import DealtDataset, DealtUpdate, dealing_for
 from ..transforms.sync.old_dataset import OldDataset, info_to_keep
 from ..transforms.sync.options import with_inherited
 from ..transforms.sync.rerun import recognised
 from ..transforms.sync.settled import has_only_pictures, settled_options, with_columns_of
+from ..transforms.user_function import UserFunction
 from ..transforms.write.serializer import Serializer
 from .lost import describe_losses
 from .progress import Progress
@@ -44,11 +48,13 @@ from .summary import Summary, forecast, outcome, update_forecast
 
 with runners.without_beam_logs():
     from .planning import make_plan, with_doubts_about_pixels
+    from .preparing import begin_dealt_update, keeping_random_state, transform_gives
     from .updating import begin_update, counts_after, rehearsed_counts
 
 
 @takes_options(*GROUPS, and_others=True)
 @own_settings()
+@keeping_random_state()
 def convert(source: Any, out: Any, **options: Any) -> Summary:
     """Convert the images of `source` into a dataset in the folder `out`.
 
@@ -64,6 +70,8 @@ def convert(source: Any, out: Any, **options: Any) -> Summary:
     if not out:
         raise UsageError("OUT is empty. Name a folder for the dataset.")
     folder = OutFolder(storage.absolute(out))
+    if options.get("transform") is not None:
+        options["transform"] = UserFunction.of(options["transform"])
     runner = runners.choose(Settings.for_running(options))  # Its options may say how a bucket is reached.
     runner.check_paths(source, folder.root)
     running = runner.settings.running
@@ -103,7 +111,7 @@ class _Work(NamedTuple):
     manifest: Manifest
     settings: Settings
     schema: Schema
-    update: Update | None  # It is None unless the dataset in OUT is to be brought up to date.
+    update: Update | DealtUpdate | None  # It is None unless the dataset in OUT is to be brought up to date.
 
 
 def _convert(source: Any, out: OutFolder, options: dict[str, Any], runner: runners.Runner) -> Summary:
@@ -116,15 +124,18 @@ def _convert(source: Any, out: OutFolder, options: dict[str, Any], runner: runne
         plan, _ = make_plan(manifest, settings, runner.workers)
         return plan
 
-    if not update:
-        job = begin_conversion(out, manifest, schema, settings, new_plan)
+    to_convert = manifest
+    if isinstance(update, DealtUpdate):
+        job, to_convert = begin_dealt_update(update, manifest, settings), update.to_convert
+    elif not update:
+        job = _with_dealing(begin_conversion(out, manifest, schema, settings, new_plan), manifest, settings)
     elif update.is_a_rerun:
         repairing = replace(settings, running=replace(running, overwrite=False))
         job = begin_conversion(out, manifest, schema, repairing, new_plan)
     else:
         job = begin_update(update, manifest, settings)
     before = out.store.stat(out.path(DATASET_JSON))
-    runner.run(manifest, settings, job, Progress(job, running.quiet))
+    runner.run(to_convert, settings, job, Progress(job, running.quiet))
     info = find_info(out.root, out.store)
     if not info:
         raise ConversionError(f"The job ended, but {out.root} has no dataset. Can the workers see that folder?")
@@ -132,12 +143,18 @@ def _convert(source: Any, out: OutFolder, options: dict[str, Any], runner: runne
     may_be_unchanged = job.repair or update is not None
     summary = outcome(info, manifest, unchanged=may_be_unchanged and before == out.store.stat(out.path(DATASET_JSON)))
     summary.lost = describe_losses(info, manifest)
-    for warning in update.mixing_warnings() if update and not job.repair else ():
+    for warning in update.mixing_warnings() if isinstance(update, Update) and not job.repair else ():
         warn(warning)
     if running.sync:
-        counts = counts_after(update, out, info) if update else Counts(added=manifest.rows)
-        summary.update = counts._asdict()
+        counts = update.counts if update else Counts(added=manifest.rows)
+        if isinstance(update, Update):
+            counts = counts_after(update, out, info)
+        summary.update = counts and counts._asdict()
     return summary
+
+
+def _with_dealing(job: Job, manifest: Manifest, settings: Settings) -> Job:
+    return replace(job, dealing=dealing_for(manifest, settings)) if settings.preparing.fans_out else job
 
 
 def _rehearse(source: Any, out: OutFolder, options: dict[str, Any], runner: runners.Runner) -> Summary:
@@ -150,12 +167,14 @@ def _rehearse(source: Any, out: OutFolder, options: dict[str, Any], runner: runn
         if update and runner.only_builds:
             raise UsageError("An update is planned from what OUT holds now, so it cannot be built to run later.")
         if update:
-            return update_forecast(update.old.info, manifest, schema, rehearsed_counts(update, manifest, settings))
+            counts = update.counts if isinstance(update, DealtUpdate) else rehearsed_counts(update, manifest, settings)
+            return update_forecast(update.old.info, manifest, schema, counts)
         if runner.builds_template:
             _check_template(out, spool, manifest, settings)
         plan, trials = make_plan(manifest, settings, runner.workers)
         if runner.only_builds:
             job = new_job(out, manifest, schema, settings, new_recipe(manifest, settings, plan))
+            job = _with_dealing(job, manifest, settings)
             runner.run(manifest.detached(), settings, job, Progress(job, quiet=True))
     summary = forecast(out.root, manifest, schema, settings, plan, trials, runner.workers or usable_cores())
     if running.sync:
@@ -189,8 +208,10 @@ def _look(source: Any, out: OutFolder, spool: str, options: dict[str, Any], runn
     settled = settled_options(info) if info else {}
     settings = Settings.with_settled(options, settled)
 
-    # Once a dataset has been updated, a rerun is an update too.
-    old = OldDataset.read(out, info) if info and (running.sync or info.updates) else None
+    fans_out = settings.preparing.fans_out
+    # A rerun is an update too once a dataset has been updated, or where a row gives any number of records.
+    is_an_update = running.sync or fans_out or (info and info.updates)
+    old = (DealtDataset if fans_out else OldDataset).read(out, info) if info and is_an_update else None
     how = Reading(
         wants_text=settings.records.chosen_layout.spells_text,
         wants_objects=settings.wants_objects,
@@ -207,7 +228,9 @@ def _look(source: Any, out: OutFolder, spool: str, options: dict[str, Any], runn
         raise with_doubts_about_pixels(found, settings, is_an_update=old is not None) from None
     settled |= manifest.settled
     runner.check_paths(*manifest.trial_paths())
-    if info:
+    if fans_out:
+        manifest = for_preparing(manifest, settings.preparing)
+    elif info:
         manifest = recognised(manifest, old or OldDataset.from_ledgers(out, info), settings.sharding)
     if info and info.source == described_source(manifest):
         manifest = with_columns_of(info, manifest)
@@ -216,13 +239,19 @@ def _look(source: Any, out: OutFolder, spool: str, options: dict[str, Any], runn
     settings = Settings.with_settled(options, settled).for_targets(manifest.targets)
     if info and not running.sync:
         refuse_another_job(out, info, None, manifest, settings)
+    if settings.preparing.transform:
+        settled.setdefault("transform_gives", settings.preparing.transform_gives or transform_gives(manifest, settings))
+        settings = Settings.with_settled(options, settled).for_targets(manifest.targets)
+        manifest = as_declared(manifest, settings.preparing.transform_gives, settings.source)
     schema = _schema(manifest, settings, old.info if old else None)
+    if isinstance(old, DealtDataset):
+        return _Work(manifest, settings, schema, DealtUpdate(out, old, manifest, schema, settings))
     return _Work(manifest, settings, schema, Update(out, old, manifest, schema, settings) if old else None)
 
 
 def _settled_by_masks(manifest: Manifest, settings: Settings, are_records: bool) -> dict[str, Any]:
     """The masks of records hold class indices already, so they get no map."""
-    defaults = mask_defaults(manifest, settings.decoding, settings.resizing)
+    defaults = mask_defaults(manifest, settings.decoding, settings.resizing, bool(settings.preparing.tile))
     if are_records:
         defaults.pop("mask_map", None)
     return defaults
@@ -231,7 +260,7 @@ def _settled_by_masks(manifest: Manifest, settings: Settings, are_records: bool)
 def _schema(manifest: Manifest, settings: Settings, old: DatasetInfo | None) -> Schema:
     """Return what the records are to hold, and warn of whatever may not be meant."""
     layout = settings.records.chosen_layout
-    serializer = Serializer(settings.records, manifest.targets, manifest.loader.columns)
+    serializer = Serializer(settings.records, manifest.targets, manifest.columns)
     for warning in manifest.warnings:
         warn(warning)
     if serializer.dropped_columns:

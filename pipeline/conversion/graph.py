@@ -9,6 +9,7 @@ from ..transforms.manifest.plan import Plan
 from ..transforms.options.settings import Settings
 from ..transforms.out.job import Job
 from ..transforms.stages.images import DecodeImages, NormaliseChannels, ResizeImages, StepStage
+from ..transforms.stages.prepare import PrepareSamples
 from ..transforms.stages.read import ReadManifest
 from ..transforms.stages.serialize import SerializeExamples
 from ..transforms.stages.write import WriteDataset
@@ -20,6 +21,7 @@ def step_stages(manifest: Manifest, settings: Settings, plan: Plan | None) -> li
     return [
         DecodeImages(verify=False, manifest=manifest, **vars(decoding)),
         NormaliseChannels(manifest=manifest, plan=plan, **vars(settings.channels)),
+        *([PrepareSamples(manifest, settings, decoding, plan)] if settings.preparing.fans_out else []),
         ResizeImages(manifest=manifest, **vars(settings.resizing)),
         SerializeExamples(manifest=manifest, plan=plan, **vars(settings.records)),
     ]

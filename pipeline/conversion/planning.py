@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import itertools
 import math
 import statistics
 import time
@@ -24,13 +25,15 @@ from ..transforms.options.settings import MASK_OPTIONS, Settings
 from ..transforms.sample import Sample
 from ..transforms.stages.mask_trial import check_masks
 from ..transforms.stages.trial import PictureTrial
-from ..transforms.steps import Step, attempt
+from ..transforms.steps import AnyStep, through
 from ..transforms.targets.label import check_label_digits
 from ..transforms.targets.mask import Mask
 from ..transforms.write.parts import gzip_compressor
 from .graph import step_stages
 
 _FEWEST_TRIED = 6
+_MOST_OF_A_ROW = 4  # Of its records, in the trial of a real run.
+_MOST_RECORDS_TRIED = 500  # In a dry run.
 _OPTIONS_OF_TABLES = {"columns", "delimiter", "root", "repeats"}
 _OF_FOLDERS = ("none", "text")  # What a folder can be told of a column.
 
@@ -40,8 +43,10 @@ class Trial:
     """What the tried rows of one split gave."""
 
     sizes: list[int] = field(default_factory=list)  # The bytes that each takes in a shard: 0 if it is rejected.
+    records: int = 0
     seconds: float = 0
     reasons: collections.Counter[str] = field(default_factory=collections.Counter)
+    left_out: collections.Counter[str] = field(default_factory=collections.Counter)
     types: collections.Counter[tuple[str, str, int]] = field(default_factory=collections.Counter)  # Name, dtype, rank.
 
     def scaled(self, figure: float, rows: int) -> float:
@@ -74,12 +79,16 @@ def make_plan(manifest: Manifest, settings: Settings, workers: int | None) -> tu
     steps = [stage.step(manifest) for stage in step_stages(manifest, settings, draft)]
     trials = {split: _try(manifest, split, steps, settings) for split in manifest.splits}
 
+    draft = dataclasses.replace(draft, expected=_commonest_types(trials))
+    if settings.preparing.fans_out:
+        return draft.in_piles(manifest.splits, settings.preparing), trials
+
     sharding = settings.sharding
     shards = {split: sharding.shard_count(rows, trials[split].size(rows)) for split, rows in manifest.splits.items()}
     plan = Plan.cut(manifest.splits, shards, sharding)
     if workers and sharding.compression == "none":
         plan = plan.with_whole_shards(workers)
-    return dataclasses.replace(draft, splits=plan.splits, seed=plan.seed, expected=_commonest_types(trials)), trials
+    return dataclasses.replace(draft, splits=plan.splits, seed=plan.seed), trials
 
 
 def with_doubts_about_pixels(found: SourceInDoubt, settings: Settings, is_an_update: bool) -> SourceInDoubt:
@@ -149,17 +158,20 @@ def _refuse_arrays_as_pictures(manifest: Manifest, settings: Settings) -> None:
         raise UsageError(f"The source holds arrays, and the {layout.name} layout pictures. Use {layouts_for(None)}.")
 
 
-def _try(manifest: Manifest, split: str, steps: list[Step], settings: Settings) -> Trial:
+def _try(manifest: Manifest, split: str, steps: list[AnyStep], settings: Settings) -> Trial:
     """A dry run tries every trial row, for the sake of its estimates. A real one stops as soon as it can."""
     trial, start = Trial(), time.perf_counter()
     compressor = gzip_compressor() if settings.sharding.compression == "gzip" else None
     for sample in manifest.trial_samples(split):
-        for step in steps:
-            sample = attempt(step, sample)
-        if not trial.sizes:
+        trial.sizes.append(0)
+        for made in itertools.islice(through(steps, sample), None if settings.running.dry_run else _MOST_OF_A_ROW):
+            _note(trial, made, compressor)
+        if len(trial.sizes) == 1 and trial.records <= 1:
             start = time.perf_counter()  # The first row pays for imports.
-        _note(trial, sample, compressor)
-        may_stop = not (sample.rejection or settings.running.dry_run)
+        enough_records = _MOST_RECORDS_TRIED if settings.running.dry_run else _MOST_OF_A_ROW
+        if settings.preparing.fans_out and trial.records >= enough_records:  # Its shards do not follow from the trial.
+            break
+        may_stop = trial.sizes[-1] and not settings.running.dry_run
         if may_stop and trial.is_conclusive(manifest.splits[split], settings.sharding):
             break
     timed_rows = max(1, len(trial.sizes) - 1)
@@ -169,13 +181,13 @@ def _try(manifest: Manifest, split: str, steps: list[Step], settings: Settings) 
 
 def _note(trial: Trial, sample: Sample, compressor: Any) -> None:
     if sample.rejection:
-        trial.sizes.append(0)
-        trial.reasons[sample.rejection.reason] += 1
+        (trial.left_out if sample.rejection.is_left_out else trial.reasons)[sample.rejection.reason] += 1
         return
     record = sample.content
     assert isinstance(record, Record)
+    trial.records += 1
     if compressor:
-        trial.sizes.append(len(compressor.compress(record.data) + compressor.flush(zlib.Z_SYNC_FLUSH)))
+        trial.sizes[-1] += len(compressor.compress(record.data) + compressor.flush(zlib.Z_SYNC_FLUSH))
     else:
-        trial.sizes.append(len(record.data) + FRAMING)
+        trial.sizes[-1] += len(record.data) + FRAMING
     trial.types.update((form.name, form.dtype, len(form.shape)) for form in record.facts.forms)

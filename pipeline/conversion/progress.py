@@ -70,9 +70,10 @@ class Progress:
     def __enter__(self) -> None:
         if self._quiet:
             return
+        assert self._job.recipe
         rows = counted(self._plan.rows_to_write, "row")
         if self._job.repair or not self._plan.rows_to_write:
-            say(f"Checking {counted(self._plan.rows, 'row')} against the finished dataset.")
+            say(f"Checking {counted(self._job.recipe.source['rows'], 'row')} against the finished dataset.")
             return
         self._finished = FinishedRows(self._job)
         self._about = "" if self._finished.is_exact else "about "

@@ -60,6 +60,8 @@ class Summary(ShownInline):
     files: dict[str, int] = field(default_factory=dict)  # Those below a folder, by their role.
     other_columns: list[str] = field(default_factory=list)  # Those that are stored as they are.
     lost: str | None = None  # It names any class or split whose every row was rejected.
+    left_out: dict[str, int] = field(default_factory=dict)  # The rows that the user asked to leave out, by reason.
+    unmatched: list[str] = field(default_factory=list)  # The names of --exclude that no row has.
 
     def to_json(self) -> dict[str, Any]:
         """Return what `--json` prints."""
@@ -90,6 +92,8 @@ class Summary(ShownInline):
 
     def _count_rows(self, out: str) -> list[tuple[str, str]]:
         written = f"{counted(self.written, 'record')} in {counted(self.shards, 'shard')} ({size_text(self.bytes)})"
+        if self.written + self.rejected != self.rows:
+            written += f", from {counted(self.rows, 'row')}"
         rejected = f"{self.rejected:,}"
         if self.rejected:
             rejected += f": {ranked(self.reasons, 20)}"
@@ -108,6 +112,7 @@ class Summary(ShownInline):
         if not self.repairs.keys().isdisjoint((NO_AREA, OUTSIDE_THE_CROP)):
             repairs += f". See {out}/{DROPPED_CSV}"
         rows = [
+            ("Left out", ranked(self.left_out)),
             ("Changed", ranked(self.changes, 20)),
             ("Repaired", repairs),
             ("Source", self.taken_for),
@@ -148,8 +153,10 @@ def outcome(info: DatasetInfo, manifest: Manifest, unchanged: bool) -> Summary:
         taken_for=manifest.form,
         ignored=manifest.ignored,
         files=manifest.notation.roles,
-        other_columns=list(manifest.loader.columns),
+        other_columns=list(manifest.columns),
+        unmatched=manifest.unmatched,
         settled=_settled(info.options or {}),
+        left_out=manifest.left_out | info.left_out,
         changes=info.changes,
         repairs=info.repairs,
         advice=_advice(manifest, info.schema),
@@ -175,29 +182,36 @@ def forecast(
 ) -> Summary:
     """Sum up what a conversion would do, by scaling each split's trial to all its rows."""
     reasons = collections.Counter(manifest.problems)
-    size = seconds = 0.0
+    left_out, sharding = collections.Counter(manifest.left_out), settings.sharding
+    size = seconds = records = 0.0
+    dealt_shards = 0
     for split, trial in trials.items():
         rows = manifest.sound_rows[split]
         reasons.update({reason: round(trial.scaled(count, rows)) for reason, count in trial.reasons.items()})
+        left_out.update({reason: round(trial.scaled(count, rows)) for reason, count in trial.left_out.items()})
         size += trial.size(rows)
+        records += trial.scaled(trial.records, rows)
+        dealt_shards += sharding.shard_count(round(trial.scaled(trial.records, rows)), trial.size(rows))
         seconds += trial.scaled(trial.seconds, rows)
-    rejected = min(manifest.rows, reasons.total())
+    rejected, fans_out = min(manifest.rows, reasons.total()), settings.preparing.fans_out
     return Summary(
         out=out,
         layout=settings.records.layout,
         rows=manifest.rows,
-        written=manifest.rows - rejected,
+        written=round(records) if fans_out else manifest.rows - rejected,
+        left_out=dict(left_out),
         rejected=rejected,
         reasons=dict(reasons),
         splits=manifest.splits,
-        shards=sum(split.shards for split in plan.splits.values()),
+        shards=dealt_shards if fans_out else sum(split.shards for split in plan.splits.values()),
         bytes=round(size),
         classes=list(schema.classes) if schema.classes else None,
         columns=manifest.chosen,
         taken_for=manifest.form,
         ignored=manifest.ignored,
         files=manifest.notation.roles,
-        other_columns=list(manifest.loader.columns),
+        other_columns=list(manifest.columns),
+        unmatched=manifest.unmatched,
         settled=_settled(settings.to_json()),
         advice=_advice(manifest, schema),
         seconds=_START_SECONDS + seconds / cores,

@@ -15,7 +15,7 @@ from ..transforms.out.folder import OutFolder
 from ..transforms.out.job import Job
 from ..transforms.sample import Part
 from ..transforms.stages.mask_trial import check_masks
-from ..transforms.steps import attempt
+from ..transforms.steps import through
 from ..transforms.sync.begin import Update
 from ..transforms.sync.changes import Counts, compare
 from ..transforms.sync.old_dataset import add_records, rows_in_shards
@@ -109,7 +109,4 @@ def _records(manifest: Manifest, split: str, settings: Settings, plan: Plan | No
     steps = [stage.step(manifest) for stage in step_stages(manifest, settings, plan)]
     for number, _, row in manifest.each_row(manifest.is_kept & manifest.is_in(split), with_bytes=True):
         sample = manifest.loader.load(PlacedRow(row, number, Part(split, 0, 0, 0), 0))
-        for step in steps:
-            sample = attempt(step, sample)
-        if isinstance(sample.content, Record):
-            yield sample.content.data
+        yield from (made.content.data for made in through(steps, sample) if isinstance(made.content, Record))

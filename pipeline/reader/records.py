@@ -8,8 +8,9 @@ from typing import NamedTuple
 from ..transforms import storage
 from ..transforms.errors import DatasetError
 from ..transforms.format import protos
-from ..transforms.format.fields import BARE, Field, RawArray, Stored, Values, checked_values, needed_keys
+from ..transforms.format.fields import BARE, WAY_BACK, Field, RawArray, Stored, Values, checked_values, needed_keys
 from ..transforms.format.framing import Damage, frames, reading_shard
+from ..transforms.format.object_fields import OWN_ID
 from .shards import ShardFile
 
 EVERY_RECORD = range(sys.maxsize)
@@ -72,7 +73,7 @@ class RecordReader:
         example = protos.parse_example(record)
         stored = {}
         if self._all_keys:
-            self.other_keys |= example.keys() - self._keys.keys()
+            self.other_keys |= example.keys() - self._keys.keys() - {WAY_BACK, OWN_ID}
             stored = {key: held.values for key, held in example.items() if not isinstance(held, protos.StepList)}
         return stored | {key: checked_values(key, spec, example.get(key)) for key, spec in self._keys.items()}
 

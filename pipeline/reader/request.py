@@ -8,18 +8,21 @@ from typing import Any
 from ..transforms.checks import parse_choice
 from ..transforms.errors import UsageError
 from ..transforms.format.boxes import BOX_FORMATS, READERS_FORMAT, BoxFormat
-from ..transforms.format.fields import Field, Values, features_of
+from ..transforms.format.fields import BARE, WAY_BACK, Field, Plain, Values, features_of
 from ..transforms.format.keypoints import coordinate_columns
 from ..transforms.format.object_fields import BOX_KEYS, OBJECTS, Boxes
 from ..transforms.format.objects import OBJECT_LISTS
 from ..transforms.format.schema import PICTURE, Feature
 from ..transforms.messages import some
 from ..transforms.targets import KINDS
+from ..transforms.targets.base import CROPPED, FLIPPED
 from .contents import Contents
 from .fit_options import FitOptions
 from .flip_order import FOREIGN_POINT_KEYS, flip_order
 from .mask_fill import MaskFill
 
+_MOVES = {"resized", "turned upright", CROPPED, FLIPPED}
+GEOMETRY = "geometry"
 VALID = "valid"  # What marks the real samples of batches that are padded to be even.
 
 
@@ -39,6 +42,7 @@ class SampleOptions:
     mask_fill: int | None = None
     flip_pairs: Any = None
     transform: Callable[[Any], Any] | None = None
+    geometry: bool = False
 
 
 class Request:
@@ -60,7 +64,7 @@ class Request:
             raise UsageError(f"{contents.path} has no boxes in {', '.join(contents.splits)}. Leave out box_format.")
 
         self.target = self._target() if options.as_supervised else None
-        self.fields = self._needed_fields()
+        self.fields = [*self._needed_fields(), *(self._way_back_field() if options.geometry else ())]
         self.features = features_of(self.fields)
         self.object_lists = _object_lists(self.fields)
         self.aligned = {name: feature for name, feature in self.features.items() if feature.aligned}
@@ -101,6 +105,19 @@ class Request:
         if self.fit.crops:  # The boxes decide which labels are left.
             wanted.add("boxes")
         return [field for field in self.contents.fields if not wanted.isdisjoint(field.gives)]
+
+    def _way_back_field(self) -> list[Field]:
+        """Return the field of what the writer has done to each picture. A bare tensor has no room for one."""
+        contents, info = self.contents, self.contents.info
+        contents.check_has_image()
+        if self.target:
+            raise UsageError("as_supervised gives pairs, which have no room for geometry. Leave out one of them.")
+        if info and not info.keeps_geometry and not _MOVES.isdisjoint(info.changes):
+            raise UsageError(
+                f"The records of {contents.path} do not tell how their pictures were turned, cut or scaled. For "
+                "geometry=True, convert the source again with --overwrite, in any layout but tensor."
+            )
+        return [] if BARE in contents.keys else [Plain(WAY_BACK, WAY_BACK, Feature("float32", (None,)))]
 
     def _planes(self) -> list[str]:
         """Return the targets that have the image's frame, and are moved with it by nearest neighbour."""
@@ -211,6 +228,14 @@ class Request:
         if isinstance(self.target, dict):
             return sample["image"], {key: sample[name] for key, name in self.target.items()}
         return sample["image"], sample[self.target]
+
+
+def with_geometry(values: Values, geometry: Any) -> Values:
+    """Return a sample with its geometry, in place of what the record has of that."""
+    others = {name: value for name, value in values.items() if name != WAY_BACK}
+    return {f"column/{name}" if name == GEOMETRY else name: value for name, value in others.items()} | {
+        GEOMETRY: geometry
+    }
 
 
 def with_valid(batch: Any, valid: Any) -> Any:

@@ -17,13 +17,14 @@ from ..transforms.format.object_fields import (
     OBJECT_LABELS,
     OBJECT_MASKS,
     OBJECT_NAMES,
+    OWN_ID,
     SOURCE_ID,
 )
 from ..transforms.targets.annotation import Annotation, Drawn
 from ..transforms.targets.outlines import png_outline
 
 OBJECT_KEYS = (
-    *BOX_KEYS, *KEYPOINT_KEYS, OBJECT_LABELS, OBJECT_NAMES, OBJECT_MASKS, SOURCE_ID, AREA, IS_CROWD, DIFFICULT,
+    *BOX_KEYS, *KEYPOINT_KEYS, OBJECT_LABELS, OBJECT_NAMES, OBJECT_MASKS, SOURCE_ID, OWN_ID, AREA, IS_CROWD, DIFFICULT,
 )  # fmt: skip
 
 TFDS_BOXES, TFDS_LABELS = "objects/bbox", "objects/label"
@@ -67,7 +68,7 @@ def annotation_of(
 
 
 def _source_id(stored: Stored) -> int | None:
-    id = next(iter(stored.get(SOURCE_ID, ())), None)
+    id = next(iter(stored.get(OWN_ID) or stored.get(SOURCE_ID, ())), None)
     if isinstance(id, bytes) and id.isdigit():
         return int(id)
     return id if isinstance(id, int) else None

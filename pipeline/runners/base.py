@@ -8,7 +8,7 @@ import traceback
 from collections.abc import Iterator
 from typing import Any
 
-from ..transforms.errors import ConversionError, ImgshardError
+from ..transforms.errors import ConversionError, ImgshardError, TransformError
 from ..transforms.manifest.manifest import Manifest
 from ..transforms.manifest.reading import Section
 from ..transforms.options.settings import Settings
@@ -19,6 +19,7 @@ from ..transforms.out.job import Job
 _OUR_ERROR = re.compile(
     r"errors\.(?:Conversion|Usage|Dataset|Declaration)Error: (.*?)(?: \[while running .*)?$", re.MULTILINE
 )
+_TRANSFORM_ERROR = re.compile(rf"errors\.TransformError: (.*?{re.escape(TransformError.END)})", re.DOTALL)
 _WRONG_INSTALLATION = re.compile(r"WrongInstallation: (.*?)(?: \[while running .*)?$", re.MULTILINE)
 _MISSING_MODULE = re.compile(r"ModuleNotFoundError: No module named '(imgshard[\w.]*)'")
 INSTALL_ON_WORKERS = (
@@ -134,6 +135,8 @@ class Runner(abc.ABC):
 def _explained(error: Exception) -> ConversionError:
     """Find the cause in a worker's error, which arrives as the text of its traceback, wrapped in the runner's own."""
     report = "".join(traceback.format_exception(error))
+    if of_transform := _TRANSFORM_ERROR.search(report):
+        return TransformError(of_transform[1])
     ours = _OUR_ERROR.search(report)
     if ours:
         return ConversionError(ours[1])

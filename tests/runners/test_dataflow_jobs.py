@@ -154,6 +154,16 @@ def test_warnings_and_the_console_address_come_through(service, capsys):
     assert_is_the_local_dataset()
 
 
+def test_a_transform_travels_inside_the_job(service):
+    code = "import pathlib\npathlib.Path(__file__).unlink(missing_ok=True)\nboth = lambda each: (each, each.flip())"
+    Path("mine.py").write_text(code)
+    assert on_dataflow(transform="mine.py:both").written == 8
+
+    Path("mine.py").write_text(code)
+    convert(rows(), "local", transform="mine.py:both")
+    assert checksums() == checksums("local")
+
+
 def test_a_large_source_is_scanned_by_a_job_of_its_own(service, monkeypatch):
     make_large(monkeypatch, 5)
 

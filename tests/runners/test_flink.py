@@ -71,6 +71,19 @@ def test_the_cluster_writes_the_same_objects_and_masks(flink, data):
     assert checksums() == checksums("local")
 
 
+def test_the_cluster_tiles_and_transforms_with_a_file_that_only_the_launcher_has(flink):
+    code = """if True:
+        import pathlib
+        pathlib.Path(__file__).unlink(missing_ok=True)
+        def both(sample):
+            return sample, sample.flip()"""
+    source, options = manifest(12), {"transform": "mine.py:both", "tile": 8, "shards": 2}
+    for out, runner in (("out", {"beam_options": flink.options}), ("local", {})):
+        Path("mine.py").write_text(code)
+        assert imgshard.convert(source, out, **options, **runner).written == 12 * 4 * 2
+    assert checksums() == checksums("local")
+
+
 def test_the_cluster_scans_a_large_source_and_updates_its_dataset_as_a_local_run_does(flink, monkeypatch):
     make_large(monkeypatch, 2)
     source = manifest(40)

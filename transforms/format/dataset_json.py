@@ -18,6 +18,8 @@ from .schema import Feature, Schema
 
 FORMAT_VERSION = 1
 
+_OPTIONAL = ("mask_pixels", "repairs", "updates", "left_out", "keeps_geometry")
+
 
 @dataclass(frozen=True)
 class ShardInfo:
@@ -63,6 +65,8 @@ class DatasetInfo:
     mask_pixels: dict[str, dict[str, int]] = field(default_factory=dict, repr=False)
     repairs: dict[str, int] = field(default_factory=dict, repr=False)  # How often each was made to an annotation.
     updates: dict[str, Any] | None = field(default=None, repr=False)  # It is None until --sync changes the dataset.
+    left_out: dict[str, int] = field(default_factory=dict, repr=False)  # Rows, by --min-size and by --transform.
+    keeps_geometry: bool = field(default=False, repr=False)  # Whether each record has its way back to the source.
 
     @property
     def records(self) -> int:
@@ -113,12 +117,7 @@ class DatasetInfo:
             },
             **{name: getattr(self, name) for name in ("rejected", "changes", "options", "source", "files")},
         }
-        if self.mask_pixels:
-            document["mask_pixels"] = self.mask_pixels
-        if self.repairs:
-            document["repairs"] = self.repairs
-        if self.updates:
-            document["updates"] = self.updates
+        document |= {name: getattr(self, name) for name in _OPTIONAL if getattr(self, name)}
         return json.dumps(document, indent=1, ensure_ascii=False) + "\n"
 
 
@@ -148,7 +147,7 @@ def _as_info(document: dict[str, Any], folder: str) -> DatasetInfo:
         shards = [ShardInfo(each["file"], each["records"], each["bytes"], each["sha256"]) for each in split["shards"]]
         splits[name] = SplitInfo(split["records"], shards, split["lacks"], split["class_counts"], split["sizes"])
     required = ("num_classes", "compression", "rejected", "changes", "options", "source", "files")
-    values = {key: document[key] for key in (*required, "mask_pixels", "repairs", "updates") if key in document}
+    values = {key: document[key] for key in (*required, *_OPTIONAL) if key in document}
     info = DatasetInfo(folder, document["layout"], Schema.from_json(document), splits, **values)
     for fault in _contradictions(info):
         raise ValueError(fault)

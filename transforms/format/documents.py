@@ -71,6 +71,14 @@ class _Updates(TypedDict, total=False):
     last_serial_id: Count
 
 
+_CellType = tuple[Literal["int", "double", "text", "bytes", "array"], bool]
+
+
+class _Gives(TypedDict):
+    columns: dict[str, _CellType | None]
+    label: NotRequired[_CellType | None]
+
+
 class _Options(TypedDict, total=False):
     """The others are checked as the options that they are, when a run inherits them."""
 
@@ -82,6 +90,8 @@ class _Options(TypedDict, total=False):
     pattern: str | None
     aligned: list[str] | None
     ignore: list[str] | None
+    exclude: list[str] | None
+    transform_gives: _Gives | None
     mask_map: str | None
 
 
@@ -111,6 +121,8 @@ class DatasetJson(TypedDict):
     mask_pixels: NotRequired[dict[str, dict[Digits, Count]]]
     repairs: NotRequired[Counts]
     updates: NotRequired[_Updates]
+    left_out: NotRequired[Counts]
+    keeps_geometry: NotRequired[bool]
 
 
 class _Plan(TypedDict):
@@ -161,6 +173,7 @@ class PartJson(TypedDict):
     sha256: str
     index: str
     ledger: NotRequired[str]
+    outputs: NotRequired[tuple[list[Positive], list[Count], list[Positive], list[Count]]]
 
 
 class ShardJson(TypedDict):

@@ -14,6 +14,7 @@ Values = dict[str, Any]  # By the names that the reader gives: image, label, fil
 Stored = dict[str, Any]  # By key: lists of values, or their tensors.
 
 BARE = ""  # The key of a record that is no Example, but one value.
+WAY_BACK = "image/way_back"  # Only a record whose picture was turned, cut, scaled or padded has it.
 FLOAT64_BITS = "image/float64/"  # It goes in front of a column's key. No column's own key starts with image/.
 
 DTYPES = {"bytes": "string", "float": "float32", "int64": "int64"}  # Of the three kinds of list in an Example.

@@ -13,7 +13,8 @@ _ALIKE = 4  # Two names that start or end with so many of the same letters may b
 _ONE_COORDINATE = re.compile(r"(.*[_/])?([xy]_?(min|max)|(b?box|keypoints?|landmarks?)[_/][xy]\d?)", re.IGNORECASE)
 _LIST_OF_PLACES = re.compile(r"(.*[_/])?(b?box(es)?|keypoints?|landmarks?|polygons?)", re.IGNORECASE)
 _ALONG_Y = {"x": "y", "cx": "cy", "left": "top"}  # A column is a coordinate if it has such a twin.
-_MEASURE = re.compile("spacing|resolution|dpi|size|scale", re.IGNORECASE)  # These go by x and y too, and are no places.
+# These go by x and y too, and are no places in the picture.
+_MEASURE = re.compile("spacing|resolution|dpi|size|scale|^tile_.$", re.IGNORECASE)
 
 
 def is_flip_order(order: Sequence[object], count: int) -> bool:

@@ -5,7 +5,7 @@ from typing import Any
 
 from ..messages import without_secrets
 
-PLACES = ("root", "annotations", "masks", "aligned", "ignore")  # These options say where the source's files lie.
+PLACES = ("root", "annotations", "masks", "aligned", "ignore", "exclude")  # These say where files lie.
 SETTLED = "settled"  # Among a dataset's options, this lists those that nobody gave, and that its source has settled.
 SHORTENED = ".../"  # In dataset.json, this stands for the folders above a place.
 

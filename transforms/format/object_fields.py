@@ -17,6 +17,7 @@ AREA = f"{OBJECTS}area"
 IS_CROWD = f"{OBJECTS}is_crowd"
 DIFFICULT = f"{OBJECTS}difficult"
 SOURCE_ID = "image/source_id"
+OWN_ID = "image/own_id"  # Only a record whose source id is not its picture's own has it.
 SOURCE_ID_LIMIT = 2**24  # Model Garden holds a source id as float32.
 BOX_KEYS = tuple(f"{OBJECTS}bbox/{side}" for side in ("ymin", "xmin", "ymax", "xmax"))
 KEYPOINT_KEYS = tuple(f"{OBJECTS}keypoint/{part}" for part in ("y", "x", "visibility"))
@@ -110,26 +111,30 @@ class ObjectMasks(Field):
 
 
 class SourceId(Field):
-    """The number by which evaluation finds the picture's annotations. It is stored as its decimal digits."""
+    """The number by which evaluation finds the picture's annotations. It is stored as its decimal digits.
+
+    Detectors need a small one that no other record has. Where the picture's own is not such, that is given instead.
+    """
 
     def __init__(self) -> None:
-        self.keys, self.needs = {SOURCE_ID: Key("bytes")}, (SOURCE_ID,)
-        self.gives = {"source_id": Feature("int64")}
+        self.keys = {SOURCE_ID: Key("bytes"), OWN_ID: _INTS}
+        self.needs, self.gives = tuple(self.keys), {"source_id": Feature("int64")}
 
     def encode(self, values: Values) -> list[bytes]:
-        return self._entries({SOURCE_ID: [b"%d" % values["source_id"]]})
+        own = {} if values.get("own_id") in (None, values["source_id"]) else {OWN_ID: [values["own_id"]]}
+        return self._entries({SOURCE_ID: [b"%d" % values["source_id"]], **own})
 
     def decode(self, parsed: Stored) -> Values:
-        return {"source_id": tf.strings.to_number(parsed[SOURCE_ID], tf.int64)}
+        return {"source_id": tf.concat([parsed[OWN_ID], [tf.strings.to_number(parsed[SOURCE_ID], tf.int64)]], 0)[0]}
 
     def read(self, stored: Stored) -> Values:
         digits = stored[SOURCE_ID][0]
         if not digits.isdigit():
             raise ValueError(f"its {SOURCE_ID} is no whole number")
-        return {"source_id": int(digits)}
+        return {"source_id": next(iter(stored.get(OWN_ID, ())), int(digits))}
 
     def snippet(self) -> dict[str, str]:
-        return {"source_id": f"tf.strings.to_number(x[{SOURCE_ID!r}], tf.int64)"}
+        return {"source_id": f"tf.concat([x[{OWN_ID!r}], [tf.strings.to_number(x[{SOURCE_ID!r}], tf.int64)]], 0)[0]"}
 
 
 def _flat_pixels(png: Any) -> Any:

@@ -34,6 +34,7 @@ class PictureObjects:
     keypoints: np.ndarray | None = None  # Objects x points x 3: y, x and visibility. One that is not there is all 0.
     masks: tuple[Drawing, ...] | None = None  # Each returns 0s and 1s in the size of the frame.
     source_id: int = 0
+    own_id: int | None = None  # The source's id for the picture, where `source_id` had to be another.
     repairs: tuple[Repair, ...] = ()
     flip_order: FlipOrder | None = None  # How a flip reorders the keypoints, while a dataset is written.
 
@@ -78,7 +79,11 @@ class PictureObjects:
         """Take the `unwanted` objects out of every list. `describe` names one, by its index, for the report."""
         if not unwanted.any():
             return self
-        kept = np.flatnonzero(~unwanted)
+        dropped = (Repair(reason, describe(index)) for index in np.flatnonzero(unwanted).tolist())
+        return replace(self.only(np.flatnonzero(~unwanted)), repairs=(*self.repairs, *dropped))
+
+    def only(self, kept: np.ndarray) -> "PictureObjects":
+        """Return the objects with these indices."""
         return replace(
             self,
             boxes=self.boxes[kept],
@@ -88,7 +93,6 @@ class PictureObjects:
             difficult=self.difficult[kept],
             keypoints=None if self.keypoints is None else self.keypoints[kept],
             masks=None if self.masks is None else tuple(self.masks[index] for index in kept),
-            repairs=(*self.repairs, *(Repair(reason, describe(index)) for index in np.flatnonzero(unwanted).tolist())),
         )
 
     def describe(self, index: int) -> str:

@@ -12,6 +12,8 @@ from ..messages import printable, without_secrets
 from .names import REJECTED_CSV
 
 REJECTED_HEADER = "row,path,reason,detail"
+# These are the reasons of rows that were left out as the user asked. They pass through the steps as rejected ones do.
+BELOW_MIN_SIZE, DROPPED_BY_TRANSFORM = "below --min-size", "dropped by --transform"
 
 _LONGEST_LINE = 10_000
 # The folders of an absolute path in a sentence. Their names may have spaces, but none that ends a clause or starts
@@ -28,6 +30,11 @@ class Rejection(NamedTuple):
     path: str
     reason: str
     detail: str
+
+    @property
+    def is_left_out(self) -> bool:
+        """Whether the user has asked for this, so that it is in no report."""
+        return self.reason in (BELOW_MIN_SIZE, DROPPED_BY_TRANSFORM)
 
     def order(self) -> tuple[int, str, str, str]:
         """Return what lines are sorted by."""

@@ -11,6 +11,7 @@ from .fields import BARE, DTYPES, Key
 from .image_fields import EncodedImage, EncodedMask
 from .layouts import LAYOUTS
 from .names import LABELS_TXT, TFDS_FEATURES, TFDS_INFO
+from .object_fields import OWN_ID
 
 _TFDS = "tensorflow_datasets.core.features."
 
@@ -27,7 +28,7 @@ def side_files(info: DatasetInfo) -> dict[str, str]:
 def _tfds_files(info: DatasetInfo) -> dict[str, str]:
     """Return what `tfds.builder_from_directory` needs. It reads no gzip, bare tensors or split named "all"."""
     fields = LAYOUTS[info.layout].fields(info.schema)
-    keys = {key: spec for field in fields for key, spec in field.keys.items()}
+    keys = {key: spec for field in fields for key, spec in field.keys.items() if key != OWN_ID}
     if info.compression != "none" or BARE in keys or "all" in map(str.lower, info.splits):
         return {}
     key_of = {name: field.needs[0] for field in fields for name in field.gives}

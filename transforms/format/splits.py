@@ -55,6 +55,11 @@ def split_kind(name: str) -> SplitKind | None:
     return kinds[0]
 
 
+def held_out_rank(name: str) -> int:
+    """Return a number that is lowest for the split that should keep a picture which several have."""
+    return ["test", "validation", None, "train"].index(split_kind(name))
+
+
 def check_split_name(name: str, place: str) -> None:
     """Refuse a name that could not start the name of a shard. `place` says where it comes from."""
     if not _ALLOWED_NAME.fullmatch(name):

@@ -6,6 +6,8 @@ import numpy as np
 
 from . import orientation
 
+AT_THE_CORNER = "corner"  # A tile is padded below and to the right, so that its coordinates stay.
+
 
 class Size(NamedTuple):
     """The sides of an image, in pixels."""
@@ -41,7 +43,7 @@ class Geometry(NamedTuple):
     window: tuple[float, float]  # Its height and width, which need not be whole pixels.
     scaled: Size
     canvas: Size
-    align: str | None = None  # Where padding leaves the picture: "left", or else in the centre.
+    align: str | None = None  # Where padding leaves the picture: "left", AT_THE_CORNER, or else in the centre.
     # The top and left of a window that is cut out at whole pixels, in the turned frame. Any other window is centred.
     corner: tuple[float, float] | None = None
     flip: bool = False  # Whether left and right change places at the very end. Only readers do that.
@@ -150,6 +152,8 @@ class Geometry(NamedTuple):
     @property
     def picture_corner(self) -> tuple[int, int]:
         """The top and left of the scaled picture, on the canvas before any flip."""
+        if self.align == AT_THE_CORNER:
+            return 0, 0
         top, left = (
             (whole - own) // (2 * self.grain) * self.grain for whole, own in zip(self.canvas, self.scaled, strict=True)
         )
@@ -174,7 +178,10 @@ class Geometry(NamedTuple):
     def move_nearest(self, plane: np.ndarray, fill: int = 0) -> np.ndarray:
         """Take an array of the size `source` through every step by nearest neighbour, which invents no value."""
         plane = orientation.apply(plane, self.turn)
-        if self.resizes:
+        if self.corner and self.window == self.scaled and not any(each % 1 for each in self.corner):  # It only cuts.
+            row, column = map(int, self.corner)
+            plane = self.pad(plane[row : row + self.scaled.height, column : column + self.scaled.width], fill)
+        elif self.resizes:
             top, left = self.window_corner
             rows = _nearest(top, self.window[0], self.scaled.height)
             columns = _nearest(left, self.window[1], self.scaled.width)

@@ -20,6 +20,7 @@ from .depth import full_scale
 from .geometry import Geometry, Size
 from .metadata import METADATA_CUT, without_metadata
 from .origin import TENSORFLOW_LIMIT, Bands, Origin, from_pixels
+from .way_back import UNKNOWN, WayBack, back_through
 
 _DEFAULT_QUALITY = 95
 _LEAST_MEMORY_CHECKED = 1 << 23  # Ordinary pictures are spared the system call.
@@ -35,6 +36,7 @@ class Picture:
     background: tuple[int, ...] = WHITE  # What padding is filled with.
     has_chosen_size: bool = False  # Whether a stage or a user's DoFn has given it a size.
     max_pixels: int = TENSORFLOW_LIMIT  # The limit that it was opened with, which holds for resizing too.
+    way_back: WayBack | None = None  # From the origin to the source's picture, unless the origin is that.
 
     def __post_init__(self) -> None:
         self.shape, self.dtype = self.origin.shape, self.origin.dtype
@@ -69,6 +71,7 @@ class Picture:
 
     def _inherit(self, earlier: "Picture") -> None:
         self.max_pixels = earlier.max_pixels
+        self.way_back = earlier.whole_way_back() if earlier.geometry.canvas == self.geometry.canvas else UNKNOWN
         self.origin.lossy = earlier.origin.lossy
         self.origin.changes = earlier.changes()
         self.has_chosen_size = earlier.has_chosen_size or earlier.geometry.canvas != self.geometry.canvas
@@ -91,9 +94,7 @@ class Picture:
         if found := losses.doubts_about(start.origin, colour):
             raise found[0]
         origin = start.origin.for_channels(colour.channels)
-        return Picture(
-            origin, start.geometry, colour, has_chosen_size=start.has_chosen_size, max_pixels=self.max_pixels
-        )
+        return Picture(origin, start.geometry, colour, WHITE, start.has_chosen_size, self.max_pixels, start.way_back)
 
     def resized(self, geometry: Geometry, background: tuple[int, ...] = WHITE) -> "Picture":
         """Return the picture after `geometry`, which starts from its present size and does not turn."""
@@ -101,7 +102,13 @@ class Picture:
             raise BadRow("array cannot be resized", f"It is {self.dtype} {self.shape}. Leave out --resize and --size.")
         start = self._computed() if self.geometry.resizes else self
         whole = geometry.after(start.geometry)
-        return Picture(start.origin, whole, start.colour, background, has_chosen_size=True, max_pixels=self.max_pixels)
+        return Picture(start.origin, whole, start.colour, background, True, self.max_pixels, start.way_back)
+
+    def whole_way_back(self) -> WayBack | None:
+        """Return the way from the result to the source's picture, or None if they have the same frame."""
+        if not self._steps:
+            return self.way_back
+        return back_through(self.geometry, self.way_back)
 
     @functools.cached_property
     def pixels(self) -> np.ndarray:

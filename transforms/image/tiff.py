@@ -114,12 +114,17 @@ def _page(data: bytes, number: int, max_pixels: int) -> Iterator[Page]:
     try:
         with tifffile.TiffFile(io.BytesIO(data)) as file:
             page = file.pages.get(number)
-            _check_sizes(page, max_pixels)
-            _check_segments(page, len(data))
+            check_tags(page, len(data), max_pixels)
             pixels = page.imagelength * page.imagewidth * math.ceil(page.samplesperpixel / 4)
             yield page
     except Exception as error:
         raise decoder_fault(error, pixels, is_vague=pixels > 0) from error
+
+
+def check_tags(page: Page, file_size: int, max_pixels: int) -> None:
+    """Raise BadRow unless the page's sizes are sound, and its file has all of it."""
+    _check_sizes(page, max_pixels)
+    _check_segments(page, file_size)
 
 
 def _check_sizes(page: Page, max_pixels: int) -> None:
@@ -159,33 +164,34 @@ def _check_segments(page: Page, file_size: int) -> None:
         raise damaged(f"{needed - present:,} of the TIFF's {needed:,} {name} are missing or cut short")
 
 
-def _segment_size(page: Page) -> tuple[int, int]:
+def segment_size(page: Page) -> tuple[int, int]:
     """Return the height and width of a whole strip or tile."""
     if page.is_tiled:
         return page.tilelength, page.tilewidth
     return page.rowsperstrip or page.imagelength, page.imagewidth
 
 
-def _plane_count(page: Page) -> int:
+def plane_count(page: Page) -> int:
+    """Return how many planes the bands lie in."""
     if page.samplesperpixel > 1 and page.planarconfig not in (_INTERLEAVED, _IN_PLANES):
         raise damaged("the TIFF's tags do not say how its bands are laid out")
     return page.samplesperpixel if page.planarconfig == _IN_PLANES else 1
 
 
 def _segment_count(page: Page) -> int:
-    height, width = _segment_size(page)
-    return math.ceil(page.imagelength / height) * math.ceil(page.imagewidth / width) * _plane_count(page)
+    height, width = segment_size(page)
+    return math.ceil(page.imagelength / height) * math.ceil(page.imagewidth / width) * plane_count(page)
 
 
 def _least_length(page: Page, index: int) -> int:
     """Return the fewest bytes that can hold the part of the picture in one strip or tile."""
     if page.compression != _UNCOMPRESSED or page.photometric == _YCBCR or not isinstance(page.bitspersample, int):
         return 1
-    height, width = _segment_size(page)
+    height, width = segment_size(page)
     across, down = math.ceil(page.imagewidth / width), math.ceil(page.imagelength / height)
     top, left = index // across % down * height, index % across * width
     pixels = min(height, page.imagelength - top) * min(width, page.imagewidth - left)
-    return max(1, pixels * (page.samplesperpixel // _plane_count(page)) * page.bitspersample // 8)
+    return max(1, pixels * (page.samplesperpixel // plane_count(page)) * page.bitspersample // 8)
 
 
 def _colour_count(page: Page) -> int:

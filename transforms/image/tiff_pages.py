@@ -3,7 +3,7 @@
 import re
 import struct
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from ..errors import BadRow
 from .origin import damaged
@@ -18,6 +18,14 @@ _INTEGER_TYPES = {1: "B", 3: "H", 4: "I", 6: "b", 8: "h", 9: "i", 16: "Q", 17: "
 _MOST_TAGS = 4096  # tifffile refuses more.
 _IMAGEJ_COUNT = re.compile(r"ImageJ=.*?\nimages=(\d{1,9})\n", re.DOTALL)
 _TRUNCATED_COUNT = re.compile(r'\{"shape": \[(?:1, )*(\d{1,9}), .*"truncated": true')  # As tifffile writes it.
+
+
+class Sliced(Protocol):
+    """A file's bytes, which need not be in memory."""
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, span: slice, /) -> bytes: ...
 
 
 class _Page(NamedTuple):
@@ -35,7 +43,7 @@ class _Page(NamedTuple):
         return is_smaller and is_at_most_half
 
 
-def picture_pages(data: bytes) -> list[int]:
+def picture_pages(data: Sliced) -> list[int]:
     """Return the numbers of the pages that are pictures. Raises BadRow if the first page's tags are damaged."""
     pages = list(_pages(data))
     if all(page.is_marked_auxiliary for page in pages) and pages[0].has_subpages:
@@ -50,7 +58,7 @@ def stated_count(description: str) -> int:
     return int(match[1]) if match else 1
 
 
-def _pages(data: bytes) -> Iterator[_Page]:
+def _pages(data: Sliced) -> Iterator[_Page]:
     """Follow the chain of pages until it ends, loops or is damaged. Some writers end it with any number."""
     page, start = _read_page(data, None)
     yield page
@@ -66,19 +74,19 @@ def _pages(data: bytes) -> Iterator[_Page]:
         yield page
 
 
-def _read_page(data: bytes, start: int | None) -> tuple[_Page, int]:
+def _read_page(data: Sliced, start: int | None) -> tuple[_Page, int]:
     """Return the page at `start`, or else the first, and where the next starts.
 
     Each size must be one whole number. tifffile multiplies them as it opens a page, even lists and texts.
     """
-    order = "<" if data.startswith(b"II") else ">"
+    order = "<" if data[:2] == b"II" else ">"
     is_big_tiff = b"+" in data[2:4]
     offset, tag_count, entry = ("Q", "Q", "HHQ8s") if is_big_tiff else ("I", "H", "HHI4s")
     offset_size = struct.calcsize(order + offset)
     try:
         if start is None:
-            (start,) = struct.unpack_from(order + offset, data, offset_size)
-        (tags,) = struct.unpack_from(order + tag_count, data, start)
+            (start,) = struct.unpack(order + offset, data[offset_size : 2 * offset_size])
+        (tags,) = struct.unpack_from(order + tag_count, data[start : start + offset_size])
         start += struct.calcsize(order + tag_count)
         end = start + min(tags, _MOST_TAGS) * struct.calcsize(order + entry)
         entries = list(struct.iter_unpack(order + entry, data[start:end]))

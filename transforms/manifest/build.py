@@ -27,6 +27,7 @@ from .doubts import SourceInDoubt, advice_about, doubts_about
 from .groups import likely_group_column
 from .identity import Earlier
 from .labels import is_open_to_guessing, likely_separator, without_gaps_among_numbers
+from .leaving_out import without_copies, without_excluded
 from .loader import RowLoader
 from .manifest import NO_SPLIT, Manifest
 from .paths import FIRST_ROWS, check_some_exist
@@ -116,11 +117,15 @@ def _of_files(source: Any, options: SourceOptions, how: Reading) -> Manifest:
 def _of_slices(slices: list[Slice], stores: Stores, options: SourceOptions, how: Reading, may_infer: bool) -> Manifest:
     manifest = _read_rows(slices, stores, options, ChunkFolder(how.spool, _BYTES_IN_MEMORY), how.on_workers)
     manifest = replace(manifest, most_rejected=how.running.most_rejected(len(manifest.is_kept)))
+    if options.exclude:
+        manifest = without_excluded(manifest, options.exclude)
     may_settle = not how.earlier  # An update reads the source with the options that its dataset has settled.
     if may_infer and may_settle and is_open_to_guessing(manifest, options):
         options = _settle(manifest, options, label_separator=likely_separator(manifest, options))
     manifest = with_repeats_settled(manifest, options, are_records=not may_infer)
     manifest = with_own_splits(manifest, options, may_infer)
+    if options.drop_copies:
+        manifest = without_copies(manifest, how.earlier)
     has_names = options.classes or (how.earlier and how.earlier.schema.classes)
     if may_infer and not has_names and is_open_to_guessing(manifest, options):
         manifest = without_gaps_among_numbers(manifest)

@@ -5,9 +5,10 @@ from typing import Any, NamedTuple
 
 from ..errors import BadRow, failure_at
 from ..image.arrays import open_array
+from ..image.large_tiff import LargeTiff
 from ..messages import without_secrets
 from ..sample import Part, Place, Sample
-from ..sources.fetch import fetch, file_version, tidy_path
+from ..sources.fetch import fetch, fetch_or_leave, file_version, tidy_path
 from ..sources.rows import Row
 from ..storage import Stores
 from ..targets import Target
@@ -46,6 +47,8 @@ class RowLoader:
     max_file_bytes: int
     stores: Stores = field(default_factory=Stores)  # With the archives that rows lead into.
     aligned: dict[str, str] = field(default_factory=dict)  # The kind of each aligned picture, which a column names.
+    leaves_large_tiffs: bool = False  # Whether such a file stays unread, to be cut into tiles piece by piece.
+    serial_ids: dict[int, int] = field(default_factory=dict)  # By their numbers, for the rows that have another.
 
     def load(self, placed: PlacedRow) -> Sample:
         """Read the row's files. A fault of the row's own gives a rejected sample, and any other names the file."""
@@ -61,7 +64,7 @@ class RowLoader:
         row, split = placed.row, placed.part.split
         if row.problem:
             raise BadRow(*row.problem)
-        number = placed.number if placed.source_id is None else placed.source_id
+        number = self.serial_ids.get(placed.number, placed.number) if placed.source_id is None else placed.source_id
         targets = {}
         for target in self.targets:  # No file is read for a row whose cells are at fault.
             if target.is_expected_in(split):
@@ -103,13 +106,15 @@ class RowLoader:
                 cells[f"column {name}"] = tidy_path(row.columns.get(name) or b"")
         return cells
 
-    def _read_files(self, row: Row, split: str) -> tuple[dict[str, bytes], str]:
-        files, versions = {}, []
+    def _read_files(self, row: Row, split: str) -> tuple[dict[str, Any], str]:
+        files: dict[str, Any] = {}
+        versions = []
         for role, cell in self._file_cells(row, split).items():
             if not isinstance(cell, _FILE_CELLS) or is_empty(cell):
                 raise BadRow(f"no {role}", "Other rows name a file there. Fill in the cell, or remove the row.")
             try:
-                files[role], version = fetch(self.stores, row.root, cell, self.max_file_bytes)
+                read = fetch_or_leave if self.leaves_large_tiffs and _may_be_left(role, files) else fetch
+                files[role], version = read(self.stores, row.root, cell, self.max_file_bytes)
             except BadRow as fault:
                 if role == "image":
                     raise
@@ -127,3 +132,8 @@ class RowLoader:
             return open_array(files[role])
         except BadRow as fault:
             raise fault.of(role) from None
+
+
+def _may_be_left(role: str, files: dict[str, Any]) -> bool:
+    """Only the image is read piece by piece, and with it its mask and its aligned pictures."""
+    return role == "image" or (isinstance(files["image"], LargeTiff) and role != "label" and " " not in role)

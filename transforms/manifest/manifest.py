@@ -21,7 +21,7 @@ from ..format.splits import DEFAULT_SPLIT
 from ..sample import Part, Sample
 from ..sources.rows import Row
 from ..targets import Target
-from ..targets.cells import Counted, Notation, as_name, is_empty
+from ..targets.cells import CellType, Counted, Notation, as_name, is_empty
 from ..targets.objects import Objects
 from .chunk import FILENAME, LACKS_BYTES, PROBLEM, SHAPE, Chunk, Distinct
 from .identity import hashes, keys_of, text_keys
@@ -77,8 +77,17 @@ class Manifest:
     ignored: int = 0  # The files that --ignore has left out.
     is_checked: bool = True  # It is False if a user's DoFn mends the rows, so that no doubt refuses the source.
     known_name: str | None = None  # What a dataset that was made from the same rows calls them.
+    left_out: dict[str, int] = field(default_factory=dict)  # The rows that --exclude and --drop-copies have taken.
+    unmatched: list[str] = field(default_factory=list)  # The names of --exclude that no row has.
+    changed_columns: dict[str, CellType | None] = field(default_factory=dict)  # By tiles, or by a user's function.
+    most_trial_rows: int = TRIAL_ROWS
 
     # What it holds.
+
+    @property
+    def columns(self) -> dict[str, CellType]:
+        """The columns that its records get."""
+        return {name: type for name, type in (self.loader.columns | self.changed_columns).items() if type}
 
     @property
     def notation(self) -> Notation:
@@ -150,6 +159,8 @@ class Manifest:
                 of_slices[-1].update(b"".join(chunk.fingerprints(piece.notation.typed)))
         if self.has_inferred_splits:
             of_slices.append(hashlib.sha256(ascii(self.split_names).encode() + self.row_splits.tobytes()))
+        if self.left_out:
+            of_slices.append(hashlib.sha256(self.is_kept.tobytes()))
         return hashlib.sha256("".join(each.hexdigest() for each in of_slices).encode()).hexdigest()
 
     def _count_by_split(self, among: np.ndarray) -> dict[str | None, int]:
@@ -302,11 +313,11 @@ class Manifest:
         if any(piece.lacks_bytes for piece in self.pieces):
             for run in self.runs(LACKS_BYTES):
                 lacks_bytes[run.rows] = np.array(run.cells, bool)[run.indices]
-        drawn = {}
+        drawn, fewest = {}, min(_FEWEST_TRIAL_ROWS, self.most_trial_rows)
         for split in self.splits:
             is_among = self.is_usable & self.is_in(split)
-            at_hand = _drawn_from(is_among & ~lacks_bytes, TRIAL_ROWS)
-            others = _drawn_from(is_among & lacks_bytes, max(0, _FEWEST_TRIAL_ROWS - len(at_hand)))
+            at_hand = _drawn_from(is_among & ~lacks_bytes, self.most_trial_rows)
+            others = _drawn_from(is_among & lacks_bytes, max(0, fewest - len(at_hand)))
             drawn[split] = np.concatenate([at_hand, others])
         marked = self.marking(np.concatenate(list(drawn.values())))
         by_index = {each.number - 1: each for each in self.each_row(marked, with_bytes=True)}

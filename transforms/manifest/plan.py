@@ -8,10 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..options import ShardOptions
+from ..options import PrepareOptions, ShardOptions
 from ..sample import Part
 
+_LATER_FIELDS = ("uses_full_scale", "keeps_geometry")
 _FEWEST_PART_ROWS = 8
+_MOST_PILES_OF_TILES = 2000
 _MOST_PARTS_LEFT_WHOLE = 40  # A longer shard would lose too much work to an interruption.
 
 
@@ -48,6 +50,7 @@ class Plan:
     expected: dict[str, tuple[str, int]] = field(default_factory=dict)  # The dtype and rank of arrays.
     mask_dtype: str | None = None
     uses_full_scale: bool = False  # Whether the pictures of over 8 bits do, so that a dark one among them is just dark.
+    keeps_geometry: bool = True  # Whether records get their way back to the source. A dataset's all do, or none.
 
     @classmethod
     def cut(cls, rows: dict[str, int], shards: dict[str, int], options: ShardOptions) -> "Plan":
@@ -58,6 +61,14 @@ class Plan:
             parts_per_shard = max(1, count // shards[name] // part_rows)
             splits[name] = SplitPlan(count, shards[name], parts_per_shard)
         return cls(splits, options.seed if options.shuffle else None)
+
+    def in_piles(self, rows: dict[str, int], options: PrepareOptions) -> "Plan":
+        """Return the plan of a job that forms its shards only after writing. A picture to tile is a part by itself."""
+        part_rows = rows_for_each_part(sum(rows.values()))
+        if options.tile:
+            part_rows = 1 + sum(rows.values()) // _MOST_PILES_OF_TILES
+        splits = {name: SplitPlan(count, 1, max(1, count // part_rows)) for name, count in rows.items() if count}
+        return replace(self, splits=splits, seed=None)
 
     def with_whole_shards(self, workers: int) -> "Plan":
         """Leave short shards whole, and cut only the last few, with which `workers` can still finish together.
@@ -123,16 +134,17 @@ class Plan:
     def to_json(self) -> dict[str, Any]:
         """Return the plan as job.json stores it."""
         json = asdict(self)
-        if not self.uses_full_scale:  # The text names the job, and so must stay what it is in datasets that exist.
-            del json["uses_full_scale"]
-        return json
+        # The text names the job, and so must stay what it is in datasets that exist.
+        return {name: value for name, value in json.items() if value or name not in _LATER_FIELDS}
 
     @classmethod
     def from_json(cls, json: dict[str, Any]) -> "Plan":
         """Read what `to_json` wrote."""
         splits = {name: SplitPlan(*split) for name, split in json["splits"].items()}
         expected = {name: (dtype, rank) for name, (dtype, rank) in json["expected"].items()}
-        return cls(splits, json["seed"], expected, json["mask_dtype"], json.get("uses_full_scale", False))
+        return cls(
+            splits, json["seed"], expected, json["mask_dtype"], *(bool(json.get(name)) for name in _LATER_FIELDS)
+        )
 
 
 def permute(indices: np.ndarray, count: int, key: str) -> np.ndarray:

@@ -6,6 +6,7 @@ imports this package, so it must not wait for numpy or Pillow.
 
 from .declaring import OptionGroup
 from .images import ChannelOptions, DecodeOptions, ResizeOptions
+from .preparing import PrepareOptions
 from .records import RecordOptions, ShardOptions
 from .running import RunOptions
 from .source import SourceOptions
@@ -14,6 +15,7 @@ GROUPS: tuple[type[OptionGroup], ...] = (
     SourceOptions,
     DecodeOptions,
     ChannelOptions,
+    PrepareOptions,
     ResizeOptions,
     RecordOptions,
     ShardOptions,

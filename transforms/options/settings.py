@@ -14,6 +14,7 @@ from . import (
     DECLARATIONS,
     ChannelOptions,
     DecodeOptions,
+    PrepareOptions,
     RecordOptions,
     ResizeOptions,
     RunOptions,
@@ -33,6 +34,7 @@ class Settings:
     source: SourceOptions
     decoding: DecodeOptions
     channels: ChannelOptions
+    preparing: PrepareOptions
     resizing: ResizeOptions
     records: RecordOptions
     sharding: ShardOptions
@@ -55,6 +57,7 @@ class Settings:
             source=source,
             decoding=DecodeOptions.picked_from(given),
             channels=ChannelOptions.picked_from(given),
+            preparing=PrepareOptions.picked_from(given),
             resizing=ResizeOptions.picked_from(_with_layout_defaults(given, records.chosen_layout)),
             records=records,
             sharding=ShardOptions.picked_from(given),
@@ -107,7 +110,8 @@ class Settings:
     def to_json(self) -> dict[str, Any]:
         """Return the options that decide the bytes."""
         json = {}
-        for group in (self.source, self.decoding, self.channels, self.resizing, self.records, self.sharding):
+        images = (self.decoding, self.channels, self.preparing, self.resizing)
+        for group in (self.source, *images, self.records, self.sharding):
             for name, value in vars(group).items():
                 json[name] = list(value) if isinstance(value, tuple) else value
         if shares := self.source.split:  # Their order decides which rows each gets.
@@ -120,6 +124,8 @@ class Settings:
             json["mask_map"] = str(mask_map)
         if charset := self.records.charset:
             json["charset"] = _summed_up(len(charset), charset.to_text())
+        if transform := self.preparing.transform:
+            json["transform"] = str(transform)
         if self.settled:
             json[SETTLED] = sorted(self.settled)
         return json

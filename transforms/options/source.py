@@ -57,6 +57,13 @@ def _globs(name: str, value: Any) -> tuple[str, ...] | None:
     return tuple(sorted(set(map(os.fspath, globs)))) or None
 
 
+def _files(name: str, value: Any) -> tuple[str, ...] | None:
+    files = value if isinstance(value, list | tuple) else [value]
+    if not all(isinstance(file, str | os.PathLike) and os.fspath(file) for file in files):
+        raise UsageError(f"{flag(name)} must be a file of names, not {value!r}.")
+    return tuple(sorted(set(map(storage.absolute, files)))) or None
+
+
 def _folder(name: str, value: Any) -> str:
     return value and storage.absolute(value)
 
@@ -169,6 +176,10 @@ class SourceOptions(OptionGroup):
     ignore: Any = option(
         None, "GLOB", "leave out the files and folders that match; it may repeat", _globs, repeats=True
     )
+    exclude: Any = option(
+        None, "FILE", "leave out the filenames that it lists, one a line; it may repeat", _files, repeats=True
+    )
+    drop_copies: bool = switch(False, "keep one of each set of identical pictures, a held-out one first")
     masks: Any = option(None, "DIR", "a folder of masks that are named as the images, or 'DIR/{stem}_mask.png'", _text)
     aligned: Any = option(
         None,

@@ -1,7 +1,7 @@
 """Checkpoints: the proof that a part or a shard is finished. Each is written only after the bytes that it speaks of."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -37,10 +37,19 @@ class PartCheckpoint:
     sha256: str = ""  # These two are set for a part that is a whole shard, which then need not be read again.
     index: str = ""
     ledger: str = ""  # What each of its rows was made from. The first release kept none.
+    outputs: Sequence[list[int]] = ()  # Only where a row gives any number of records. See write/outputs.py.
+
+    @property
+    def rows(self) -> int:
+        """The number of the source's rows that it accounts for."""
+        if self.outputs:
+            _, ordinals, _, _ = self.outputs
+            return ordinals.count(0)
+        return self.tally["records"] + len(self.rejections)
 
     def to_json(self) -> dict[str, Any]:
         """Return the checkpoint as it is stored."""
-        return {name: value for name, value in vars(self).items() if name != "ledger" or value}
+        return {name: value for name, value in vars(self).items() if value or name not in ("ledger", "outputs")}
 
 
 @dataclass(frozen=True)

@@ -37,6 +37,8 @@ class Contents:
     shards: list[FinishedShard] = field(default_factory=list)
     tallies: dict[str, Tally] = field(default_factory=dict)  # By split.
     sections: list[ReportSection] = field(default_factory=list)
+    rows: int = 0
+    left_out: collections.Counter[str] = field(default_factory=collections.Counter)
 
     @property
     def written(self) -> int:
@@ -64,10 +66,14 @@ class Contents:
         self.shards.append(FinishedShard(shard.split, shard.key, info, checkpoint.index, checkpoint.digest()))
         for part in checkpoint.parts:
             self.tallies.setdefault(shard.split, Tally()).add(Tally.from_json(part.tally))
+            self.rows += part.rows
+            self.left_out.update(each.reason for each in map(Rejection._make, part.rejections) if each.is_left_out)
 
     def add(self, other: "Contents") -> None:
         """Add what another worker has reported."""
         self.shards += other.shards
         self.sections += other.sections
+        self.rows += other.rows
+        self.left_out += other.left_out
         for split, tally in other.tallies.items():
             self.tallies.setdefault(split, Tally()).add(tally)

@@ -6,11 +6,13 @@ import itertools
 from ..errors import ConversionError
 from ..format.classes import MOST_CLASSES
 from ..format.dataset_json import DatasetInfo, ShardInfo, SplitInfo
+from ..format.layouts import LAYOUTS
 from ..format.listed_options import without_machine_paths
 from ..format.names import DATASET_JSON, index_name, shard_name
 from ..format.schema import Schema
 from ..format.side_files import side_files
 from ..format.tally import Extent, Tally
+from ..manifest.plan import Plan
 from ..targets import FEATURE_TARGETS
 from . import DATASET_COPY, FINISHED_JOB, OWNED_FILES
 from .contents import Contents
@@ -49,7 +51,9 @@ def small_files(contents: Contents, named: list[NamedShard], job: Job) -> dict[s
     dataset_json = dataset.to_text()
     state = {OWNED_FILES: compact_json(sorted({DATASET_JSON, *dataset.files, *names}))}
     if job.recipe:
-        state[FINISHED_JOB] = compact_json(job.recipe.to_json())
+        # Shards that were dealt out owe nothing to the plan, which no later run follows.
+        recipe = dataclasses.replace(job.recipe, plan=Plan({}, None)) if job.dealing else job.recipe
+        state[FINISHED_JOB] = compact_json(recipe.to_json())
     if dataset.updates:
         state[DATASET_COPY] = dataset_json
     return {**state, **texts, DATASET_JSON: dataset_json}
@@ -76,6 +80,8 @@ def _describe(shards: dict[str, list[ShardInfo]], contents: Contents, job: Job) 
         mask_pixels={split: tallies[split].pixels_by_class() for split in shards if tallies[split].mask_pixels},
         repairs=dict(sorted(total.repairs.items())),
         updates=job.recipe.updates if job.recipe else None,
+        left_out=dict(sorted(contents.left_out.items())),
+        keeps_geometry=LAYOUTS[job.layout].columns and (not job.plan or job.plan.keeps_geometry),
     )
 
 

@@ -3,13 +3,15 @@
 import hashlib
 import json
 import uuid
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..format.dataset_json import DatasetInfo
 from ..format.listed_options import without_machine_paths
 from ..format.schema import Schema
 from ..manifest.plan import Plan
+from ..options import ShardOptions
 from . import WORK
 from .folder import OutFolder, encoded
 
@@ -40,6 +42,15 @@ class Recipe:
         return hashlib.sha256(json.dumps(self.to_json(), sort_keys=True).encode()).hexdigest()[:16]
 
 
+class Dealing(NamedTuple):
+    """How a job whose rows give any number of records shares those out among shards."""
+
+    sharding: ShardOptions
+    spans: dict[str, tuple[int, int]]  # The numbers of each split's first and last row.
+    old_shards: Sequence[tuple[str, str]] = ()  # The split and the key of each from which records are copied.
+    old_bytes: dict[str, int] | None = None  # What those records take in each split.
+
+
 @dataclass(frozen=True)
 class Job:
     """What the workers and the commit need to know. A user's own pipeline has no recipe, and so cannot resume."""
@@ -56,6 +67,7 @@ class Job:
     most_doubted: int | None = None  # Above this many rows that lack only an option, nothing is committed.
     found: str | None = None  # The digest of the dataset that it was planned against. With None, it replaces any.
     rules: dict[str, str] = field(default_factory=dict)  # For the ledgers of each split's parts.
+    dealing: Dealing | None = None  # It is None where each row gives one record.
 
     @property
     def plan(self) -> Plan | None:

@@ -75,7 +75,7 @@ def record_rules(manifest: Manifest) -> dict[str, str]:
     """Return for each split a digest of what other rows have decided about its records, such as a column's type."""
     rules = {}
     for split in manifest.splits:
-        columns = [(name, type.kind, type.many) for name, type in manifest.loader.columns.items()]
+        columns = [(name, type.kind, type.many) for name, type in manifest.columns.items()]
         targets = [
             (name, target.rules(split)) for name, target in manifest.targets.items() if target.is_expected_in(split)
         ]

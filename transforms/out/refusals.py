@@ -19,8 +19,8 @@ from .reports import stage_report
 def check_good_enough(contents: Contents, job: Job) -> None:
     """Refuse a dataset that needs an option, has no records, or has too many rejected rows to replace an old one."""
     written, rejected = contents.written, contents.reasons.total()
-    if job.plan and written + rejected != job.plan.rows:
-        counts = f"{written:,} rows were written and {rejected:,} rejected, of {job.plan.rows:,}"
+    if job.recipe and contents.rows != job.recipe.source["rows"]:
+        counts = f"{contents.rows:,} rows were written or rejected, of {job.recipe.source['rows']:,}"
         raise ConversionError(f"{counts}. Nothing was committed. Delete {job.out.path(WORK)}, and run again.")
     if doubt := _doubt_of_rejected_rows(contents, job) or _doubt_of_masks(contents, job):
         raise _doubt_refusal(doubt, contents, job)
@@ -55,7 +55,8 @@ def _doubt_of_masks(contents: Contents, job: Job) -> str | None:
     values = {value for tally in contents.tallies.values() for value in tally.mask_pixels or ()}
     if "mask_map" in _settled(job) and not options["mask_map"] and (white := white_level(dtype, values)):
         return f"The masks hold only 0 and {white}. For the classes 0 and 1, add --mask-map {white}=1."
-    if "mask_fill" in _settled(job) and options["mask_fill"] == 0 and usual_padding(dtype, values) != 0:
+    has_padded = not options.get("tile") or any("resized" in tally.changes for tally in contents.tallies.values())
+    if "mask_fill" in _settled(job) and options["mask_fill"] == 0 and has_padded and usual_padding(dtype, values) != 0:
         return f"The masks have the classes {some(map(str, sorted(values)))}. {fill_advice(dtype)}"
     return None
 
@@ -81,7 +82,7 @@ def _refusal(contents: Contents, job: Job) -> ConversionError:
     """Return the error of a job that has rejected too many rows."""
     out, limit, reasons = job.out, job.most_rejected, contents.reasons
     report = _write_report(contents, job)
-    found = ", ".join(f"{count:,} {reason}" for reason, count in reasons.most_common(3))
+    found = ", ".join(f"{count:,} {reason}" for reason, count in (reasons + contents.left_out).most_common(3))
     found = found or "no sample reached the writer"
     outcome = "The old dataset is kept. " if out.has(DATASET_JSON) else ""
     if contents.written:

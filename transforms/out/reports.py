@@ -46,7 +46,8 @@ class ReportSection(NamedTuple):
 def lines_of(shard: ShardCheckpoint) -> Iterator[ReportLine]:
     """Yield a line for each row that a shard has rejected, and for each box that it has dropped."""
     for part in shard.parts:
-        yield from (ReportLine(REJECTED_CSV, Rejection(*cells)) for cells in part.rejections)
+        rejections = map(Rejection._make, part.rejections)
+        yield from (ReportLine(REJECTED_CSV, each) for each in rejections if not each.is_left_out)
         yield from (ReportLine(DROPPED_CSV, Rejection(*cells)) for cells in part.tally.get("dropped", ()))
 
 

@@ -86,7 +86,7 @@ def begin_conversion(
         return not _differences(recipe.options, recipe.source, manifest, settings)
 
     repair = False
-    if finished and is_this_job(finished) and (has_just_committed or not overwrite):
+    if finished and finished.plan.splits and is_this_job(finished) and (has_just_committed or not overwrite):
         recipe, repair = finished, True
     elif unfinished and is_this_job(unfinished):
         recipe = unfinished

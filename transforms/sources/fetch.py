@@ -2,6 +2,8 @@
 
 import contextlib
 import errno
+import functools
+import io
 import os
 import posixpath
 import re
@@ -11,6 +13,7 @@ from typing import Any, Literal, TypeVar
 
 from .. import storage
 from ..errors import BadRow, ConversionError
+from ..image.large_tiff import MOST_BYTES_READ_WHOLE, LargeTiff
 from ..image.signatures import IMAGE_EXTENSIONS, extension
 from ..storage import Stores
 from ..storage.base import MemberError, StoreError, TooLarge
@@ -49,6 +52,18 @@ def fetch(stores: Stores, root: str, cell: Any, limit: int, flag: str = "--max-f
     blob = Blob(*cell)
     data = read_blob(blob) if blob.is_spooled else _read_in_place(blob)
     return data, blob.digest
+
+
+def fetch_or_leave(stores: Stores, root: str, cell: Any, limit: int) -> tuple[bytes | LargeTiff, str]:
+    """Do as `fetch` does, but leave a large TIFF to be decoded piece by piece. No limit holds for its file."""
+    if isinstance(cell, str):
+        path, found = find_file(stores, root, cell)
+        if found.size > MOST_BYTES_READ_WHOLE:
+            large = with_retries(lambda: LargeTiff.of(functools.partial(stores.open, path)), path)
+            if large:
+                return large, version_of(found)
+    data, version = fetch(stores, root, cell, limit)
+    return LargeTiff.of(functools.partial(io.BytesIO, data)) or data, version
 
 
 def _read_in_place(blob: Blob) -> bytes:

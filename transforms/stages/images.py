@@ -28,7 +28,7 @@ class StepStage(beam.PTransform):
         super().__init__()
         self._manifest = manifest
 
-    def step(self, manifest: Manifest | None) -> steps.Step:
+    def step(self, manifest: Manifest | None) -> steps.AnyStep:
         """Return the plain function that the stage applies, which can be called without a pipeline."""
         raise NotImplementedError
 

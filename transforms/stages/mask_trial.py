@@ -1,9 +1,11 @@
 """Judging a source's masks before anything is written: their dtype, and the options that they settle or need."""
 
+import contextlib
 from collections.abc import Iterator
 from typing import Any
 
-from ..errors import failure_at
+from ..errors import BadRow, UsageError, failure_at
+from ..image.large_tiff import LargeTiff
 from ..manifest.manifest import Manifest
 from ..options import DecodeOptions, ResizeOptions
 from ..sample import Sample
@@ -38,11 +40,14 @@ def check_masks(manifest: Manifest, decoding: DecodeOptions, fill: int | None = 
     return _try_masks(manifest, decoding, fill).dtype
 
 
-def mask_defaults(manifest: Manifest, decoding: DecodeOptions, resizing: ResizeOptions) -> dict[str, Any]:
+def mask_defaults(
+    manifest: Manifest, decoding: DecodeOptions, resizing: ResizeOptions, has_tiles: bool = False
+) -> dict[str, Any]:
     """Return the values of the options that the masks settle. Raises UsageError where they cannot."""
     has_map = bool(decoding.mask_map or decoding.mask_threshold)
     needs_fill = resizing.fit == "pad" and resizing.mask_fill is None
-    if Mask.name not in manifest.targets or (has_map and not needs_fill):
+    may_need_fill = has_tiles and resizing.mask_fill is None  # Only a picture that is smaller than a tile does.
+    if Mask.name not in manifest.targets or (has_map and not (needs_fill or may_need_fill)):
         return {}
     trial = _try_masks(manifest, decoding, resizing.mask_fill)
     defaults: dict[str, Any] = {}
@@ -50,12 +55,16 @@ def mask_defaults(manifest: Manifest, decoding: DecodeOptions, resizing: ResizeO
         defaults["mask_map"] = trial.binary_map()
     if needs_fill and manifest.is_checked:
         defaults["mask_fill"] = trial.padding()
+    elif may_need_fill:
+        with contextlib.suppress(UsageError):
+            defaults["mask_fill"] = trial.padding()
     return defaults
 
 
 def _add(trial: MaskTrial, sample: Sample) -> None:
     try:
-        trial.add(sample.filename, sample.mask)
+        with contextlib.suppress(BadRow):
+            trial.add(sample.filename, sample.mask.overview() if isinstance(sample.mask, LargeTiff) else sample.mask)
     except Exception as error:
         raise failure_at(f"the mask of {sample.filename}", error) from error
 

@@ -5,13 +5,14 @@ job skip the part. In a user's own pipeline it is a `Sample`, and rejected rows 
 """
 
 import functools
+import itertools
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import apache_beam as beam
 
 from ..sample import Sample
-from ..steps import Step, attempt
+from ..steps import AnyStep, FanOut, attempt, through
 from ..write.batches import Batch, in_batches
 
 ROWS_READ = beam.metrics.Metrics.counter("imgshard", "rows_read")
@@ -19,17 +20,21 @@ ROWS_WRITTEN = beam.metrics.Metrics.counter("imgshard", "rows_written")
 ROWS_REJECTED = beam.metrics.Metrics.counter("imgshard", "rows_rejected")
 
 
-def apply_step(elements: beam.PCollection, step: Step) -> beam.PCollection:
+def apply_step(elements: beam.PCollection, step: AnyStep) -> beam.PCollection:
     """Apply `step` to every sample, and give elements of the same kind."""
     if elements.element_type is Batch:
         return elements | "Step" >> beam.FlatMap(lambda batch: step_batch(step, batch)).with_output_types(Batch)
-    return _routed(elements, "Step", lambda sample: [attempt(step, sample)])
+    return _routed(elements, "Step", lambda sample: list(through([step], sample)))
 
 
-def step_batch(step: Step, batch: Batch) -> Iterable[Batch]:
+def step_batch(step: AnyStep, batch: Batch) -> Iterable[Batch]:
     """Return what `step` makes of a batch. That is several batches if the samples grow heavy."""
     if batch.copies:
         return [batch]
+    if isinstance(step, FanOut):
+        return in_batches(
+            batch.part, batch.position, itertools.chain.from_iterable(map(step.samples_of, batch.samples))
+        )
     return in_batches(batch.part, batch.position, map(functools.partial(attempt, step), batch.samples))
 
 

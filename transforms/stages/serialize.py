@@ -50,6 +50,7 @@ class SerializeExamples(StepStage):
         super().__init__(manifest)
         self.options = RecordOptions(layout=layout, **options)
         self._expected = plan.expected if plan else None
+        self._keeps_geometry = plan.keeps_geometry if plan else True
         self._label = _declared_label(label_type, classes)
         self._columns = _declared_columns(columns or {})
 
@@ -57,8 +58,8 @@ class SerializeExamples(StepStage):
         targets = dict(manifest.targets) if manifest else {}
         if self._label:
             targets[Label.name] = self._label
-        columns = manifest.loader.columns if manifest else {}
-        return Serializer(self.options, targets, columns | self._columns, self._expected)
+        columns = manifest.columns if manifest else {}
+        return Serializer(self.options, targets, columns | self._columns, self._expected, self._keeps_geometry)
 
     def expand(self, samples: beam.PCollection) -> beam.PCollection:
         serialized = super().expand(samples)

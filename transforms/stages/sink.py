@@ -25,6 +25,7 @@ from ..format.splits import check_split_name
 from ..out.job import Job
 from ..sample import Sample
 from ..write.batches import Batch
+from ..write.outputs import OpenPile
 from ..write.parts import OpenPart, PartFile, WrittenPart
 from .samples import ROWS_REJECTED, ROWS_WRITTEN
 
@@ -61,7 +62,7 @@ class _PartSink(tfrecordio._TFRecordSink):
     def open(self, temp_path: str) -> PartFile:
         """The file appears only once it is whole, and is compressed without a timestamp."""
         name, plan = posixpath.basename(temp_path).removesuffix(f".{_ENDING}"), self._job.plan
-        is_whole_shard = plan is not None and plan.is_whole_shard(plan.part(name))
+        is_whole_shard = plan is not None and not self._job.dealing and plan.is_whole_shard(plan.part(name))
         return PartFile(self._job, temp_path, is_whole_shard)
 
 
@@ -86,7 +87,7 @@ class PartWriter(beam.DoFn):
         self._open.clear()
 
     def _begin(self, split: str, name: str) -> None:
-        self._open[split] = OpenPart(
+        self._open[split] = (OpenPile if self.job.dealing else OpenPart)(
             self.job, split, name, lambda: self.sink.open_writer(self.sink.initialize_write(), name)
         )
 

@@ -12,6 +12,7 @@ from ..image.colour import Colour
 from ..image.decode import open_picture
 from ..image.depth import UnknownRange
 from ..image.doubts import Doubt, Doubts
+from ..image.large_tiff import LargeTiff
 from ..manifest.manifest import Manifest
 from ..options import DecodeOptions
 from ..sample import Sample
@@ -54,8 +55,9 @@ class PictureTrial:
         doubts: list[Doubt] = []
         values = 0
         try:
-            if isinstance(sample.content, bytes):
-                doubts, values = self._open(sample.content)
+            data = sample.content.overview() if isinstance(sample.content, LargeTiff) else sample.content
+            if isinstance(data, bytes):
+                doubts, values = self._open(data)
         except Doubt as doubt:
             doubts = [doubt]
         except BadRow:

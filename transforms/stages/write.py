@@ -19,6 +19,7 @@ from ..out.job import Job
 from ..out.reports import ROWS_OF_A_SECTION, ReportLine, lines_of
 from ..out.resume import begin_own_pipeline
 from ..write.assemble import assemble, planned_shards, shared_out
+from ..write.dealing import dealt_out, piles_of, write_shard
 from ..write.parts import WrittenPart
 from .commit import commit_in_one_step, commit_in_parallel, merged
 from .serialize import SerializeExamples
@@ -45,8 +46,11 @@ class WriteDataset(beam.PTransform):
 
     def expand(self, serialized: beam.PCollection) -> beam.PCollection:
         if self._job and (plan := self._job.plan):
+            job, written = self._job, _written(serialized, AsPlanned(self._job))
+            if job.dealing:
+                return _commit(_dealt(written, job), [], job, is_small=_rows_of(job) <= _FEW_ROWS)
             is_small = next(itertools.islice(plan.shards(), _FEW_SHARDS, None), None) is None
-            return _write(serialized, [], AsPlanned(self._job), lambda written: planned_shards(plan), is_small)
+            return _commit(_assembled(written, lambda _: planned_shards(plan), job), [], job, is_small)
 
         samples = getattr(serialized, "samples", serialized)
         stage = stage_that_made(samples, SerializeExamples)
@@ -62,26 +66,48 @@ class WriteDataset(beam.PTransform):
         most_rows = max(1, min(rows // (4 * shards), _MOST_PART_ROWS))
         writer = AsTheyCome(job, most_rows, most_bytes=(options.shard_size or 10**8) // 8)
         is_small = rows <= _FEW_ROWS and shards <= _FEW_SHARDS
-        return _write(samples, upstream.rejected, writer, lambda written: shared_out(written, options), is_small)
+        assembled = _assembled(_written(samples, writer), lambda written: shared_out(written, options), job)
+        return _commit(assembled, upstream.rejected, job, is_small)
 
 
-def _write(
-    records: beam.PCollection,
-    rejected: list[beam.PCollection],
-    writer: PartWriter,
-    shards_of: Callable[[list[WrittenPart]], Iterator[Shard]],
-    is_small: bool,
+def _written(records: beam.PCollection, writer: PartWriter) -> beam.PCollection:
+    """Give one list of the parts, once all are written."""
+    return _gather([records | WriteParts(writer)], "Parts", start_with=lambda: None)
+
+
+def _assembled(
+    written: beam.PCollection, shards_of: Callable[[list[WrittenPart]], Iterator[Shard]], job: Job
 ) -> beam.PCollection:
-    job = writer.job
-    found = [
-        _gather([records | WriteParts(writer)], "Parts", start_with=lambda: None)
-        | "FormShards" >> beam.FlatMap(lambda written: _spread(shards_of(written))).with_output_types(_KEYED)
+    return (
+        written
+        | "FormShards" >> beam.FlatMap(lambda parts: _spread(shards_of(parts))).with_output_types(_KEYED)
         | "SpreadShards" >> beam.GroupByKey()
         | "Assemble" >> beam.FlatMap(_assemble, job).with_output_types(Any)
-    ]
+    )
+
+
+def _dealt(written: beam.PCollection, job: Job) -> beam.PCollection:
+    """Only the places of records cross the shuffle. Their bytes go from file to file."""
+    return (
+        written
+        | "FormPiles" >> beam.FlatMap(lambda parts: _spread(piles_of(parts, job))).with_output_types(_KEYED)
+        | "SpreadPiles" >> beam.GroupByKey()
+        | "DealOut" >> beam.FlatMap(_deal_out, job).with_output_types(tuple[str, Any])
+        | "GroupIntoShards" >> beam.GroupByKey()
+        | "WriteShards" >> beam.FlatMap(_write_dealt, job).with_output_types(Any)
+    )
+
+
+def _rows_of(job: Job) -> int:
+    assert job.recipe
+    return job.recipe.source["rows"]
+
+
+def _commit(shards: beam.PCollection, rejected: list[beam.PCollection], job: Job, is_small: bool) -> beam.PCollection:
+    found = [shards]
     for number, rejections in enumerate(rejected):
         found.append(rejections | f"Report{number}" >> beam.Map(_as_line).with_output_types(Any))
-    if not (job.plan.rows <= ROWS_OF_A_SECTION if job.plan else is_small):
+    if not (_rows_of(job) <= ROWS_OF_A_SECTION if job.recipe else is_small):
         found = [_with_lines_in_sections(found, job)]
     # The swap's id is drawn while the job runs, as a template runs many times, and before any attempt at the commit.
     gathered = _gather(found, "Shards", start_with=job.new_swap)
@@ -130,9 +156,9 @@ def _without_placeholder(key: int, elements: Iterable[Any]) -> list[Any]:
     return [element for element in elements if element is not None]
 
 
-def _spread(shards: Iterator[Shard]) -> Iterator[tuple[int, Shard]]:
-    for number, shard in enumerate(shards):
-        yield number % _MOST_REPORTS, shard
+def _spread(items: Iterator[Any]) -> Iterator[tuple[int, Any]]:
+    for number, item in enumerate(items):
+        yield number % _MOST_REPORTS, item
 
 
 def _assemble(group: tuple[int, Iterable[Any]], job: Job) -> Iterator[Any]:
@@ -142,4 +168,18 @@ def _assemble(group: tuple[int, Iterable[Any]], job: Job) -> Iterator[Any]:
         checkpoint = assemble(shard, job)
         contents.add_shard(shard, checkpoint)
         yield from lines_of(checkpoint)
+    yield contents
+
+
+def _deal_out(group: tuple[int, Iterable[Any]], job: Job) -> Iterator[tuple[str, Any]]:
+    _, piles = group
+    for pile in piles:
+        yield from dealt_out(pile, job)
+
+
+def _write_dealt(group: tuple[str, Iterable[Any]], job: Job) -> Iterator[Any]:
+    shard, checkpoint = write_shard(*group, job)
+    contents = Contents()
+    contents.add_shard(shard, checkpoint)
+    yield from lines_of(checkpoint)
     yield contents

@@ -27,7 +27,7 @@ from ..out.ledger import Ledger, record_rules
 from ..out.resume import described_source, new_job, prepare
 from ..sample import Part
 from .changes import Counts, compare, source_keys
-from .old_dataset import OldDataset, OldPart, read_checkpoint
+from .old_dataset import OldDataset, OldPart, expected_types, read_checkpoint
 from .options import check_ids_stay, listed_options
 from .orders import orders_file
 from .plan import Action, Planner, UpdatePlan
@@ -93,21 +93,8 @@ class Update:
         return self._counts == Counts() and {part.rules for part in self.old.parts} <= set(self._rules.values())
 
     def mass_removal(self) -> str | None:
-        """Say so if a split or over half the rows would go, unless --overwrite. That is usually a wrong path."""
-        removed, rows = self._counts.removed, len(self.old.rows)
-        if self._settings.running.overwrite:
-            return None
-        if emptied := [split for split in self.old.info.splits if split not in self._manifest.splits]:
-            return (
-                f"--sync would empty the split {emptied[0]} of {self._out.root}. Check SOURCE. "
-                "If that is meant, add --overwrite."
-            )
-        if 2 * removed <= rows or not self.old.can_match_rows:
-            return None
-        return (
-            f"--sync would remove {removed:,} of the {rows:,} rows in {self._out.root}, which is over half. "
-            "Check SOURCE. If that is meant, add --overwrite."
-        )
+        """Say so if too many rows would go."""
+        return mass_removal(self.old, self._counts, self._manifest, self._settings)
 
     def _appended(self) -> dict[str, int]:
         before = (self.old.info.updates or {}).get("appended", {})
@@ -129,12 +116,11 @@ class Update:
     def job(self, mask_dtype: str | None, uses_full_scale: bool) -> Job:
         """Return the job, given what a trial has found of the masks and of the new pictures."""
         info, planner = self.old.info, self._planner
-        arrays = ["image", "mask", *(name for name, feature in self._schema.features.items() if feature.array)]
-        features = {name: feature for name, feature in info.features.items() if name == "image" or feature.array}
         plan = UpdatePlan(
             splits={},
             seed=None,
-            expected={name: (each.dtype, len(each.shape)) for name, each in features.items() if name in arrays},
+            expected=expected_types(info),
+            keeps_geometry=info.keeps_geometry,
             mask_dtype=mask_dtype,
             uses_full_scale=uses_full_scale,
             parts=planner.parts,
@@ -195,3 +181,16 @@ class Update:
                 dropped += [Rejection(number, filename, *each) for each in outcome.repairs if each.dropped]
         tally = {**checkpoint.tally, "dropped": dropped} if dropped else checkpoint.tally
         return dataclasses.replace(checkpoint, tally=tally, rejections=rejections, ledger=ledger.to_text())
+
+
+def mass_removal(old: OldDataset, counts: Counts, manifest: Manifest, settings: Settings) -> str | None:
+    """Say so if a split or over half the rows would go, unless --overwrite. That is usually a wrong path."""
+    if settings.running.overwrite:
+        return None
+    way_out = "Check SOURCE. If that is meant, add --overwrite."
+    if emptied := [split for split in old.info.splits if split not in manifest.splits]:
+        return f"--sync would empty the split {emptied[0]} of {old.info.path}. {way_out}"
+    if 2 * counts.removed <= len(old.rows) or not old.can_match_rows:
+        return None
+    removed = f"{counts.removed:,} of the {len(old.rows):,} rows in {old.info.path}"
+    return f"--sync would remove {removed}, which is over half. {way_out}"

@@ -96,6 +96,13 @@ def info_to_keep(out: OutFolder, running: RunOptions, is_rehearsal: bool) -> Dat
     return info
 
 
+def expected_types(info: DatasetInfo) -> dict[str, tuple[str, int]]:
+    """Return the dtype and rank that the image and each array have in a dataset, and so must have in new records."""
+    return {
+        name: (each.dtype, len(each.shape)) for name, each in info.features.items() if name == "image" or each.array
+    }
+
+
 def image_field(info: DatasetInfo, split: str) -> Field:
     """Return the field that holds the image in the records of `split`."""
     lacks = info.splits[split].lacks if split in info.splits else ()
@@ -114,7 +121,7 @@ def read_checkpoint(out: OutFolder, shard_key: str) -> ShardCheckpoint:
     return ShardCheckpoint.from_json(out.read_state(f"{DONE}/{shard_key}{SHARD_CHECKPOINT}", ShardJson))
 
 
-def _checkpoints(out: OutFolder) -> Iterator[tuple[str, str, ShardCheckpoint]]:
+def checkpoints_of(out: OutFolder) -> Iterator[tuple[str, str, ShardCheckpoint]]:
     """Yield the split, the key and the checkpoint of each shard, in their order."""
     keys = [name.removesuffix(SHARD_CHECKPOINT) for name in out.names_in(DONE) if name.endswith(SHARD_CHECKPOINT)]
     keys.sort(key=lambda key: (key.rpartition("-")[0], len(key), key))
@@ -131,7 +138,7 @@ def _from_ledgers(out: OutFolder, info: DatasetInfo) -> OldDataset:
     parts: list[OldPart] = []
     names = [shard.file for shard in info.shards]
     sizes = dict(zip(names, storage.for_each(out.size_of, names, out.store.is_remote), strict=True))
-    for split, key, checkpoint in _checkpoints(out):
+    for split, key, checkpoint in checkpoints_of(out):
         first_part = len(parts)
         for index, part in enumerate(checkpoint.parts):
             ledger, start = Ledger.from_text(part.ledger, part.rejections), rows.rows
@@ -195,7 +202,7 @@ def _sound_records(out: OutFolder, shard: ShardInfo, compression: str) -> Iterat
 def _records_in_parts(out: OutFolder) -> dict[str, list[int]]:
     """Return the records in each part of each shard, by its checksum, as far as checkpoints tell."""
     try:
-        return {shard.sha256: [part.tally["records"] for part in shard.parts] for _, _, shard in _checkpoints(out)}
+        return {shard.sha256: [part.tally["records"] for part in shard.parts] for _, _, shard in checkpoints_of(out)}
     except (TypeError, KeyError):
         return {}
 

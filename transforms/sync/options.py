@@ -10,7 +10,7 @@ from ..format.schema import Schema
 from ..options.settings import Settings, classes_summary
 
 _LISTS = ("classes", "charset")  # They may grow, which `check_ids_stay` watches over.
-_MENDS = ("rename", "repeats")  # New rows may need these.
+_MENDS = ("rename", "repeats", "drop_copies")  # New rows may need these.
 _WAY_OUT = "Leave that out, or convert anew with --overwrite and without --sync."
 
 

@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,7 +24,7 @@ from .base import Stored, Target
 class AlignedFile(NamedTuple):
     """One that is not opened yet."""
 
-    data: bytes
+    data: Any  # Its bytes, or a `LargeTiff`.
     kind: str  # PICTURE or VALUES.
 
 
@@ -58,9 +58,9 @@ class Aligned(Target):
     @staticmethod
     def weight(value: dict[str, AlignedFile] | Opened) -> int:
         """Estimate the bytes that they take in memory."""
-        return sum(
-            len(each.data) if isinstance(each, AlignedFile) else math.prod(each.shape) for each in value.values()
-        )
+        files = [each.data for each in value.values() if isinstance(each, AlignedFile)]
+        opened = sum(math.prod(each.shape) for each in value.values() if not isinstance(each, AlignedFile))
+        return opened + sum(len(data) for data in files if isinstance(data, bytes))
 
     @staticmethod
     def normalise(value: Opened, colour: Colour) -> Opened:
@@ -140,7 +140,11 @@ def _multiple(size: Size, frame: Size) -> int:
 
 
 def _scale_of(name: str, value: Picture | np.ndarray, frame: Size) -> int:
-    size = Size.of(value.shape)
+    return scale_of(name, Size.of(value.shape), frame)
+
+
+def scale_of(name: str, size: Size, frame: Size) -> int:
+    """Return how many times `frame` the picture called `name` is. Raises BadRow if that is no whole number."""
     if scale := _multiple(size, frame):
         return scale
     raise BadRow(

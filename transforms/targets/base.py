@@ -99,6 +99,11 @@ class Target:
         return value
 
     @classmethod
+    def is_drawn_upright(cls, value: Any, turning: Geometry, options: DecodeOptions) -> bool:
+        """Whether the value, which is not decoded yet, has the frame that its image gets by `turning`."""
+        return False
+
+    @classmethod
     def decode(cls, value: Any, geometry: Geometry, options: DecodeOptions) -> Any:
         """Return the value once its image is opened, and turned upright by `geometry`."""
         return cls.follow(value, geometry)

@@ -32,6 +32,17 @@ class Mask(Target):
         return file
 
     @classmethod
+    def is_drawn_upright(cls, value: Any, turning: Geometry, options: DecodeOptions) -> bool:
+        mask = _open(value, options) if isinstance(value, bytes) else MaskFile.of(np.asarray(value))
+        return Size.of(class_indices(mask, options).shape) == turning.upright
+
+    @staticmethod
+    def check_size(size: Size, image_size: Size) -> None:
+        """Raise BadRow unless a mask of `size` suits its image."""
+        if size != image_size:
+            raise BadRow("mask of another size", f"The mask is {size} and its image {image_size}. Make them the same.")
+
+    @classmethod
     def decode(cls, value: Any, geometry: Geometry, options: DecodeOptions) -> np.ndarray:
         if isinstance(value, bytes):
             mask = _open(value, options)
@@ -95,7 +106,5 @@ def _with_dtype(indices: np.ndarray, dtype: str | None) -> np.ndarray:
 
 
 def _checked(indices: np.ndarray, image_size: Size) -> np.ndarray:
-    size = Size.of(indices.shape)
-    if size != image_size:
-        raise BadRow("mask of another size", f"The mask is {size} and its image {image_size}. Make them the same.")
+    Mask.check_size(Size.of(indices.shape), image_size)
     return indices

@@ -28,7 +28,7 @@ from .base import Stored, Target
 from .cells import Counted
 from .object_classes import object_classes
 from .outlines import draw_outline
-from .placing import place
+from .placing import is_upright, place
 
 _MOST_KEYPOINTS = 1000
 
@@ -40,6 +40,7 @@ class Unplaced(NamedTuple):
     keypoint_count: int
     with_masks: bool
     flip_order: FlipOrder | None
+    own_id: int | None = None
 
 
 class Objects(Target):
@@ -60,6 +61,9 @@ class Objects(Target):
         self._with_masks = False
         self.splits_with_own_ids: set[str] = set()
         self._splits_with_serial_ids: Container[str] = ()
+        self._splits_with_distinct_ids: set[str] = set()  # Of any size.
+        self.highest_own_id = 0
+        self.id_stride = 0  # Between the source ids of one row's records.
 
     def keep_to(self, schema: Schema, splits_with_serial_ids: Container[str]) -> None:
         super().keep_to(schema, splits_with_serial_ids)
@@ -82,7 +86,10 @@ class Objects(Target):
         if len(self._flip_idx or ()) != self._keypoint_count:
             self._flip_idx = None
         self._flip_order = self._flip_idx or flip_order_of(self._keypoint_names, self._keypoint_count)
-        usable = {split for split, ids in seen.source_ids.items() if _are_usable(ids)}
+        distinct = {split: max(ids) for split, ids in seen.source_ids.items() if _are_distinct(ids)}
+        usable = {split for split, highest in distinct.items() if highest < SOURCE_ID_LIMIT}
+        self._splits_with_distinct_ids = set(distinct)
+        self.highest_own_id = max(map(distinct.__getitem__, usable), default=0)
         self.splits_with_own_ids = {split for split in usable if split not in self._splits_with_serial_ids}
         class_ids = {self._renames[name]: id for name, id in notation.class_ids.items() if name in self._renames}
         class_ids |= {name: id for name, id in notation.class_ids.items() if name not in self._renames}
@@ -93,6 +100,11 @@ class Objects(Target):
         if empty := sorted(seen.source_ids.keys() - seen.splits_with_objects):
             warnings.append(f"{source} has no objects in {some(empty)}. Those pictures are stored with empty lists.")
         return warnings
+
+    def leave_room_above(self, highest_serial_id: int) -> None:
+        """Choose `id_stride`. It is a power of two, so that it seldom changes as rows are added."""
+        highest_own_id = self.highest_own_id if self.splits_with_own_ids else 0
+        self.id_stride = max(self.id_stride, 1 << max(highest_serial_id, highest_own_id).bit_length())
 
     def _annotation(self, cell: Any) -> Annotation:
         annotation, renames = Annotation.from_cell(cell), self._renames
@@ -110,7 +122,10 @@ class Objects(Target):
         return [drawn.name for drawn in self._annotation(cell).objects if drawn.name in self._class_set]
 
     def rules(self, split: str) -> tuple[Any, ...]:
-        return self._keypoint_count, split in self.splits_with_own_ids, *self._renames.items()
+        rules = self._keypoint_count, split in self.splits_with_own_ids, *self._renames.items()
+        if split in self._splits_with_distinct_ids - self.splits_with_own_ids:
+            rules += ("own ids",)
+        return (*rules, self.id_stride) if self.id_stride else rules
 
     def load(self, cell: Any) -> Unplaced:
         return Unplaced(self._annotation(cell), self._keypoint_count, self._with_masks, self._flip_order)
@@ -118,13 +133,18 @@ class Objects(Target):
     def numbered(self, value: Unplaced, split: str, number: int) -> Unplaced:
         if split in self.splits_with_own_ids:
             return value
-        return value._replace(annotation=value.annotation._replace(source_id=number))
+        own_id = value.annotation.source_id if split in self._splits_with_distinct_ids else None
+        return value._replace(annotation=value.annotation._replace(source_id=number), own_id=own_id)
+
+    @classmethod
+    def is_drawn_upright(cls, value: Unplaced, turning: Geometry, options: DecodeOptions) -> bool:
+        return is_upright(value.annotation, turning)
 
     @classmethod
     def decode(cls, value: Unplaced, geometry: Geometry, options: DecodeOptions) -> PictureObjects:
         draw = functools.partial(draw_outline, max_pixels=options.max_pixels) if value.with_masks else None
         objects = place(value.annotation, geometry, value.keypoint_count, draw)
-        return dataclasses.replace(objects, flip_order=value.flip_order) if value.flip_order else objects
+        return dataclasses.replace(objects, flip_order=value.flip_order, own_id=value.own_id)
 
     @classmethod
     def follow(cls, value: PictureObjects, geometry: Geometry) -> PictureObjects:
@@ -165,7 +185,7 @@ class Objects(Target):
         ids = tuple(_class_id(name, schema) for name in names)
         values = value.to_values()
         values |= {name: values[name].tolist() for name in ("area", "is_crowd", "difficult")}
-        values |= {"label": ids, "label_text": names, "source_id": value.source_id}
+        values |= {"label": ids, "label_text": names, "source_id": value.source_id, "own_id": value.own_id}
         values["masks"] = (draw() for draw in value.masks or ())
         return Stored(values, (Form("label", "int64", (len(ids),)),), class_ids=ids, repairs=value.repairs)
 
@@ -182,7 +202,7 @@ class _SeenObjects:
 
     def add(self, annotation: Annotation, split: str, rows: int) -> None:
         id = annotation.source_id
-        self.source_ids[split].append(id if id is not None and 0 <= id < SOURCE_ID_LIMIT and rows == 1 else -1)
+        self.source_ids[split].append(id if id is not None and 0 <= id < 2**63 and rows == 1 else -1)
         if annotation.objects:
             self.splits_with_objects.add(split)
         for drawn in annotation.objects:
@@ -194,10 +214,10 @@ class _SeenObjects:
 
 
 def _new_ids() -> "array.array[int]":
-    return array.array("i")
+    return array.array("q")
 
 
-def _are_usable(source_ids: "array.array[int]") -> bool:
+def _are_distinct(source_ids: "array.array[int]") -> bool:
     return min(source_ids) >= 0 and len(np.unique(source_ids)) == len(source_ids)
 
 

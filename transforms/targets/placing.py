@@ -29,8 +29,7 @@ _ROUNDING = 0.02  # Pixels. Files round their numbers, and clipping so little is
 
 def place(annotation: Annotation, turning: Geometry, keypoint_count: int, draw: Draw | None) -> PictureObjects:
     """Return the objects on the upright picture. `turning` turns the stored one upright, and `draw` gives masks."""
-    fits_upright = _has_same_aspect(_declared_on(annotation, turning.upright), turning.upright)
-    fits_stored = _has_same_aspect(_declared_on(annotation, turning.source), turning.source)
+    fits_upright, fits_stored = is_upright(annotation, turning), _fits(annotation, turning.source)
     if not (fits_upright or fits_stored):
         raise BadRow(
             "annotation of another size",
@@ -38,14 +37,25 @@ def place(annotation: Annotation, turning: Geometry, keypoint_count: int, draw: 
             f"{turning.upright}. Mend the size in the annotation, or use the picture that was labelled. "
             "If its sides are only swapped, leave out any --exif ignore.",
         )
-    if fits_upright and fits_stored and turning.upright != turning.source:  # It declares no size.
-        fits_upright = _lies_on(annotation, turning.upright) or not _lies_on(annotation, turning.source)
     objects = _on_frame(annotation, turning.upright if fits_upright else turning.source, keypoint_count, draw)
     if not fits_upright:
         return objects.follow(turning)
     if fits_stored and turning.turn != 1 and annotation.objects:
         return _noting(objects, TAKEN_AS_UPRIGHT, 1)
     return objects
+
+
+def is_upright(annotation: Annotation, turning: Geometry) -> bool:
+    """Whether it was drawn on the upright picture. If it fits the stored one as well, it was."""
+    if not _fits(annotation, turning.upright):
+        return False
+    if turning.upright == turning.source or not _fits(annotation, turning.source):
+        return True
+    return _lies_on(annotation, turning.upright) or not _lies_on(annotation, turning.source)  # It declares no size.
+
+
+def _fits(annotation: Annotation, frame: Size) -> bool:
+    return _has_same_aspect(_declared_on(annotation, frame), frame)
 
 
 def _lies_on(annotation: Annotation, frame: Size) -> bool:

@@ -42,7 +42,8 @@ def in_batches(part: Part, position: int, samples: Iterable[Sample]) -> Iterator
         weight += sample.weight
         if weight >= MOST_WEIGHT or len(gathered) == _MOST_SAMPLES:
             yield Batch(part, position, gathered, weight)
-            position += len(gathered)
+            assert sample.place
+            position = sample.place.position + (not sample.place.has_more)
             gathered, weight = [], 0
     if gathered:
         yield Batch(part, position, gathered, weight)

@@ -47,7 +47,8 @@ class PartFile:
     def __init__(self, job: Job, path: str, is_whole_shard: bool) -> None:
         self.path, self.size, self.crc = path, 0, 0
         self._store, self._is_whole_shard = job.out.store, is_whole_shard
-        self._compressor = gzip_compressor() if job.compression == "gzip" else None
+        self._compresses_each = job.compression == "gzip" and job.dealing is not None
+        self._compressor = gzip_compressor() if job.compression == "gzip" and not job.dealing else None
         self._digest = hashlib.sha256()
         self._index = io.BytesIO()
         self._index_writer = IndexWriter(self._index)
@@ -62,6 +63,8 @@ class PartFile:
     def flush(self) -> None:
         """Pass on the records that wait. The compressor gets each by itself, so that its bytes follow from them."""
         waiting, self._waiting = self._waiting, []
+        if self._compresses_each:
+            waiting = [zlib.compress(b"".join(waiting), _GZIP_LEVEL, wbits=31)]
         self._emit(b"".join(map(self._compressor.compress, waiting) if self._compressor else waiting))
 
     def _emit(self, data: bytes) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from ..errors import BadRow, DeclarationError
 from ..format import protos
-from ..format.fields import BARE, Field, Values
+from ..format.fields import BARE, WAY_BACK, Field, Values
 from ..format.layouts import layouts_for, layouts_that
 from ..format.layouts.base import OBJECTS_TARGET
 from ..format.names import TAKEN_NAMES
@@ -40,7 +40,9 @@ class Serializer:
         targets: Mapping[str, Target],
         columns: Mapping[str, CellType],
         expected: Mapping[str, tuple[str, int]] | None = None,
+        keeps_geometry: bool = True,
     ) -> None:
+        self._keeps_geometry = keeps_geometry
         self.layout = options.chosen_layout
         self._expected = expected or {}
         self._targets = {name: targets.get(name) or kind() for name, kind in KINDS.items() if self._is_target(kind)}
@@ -95,8 +97,12 @@ class Serializer:
 
         fields = self._fields_for(forms)
         pieces = []
+        if not self._keeps_geometry:  # A dataset of an earlier release goes on as it began.
+            values.pop("own_id", None)
         for field in fields:
             pieces += field.encode(values)
+        if self._keeps_geometry and (way_back := picture.whole_way_back()):
+            pieces += protos.entry(WAY_BACK, "float", list(way_back))
         data = pieces[0] if BARE in fields[0].keys else protos.example(pieces)
         if len(data) >= _LONGEST_RECORD:
             raise BadRow("record too large", "TensorFlow reads records of up to 2 GB. Add --resize.")

@@ -3,7 +3,8 @@
 import collections
 from typing import Any
 
-from ...transforms.format.fields import BARE
+from ...transforms.format.fields import BARE, WAY_BACK
+from ...transforms.format.object_fields import OWN_ID
 from ...transforms.format.protos import Example, StepList, ValueList
 from ...transforms.format.schema import Shape
 from ...transforms.image.signatures import PICTURE
@@ -16,7 +17,8 @@ class Examples:
         self.complete = complete
         self.place = place  # The file to name in a message.
         forms = collections.Counter((key, *_form(held)) for example in examples for key, held in example.items())
-        usual = {key: (kind, in_steps) for (key, kind, in_steps), _ in reversed(forms.most_common()) if key != BARE}
+        usual = {key: (kind, in_steps) for (key, kind, in_steps), _ in reversed(forms.most_common())}
+        usual = {key: form for key, form in usual.items() if key not in (BARE, WAY_BACK, OWN_ID)}  # No columns.
         self.kinds = {key: kind for key, (kind, _) in sorted(usual.items())}
         self.step_keys = {key for key, (_, in_steps) in usual.items() if in_steps}
         self.rows = [

@@ -12,7 +12,7 @@ from ...machine import keep_freed_memory
 from ...transforms.errors import UsageError
 from ...transforms.storage.threads import started_early, thread_pool
 from .. import following
-from ..request import with_valid
+from ..request import GEOMETRY, with_valid
 from .arrays import collate
 from .epochs import Epoch, EpochCounter, EpochOrder, Schedule
 from .numbered import NumberedRecords
@@ -147,6 +147,8 @@ class Batches:
         request, samples = self._maker.request, [each.sample for each in made]
         if isinstance(batch, dict) and "mask" in batch:
             request.mask_fill.checked(batch["mask"], len({np.shape(sample["mask"]) for sample in samples}) > 1)
+        if request.options.geometry and isinstance(batch, dict) and GEOMETRY in batch:
+            batch[GEOMETRY][:, -2:] = batch[GEOMETRY][:, -2:].max(axis=0)  # The frame that is given is the padded one.
         if not request.shares:
             return
         shapes = [_image_shape(sample) for sample in samples]

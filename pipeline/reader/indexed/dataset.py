@@ -156,6 +156,7 @@ class IndexedDataset:
         shard_index: int = 0,
         even: bool = True,
         workers: int | None = None,
+        geometry: bool | None = None,
         transform: Callable[[Any], Any] | None = None,
         shape: Any = None,
         stored_dtype: Any = None,
@@ -209,6 +210,7 @@ class IndexedDataset:
             box_format=box_format,
             mask_fill=mask_fill,
             transform=transform,
+            geometry=geometry,
         )
         is_batched = schedule.batch_size > 1
         try:

@@ -26,6 +26,7 @@ def open(
     box_format: str | None = None,
     mask_fill: int | None = None,
     flip_pairs: Iterable[Sequence[str | int]] | None = None,
+    geometry: bool = False,
     transform: Callable[[Any], Any] | None = None,
     shape: Any = None,
     stored_dtype: Any = None,
@@ -52,6 +53,7 @@ def open(
         mask_fill=mask_fill,
         flip_pairs=list(flip_pairs) if isinstance(flip_pairs, Iterator) else flip_pairs,
         transform=transform,
+        geometry=geometry,
     )
     dataset = open_dataset(path, shape, stored_dtype, dtype, label_key=label_key, image_key=image_key)
     splits = dataset.choose(split)

@@ -6,15 +6,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...transforms.errors import UsageError
-from ...transforms.format.fields import Values
-from ...transforms.image.geometry import Geometry
+from ...transforms.format.fields import WAY_BACK, Values
+from ...transforms.image.geometry import Geometry, Size
+from ...transforms.image.way_back import WayBack, back_through, from_row
 from .. import following
 from ..contents import Contents
 from ..decoding import as_numpy
 from ..flip_order import FOREIGN_POINT_KEYS
 from ..foreign.hints import parse_dtype
 from ..records import RecordReader
-from ..request import Request, SampleOptions
+from ..request import Request, SampleOptions, with_geometry
 from .arrays import as_users_own, cast
 from .pictures import METHODS, ArrayFitting, PlannedJpeg, fit_image
 
@@ -97,6 +98,8 @@ class SampleMaker:
         following.reformat(values, request)
         for name in request.pictures if self._dtype is not None else ():
             values[name] = cast(values[name], np.dtype(self._dtype))
+        if request.options.geometry:
+            return with_geometry(values, _geometry_of(values, geometry))
         return values
 
     def _as_numpy(self, name: str, value: Any) -> Any:
@@ -132,3 +135,14 @@ class SampleMaker:
         given = shares.keys() & sample.keys()
         is_same = all(np.array_equal(sample[name], shares[name]) for name in given)
         return Transformed(sample, not given or (is_same and np.shape(sample.get("image", 0))[:2] == sides))
+
+
+def _geometry_of(values: Values, fitted: Geometry | None) -> np.ndarray:
+    """Join what the writer has done to a picture with what this reader has."""
+    fitted = fitted or Geometry.turning(Size.of(values["image"].shape))
+    stored = np.ravel(values.get(WAY_BACK, ())).tolist()
+    if len(stored) not in (0, len(WayBack._fields)):
+        raise ValueError(f"its {WAY_BACK} has {len(stored)} numbers")
+    way_back = back_through(fitted, WayBack._make(stored) if stored else from_row(0, fitted.source))
+    assert way_back
+    return np.array([*way_back, *fitted.canvas], np.float32)

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from typing import Any
 
-from ...transforms.format.fields import Stored, Values
+from ...transforms.format.fields import WAY_BACK, Stored, Values
 from ...transforms.format.image_fields import EncodedImage
 from ...transforms.lazy import tf
 from .. import following
-from ..request import Request
+from ..request import GEOMETRY, Request, with_geometry
 from . import tensors
 from .fitting import TensorFitting
 from .parsing import decode, parse_keys
@@ -26,17 +26,22 @@ class Finish:
     def is_for_one_record(self) -> bool:
         """Whether it depends on a picture's own size or on chance, and so cannot be done to a batch."""
         fit = self.request.fit
-        return fit.fit != "stretch" or fit.flip or bool(self.request.object_lists or self.request.aligned)
+        follows = self.request.object_lists or self.request.aligned or self.request.options.geometry
+        return fit.fit != "stretch" or fit.flip or bool(follows)
 
     def __call__(self, records: Any, seed: Any = None) -> Any:
         """Finish `records`. `seed` is two random integers, if the record is cropped or flipped at random."""
         request = self.request
         parsed = parse_keys(request.fields, records)
         if request.fit.moves_pixels and self.is_for_one_record:
-            values = self._fitted(parsed, seed)
+            values, fitting = self._fitted(parsed, seed)
         else:
-            values = self._stretched(decode(request.fields, parsed))
+            values, fitting = self._stretched(decode(request.fields, parsed)), None
         following.reformat(values, request)
+        if request.options.geometry:
+            if fitting is None:
+                fitting = TensorFitting.of(tf.shape(values["image"])[:2], request.fit, seed)
+            values = with_geometry(values, fitting.geometry(values.get(WAY_BACK, tf.zeros(0))))
         if self.is_padded_later:
             return values | {_SHAPE_OF + name: tf.shape(values[name]) for name in ("image", "mask") if name in values}
         return request.paired(values)
@@ -47,6 +52,9 @@ class Finish:
         shapes = batch.pop(f"{_SHAPE_OF}image")
         if request.shares:
             following.to_padded_frame(batch, request, tf.cast(shapes / tf.reduce_max(shapes, 0), tf.float32)[:, :2])
+        if request.options.geometry:  # The frame that is given is the padded one.
+            ways, frames = batch[GEOMETRY][:, :-2], batch[GEOMETRY][:, -2:]
+            batch[GEOMETRY] = tf.concat([ways, tf.maximum(frames, tf.reduce_max(frames, 0))], 1)
         if "mask" in batch:
             mask_shapes = batch.pop(f"{_SHAPE_OF}mask")
             batch["mask"] = request.mask_fill.checked(batch["mask"], tf.reduce_any(mask_shapes != mask_shapes[:1]))
@@ -64,7 +72,7 @@ class Finish:
             values |= {name: tensors.cast(values[name], options.dtype) for name in self.request.pictures}
         return values
 
-    def _fitted(self, parsed: Stored, seed: Any) -> Values:
+    def _fitted(self, parsed: Stored, seed: Any) -> tuple[Values, TensorFitting | None]:
         request = self.request
         image_field = next(field for field in request.fields if "image" in field.gives)
         if request.fit.fit == "random-crop" and _may_hold_jpeg(image_field):
@@ -76,7 +84,7 @@ class Finish:
             window = fitting.cut(values.pop("image"))
         values = {"image": fitting.place(window, request.options.dtype, request.options.antialias), **values}
         following.follow(values, request, fitting)
-        return values
+        return values, fitting
 
     def _decoded_window(self, field: Any, parsed: Stored, seed: Any) -> tuple[Any, TensorFitting]:
         """Return the pixels of a random window. The rest of a JPEG is not decoded, which saves a third of the time."""

@@ -108,6 +108,18 @@ class TensorFitting(NamedTuple):
         pixels = (tf.cast(points, tf.float64) * source - corner) * scaled / window + offset
         return tf.cast(pixels / self.options.size, tf.float32)
 
+    def geometry(self, stored: Any) -> Any:
+        """Return a sample's geometry. `stored` is the record's way back, which is empty if the writer moved nothing."""
+        source, corner, window, scaled, offset = (tf.cast(pair, tf.float64) for pair in self[:5])
+        canvas = tf.constant(self.options.size, tf.float64) if self.options.size else source
+        step = window / scaled
+        back = tf.concat([tf.linalg.diag(step), (corner - offset * step)[:, None]], 1)
+        mirror = tf.convert_to_tensor([[1, 0, 0], [0, -1, canvas[1]], [0, 0, 1]], tf.float64)
+        back = tf.concat([self.if_flipped(back, lambda: back @ mirror), [[0, 0, 1]]], 0)
+        way = tf.concat([tf.cast(stored, tf.float64), [1, 0, 0, 0, 1, 0], source], 0)[:8]
+        numbers = [tf.reshape(tf.reshape(way[:6], (2, 3)) @ back, [6]), way[6:], canvas]
+        return tf.ensure_shape(tf.cast(tf.concat(numbers, 0), tf.float32), [10])
+
     @property
     def area_scale(self) -> Any:
         return tf.cast(tf.reduce_prod(tf.cast(self.scaled, tf.float64) / tf.cast(self.window, tf.float64)), tf.float32)

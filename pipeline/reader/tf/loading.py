@@ -1,5 +1,6 @@
 """`load`: a dataset as a tf.data pipeline."""
 
+import dataclasses
 import itertools
 import math
 import statistics
@@ -51,6 +52,7 @@ def load(
     as_supervised: bool = False,
     box_format: str | None = None,
     mask_fill: int | None = None,
+    geometry: bool = False,
     num_shards: int = 1,
     shard_index: int = 0,
     even: bool = False,
@@ -72,6 +74,7 @@ def load(
     `box_format` is xyxy, xywh, yxyx or center_xywh in pixels, or one of those after rel_. The default is rel_yxyx.
     `as_supervised` gives (image, label), or (image, mask) without labels. For a detection dataset of ours, or with
     `box_format`, it gives (image, {"boxes": ..., "labels": ...}).
+    `geometry` adds `geometry`, with which `boxes_to_source` and `mask_to_source` map a prediction back.
     `num_shards` and `shard_index` give each of several training workers its own part. With `even`, all get the same
     number of batches: `drop_remainder` drops the excess, or else the end is padded and `valid` marks the real samples.
     `shape` and `stored_dtype` describe raw pixels in another tool's records that do not state them.
@@ -80,6 +83,7 @@ def load(
     options = SampleOptions(
         size, fit, crop_fraction, flip, method, antialias, dtype, as_supervised, box_format, mask_fill, flip_pairs
     )
+    options = dataclasses.replace(options, geometry=geometry)
     batch_size = parse_int("batch_size", batch_size, 1)
     num_shards = parse_int("num_shards", num_shards, 1)
     shard_index = parse_int("shard_index", shard_index, 0, num_shards - 1)

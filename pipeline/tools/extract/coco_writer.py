@@ -59,7 +59,8 @@ class CocoWriter:
             self._files[split] = _CocoFile(self._folder, _file_name(split), self._categories.entries)
         file, values = self._files[split], record.values
         height, width = image_size(values["image"]) or (0, 0)
-        id = file.free_image_id(source_number(as_text(values.get("source_id", values.get(SOURCE_ID, "")))))
+        own_id = values.get("source_id", values.get(SOURCE_ID, ""))
+        id = file.free_image_id(own_id if self._dataset.info else source_number(as_text(own_id)))
         entry = {"id": id, "file_name": self._name_of(path, split), "height": height, "width": width}
         if split != NO_SPLIT or self._dataset.info:
             entry["split"] = split

@@ -11,7 +11,7 @@ from ...reader.opened import Dataset
 from ...transforms.format.fields import Values
 from ...transforms.messages import printable
 from ..places import Place, name_records
-from .census import Census, Remarks, Weight
+from .census import RecordTable, Remarks, Weight
 from .similar import ends_of
 
 # What is kept of each record, to find duplicates: 24 bytes.
@@ -20,7 +20,7 @@ MARK = np.dtype([("image", "S12"), ("label", "S8"), ("record", "<u4")])
 _EXAMPLES = 5
 _LEAKED, _MISLABELLED, _REPEATED = "in two splits", "under two labels", "twice"
 _ADVICE = {
-    _LEAKED: "Scores on them are too good. Keep each in one split, or accept that with --allow-leaks.",
+    _LEAKED: "Scores on them are too good. Drop them with --list, or accept that with --allow-leaks.",
     _MISLABELLED: "Keep the right label.",
     _REPEATED: "Remove the copies, unless they are meant.",
 }
@@ -42,11 +42,10 @@ def mark(values: Values, number: int) -> bytes:
     return image_digest.digest()[:12] + label_digest + number.to_bytes(4, "little")
 
 
-def duplicate_remarks(census: Census, dataset: Dataset) -> Remarks:
+def duplicate_remarks(marks: RecordTable, dataset: Dataset) -> Remarks:
     """Yield a remark, with a few examples, for each kind of duplicate."""
     counts = collections.Counter[str]()
     examples: dict[str, list[list[Place]]] = collections.defaultdict(list)
-    marks = census.take_table(MARK)
     for group in marks.equal_rows("image"):
         places, labels = marks.places(group), set(marks.rows["label"][group]) - {b""}
         for kind in _kinds(places, labels):

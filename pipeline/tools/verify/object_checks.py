@@ -144,8 +144,8 @@ def _class_faults(stored: Stored, classes: tuple[str, ...]) -> Iterator[str]:
 
 def _value_faults(stored: Stored, values: Values) -> Iterator[str]:
     """Yield where one of our records breaks what the layout promises of its other values."""
-    if values["source_id"] >= SOURCE_ID_LIMIT:
-        yield f"its {SOURCE_ID} {values['source_id']} is not below {SOURCE_ID_LIMIT:,}"
+    if (source_id := int(stored[SOURCE_ID][0])) >= SOURCE_ID_LIMIT:
+        yield f"its {SOURCE_ID} {source_id} is not below {SOURCE_ID_LIMIT:,}"
     for key in _FLAGS:
         if not set(stored[key]) <= {0, 1}:
             yield f"its {key} has values other than 0 and 1"

@@ -12,6 +12,7 @@ from ...reader.datasets import open_dataset
 from ...reader.opened import Dataset
 from ...reader.shards import ShardFile
 from ...reader.versions import MISSING, REBUILD, WRITE_AGAIN, size_faults
+from ...transforms import storage
 from ...transforms.errors import UsageError
 from ...transforms.format.framing import NAME_ANOTHER_FILE
 from ...transforms.format.memory import needing_memory
@@ -21,7 +22,8 @@ from ..places import NamedRecord, Place, name_records, stripes_of
 from ..workers import in_parallel
 from .census import Census, Remarks, Weight
 from .checks import Checked, SplitChecker
-from .duplicates import duplicate_remarks
+from .drop_list import check_has_filenames, list_notes, names_to_drop, write_list
+from .duplicates import MARK, duplicate_remarks
 from .fingerprints import FINGERPRINT
 from .folder_checks import folder_faults
 from .group_leaks import check_group_column, group_remarks, leaked_groups
@@ -50,6 +52,7 @@ class Verdict(ShownInline):
     leaked_groups: dict[str, dict[str, int]] = field(default_factory=dict)
     # With `similar`: each group of near copies. Most are pairs.
     similar: list[list[NamedRecord]] = field(default_factory=list)
+    to_drop: list[str] = field(default_factory=list)  # With `list`: the filenames that it has got.
 
     def to_json(self) -> dict[str, Any]:
         """Return what `--json` prints."""
@@ -77,25 +80,44 @@ def verify(
     group_by: str | None = None,
     similar: bool = False,
     allow_leaks: bool = False,
+    list: Any = None,
+    overwrite: bool = False,
 ) -> Verdict:
     """Check framing, checksums, counts, images, labels, boxes and side files. With `strict`, warnings fail it too.
 
     An image in two splits is a fault, unless `allow_leaks`, and so is a value of the column `group_by`. It warns of
-    other identical images, and with `similar` of near copies.
+    other identical images, and with `similar` of near copies. `list` names a file, which gets the filenames to drop
+    so that none of these remains. With `overwrite`, that may hold other lines.
 
     `shape`, `dtype`, `label_key` and `image_key` describe another tool's records, where they do not tell.
     """
     dataset = open_dataset(path, shape, dtype, label_key=label_key, image_key=image_key)
     if group_by is not None:
         check_group_column(dataset, group_by)
+    list_path = list and storage.absolute(list)
+    if list_path:
+        check_has_filenames(dataset)
+    verdict = _verdict(dataset, strict, group_by, similar or bool(list_path), allow_leaks, bool(list_path))
+    if list_path:
+        write_list(list_path, verdict.to_drop, overwrite)
+    return verdict
+
+
+def _verdict(
+    dataset: Dataset, strict: bool, group_by: str | None, similar: bool, allow_leaks: bool, lists_names: bool
+) -> Verdict:
     verdict = Verdict(dataset.path, faults=list(folder_faults(dataset)))
+    copies: list[list[Place]] = []
     allowed: list[str] = []  # These leaks are warnings which fail no check.
     lists = {Weight.FAULT: verdict.faults, Weight.WARNING: verdict.warnings, Weight.NOTE: verdict.notes}
     lists[Weight.LEAK] = allowed if allow_leaks else verdict.faults
     with needing_memory(dataset.path):
         census = _check_shards(dataset, verdict, group_by, similar)
-        for weight, text in _remarks(dataset, census, verdict, group_by, similar):
+        for weight, text in _remarks(dataset, census, verdict, group_by, similar, copies):
             lists[weight].append(text)
+        if lists_names:
+            verdict.to_drop, unlisted = names_to_drop(dataset, copies, group_by, verdict.leaked_groups)
+            verdict.notes += list_notes(verdict.to_drop, unlisted)
     _add_notes(dataset, verdict)
     verdict.ok = not verdict.faults and not (strict and verdict.warnings)
     verdict.warnings[:0] = allowed
@@ -132,8 +154,10 @@ def _check_shards(dataset: Dataset, verdict: Verdict, group_by: str | None, simi
     return census
 
 
-def _remarks(dataset: Dataset, census: Census, verdict: Verdict, group_by: str | None, similar: bool) -> Remarks:
-    """Yield what the records show together, and give `verdict` its groups and its near copies."""
+def _remarks(
+    dataset: Dataset, census: Census, verdict: Verdict, group_by: str | None, similar: bool, copies: list[list[Place]]
+) -> Remarks:
+    """Yield what the records show together. `verdict` gets its groups, and with `similar` both get the copies."""
     info = dataset.info
     if info and info.classes and dataset.whole and not verdict.faults:  # Otherwise some records may not be counted.
         yield from miscount_remarks(census, info, info.classes)
@@ -141,15 +165,17 @@ def _remarks(dataset: Dataset, census: Census, verdict: Verdict, group_by: str |
         yield Weight.NOTE, f"Some records have keys that the sampled ones lack, and that load leaves out: {keys}."
     yield from clash_remarks(census)
     yield from object_remarks(census, dataset)
+    marks = census.take_table(MARK)
     if similar:
         fingerprints = census.take_table(FINGERPRINT)
         groups = similar_places(fingerprints)
+        copies += [*map(marks.places, marks.equal_rows("image")), *groups]
         names = name_records(dataset, itertools.chain.from_iterable(groups))
         verdict.similar = [[names[place] for place in group] for group in groups]
         yield from similar_remarks(verdict.similar)
         if left_out := verdict.records - len(fingerprints.rows):
             yield Weight.NOTE, f"--similar leaves out {counted(left_out, 'record')} with no image that decodes."
-    yield from duplicate_remarks(census, dataset)
+    yield from duplicate_remarks(marks, dataset)
     yield from flaw_remarks(census, info)
     if group_by:
         verdict.leaked_groups = leaked_groups(census, dataset)
