@@ -16,7 +16,7 @@ import workloads
 from measuring import ROOT, SCRATCH, alternate, checked, convert, header, row
 from writing import IN_MEMORY
 
-ROWS, PHOTOS, TILES_OF_A_PHOTO, HUGE_SIDE = 10_000, 200, 6 * 8, 20_000
+ROWS, PHOTOS, TILES_OF_A_PHOTO, HUGE_SIDE = 10_000, 500, 6 * 8, 20_000
 
 
 def compare(title: str, commands: dict[str, list[Any]], records: int, runs: int) -> None:

@@ -307,9 +307,11 @@ def _open_deep(data: bytes, header: _Header) -> Origin:
 
 def encode(pixels: np.ndarray, quality: int) -> bytes:
     """Return the JPEG file of grey or RGB pixels. A fourth channel is taken for padding."""
-    pixels = np.ascontiguousarray(pixels)
-    if pixels.shape[2] == 1:
+    _, width, channels = pixels.shape
+    if pixels.strides[1:] != (channels, 1) or pixels.strides[0] < width * channels:  # A window needs no copy.
+        pixels = np.ascontiguousarray(pixels)
+    if channels == 1:
         return simplejpeg.encode_jpeg(pixels, quality, "GRAY", "Gray", fastdct=False)
     # Above 90, halving the colour resolution would lose more than the quantiser does.
     sampling = "444" if quality > 90 else "420"
-    return simplejpeg.encode_jpeg(pixels, quality, "RGBX"[: pixels.shape[2]], sampling, fastdct=False)
+    return simplejpeg.encode_jpeg(pixels, quality, "RGBX"[:channels], sampling, fastdct=False)

@@ -129,12 +129,12 @@ def _segment(page: tiff.Page, file: IO[bytes], row: int, column: int) -> np.ndar
 def _as_tiff(pixels: np.ndarray, page: tiff.Page) -> bytes:
     import tifffile
 
-    file = io.BytesIO()
     tags: dict[str, Any] = {"photometric": _RGB if page.photometric == _YCBCR else page.photometric}
     tags |= {"colormap": page.colormap, "iccprofile": page.iccprofile, "extrasamples": page.extrasamples or None}
     if pixels.shape[2] == 1:
         pixels = pixels[..., 0]
     else:
         tags["planarconfig"] = "contig"
-    tifffile.imwrite(file, pixels, metadata=None, **tags)
-    return file.getvalue()
+    with io.BytesIO() as file:
+        tifffile.imwrite(file, pixels, metadata=None, **tags)
+        return file.getvalue()

@@ -112,7 +112,8 @@ def _page(data: bytes, number: int, max_pixels: int) -> Iterator[Page]:
 
     pixels = 0
     try:
-        with tifffile.TiffFile(io.BytesIO(data)) as file:
+        # A TiffFile lives on in a cycle with its pages, and would keep `data` with it unless the stream is closed.
+        with io.BytesIO(data) as stream, tifffile.TiffFile(stream) as file:
             page = file.pages.get(number)
             check_tags(page, len(data), max_pixels)
             pixels = page.imagelength * page.imagewidth * math.ceil(page.samplesperpixel / 4)
