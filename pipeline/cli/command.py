@@ -1,6 +1,7 @@
 """Running the command: from its arguments to its output and its exit code."""
 
 import argparse
+import contextlib
 import gc
 import json
 import os
@@ -111,7 +112,8 @@ def _carry_out(options: dict[str, Any]) -> int:
             print(result)
 
     try:
-        result = getattr(imgshard, command)(**options)
+        with contextlib.redirect_stdout(sys.stderr):  # What a user's function prints is no part of the result.
+            result = getattr(imgshard, command)(**options)
     except TooManyRejected as error:
         show(error.summary)
         raise

@@ -233,3 +233,8 @@ def test_a_large_tiff_that_is_cut_short_is_rejected_whole(small_is_large):
     write("in/a.tif", data[:-2000] + bytes(2000))
     assert convert("in", tile=40).written == 12
     assert list(rejections()) == ["a.tif"]
+
+
+def test_too_many_tiles_are_refused_at_once():
+    with pytest.raises(imgshard.ImgshardError, match=r"120,000 tiles.*Raise --tile"):
+        convert(manifest(1, height=300, width=400), tile=1)

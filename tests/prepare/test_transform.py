@@ -15,7 +15,7 @@ from syncing import NOTHING, assert_as_fresh, listed, some_rows
 import imgshard
 from imgshard import cli
 
-from annotating import coco, objects
+from annotating import coco, edit_json, objects
 from helpers import (
     COMMAND,
     by_name,
@@ -228,3 +228,21 @@ def test_the_callers_random_numbers_go_on_as_they_would_have():
     random.seed(1)
     convert(source, transform=lambda sample: sample)
     assert random.random() == random.Random(1).random()
+
+
+def test_what_a_function_prints_stays_out_of_the_json():
+    write("mine.py", "def f(sample):\n    print('seen')\n    return sample\n")
+    done = run("convert", manifest(80), "out", "--transform=mine.py:f", "--json", "--workers=2")
+    assert (json.loads(done.stdout)["written"], "seen" in done.stderr) == (80, True)
+
+
+def test_each_of_many_records_of_a_row_has_an_id_of_its_own_and_gives_that_of_its_picture():
+    source = coco("in/a.json", {"a.png": [(1, [10, 5, 20, 10])]})
+    convert(edit_json(source, renumber_to_half_a_million), transform=lambda sample: [sample] * 40)
+    assert len({example["image/source_id"][0] for example in examples()}) == 40
+    assert {int(sample["source_id"]) for sample in loaded()} == {500_000}
+    assert imgshard.verify("out").ok
+
+
+def renumber_to_half_a_million(document):
+    document["images"][0]["id"] = document["annotations"][0]["image_id"] = 500_000

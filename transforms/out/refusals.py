@@ -81,7 +81,7 @@ def _doubt_refusal(doubt: str, contents: Contents, job: Job) -> ConversionError:
 def _refusal(contents: Contents, job: Job) -> ConversionError:
     """Return the error of a job that has rejected too many rows."""
     out, limit, reasons = job.out, job.most_rejected, contents.reasons
-    report = _write_report(contents, job)
+    report = _write_report(contents, job) if reasons else ""
     found = ", ".join(f"{count:,} {reason}" for reason, count in (reasons + contents.left_out).most_common(3))
     found = found or "no sample reached the writer"
     outcome = "The old dataset is kept. " if out.has(DATASET_JSON) else ""
@@ -89,5 +89,7 @@ def _refusal(contents: Contents, job: Job) -> ConversionError:
         cause = f"{reasons.total():,} rows were rejected ({found}), and --max-rejected allows {limit:,}"
         return ConversionError(f"{cause}. {outcome}Mend the rows in {report}, or raise --max-rejected.")
     out.clear_work()  # There is nothing to resume, and other options should be welcome.
-    first = f" The first: {next(iter(contents.examples.values())).detail}" if reasons else ""
-    return ConversionError(f"No row converted ({found}).{first} {outcome}See {report}.")
+    detail = next(iter(contents.examples.values())).detail if reasons else ""
+    first = f"The first: {detail} " if detail else ""
+    advice = f"See {report}." if reasons else "See that some rows are kept, and that a function returns its sample."
+    return ConversionError(f"No row converted ({found}). {first}{outcome}{advice}")

@@ -28,6 +28,7 @@ from ..targets.objects import Objects
 
 TILE_Y, TILE_X = "tile_y", "tile_x"
 
+_MOST_TILES = 100_000  # Of one picture. So many of 512 pixels cover 160,000 x 160,000.
 _BARELY_IN_A_TILE = "box left out of a tile that holds too little of it"
 
 
@@ -56,6 +57,9 @@ class Tiler:
         frame, tile, overlap = size_of(sample), Size(*self.options.tile), self.options.overlap or 0
         window = Size(*map(min, frame, tile))
         tops, lefts = (tile_starts(length, side, overlap) for length, side in zip(frame, tile, strict=True))
+        if len(tops) * len(lefts) > _MOST_TILES:
+            count = f"{len(tops) * len(lefts):,} tiles, and the limit is {_MOST_TILES:,}"
+            raise DeclarationError(f"It would give {count}. Raise --tile, which is in pixels, or lower --overlap.")
         objects = sample.targets.get(Objects.name)
         sample = sample.replace(objects=None)
         if isinstance(sample.content, LargeTiff):

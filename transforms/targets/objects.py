@@ -231,4 +231,4 @@ def _check_frame(objects: PictureObjects, size: Size) -> None:
     """A user's DoFn may have given the sample another picture, on which the boxes would be wrong."""
     if objects.frame != size:
         found = f"They lie on {objects.frame}, and the picture is {size}."
-        raise BadRow("objects of another size", f"{found} Move them with the picture, or leave sizes to ResizeImages.")
+        raise BadRow("objects of another size", f"{found} Use sample.crop(...), or leave sizes to the resizing stage.")

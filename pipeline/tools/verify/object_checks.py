@@ -22,6 +22,7 @@ from ...transforms.format.object_fields import (
     OBJECT_MASKS,
     OBJECT_NAMES,
     OBJECTS,
+    OWN_ID,
     SOURCE_ID,
     SOURCE_ID_LIMIT,
 )
@@ -144,7 +145,8 @@ def _class_faults(stored: Stored, classes: tuple[str, ...]) -> Iterator[str]:
 
 def _value_faults(stored: Stored, values: Values) -> Iterator[str]:
     """Yield where one of our records breaks what the layout promises of its other values."""
-    if (source_id := int(stored[SOURCE_ID][0])) >= SOURCE_ID_LIMIT:
+    source_id = int(stored[SOURCE_ID][0])
+    if source_id >= SOURCE_ID_LIMIT and not len(stored.get(OWN_ID, ())):  # A row of very many records needs such ids.
         yield f"its {SOURCE_ID} {source_id} is not below {SOURCE_ID_LIMIT:,}"
     for key in _FLAGS:
         if not set(stored[key]) <= {0, 1}:
