@@ -4,7 +4,7 @@
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")"
 
-scripts/setup.sh .venv-test --requirement pyproject.toml --extra heic --extra s3 --extra gcs --group test
+scripts/setup.sh .venv-test --requirement pyproject.toml --extra arrayrecord --extra heic --extra s3 --extra gcs --group test
 export PATH="$PWD/.venv-test/bin:$PATH"
 
 if [ "${1-}" = --quick ]; then set -- @tests/quick.txt "${@:2}"; fi

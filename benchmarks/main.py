@@ -8,6 +8,7 @@ NAMES = [
     "writing",
     "metadata",
     "preparing",
+    "exporting",
     "memory",
     "scale",
     "scanning",

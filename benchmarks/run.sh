@@ -18,7 +18,7 @@ if [ ! -e .venv-peers/ready ]; then
     img2dataset pillow tensorflow tensorflow-io tfrecord
   touch .venv-peers/ready
 fi
-if [ $# -eq 0 ] || [[ " $* " == *" loaders "* || " $* " == *" writing "* || $1 == -* ]]; then
+if [ $# -eq 0 ] || [[ " $* " == *" loaders "* || " $* " == *" writing "* || " $* " == *" exporting "* || $1 == -* ]]; then
   scripts/pytorch.sh loaders
   echo tensorflow | .venv/bin/uv pip install --quiet --python .venv-loaders/bin/python --compile-bytecode --excludes - \
     --editable . grain litdata nvidia-dali-cuda120 webdataset

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from .reader.tf.loading import load
     from .record_source import Records
     from .runners.local.runner import local_pipeline
+    from .tools.export.decoding import decoder
+    from .tools.export.tool import export
     from .tools.extract.tool import extract
     from .tools.inspect.tool import inspect
     from .tools.preview.tool import preview
@@ -35,6 +37,8 @@ __all__ = [
     "UsageError",
     "boxes_to_source",
     "convert",
+    "decoder",
+    "export",
     "extract",
     "info",
     "inspect",
@@ -59,6 +63,8 @@ __getattr__ = exports(
         ".record_source": ["Records"],
         ".runners.local.runner": ["local_pipeline"],
         ".conversion.summary": ["Summary"],
+        ".tools.export.decoding": ["decoder"],
+        ".tools.export.tool": ["export"],
         ".tools.extract.tool": ["extract"],
         ".tools.inspect.tool": ["inspect"],
         ".tools.preview.tool": ["preview"],

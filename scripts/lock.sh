@@ -3,5 +3,5 @@
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 uv pip compile pyproject.toml --quiet --universal --python-version 3.11 --no-annotate \
-  --extra heic --extra s3 --extra gcs --group test \
+  --extra arrayrecord --extra heic --extra s3 --extra gcs --group test \
   --custom-compile-command scripts/lock.sh --output-file requirements.lock "$@"

@@ -8,7 +8,7 @@ venv=${VENV:-.venv-lowest}
 uv venv --quiet --clear --python "${PYTHON:-3.11}" "$venv"
 install=(uv pip install --quiet --python "$venv")
 
-"${install[@]}" --resolution lowest-direct --requirement pyproject.toml --extra heic --extra s3 --extra gcs
+"${install[@]}" --resolution lowest-direct --requirement pyproject.toml --extra arrayrecord --extra heic --extra s3 --extra gcs
 uv pip freeze --quiet --python "$venv" >"$venv/lowest.txt"
 # The tests' own tools have no lower bounds, so they come in the newest versions that suit the rest.
 "${install[@]}" --constraint "$venv/lowest.txt" \

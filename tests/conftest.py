@@ -5,12 +5,14 @@ from pathlib import Path
 import hypothesis
 import pytest
 
-# Beam, TFDS, boto3 and Google's clients look for credentials and catalogues on the network unless told otherwise.
+# Beam, TFDS, datasets, boto3 and Google's clients look for credentials and catalogues on the network by default.
 os.environ.update(
     AWS_ACCESS_KEY_ID="test",
     AWS_SECRET_ACCESS_KEY="test",
     AWS_DEFAULT_REGION="us-east-1",
     AWS_EC2_METADATA_DISABLED="true",
+    HF_HUB_OFFLINE="1",
+    HF_HUB_DISABLE_TELEMETRY="1",
     NO_GCE_CHECK="true",
     TF_CPP_MIN_LOG_LEVEL="3",
     TF_ENABLE_ONEDNN_OPTS="0",

@@ -128,6 +128,10 @@ def command_parser() -> argparse.ArgumentParser:
     preview.add_argument("--overwrite", action="store_true", help="replace FILE even if it is no preview")
     extract = tool("extract", "write the images back as files, with a manifest or COCO JSON")
     extract.add_argument("folder", metavar="DIR", help="a new or empty folder")
-    tools = (inspect, verify, preview, extract)
+    export = tool("export", "write a dataset as Parquet, WebDataset or ArrayRecord")
+    export.add_argument("folder", metavar="DIR", help="local, gs:// or s3://; an earlier export there is updated")
+    export.add_argument("--to", metavar="FORMAT", required=True, help="parquet, webdataset or arrayrecord")
+    export.add_argument("--quiet", action="store_true", help="show no progress and no summary")
+    tools = (inspect, verify, preview, extract, export)
     parser.words = [*commands.choices, *(name for each in tools for name in each._option_string_actions)]
     return parser

@@ -5,11 +5,13 @@ from dataclasses import dataclass, field
 
 from ..transforms.errors import UsageError
 from ..transforms.format.dataset_json import DatasetInfo
-from ..transforms.format.fields import Field, features_of
+from ..transforms.format.fields import Field, Plain, features_of
+from ..transforms.format.image_fields import EncodedMask
 from ..transforms.format.object_fields import Boxes, ObjectMasks
 from ..transforms.format.schema import Feature
 from ..transforms.image.geometry import Size
 from . import survey
+from .foreign.fields import PngMask
 from .shards import ShardFile
 
 
@@ -118,3 +120,10 @@ class Contents:
         decoded = {key for each in self.fields if not known.isdisjoint(each.gives) for key in each.needs}
         others = features_of([each for each in self.fields if decoded.isdisjoint(each.needs)])
         return [name for name, feature in others.items() if feature.shape or feature.dtype == "string"]
+
+
+def undecoded(field: Field) -> Field:
+    """Return a field that gives a mask's file as bytes, in place of one that decodes it."""
+    if isinstance(field, EncodedMask | PngMask):
+        return Plain("mask", field.needs[0], Feature("string"))
+    return field

@@ -87,7 +87,8 @@ class RecordReader:
         self, shard: ShardFile, numbers: Container[int] = EVERY_RECORD, tap: Callable[[bytes], None] | None = None
     ) -> Iterator[ShardRecord]:
         """Yield the records that have `numbers`, sound or not. `tap` is called with the file's own bytes."""
-        for number, frame in enumerate(frames(shard.path, shard.compression, tap)):
+        found = shard.unpack(shard.path) if shard.unpack else frames(shard.path, shard.compression, tap)
+        for number, frame in enumerate(found):
             if number in numbers:
                 yield self._found(shard, number, frame)
 

@@ -43,6 +43,7 @@ class SampleOptions:
     flip_pairs: Any = None
     transform: Callable[[Any], Any] | None = None
     geometry: bool = False
+    decode: bool = True
 
 
 class Request:

@@ -3,12 +3,12 @@
 import os
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from ..transforms import storage
 from ..transforms.errors import UsageError
-from ..transforms.format.framing import sniff
+from ..transforms.format.framing import Damage, sniff
 from ..transforms.globs import split_glob
 
 TFDS_NAME = re.compile(r"\w+-(\w+)\.tfrecord-(\d+)-of-(\d+)")
@@ -26,6 +26,7 @@ class ShardFile(NamedTuple):
     sha256: str | None = None
     target: str | None = None  # Where it lies beside its dataset.json, if `path` is a link to there.
     stat: storage.Stat | None = None  # What it was when a reader opened it.
+    unpack: Callable[[str], Iterator[bytes | Damage]] | None = None  # It gives the records of an export's file.
 
     @property
     def name(self) -> str:

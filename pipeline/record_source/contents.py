@@ -6,15 +6,14 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ..reader.contents import Contents
+from ..reader.contents import Contents, undecoded
 from ..reader.decoding import image_size
 from ..reader.foreign import keys as foreign_keys
-from ..reader.foreign.fields import PngMask
 from ..reader.records import RecordReader, ShardRecord
 from ..transforms.checks import suggestion
 from ..transforms.errors import UsageError
-from ..transforms.format.fields import Field, Plain, Values, features_of
-from ..transforms.format.image_fields import CHANNELS, FORMAT, HEIGHT, MASK_FORMAT, WIDTH, EncodedImage, EncodedMask
+from ..transforms.format.fields import Field, Values, features_of
+from ..transforms.format.image_fields import CHANNELS, FORMAT, HEIGHT, MASK_FORMAT, WIDTH, EncodedImage
 from ..transforms.format.layouts import fsns
 from ..transforms.format.object_fields import OBJECT_LABELS, OBJECTS, Boxes
 from ..transforms.format.schema import Feature
@@ -100,7 +99,7 @@ def contents_of(found: Contents, options: SourceOptions, with_objects: bool, wan
 
     others = [each for each in fields if not taken.issuperset(each.needs) and not isinstance(each, Boxes)]
     roles = {"image", contents.label, "mask" if contents.mask else None}
-    contents.fields = [_undecoded(each) for each in fields if each in others or roles & each.gives.keys()]
+    contents.fields = [undecoded(each) for each in fields if each in others or roles & each.gives.keys()]
     _add_columns(contents, features_of(others))
     _apply_named_columns(contents, features, options)
     return contents
@@ -108,13 +107,6 @@ def contents_of(found: Contents, options: SourceOptions, with_objects: bool, wan
 
 def _field_of(name: str, fields: list[Field]) -> Field:
     return next(each for each in fields if name in each.gives)
-
-
-def _undecoded(field: Field) -> Field:
-    """Decoding a mask is left to the workers."""
-    if isinstance(field, EncodedMask | PngMask):
-        return Plain("mask", field.needs[0], Feature("string"))
-    return field
 
 
 def _add_columns(contents: RowContents, features: dict[str, Feature]) -> None:

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from ..reader.datasets import open_dataset
 from ..reader.opened import Dataset
 from ..reader.shards import look_at, recognise
+from ..tools.export.reading_back import is_export, open_export
 from ..transforms import storage
 from ..transforms.errors import UsageError
 from ..transforms.format import names
@@ -36,6 +37,8 @@ def holds_records(path: str, out: str | None) -> bool:
             return False
         if storage.store(path).stat(path):
             return _is_shard(path)
+        if is_export(path):
+            return True
         if _is_dataset(path):
             return not _was_made_of_its_own_images(path, out)
         is_unfinished = os.path.isdir(f"{path}/{names.STATE_FOLDER}") and not _is_same(path, out)
@@ -94,9 +97,11 @@ def open_sources(paths: list[str], options: SourceOptions, out: str | None) -> l
     """Open each source, in the order in which they are named."""
     datasets = []
     for source in _sources(paths, out):
-        dataset = open_dataset(
-            source, options.shape, options.stored_dtype, label_key=options.label_key, image_key=options.image_key
-        )
+        keys = {"label_key": options.label_key, "image_key": options.image_key}
+        if is_export(source[0]):
+            dataset = open_export(source[0])
+        else:
+            dataset = open_dataset(source, options.shape, options.stored_dtype, **keys)
         if any(_is_same(posixpath.dirname(shard.path), out) for shard in dataset.shards):
             raise UsageError(f"{out} is OUT, and holds the records that are to be read. Name another folder as OUT.")
         datasets.append(dataset)
@@ -133,7 +138,7 @@ def _among_files(files: list[str], folder: str) -> list[str]:
 
 def _in_folder_or_glob(path: str, out: str | None) -> Iterator[list[str]]:
     """Each dataset of ours that it finds is a source, and any other TFRecords together are one more."""
-    if _is_dataset(path):
+    if _is_dataset(path) or is_export(path):
         yield [path]
         return
     files = list(_files_of(path, out))

@@ -10,6 +10,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import imgshard
+
 from helpers import ROOT, convert, encoded, manifest, need, write
 
 PAGE = ROOT / "docs/pytorch.md"
@@ -45,7 +47,8 @@ def environment(tmp_path_factory):
     }
     (command,) = re.findall(r"^```sh\n(.*--excludes.*)\n", PAGE.read_text(), re.MULTILINE)
     call("sh", "-c", command, cwd=folder, env=variables)
-    call(UV, "pip", "install", "grain", env=variables)
+    call(UV, "pip", "install", "grain", "webdataset", env=variables)
+    call(UV, "pip", "install", "--no-deps", "timm", env=variables)
     return venv
 
 
@@ -95,6 +98,26 @@ if __name__ == "__main__":
     print(batches[0]["image"].shape, numbers)
 """)
     assert output == f"(3, 8, 8, 3) {list(range(12))}\n"
+
+
+def test_grain_reads_an_export_as_the_manual_shows(run_script):
+    convert(manifest(12), shards=3)
+    imgshard.export("out", "records", "arrayrecord")
+    (block,) = re.findall(r"^```python\n(import grain\n.*?)^```", (ROOT / "docs/exporting.md").read_text(), re.M | re.S)
+    labels = 'print(sorted(int(label) for batch in batches for label in batch["label"]))'
+    assert run_script(block + labels) == f"(8, 64, 64, 3)\n{[0] * 4 + [1] * 4 + [2] * 4}\n"
+
+
+def test_timm_reads_an_export(pytorch, run_script):
+    convert(manifest(12), shards=3)
+    imgshard.export("out", "tars", "webdataset")
+    output = run_script("""
+from timm.data import create_dataset
+
+data = create_dataset("wds/", root="tars", split="train")
+print(len(data), sorted((label, image.size) for image, label in data))
+""")
+    assert output == f"12 {[(label // 4, (16, 12)) for label in range(12)]}\n"
 
 
 def test_a_data_loader_with_two_workers_reads_it_after_fork_and_spawn(pytorch, run_script):

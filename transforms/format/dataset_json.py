@@ -131,7 +131,7 @@ def find_info(folder: str, store: storage.Reader) -> DatasetInfo | None:
         if document is None:
             return None
         if (version := document["format_version"]) <= FORMAT_VERSION:
-            return _as_info(document, folder)
+            return as_info(document, folder)
     except ValueError as error:
         raise DatasetError(
             f"{path} is damaged, or is not imgshard's: {error}. Move it away, then run the convert command again."
@@ -139,7 +139,7 @@ def find_info(folder: str, store: storage.Reader) -> DatasetInfo | None:
     raise UsageError(f"{path} has format version {version}, and this is {FORMAT_VERSION}. Upgrade imgshard.")
 
 
-def _as_info(document: dict[str, Any], folder: str) -> DatasetInfo:
+def as_info(document: dict[str, Any], folder: str) -> DatasetInfo:
     """Raises ValueError unless every value has its type, and they agree with one another."""
     check(document, documents.DatasetJson)
     splits = {}

@@ -211,6 +211,7 @@ class IndexedDataset:
             mask_fill=mask_fill,
             transform=transform,
             geometry=geometry,
+            decode=True,
         )
         is_batched = schedule.batch_size > 1
         try:

@@ -27,6 +27,7 @@ def open(
     mask_fill: int | None = None,
     flip_pairs: Iterable[Sequence[str | int]] | None = None,
     geometry: bool = False,
+    decode: bool = True,
     transform: Callable[[Any], Any] | None = None,
     shape: Any = None,
     stored_dtype: Any = None,
@@ -37,6 +38,7 @@ def open(
 
     The result is a PyTorch map-style dataset and a Grain source, and its `batches` is a whole training loader.
     `transform` is called with each sample's dict, once that has its size and dtype, and returns the sample.
+    With `decode=False`, a picture or a mask that is stored as a file is given as that file's bytes.
     The other arguments are those of `load`, but that resizing is always antialiased. `flip_pairs` is for `batches`.
     """
     if fit == "random-crop":
@@ -54,6 +56,7 @@ def open(
         flip_pairs=list(flip_pairs) if isinstance(flip_pairs, Iterator) else flip_pairs,
         transform=transform,
         geometry=geometry,
+        decode=decode,
     )
     dataset = open_dataset(path, shape, stored_dtype, dtype, label_key=label_key, image_key=image_key)
     splits = dataset.choose(split)

@@ -7,10 +7,11 @@ import numpy as np
 
 from ...transforms.errors import UsageError
 from ...transforms.format.fields import WAY_BACK, Values
+from ...transforms.format.image_fields import ImageFile
 from ...transforms.image.geometry import Geometry, Size
 from ...transforms.image.way_back import WayBack, back_through, from_row
 from .. import following
-from ..contents import Contents
+from ..contents import Contents, undecoded
 from ..decoding import as_numpy
 from ..flip_order import FOREIGN_POINT_KEYS
 from ..foreign.hints import parse_dtype
@@ -43,10 +44,13 @@ class SampleMaker:
             raise UsageError('open and batches always antialias. Leave out antialias=, or give method="nearest".')
         if options.transform is not None and not callable(options.transform):
             raise UsageError(f"transform must be a function that takes one sample, not {options.transform!r}.")
+        if not options.decode and (options.size or options.dtype or options.geometry):
+            raise UsageError("decode=False gives files as they are stored. Leave out size=, dtype= and geometry=.")
         self._transform = options.transform
         self._dtype = parse_dtype(options.dtype)
         self.request = Request(contents, options, METHODS, is_batched)
-        self._reader = RecordReader(self.request.fields)
+        fields = self.request.fields
+        self._reader = RecordReader(fields if options.decode else list(map(undecoded, fields)))
 
     def empty_images(self, count: int) -> np.ndarray | None:
         """Return an array for `decode` to put `count` images into, if their shape and type are known beforehand."""
@@ -103,6 +107,8 @@ class SampleMaker:
         return values
 
     def _as_numpy(self, name: str, value: Any) -> Any:
+        if isinstance(value, ImageFile) and not self.request.options.decode:
+            return value.data
         return as_users_own(as_numpy(name, value, self.request.features[name], self.request.paddings.get(name)))
 
     def _check_object_counts(self, values: Values) -> None:

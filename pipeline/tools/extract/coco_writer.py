@@ -1,6 +1,5 @@
 """What `extract` writes beside the images of a detection dataset: a COCO file for each split."""
 
-import collections
 import json
 import shutil
 import tempfile
@@ -16,14 +15,13 @@ from ...reader.records import ShardRecord
 from ...transforms.format.classes import BACKGROUND
 from ...transforms.format.fields import Values
 from ...transforms.format.image_fields import CHANNELS, FORMAT, HEIGHT, WIDTH
-from ...transforms.format.names import unused_class
 from ...transforms.format.object_fields import OBJECTS, SOURCE_ID
 from ...transforms.format.objects import OBJECT_LISTS
-from ..class_names import ClassLabel, classes_in, distinct_names, names_for_a_source
-from ..inspect.counting import count_split
+from ..categories import Categories
+from ..class_names import classes_in, names_for_a_source
+from ..coco_objects import describe_objects
+from ..json_values import as_json
 from ..verify.object_survey import source_number
-from .coco_objects import describe_objects
-from .json_values import as_json
 from .output_folder import OutputFolder
 
 ANNOTATIONS = "annotations"
@@ -38,7 +36,7 @@ class CocoWriter:
 
     def __init__(self, folder: OutputFolder, dataset: Dataset) -> None:
         self._folder, self._dataset = folder, dataset
-        self._categories = _Categories(dataset)
+        self._categories = Categories(dataset)
         self._files: dict[str, _CocoFile] = {}
         self._objects = 0
         self._objects_with_masks = 0
@@ -56,7 +54,7 @@ class CocoWriter:
         """List a record whose image has been saved at `path`."""
         if split not in self._files:
             self.close()
-            self._files[split] = _CocoFile(self._folder, _file_name(split), self._categories.entries)
+            self._files[split] = _CocoFile(self._folder, _file_name(split), self._category_entries())
         file, values = self._files[split], record.values
         height, width = image_size(values["image"]) or (0, 0)
         own_id = values.get("source_id", values.get(SOURCE_ID, ""))
@@ -74,6 +72,11 @@ class CocoWriter:
             self._objects += 1
             self._objects_with_masks += "segmentation" in description
             file.add_annotation({"id": self._objects, "image_id": id, "category_id": category_id, **description})
+
+    def _category_entries(self) -> list[dict[str, Any]]:
+        keypoint_names = self._dataset.info and self._dataset.info.schema.keypoint_names
+        points = {"keypoints": keypoint_names} if keypoint_names else {}
+        return [{"id": id, "name": name, **points} for id, name in sorted(self._categories.names.items())]
 
     def _name_of(self, path: str, split: str) -> str:
         return path.removeprefix(f"{self.image_folder(split)}/")
@@ -108,40 +111,6 @@ class CocoWriter:
 
 def _file_name(split: str) -> str:
     return f"{ANNOTATIONS}/instances_{split}.json"
-
-
-class _Categories:
-    """The classes of all splits, as COCO lists them. Another tool's records are read through once to find theirs."""
-
-    def __init__(self, dataset: Dataset) -> None:
-        self._ids_by_name: dict[str, int] = {}  # For records that have only names.
-        if dataset.info:
-            schema = dataset.info.schema
-            names = {id: name for name, id in schema.class_ids.items() if id and name != unused_class(id)}
-            points = {"keypoints": schema.keypoint_names} if schema.keypoint_names else {}
-        else:
-            names, points = self._names_in_records(dataset), {}
-        self.entries = [{"id": id, "name": name, **points} for id, name in sorted(names.items())]
-
-    def _names_in_records(self, dataset: Dataset) -> dict[int, str]:
-        """Return the names by id. Of several names for one id the commonest wins."""
-        counts = collections.Counter[ClassLabel]()
-        for split in dataset.splits:
-            counts += count_split(dataset, split, pixels=False).classes
-        by_id = {label.id: label for label, _ in reversed(counts.most_common()) if label.id is not None}
-        names = {label.id: name for label, name in distinct_names(by_id.values()).items() if label.id is not None}
-
-        self._ids_by_name = {name: id for id, name in names.items()}
-        unnumbered = sorted({label.name for label in counts if label.id is None} - self._ids_by_name.keys())
-        for id, name in enumerate(unnumbered, start=max(names, default=0) + 1):
-            names[id], self._ids_by_name[name] = name, id
-        return names
-
-    def ids_of(self, labels: list[ClassLabel], boxes: int) -> list[int | None]:
-        """Return the category of each box. They have none if the labels are not one for each."""
-        if len(labels) != boxes:
-            return [None] * boxes
-        return [self._ids_by_name[label.name] if label.id is None else label.id for label in labels]
 
 
 class _CocoFile:

@@ -16,7 +16,7 @@ from ...transforms.format.layouts import LAYOUTS, fsns
 from ...transforms.format.schema import PICTURE, Feature
 from ...transforms.options.images import MASK_DTYPES
 from ..class_names import HIDDEN_LABEL, names_for_a_source
-from .json_values import as_json
+from ..json_values import as_json
 from .output_folder import CHARSET, OutputFolder
 
 MANIFEST = "manifest.jsonl"

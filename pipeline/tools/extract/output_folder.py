@@ -1,6 +1,5 @@
 """The folder that `extract` fills. No stored filename can lead out of it, and no file in it is ever replaced."""
 
-import io
 import os
 import re
 from collections.abc import Iterator
@@ -16,9 +15,10 @@ from ...transforms.format.schema import Feature
 from ...transforms.image import png
 from ...transforms.image.signatures import extension
 from ...transforms.storage.local import make_folders
+from ..copying import as_npy
 from ..pictures import image_pixels
 
-CLASSES, CHARSET = "classes.txt", "charset.txt"
+CLASSES, CHARSET, METADATA = "classes.txt", "charset.txt", "metadata.jsonl"
 
 _EXTENSIONS = {
     b"\xff\xd8": (".jpg", ".jpeg"),
@@ -54,6 +54,11 @@ class OutputFolder:
             file.write(text)
         return f"{self.path}/{name}"
 
+    def append_line(self, name: str, line: str) -> None:
+        """Add a line to a text file that has a name of our own, in a folder that is there."""
+        with open(f"{self.path}/{name}", "a", encoding="utf-8") as file:
+            print(line, file=file)
+
     def save_classes(self, names: list[str]) -> list[str]:
         """Save the names by id, and return the arguments that give them to `convert`."""
         return ["--classes", self.save_text(CLASSES, numbered_lines(names))]
@@ -69,7 +74,7 @@ class OutputFolder:
         if _fits_png(array):
             return self._save(name, png.encode(array))
         self.has_arrays = True
-        return self._save(name, _npy(array))
+        return self._save(name, as_npy(array))
 
     def image_arguments(self, image: Feature) -> list[str]:
         """Return the arguments that make `convert` leave the saved images as they are."""
@@ -89,13 +94,13 @@ class OutputFolder:
             return self._save(name, value.data)
         if is_picture and _fits_png(np.atleast_3d(value)):
             return self._save(name, png.encode(np.atleast_3d(value)))
-        return self._save(name, _npy(value))
+        return self._save(name, as_npy(value))
 
     def _save(self, name: str, data: bytes) -> str:
         """Save `data` under the first free path that is like `name`, and return that path."""
         for alike in self._paths_like(name, _EXTENSIONS.get(data[:2], (".bin",))):
             path = self._below + alike
-            if path.split("/")[0] in (CLASSES, CHARSET):  # Those are written last.
+            if path.split("/")[0] in (CLASSES, CHARSET) or METADATA in path.split("/"):  # Those are written later.
                 continue
             try:
                 os.makedirs(os.path.dirname(f"{self.path}/{path}"), exist_ok=True)
@@ -127,9 +132,3 @@ def _safe(name: str) -> str:
 def _fits_png(array: np.ndarray) -> bool:
     is_picture = array.ndim == 3 and array.shape[2] in (1, 3, 4) and array.size > 0
     return is_picture and array.dtype in (np.uint8, np.uint16)
-
-
-def _npy(array: np.ndarray) -> bytes:
-    file = io.BytesIO()
-    np.save(file, array)
-    return file.getvalue()

@@ -8,17 +8,15 @@ from typing import Any
 
 from ...console import counted
 from ...notebook import ShownInline
-from ...reader.datasets import open_dataset
 from ...reader.opened import Dataset
-from ...reader.records import RecordReader
-from ...reader.versions import check_sizes
 from ...transforms import storage
-from ...transforms.errors import ConversionError, UsageError
+from ...transforms.errors import UsageError
 from ...transforms.format.layouts import fsns
-from ...transforms.format.memory import needing_memory
-from ...transforms.messages import printable, shell_word, some, warn
+from ...transforms.messages import printable, shell_word, some
+from ..copying import all_records, copying, open_to_copy
 from .coco_writer import CocoWriter
 from .manifest_writer import ManifestWriter
+from .metadata_writer import MetadataWriter
 from .output_folder import OutputFolder
 
 
@@ -53,34 +51,27 @@ def extract(
 
     `shape`, `dtype`, `label_key` and `image_key` describe another tool's records, where they do not tell.
     """
-    dataset = open_dataset(path, shape, dtype, label_key=label_key, image_key=image_key)
+    dataset = open_to_copy(path, shape, dtype, label_key, image_key)
     folder = storage.absolute(folder)
     if storage.is_remote(folder) or os.path.isfile(folder) or storage.store(folder).names(folder):
         raise UsageError(f"{folder} is not a new or empty local folder. Name one, so that no file is replaced.")
-    check_sizes(dataset.shards)
-    for split in dataset.splits:
-        dataset.contents(split).check_has_image()
-    for doubt in dict.fromkeys(doubt for split in dataset.splits for doubt in dataset.contents(split).doubts):
-        warn(doubt)
-
-    try:
-        with needing_memory(dataset.path):
-            return _write(dataset, OutputFolder(folder))
-    except OSError as error:
-        cause = f"{error.filename or folder}: {error.strerror}"
-        raise ConversionError(f"Cannot write {cause}. Mend that, empty the folder, and run again.") from error
+    with copying(dataset, folder, "Mend that, empty the folder, and run again."):
+        return _write(dataset, OutputFolder(folder))
 
 
 def _write(dataset: Dataset, folder: OutputFolder) -> Extraction:
     with contextlib.ExitStack() as open_writers:
         writers = [open_writers.enter_context(contextlib.closing(kind(folder, dataset))) for kind in _writers(dataset)]
+        metadata = MetadataWriter(folder, dataset) if isinstance(writers[0], ManifestWriter) else None
         for split, contents in dataset.sound_splits.items():
-            reader = RecordReader(fsns.without_measures(contents.fields), all_keys=True)
+            fields = fsns.without_measures(contents.fields)
             image, below = contents.features["image"], writers[0].image_folder(split)
-            for record in itertools.chain.from_iterable(map(reader.checked_records, contents.shards)):
+            for record in itertools.chain.from_iterable(all_records(shard, fields) for shard in contents.shards):
                 path = folder.save_image(below, record, image)
                 for writer in writers:
                     writer.add(record, split, path)
+                if metadata and not folder.has_arrays:
+                    metadata.add(record, split, path)
     arguments = writers[0].arguments()
     if dataset.info and (dataset.info.options or {}).get("keep_metadata"):
         arguments.append("--keep-metadata")

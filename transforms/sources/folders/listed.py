@@ -27,6 +27,7 @@ TABLE_EXTENSIONS = (".csv", ".tsv", ".jsonl", ".parquet")
 
 _MOST_TRIED = 50  # Tables, and the rows of each.
 _MOST_ROOTS_TRIED = 4
+_FROM_EXTRACT = re.compile(rb'\{"file_name": "[^\n]*?", "split": "')
 _PORTION = re.compile(r".*(part|batch|shard|chunk|images?)[ _-]?\d+", re.IGNORECASE)
 
 OpenTable = Callable[[str, str | None], Table]  # It takes a path, and the folder that the table's paths start from.
@@ -93,8 +94,17 @@ def tables_among(folder: Folder, open_table: OpenTable) -> list[Listing]:
     """Return the tables that list the folder's pictures."""
     names = folder.inventory.with_extension(*TABLE_EXTENSIONS, ".json", ".txt")
     metadata = [name for name in names if stem(posixpath.basename(name)) == "metadata"]  # As Hugging Face calls them.
+    if metadata and _repeats_the_manifest(folder, metadata[0], names):
+        folder.inventory.give(inventory.LEFT_OUT, metadata)
+        names, metadata = sorted(set(names) - set(metadata)), []
     names = metadata or (names if len(names) <= _MOST_TRIED else [])
     return [listing for name in names if (listing := _as_listing(folder, name, open_table))]
+
+
+def _repeats_the_manifest(folder: Folder, metadata: str, tables: list[str]) -> bool:
+    """`extract` lists some of its manifest's columns once more, for Hugging Face."""
+    with folder.files.open(storage.join(folder.name, metadata)) as file:
+        return "manifest.jsonl" in tables and _FROM_EXTRACT.match(file.read(4096)) is not None
 
 
 def _as_listing(folder: Folder, name: str, open_table: OpenTable) -> Listing | None:

@@ -161,6 +161,8 @@ class ObjectWriter:
     One piece is under way while the next is written, so a failure to send it is raised by a later call.
     """
 
+    closed = False  # Arrow asks for this before it writes.
+
     def __init__(self, client: Client, where: Location, likely_size: int) -> None:
         self._client, self._where = client, where
         # Some stores want all pieces but the last to have one size.

@@ -5,18 +5,20 @@ from typing import Any
 
 import numpy as np
 
-from ...reader.objects import RecordObjects
-from ...transforms.format.object_fields import AREA, DIFFICULT, IS_CROWD
+from ..reader.objects import RecordObjects
+from ..transforms.format.object_fields import AREA, DIFFICULT, IS_CROWD
 from .json_values import as_json
 
 _DECIMALS_TRIED = (2, 4, 6)
 
 
-def describe_objects(objects: RecordObjects, height: int, width: int) -> Iterator[dict[str, Any]]:
+def describe_objects(
+    objects: RecordObjects, height: int, width: int, with_masks: bool = True
+) -> Iterator[dict[str, Any]]:
     """Yield what COCO says of each object, but for its ids."""
     sides = np.array([width, height], float)
     areas, is_crowd, difficult = map(objects.listed, (AREA, IS_CROWD, DIFFICULT))
-    keypoints, masks = objects.keypoints(), objects.masks()
+    keypoints, masks = objects.keypoints(), objects.masks() if with_masks else []
     for index, box in enumerate(_boxes_in_pixels(objects.boxes, sides).tolist()):
         description = {
             "bbox": as_json(box),

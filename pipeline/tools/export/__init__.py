@@ -1,0 +1,1 @@
+"""`export`: a dataset as Parquet, WebDataset or ArrayRecord files."""
