@@ -156,3 +156,8 @@ def checksums(out="out"):
 def psnr(a, b):
     assert a.shape == b.shape
     return 10 * np.log10(255**2 / max(1e-9, np.mean((a.astype(float) - b) ** 2)))
+
+
+def but_for_their_history(found):
+    """Some `examples`, without what says how their pictures were cut or scaled."""
+    return [{key: value for key, value in example.items() if key != "image/way_back"} for example in found]

@@ -47,7 +47,9 @@ def figures(out):
     document = json.loads(Path(out, "dataset.json").read_text())
     for split in document["splits"].values():
         del split["shards"]
-    return {key: value for key, value in document.items() if key not in ("options", "files", "updates")}
+    return {
+        key: value for key, value in document.items() if key not in ("options", "files", "updates", "keeps_geometry")
+    }
 
 
 def reports(out):

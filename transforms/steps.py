@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 
 from .errors import BadRow, failure_at
+from .format.fields import WAY_BACK
 from .image import doubts
 from .image.colour import WHITE, Colour
 from .image.decode import open_picture
@@ -77,6 +78,9 @@ def decode(sample: Sample, options: DecodeOptions, verify: bool) -> Sample:
     if verify:
         picture.origin.check()
     turning, values = picture.geometry, sample.targets.items()
+    if WAY_BACK in sample.targets:
+        picture.way_back = sample.targets[WAY_BACK] or picture.way_back
+        values = {name: value for name, value in values if name != WAY_BACK}.items()
     if turning.turn != 1 and any(KINDS[name].is_drawn_upright(value, turning, options) for name, value in values):
         picture.way_back = to_upright(turning)
     targets = {name: KINDS[name].decode(value, turning, options) for name, value in values}

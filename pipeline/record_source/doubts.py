@@ -48,7 +48,7 @@ def merge_warnings(
 def _about_other_tools(source: Source, manifest: Manifest, options: SourceOptions) -> Iterator[str]:
     manifest.doubts.extend(box_format_doubts(manifest, options))
     columns = list(manifest.loader.columns)
-    if columns and not (manifest.targets or options.label_column):
+    if columns and not (manifest.has_targets or options.label_column):
         yield f"{source.path} has no label. If one of {some(columns, 20)} is, name it with --label-key."
     if manifest.is_filled(SPLIT).any() or options.pools_all_splits or options.split_column:
         return

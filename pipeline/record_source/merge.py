@@ -138,6 +138,7 @@ class Merge(SelfDescribing):
                 columns=kept,
                 has_label_lists=any(each.label_type and each.label_type.many for each in self._contents),
                 wants_text=wants_text,
+                with_moves=any(each.dataset.info and each.dataset.info.keeps_geometry for each in self.sources),
                 with_widths=wants_text and any(each.is_spelt for each in self._contents),
                 with_object_masks=options.object_masks,
                 boxes_in_pixels=bool(options.box_format and not BoxFormat.named(options.box_format).is_relative),

@@ -11,7 +11,7 @@ from ..reader.records import RecordReader, ShardRecord
 from ..reader.shards import ShardFile
 from ..transforms import storage
 from ..transforms.errors import BadRow, UsageError
-from ..transforms.format.fields import Stored, Values
+from ..transforms.format.fields import WAY_BACK, Stored, Values
 from ..transforms.format.image_fields import ImageFile
 from ..transforms.format.index import FRAMING
 from ..transforms.format.layouts import fsns
@@ -21,6 +21,7 @@ from ..transforms.messages import some
 from ..transforms.sources.rows import BYTES_FOR_A_ROW, Row, Slice
 from ..transforms.targets.annotation import Annotation
 from ..transforms.targets.cells import CellType
+from ..transforms.targets.earlier_moves import EarlierMoves
 from ..transforms.targets.label import NO_LABELS
 from ..transforms.targets.objects import Objects
 from .cells import RecordCells
@@ -62,6 +63,7 @@ class RowMaker:
     has_label_lists: bool  # Whether any source has several labels in a record.
     wants_text: bool
     with_widths: bool  # Whether any source has padded its text lines.
+    with_moves: bool  # Whether any source tells what it has done to its pictures.
     with_object_masks: bool
     boxes_in_pixels: bool
 
@@ -88,6 +90,8 @@ class RowMaker:
             columns["label" if "text" in columns else "text"] = targets.pop("label")
         if self.with_widths:
             targets[fsns.UNPADDED_WIDTH] = _unpadded_share(stored, values)
+        if self.with_moves:
+            targets[WAY_BACK] = EarlierMoves.cell_of(stored.get(WAY_BACK, []))
         split = name_of(values[contents.split]) if contents.split else self.split
         return Row(_filename(stored, values), self._image(values["image"], cells), targets, split, columns)
 

@@ -55,7 +55,7 @@ def test_commands_that_cannot_run_here_at_least_parse():
     assert len(conversions) > 3
     for arguments in conversions:
         command_parser().parse_args(part_arguments(arguments)[0])
-    assert all((ROOT / words[0]).exists() for words in found if "/" in words[0])
+    assert all((ROOT / words[0]).exists() for words in found if "/" in words[0] and "=" not in words[0])
 
 
 def copy_and_example(mark):

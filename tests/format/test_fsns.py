@@ -12,7 +12,19 @@ import imgshard
 from imgshard import cli, reader
 from imgshard.transforms.options import RecordOptions, ResizeOptions
 
-from helpers import ROOT, by_name, convert, labels, loaded, picture, pixels, rejections, write
+from helpers import (
+    ROOT,
+    but_for_their_history,
+    by_name,
+    convert,
+    examples,
+    labels,
+    loaded,
+    picture,
+    pixels,
+    rejections,
+    write,
+)
 
 
 def lines(texts, **options):
@@ -151,7 +163,7 @@ def test_lines_of_one_height_have_their_measures_and_survive_extract():
 
     command = shlex.split(imgshard.extract("out", "files").command)
     assert cli.main([*command[1:], "--workers=1"]) == 0
-    assert by_name("OUT") == by_name("out")
+    assert by_name("OUT") == dict(zip(by_name(), but_for_their_history(examples()), strict=True))
 
 
 def test_a_column_keeps_the_name_of_a_measure():

@@ -24,7 +24,7 @@ def forget(*names):
 
 def test_every_option_is_a_flag_and_a_keyword():
     flags = run("convert", "--help").stdout.replace("--no-", "--").split()
-    for name in DECLARATIONS.keys() - {"beam_options"}:
+    for name in DECLARATIONS.keys() - {"beam_options", "transform_gives"}:
         assert ("--with" if name == "aligned" else "--" + name.replace("_", "-")) in flags
         assert name in inspect.signature(imgshard.convert).parameters
         assert f"\n    {name}" in imgshard.convert.__doc__

@@ -72,6 +72,13 @@ def test_boxes_that_are_mapped_back_score_one_against_the_source(writing, readin
         assert mean_average_precision(source, samples, reading.get("box_format", "rel_yxyx")) == pytest.approx(1)
 
 
+def test_the_way_back_survives_further_conversions():
+    convert(source := with_large_ids(), "first", size=50, fit="pad")
+    convert("first", "second", shards=2)
+    convert("second", resize=30)
+    assert mean_average_precision(source, loaded(geometry=True)) == pytest.approx(1)
+
+
 def test_real_boxes_come_back_through_batches_that_are_padded(data):
     source = next((data / "detection/coco").rglob("instances*.json"))
     convert(source, resize=100)

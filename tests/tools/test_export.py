@@ -19,7 +19,20 @@ import imgshard
 from imgshard import cli
 
 from annotating import coco
-from helpers import LAYOUTS, checksums, convert, encoded, manifest, picture, pixels, records, write, write_records
+from helpers import (
+    LAYOUTS,
+    but_for_their_history,
+    checksums,
+    convert,
+    encoded,
+    examples,
+    manifest,
+    picture,
+    pixels,
+    records,
+    write,
+    write_records,
+)
 from stores import S3, serving
 
 FORMATS = ["parquet", "webdataset", "arrayrecord"]
@@ -111,7 +124,10 @@ def exported(kind, to):
 def test_convert_reads_an_export_back_to_the_records_that_the_dataset_itself_gives(kind, to):
     exported(kind, to)
     assert convert("export", "back").splits == convert("out", "again").splits
-    assert sorted(records("back")) == sorted(records("again"))
+    if kind == "tensor":  # Its records are no Examples.
+        assert sorted(records("back")) == sorted(records("again"))
+    else:
+        np.testing.assert_equal(but_for_their_history(examples("back")), but_for_their_history(examples("again")))
     assert imgshard.info("back").classes == imgshard.info("out").classes
 
 

@@ -20,7 +20,7 @@ from imgshard.reader.datasets import open_dataset
 from imgshard.reader.records import RecordReader
 from imgshard.tools.verify.object_checks import ObjectRules, object_faults
 
-from helpers import convert, encoded, examples, loaded, picture, pixels, write, write_records
+from helpers import but_for_their_history, convert, encoded, examples, loaded, picture, pixels, write, write_records
 
 pytestmark = pytest.mark.filterwarnings("ignore:__array__ implementation")  # pycocotools predates numpy 2.
 
@@ -86,7 +86,7 @@ def test_extract_and_convert_give_the_same_records(options):
     assert imgshard.verify("out", strict=True).ok
     convert_again()
     for split in ("train", "val"):
-        assert examples("OUT", split) == examples("out", split)
+        assert examples("OUT", split) == but_for_their_history(examples("out", split))
     assert imgshard.info("OUT").schema == imgshard.info("out").schema
 
 

@@ -17,6 +17,7 @@ import numpy as np
 import pyarrow as pa
 
 from .. import storage
+from ..format.fields import WAY_BACK
 from ..format.splits import DEFAULT_SPLIT
 from ..sample import Part, Sample
 from ..sources.rows import Row
@@ -80,7 +81,7 @@ class Manifest:
     left_out: dict[str, int] = field(default_factory=dict)  # The rows that --exclude and --drop-copies have taken.
     unmatched: list[str] = field(default_factory=list)  # The names of --exclude that no row has.
     changed_columns: dict[str, CellType | None] = field(default_factory=dict)  # By tiles, or by a user's function.
-    most_trial_rows: int = TRIAL_ROWS
+    most_trial_rows: int = field(default_factory=lambda: TRIAL_ROWS)
 
     # What it holds.
 
@@ -97,7 +98,12 @@ class Manifest:
     @property
     def form(self) -> str:
         """What the source was taken for, in words."""
-        return self.notation.form if self.targets else f"{self.notation.form}; it has no labels"
+        return self.notation.form if self.has_targets else f"{self.notation.form}; it has no labels"
+
+    @property
+    def has_targets(self) -> bool:
+        """Whether its rows have anything to predict."""
+        return bool(self.targets.keys() - {WAY_BACK})
 
     @property
     def chosen(self) -> dict[str, str]:

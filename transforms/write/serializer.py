@@ -74,7 +74,7 @@ class Serializer:
         """A kind that samples keep among their columns stays a column, unless the layout asks for it by name."""
         if kind.is_column:
             return kind.name in (self.layout.targets or ())
-        return self.layout.holds(kind.name)
+        return kind.name != WAY_BACK and self.layout.holds(kind.name)
 
     def __call__(self, sample: Sample) -> Sample:
         """Raises BadRow for a sample that the layout cannot store."""

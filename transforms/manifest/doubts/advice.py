@@ -9,7 +9,7 @@ from .evidence import Evidence
 
 def labels_are_overlooked(found: Evidence) -> Iterator[str]:
     """Its columns and its filenames are stored, so nothing is lost."""
-    if found.manifest.targets or not found.guessed_labels or found.options.aligned:
+    if found.manifest.has_targets or not found.guessed_labels or found.options.aligned:
         return
     columns, flags = list(found.manifest.loader.columns), found.flag_columns()
     if found.label_column:
