@@ -3,10 +3,11 @@
 import functools
 import itertools
 import shutil
+import statistics
 import sys
 from argparse import Namespace
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import tifffile
@@ -19,22 +20,25 @@ from writing import IN_MEMORY
 ROWS, PHOTOS, TILES_OF_A_PHOTO, HUGE_SIDE = 10_000, 500, 6 * 8, 20_000
 
 
-def compare(title: str, commands: dict[str, list[Any]], records: int, runs: int) -> None:
-    contenders = {name: functools.partial(checked, each, records, out=IN_MEMORY) for name, each in commands.items()}
-    results = alternate(contenders, runs)
-    first = next(iter(results.values()))
-    header([title, "Time", "Against the first"])
-    for name, run in results.items():
-        row(name, f"{run.seconds:.1f} s", f"{run.seconds / first.seconds:.2f}x")
-    print()
-
-
 def transform(runs: int) -> None:
-    plain = convert(workloads.imagenet(ROWS), "--resize=256", "--quality=90", out=IN_MEMORY)
+    """The machine's speed drifts by more than the cost. So both run at the same time, with one worker each."""
     file = SCRATCH / "same.py"
     file.write_text("def same(sample):\n    return sample\n")
-    commands = {"No transform": plain, "One that returns its sample": [*plain, f"--transform={file}:same"]}
-    compare(f"{ROWS:,} ImageNet rows, resized", commands, ROWS, runs)
+    options = {"No transform": [], "One that returns its sample": [f"--transform={file}:same"]}
+
+    def seconds(number: int, more: list[str]) -> float:
+        out = IN_MEMORY / str(number)
+        command = convert(workloads.imagenet(ROWS), "--resize=256", "--quality=90", "--workers=1", *more, out=out)
+        return checked(command, ROWS, out=out).seconds
+
+    workloads.imagenet(ROWS)
+    with ThreadPoolExecutor(2) as threads:
+        rounds = [list(threads.map(seconds, range(2), options.values())) for _ in range(runs)]
+    header([f"{ROWS:,} ImageNet rows, resized", "Time", "Against the first"])
+    for number, title in enumerate(options):
+        ratio = statistics.median(each[number] / each[0] for each in rounds)
+        row(title, f"{statistics.median(each[number] for each in rounds):.1f} s", f"{ratio:.2f}x")
+    print()
 
 
 def tiles(runs: int) -> None:
@@ -43,7 +47,13 @@ def tiles(runs: int) -> None:
         "imgshard": convert(source, "--tile=512", "--quality=90", out=IN_MEMORY),
         "Pillow in a pool": [sys.executable, ROOT / "benchmarks/peers/tile_pool.py", source, IN_MEMORY, 512],
     }
-    compare(f"{PHOTOS} 12-megapixel JPEGs, in tiles of 512", commands, PHOTOS * TILES_OF_A_PHOTO, runs)
+    records = PHOTOS * TILES_OF_A_PHOTO
+    contenders = {name: functools.partial(checked, each, records, out=IN_MEMORY) for name, each in commands.items()}
+    results = alternate(contenders, runs)
+    header([f"{PHOTOS} 12-megapixel JPEGs, in tiles of 512", "Time", "Against imgshard"])
+    for name, run in results.items():
+        row(name, f"{run.seconds:.1f} s", f"{run.seconds / results['imgshard'].seconds:.2f}x")
+    print()
 
 
 def huge_tiff() -> Path:

@@ -92,7 +92,7 @@ def _dealt(written: beam.PCollection, job: Job) -> beam.PCollection:
         written
         | "FormPiles" >> beam.FlatMap(lambda parts: _spread(piles_of(parts, job))).with_output_types(_KEYED)
         | "SpreadPiles" >> beam.GroupByKey()
-        | "DealOut" >> beam.FlatMap(_deal_out, job).with_output_types(tuple[str, Any])
+        | "DealOut" >> beam.FlatMap(_deal_out, job).with_output_types(tuple[str, bytes])
         | "GroupIntoShards" >> beam.GroupByKey()
         | "WriteShards" >> beam.FlatMap(_write_dealt, job).with_output_types(Any)
     )
@@ -171,7 +171,7 @@ def _assemble(group: tuple[int, Iterable[Any]], job: Job) -> Iterator[Any]:
     yield contents
 
 
-def _deal_out(group: tuple[int, Iterable[Any]], job: Job) -> Iterator[tuple[str, Any]]:
+def _deal_out(group: tuple[int, Iterable[Any]], job: Job) -> Iterator[tuple[str, bytes]]:
     _, piles = group
     for pile in piles:
         yield from dealt_out(pile, job)

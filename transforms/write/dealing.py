@@ -9,6 +9,7 @@ import dataclasses
 import functools
 import hashlib
 import io
+import pickle
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -68,7 +69,7 @@ def piles_of(written: list[WrittenPart], job: Job) -> Iterator[Pile]:
     yield from (Pile(split, key, True, shards[split]) for split, key in job.dealing.old_shards)
 
 
-def dealt_out(pile: Pile, job: Job) -> Iterator[tuple[str, list[_Pick]]]:
+def dealt_out(pile: Pile, job: Job) -> Iterator[tuple[str, bytes]]:
     """Yield the pile's outputs for each shard that gets some, under the shard's key."""
     assert job.dealing
     file, outputs = _old_outputs(pile, job) if pile.is_old else _new_outputs(pile, job)
@@ -77,7 +78,7 @@ def dealt_out(pile: Pile, job: Job) -> Iterator[tuple[str, list[_Pick]]]:
         place = _place_of(output, pile.split, job.dealing)
         by_shard[place * pile.shards // _PLACES].append(_Pick(place, output.number, output.ordinal, file, output))
     for shard, picks in by_shard.items():
-        yield f"{pile.split}-{shard:05d}", picks
+        yield f"{pile.split}-{shard:05d}", pickle.dumps(picks)  # Beam would pickle each by itself, far more slowly.
 
 
 def _new_outputs(pile: Pile, job: Job) -> tuple[str, list[Output]]:
@@ -111,10 +112,10 @@ def _place_of(output: Output, split: str, dealing: Dealing) -> int:
     return step * _PLACES // ((last - first + 1) * output.siblings)
 
 
-def write_shard(key: str, packs: Iterable[list[_Pick]], job: Job) -> tuple[Shard, ShardCheckpoint]:
+def write_shard(key: str, packs: Iterable[bytes], job: Job) -> tuple[Shard, ShardCheckpoint]:
     """Write one shard, unless the old dataset has it. It is safe to repeat, or to kill."""
     split, checkpoints = key.rpartition("-")[0], Checkpoints(job)
-    picks = sorted((pick for pack in packs for pick in pack), key=lambda pick: pick[:3])
+    picks = sorted((pick for pack in packs for pick in pickle.loads(pack)), key=lambda pick: pick[:3])
     outputs, size = [], 0
     for pick in picks:
         outputs.append(pick.output._replace(offset=size))

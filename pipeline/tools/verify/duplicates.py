@@ -22,7 +22,7 @@ _LEAKED, _MISLABELLED, _REPEATED = "in two splits", "under two labels", "twice"
 _ADVICE = {
     _LEAKED: "Scores on them are too good. Drop them with --list, or accept that with --allow-leaks.",
     _MISLABELLED: "Keep the right label.",
-    _REPEATED: "Remove the copies, unless they are meant.",
+    _REPEATED: "Remove the copies, unless they are meant. convert does so with --drop-copies.",
 }
 
 
