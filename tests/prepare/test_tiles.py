@@ -238,3 +238,15 @@ def test_a_large_tiff_that_is_cut_short_is_rejected_whole(small_is_large):
 def test_too_many_tiles_are_refused_at_once():
     with pytest.raises(imgshard.ImgshardError, match=r"120,000 tiles.*Raise --tile"):
         convert(manifest(1, height=300, width=400), tile=1)
+
+
+def test_the_bands_of_a_large_tiff_are_never_scaled_differently(small_is_large):
+    values = noise(120, 90, dtype=np.float32)
+    values[:40] = noise(40, 90, below=2)  # By themselves, these rows would pass for black and white.
+    Path("in").mkdir()
+    tifffile.imwrite("in/a.tif", values, tile=(16, 16))
+    with pytest.raises(imgshard.ImgshardError, match="--range 0,255"):
+        convert("in", tile=40)
+    convert("in", tile=40, range="0,255", channels=1)
+    for sample in imgshard.open("out"):
+        np.testing.assert_array_equal(sample["image"][..., 0], window(values, sample))

@@ -13,6 +13,7 @@ from ..format.objects import PictureObjects, box_areas
 from ..format.tally import Repair
 from ..image.colour import Colour
 from ..image.decode import open_picture
+from ..image.depth import Span, UnknownRange, white_of
 from ..image.geometry import AT_THE_CORNER, Geometry, Size
 from ..image.large_tiff import LargeTiff
 from ..image.origin import check_size
@@ -91,13 +92,16 @@ class Tiler:
         max_pixels, frame = self.decoding.max_pixels, file.size
         if max_pixels != steps.DEFAULT_MAX_PIXELS:
             check_size(*frame, max_pixels)
-        open_picture(file.overview(), max_pixels).normalised(self.colour)
+        whites = {_guessed_white(open_picture(file.overview(), max_pixels).normalised(self.colour))}
         partners = {name: self._in_bands(name, value, frame, tops, height) for name, value in sample.targets.items()}
         for top, data in zip(tops, file.bands(tops, height, max_pixels), strict=True):
             origin = open_picture(data, max_pixels).origin.for_channels(self.colour.channels)
             origin.lossy = file.is_lossy
             turning = Geometry.turning(Size(height, frame.width))
             picture = Picture(origin, turning, self.colour, max_pixels=max_pixels, way_back=from_row(top, frame))
+            whites.add(_guessed_white(picture))
+            if whites >= {1, 255}:  # Its bands would be scaled differently.
+                raise UnknownRange(Span(0, 255), origin.dtype, is_outside=True)
             yield sample.with_content(picture, {name: next(bands) for name, bands in partners.items()})
 
     def _in_bands(self, name: str, value: Any, frame: Size, tops: list[int], height: int) -> Iterator[Any]:
@@ -122,6 +126,15 @@ class Tiler:
     def _decoded(self, name: str, value: Any, frame: Size) -> Any:
         decoded = KINDS[name].decode(value, Geometry.turning(frame), self.decoding)
         return Aligned.normalise(decoded, self.colour) if name == Aligned.name else decoded
+
+
+def _guessed_white(picture: Picture) -> int | None:
+    """Return the value that floats are taken to have for white, where that follows from the values themselves."""
+    origin = picture.origin
+    if "float" not in origin.dtype or "float" in picture.dtype or (picture.colour and picture.colour.range):
+        return None
+    pixels, _ = origin.load()
+    return white_of(pixels) if pixels.any() else None
 
 
 def _seen_in(objects: PictureObjects, corner: tuple[int, int], window: Size, least_share: float) -> PictureObjects:
