@@ -102,11 +102,15 @@ class RecordReader:
             return ShardRecord(shard, number, frame, {}, {}, misfit=str(error))
 
     def checked_records(
-        self, shard: ShardFile, numbers: Container[int] = EVERY_RECORD, allow_misfits: bool = False
+        self,
+        shard: ShardFile,
+        numbers: Container[int] = EVERY_RECORD,
+        allow_misfits: bool = False,
+        tap: Callable[[bytes], None] | None = None,
     ) -> Iterator[ShardRecord]:
         """Do as `walk` does, but raise DatasetError at the first fault."""
         with reading_shard(shard.path):
-            for record in self.walk(shard, numbers):
+            for record in self.walk(shard, numbers, tap):
                 record.check(allow_misfits)
                 yield record
 

@@ -15,11 +15,11 @@ from ..transforms.errors import UsageError
 from ..transforms.format.fields import Field, Values, features_of
 from ..transforms.format.image_fields import CHANNELS, FORMAT, HEIGHT, MASK_FORMAT, WIDTH, EncodedImage
 from ..transforms.format.layouts import fsns
-from ..transforms.format.object_fields import OBJECT_LABELS, OBJECTS, Boxes
+from ..transforms.format.object_fields import OBJECT_KEYS, OBJECT_LABELS, OBJECTS, Boxes
 from ..transforms.format.schema import Feature
 from ..transforms.options import SourceOptions
 from ..transforms.targets.cells import CellType
-from .objects import OBJECT_KEYS, TFDS_BOXES, TFDS_KEYS, TFDS_LABELS
+from .objects import TFDS_BOXES, TFDS_KEYS, TFDS_LABELS
 
 LABEL_NAMES = "image/class/text"
 _NONE = "none"

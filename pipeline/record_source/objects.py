@@ -13,7 +13,6 @@ from ..transforms.format.object_fields import (
     BOX_KEYS,
     DIFFICULT,
     IS_CROWD,
-    KEYPOINT_KEYS,
     OBJECT_LABELS,
     OBJECT_MASKS,
     OBJECT_NAMES,
@@ -22,10 +21,6 @@ from ..transforms.format.object_fields import (
 )
 from ..transforms.targets.annotation import Annotation, Drawn
 from ..transforms.targets.outlines import png_outline
-
-OBJECT_KEYS = (
-    *BOX_KEYS, *KEYPOINT_KEYS, OBJECT_LABELS, OBJECT_NAMES, OBJECT_MASKS, SOURCE_ID, OWN_ID, AREA, IS_CROWD, DIFFICULT,
-)  # fmt: skip
 
 TFDS_BOXES, TFDS_LABELS = "objects/bbox", "objects/label"
 # What else TFDS has for each object, under the keys that other tools give it.

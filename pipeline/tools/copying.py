@@ -15,7 +15,6 @@ from ..reader.shards import ShardFile
 from ..reader.versions import check_sizes
 from ..transforms.errors import ConversionError, DatasetError
 from ..transforms.format.fields import Field
-from ..transforms.format.framing import reading_shard
 from ..transforms.format.memory import needing_memory
 from ..transforms.messages import warn
 
@@ -34,10 +33,7 @@ def open_to_copy(path: Any, shape: Any, dtype: Any, label_key: str | None, image
 def all_records(shard: ShardFile, fields: list[Field]) -> Iterator[ShardRecord]:
     """Yield each record with all its keys. Raises DatasetError at a fault, or if the shard is not the listed one."""
     digest = hashlib.sha256()
-    with reading_shard(shard.path):
-        for record in RecordReader(fields, all_keys=True).walk(shard, tap=digest.update if shard.sha256 else None):
-            record.check()
-            yield record
+    yield from RecordReader(fields, all_keys=True).checked_records(shard, tap=digest.update if shard.sha256 else None)
     if shard.sha256 not in (None, digest.hexdigest()):
         raise DatasetError(f"{shard.path} has changed since it was listed. Run imgshard verify, then try again.")
 

@@ -21,6 +21,9 @@ OWN_ID = "image/own_id"  # Only a record whose source id is not its picture's ow
 SOURCE_ID_LIMIT = 2**24  # Model Garden holds a source id as float32.
 BOX_KEYS = tuple(f"{OBJECTS}bbox/{side}" for side in ("ymin", "xmin", "ymax", "xmax"))
 KEYPOINT_KEYS = tuple(f"{OBJECTS}keypoint/{part}" for part in ("y", "x", "visibility"))
+OBJECT_KEYS = (
+    *BOX_KEYS, *KEYPOINT_KEYS, OBJECT_LABELS, OBJECT_NAMES, OBJECT_MASKS, SOURCE_ID, OWN_ID, AREA, IS_CROWD, DIFFICULT,
+)  # fmt: skip
 
 NO_OBJECT = -1  # What fills the lists of a batch.
 

@@ -259,8 +259,7 @@ class IndexedDataset:
 
     def _sample(self, number: int, record: bytes) -> Any:
         try:
-            parsed = self._maker.parse(record)
-            values = self._maker.finish(parsed, self._maker.decode(parsed))
+            values = self._maker.values_of(record)
         except UsageError:
             raise
         except ValueError as error:

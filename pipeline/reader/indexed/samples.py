@@ -106,6 +106,11 @@ class SampleMaker:
             return with_geometry(values, _geometry_of(values, geometry))
         return values
 
+    def values_of(self, record: bytes) -> Values:
+        """Take a record through all three steps. Raises ValueError if it cannot be."""
+        parsed = self.parse(record)
+        return self.finish(parsed, self.decode(parsed))
+
     def _as_numpy(self, name: str, value: Any) -> Any:
         if isinstance(value, ImageFile) and not self.request.options.decode:
             return value.data

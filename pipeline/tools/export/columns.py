@@ -18,17 +18,7 @@ from ...transforms.format.classes import BACKGROUND, MOST_CLASSES
 from ...transforms.format.fields import Field, features_of
 from ...transforms.format.image_fields import CHANNELS, FORMAT, HEIGHT, MASK_FORMAT, WIDTH, ImageFile
 from ...transforms.format.names import unused_class
-from ...transforms.format.object_fields import (
-    AREA,
-    BOX_KEYS,
-    DIFFICULT,
-    IS_CROWD,
-    KEYPOINT_KEYS,
-    OBJECT_LABELS,
-    OBJECT_MASKS,
-    OBJECT_NAMES,
-    SOURCE_ID,
-)
+from ...transforms.format.object_fields import KEYPOINT_KEYS, OBJECT_KEYS, OBJECT_MASKS
 from ...transforms.format.objects import OBJECT_LISTS
 from ...transforms.format.schema import VALUES, Feature
 from ...transforms.image import png
@@ -40,8 +30,6 @@ PICTURE, ARRAY, PLAIN, BYTES = "picture", "array", "plain", "bytes"
 OBJECTS, IMAGE_ID = "objects", "image_id"
 
 _OF_OBJECTS = {*OBJECT_LISTS, "source_id"}
-_FOREIGN_OBJECT_KEYS = {*BOX_KEYS, *KEYPOINT_KEYS, OBJECT_LABELS, OBJECT_NAMES, OBJECT_MASKS}
-_FOREIGN_OBJECT_KEYS |= {SOURCE_ID, AREA, IS_CROWD, DIFFICULT}
 _OF_THE_FILE = {FORMAT, HEIGHT, WIDTH, CHANNELS, MASK_FORMAT}
 _RECORDS_LOOKED_AT = 64
 
@@ -55,6 +43,11 @@ class Column(NamedTuple):
     dtype: str
     rank: int
     member: str = ""  # The ending of its file in a tar, if it is a picture or an array.
+
+    @property
+    def is_class_id(self) -> bool:
+        """Whether it is a label of one whole number."""
+        return (self.name, self.kind, self.dtype, self.rank) == ("label", PLAIN, "int64", 0)
 
 
 @dataclass(frozen=True)
@@ -78,10 +71,10 @@ class Columns:
             features["label"] = dataclasses.replace(features["label"], dtype="int64")
 
         taken = {OBJECTS, IMAGE_ID} if is_detection else set()
-        left_out = set() if dataset.info else _OF_THE_FILE | (_FOREIGN_OBJECT_KEYS if is_detection else set())
+        left_out = _no_columns(is_ours=dataset.info is not None, is_detection=is_detection)
         columns: list[Column] = []
         for source, feature in features.items():
-            if source in left_out or (is_detection and source in _OF_OBJECTS):
+            if source in left_out:
                 continue
             if feature.dtype == "string" and len(feature.shape) > 1:
                 warn(f"{source} holds lists of lists of texts, and is not exported.")
@@ -92,6 +85,11 @@ class Columns:
             columns.append(column._replace(member=_member_of(column, firsts.get(source, []), columns)))
         object_lists = _object_lists(dataset, features) if is_detection else ()
         return cls(columns, features, classes, object_lists, categories)
+
+    @property
+    def sides(self) -> list[str]:
+        """The picture's sides that go beside its objects. A user's own column of such a name takes their place."""
+        return [name for name in ("height", "width") if name not in self.features]
 
 
 def fields_of(contents: Contents) -> list[Field]:
@@ -104,6 +102,16 @@ def split_name(split: str, dataset: Dataset) -> str:
     if split == NO_SPLIT and not dataset.info and "train" not in dataset.splits:
         return "train"
     return re.sub(r"[^\w.-]", "_", split)
+
+
+def _no_columns(is_ours: bool, is_detection: bool) -> set[str]:
+    """Return the names of the values that the objects hold, or that only describe another tool's image file."""
+    names = set() if is_ours else set(_OF_THE_FILE)
+    if is_detection:
+        names |= _OF_OBJECTS
+    if is_detection and not is_ours:
+        names.update(OBJECT_KEYS)
+    return names
 
 
 def _features_and_first_values(dataset: Dataset) -> tuple[dict[str, Feature], dict[str, list[object]]]:

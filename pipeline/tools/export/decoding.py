@@ -45,8 +45,7 @@ class _Decoder:
 
     def __call__(self, record: bytes) -> Any:
         try:
-            parsed = self.maker.parse(record)
-            values = self.maker.finish(parsed, self.maker.decode(parsed))
+            values = self.maker.values_of(record)
         except ValueError as error:
             raise DatasetError(f"This is no sound record of {self._contents.path}: {error}.") from error
         return self.maker.request.paired(self.maker.transformed(values))

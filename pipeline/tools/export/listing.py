@@ -110,5 +110,7 @@ def _nearest_schema(columns: Columns) -> tuple[Schema, str]:
     if "mask" in columns.object_lists:
         features["masks"] = Feature("uint8", (None, None, None))
     has_files = all(each.kind == PICTURE for each in columns.columns if each.name in ("image", "mask"))
-    layout = "detection" if columns.object_lists else "encoded" if has_files else "tensor-example"
+    layout = "encoded" if has_files else "tensor-example"
+    if columns.object_lists:
+        layout = "detection"
     return Schema(features, columns.classes), layout

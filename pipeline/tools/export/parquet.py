@@ -90,15 +90,27 @@ def _types(columns: Columns) -> dict[str, _Type]:
             types[column.name] = class_id.in_lists(column.rank)
         else:
             types[column.name] = _Type.value("binary" if column.kind == BYTES else column.dtype).in_lists(column.rank)
-    if not columns.object_lists:
-        return types
+    if columns.object_lists:
+        types |= dict.fromkeys((IMAGE_ID, *columns.sides), _Type.value("int64"))
+        types[OBJECTS] = _objects_type(columns.object_lists, class_id)
+    return types
 
-    number, whole = _Type.value("float64"), _Type.value("int64")
-    of_one = {"bbox": number.in_lists(), "keypoints": number.in_lists(), "category": class_id, "area": number}
-    lists = {name: (of_one | {"mask": _IMAGE}).get(name, whole).in_lists() for name in columns.object_lists}
+
+def _objects_type(names: tuple[str, ...], class_id: _Type) -> _Type:
+    """Return the type of a structure that has a list under each of `names`, with an item for each object."""
+    number, flag = _Type.value("float64"), _Type.value("int64")
+    items = {
+        "bbox": number.in_lists(),
+        "category": class_id,
+        "area": number,
+        "iscrowd": flag,
+        "difficult": flag,
+        "keypoints": number.in_lists(),
+        "mask": _IMAGE,
+    }
+    lists = {name: items[name].in_lists() for name in names}
     arrow = pa.struct({name: each.arrow for name, each in lists.items()})
-    sides = {name: whole for name in ("height", "width") if name not in columns.features}
-    return types | {IMAGE_ID: whole, **sides, OBJECTS: _Type(arrow, {name: lists[name].feature for name in lists})}
+    return _Type(arrow, {name: each.feature for name, each in lists.items()})
 
 
 def _is_class(column: Column, columns: Columns) -> bool:

@@ -13,7 +13,7 @@ from ...transforms.format.object_fields import OBJECT_MASKS, SOURCE_ID
 from ...transforms.image import png
 from ..class_names import HIDDEN_LABEL, classes_in
 from ..coco_objects import describe_objects
-from .columns import ARRAY, BYTES, IMAGE_ID, OBJECTS, PICTURE, PLAIN, Column, Columns
+from .columns import ARRAY, BYTES, IMAGE_ID, OBJECTS, PICTURE, Column, Columns
 
 Row = dict[str, Any]
 
@@ -48,7 +48,7 @@ def _class_ids(record: ShardRecord, split: str, dataset: Dataset, columns: Colum
 
 
 def _cell(value: Any, column: Column, columns: Columns) -> Any:
-    if value is None and (column.name, column.dtype, column.rank) == ("label", "int64", 0) and column.kind == PLAIN:
+    if value is None and column.is_class_id:
         return HIDDEN_LABEL
     if value is None or column.kind == BYTES:
         return value
@@ -83,7 +83,8 @@ def _with_objects(record: ShardRecord, split: str, dataset: Dataset, columns: Co
             lists["keypoints"] = [list(map(float, each.get("keypoints", ()))) for each in described]
         if "mask" in lists:
             lists["mask"] = objects.listed(OBJECT_MASKS)
-    sides = {name: side for name, side in zip(("height", "width"), size, strict=True) if name not in columns.features}
+    lengths = {"height": size[0], "width": size[1]}
+    sides = {name: lengths[name] for name in columns.sides}
     return {IMAGE_ID: _image_id(record), **sides, OBJECTS: lists}
 
 

@@ -161,8 +161,5 @@ def _write_one(dataset: Dataset, columns: Columns, form: Form, out: ExportFolder
 
 
 def _sha256_of(shard: ShardFile) -> str:
-    digest = hashlib.sha256()
     with reading_shard(shard.path), storage.store(shard.path).open(shard.path) as file:
-        while block := file.read(1 << 20):
-            digest.update(block)
-    return digest.hexdigest()
+        return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]

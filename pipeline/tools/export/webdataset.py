@@ -66,7 +66,7 @@ def _members(row: Row, columns: list[Column]) -> dict[str, bytes]:
             continue
         if column.member:
             members[column.member] = as_npy(value) if column.kind == ARRAY else value
-        elif (column.name, column.dtype, column.rank) == ("label", "int64", 0):
+        elif column.is_class_id:
             members["cls"] = b"%d" % value
         elif (column.name, column.kind, column.dtype, column.rank) == ("text", PLAIN, "string", 0):
             members["txt"] = value.encode()

@@ -103,8 +103,10 @@ def tables_among(folder: Folder, open_table: OpenTable) -> list[Listing]:
 
 def _repeats_the_manifest(folder: Folder, metadata: str, tables: list[str]) -> bool:
     """`extract` lists some of its manifest's columns once more, for Hugging Face."""
+    if "manifest.jsonl" not in tables:
+        return False
     with folder.files.open(storage.join(folder.name, metadata)) as file:
-        return "manifest.jsonl" in tables and _FROM_EXTRACT.match(file.read(4096)) is not None
+        return _FROM_EXTRACT.match(file.read(4096)) is not None
 
 
 def _as_listing(folder: Folder, name: str, open_table: OpenTable) -> Listing | None:
