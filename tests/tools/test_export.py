@@ -399,3 +399,9 @@ def test_what_extract_writes_loads_as_an_imagefolder_with_its_labels(paths):
     rows = [row for split in hub("imagefolder", data_dir="files").values() for row in split]
     assert {os.path.relpath(row["image"].filename, "files"): row["label"] for row in rows} == labels
     assert convert("files", "back").written == 3
+
+
+def test_a_name_that_seems_to_tell_a_split_loses_no_picture_with_the_manuals_call():
+    convert({picture(name, i).as_posix(): name[0] for i, name in enumerate(["bullet_train.png", "owl.png"])})
+    imgshard.extract("out", "files")
+    assert sorted(hub("imagefolder", data_files="files/**")["train"]["label"]) == ["b", "o"]
