@@ -15,6 +15,7 @@ NAMES = [
     "sources",
     "detection",
     "archives",
+    "web",
     "updating",
     "object_stores",
     "committing",

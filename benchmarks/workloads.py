@@ -13,7 +13,7 @@ from measuring import ROOT, SCRATCH
 IMAGENET = ROOT.parent / "shared/data/imagenet"
 
 
-def _originals() -> list[tuple[Path, str]]:
+def originals() -> list[tuple[Path, str]]:
     if not IMAGENET.is_dir():
         sys.exit("The benchmarks need ImageNet JPEGs and their manifest.csv in ../shared/data/imagenet.")
     with open(IMAGENET / "manifest.csv") as file:
@@ -32,14 +32,14 @@ def _manifest(name: str, rows: int, files: Callable[[Path], list[tuple[Path, str
 
 
 def imagenet(rows: int) -> Path:
-    return _manifest("imagenet", rows, lambda _: _originals())
+    return _manifest("imagenet", rows, lambda _: originals())
 
 
 def photos(rows: int) -> Path:
     """4000x3000 JPEGs, each a mosaic of 64 ImageNet pictures, so that they are as detailed as real photos."""
 
     def files(folder: Path) -> list[tuple[Path, str]]:
-        tiles, made = itertools.cycle(_originals()), []
+        tiles, made = itertools.cycle(originals()), []
         for number in range(25):
             photo = Image.new("RGB", (4000, 3000))
             for left, top in itertools.product(range(0, 4000, 500), range(0, 3000, 375)):
@@ -56,7 +56,7 @@ def small(rows: int) -> Path:
 
     def files(folder: Path) -> list[tuple[Path, str]]:
         made = []
-        for number, (path, label) in enumerate(_originals()):
+        for number, (path, label) in enumerate(originals()):
             image = Image.open(path).convert("RGB").resize((72, 72))
             for shift in range(40):
                 made.append((folder / f"{number}-{shift}.png", label))

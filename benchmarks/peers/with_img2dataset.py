@@ -1,4 +1,7 @@
-"""img2dataset on local files, with all that it can leave out left out.  with_img2dataset.py MANIFEST OUT SIDE"""
+"""img2dataset, with all that it can leave out left out.  with_img2dataset.py MANIFEST OUT SIDE [THREADS]
+
+The manifest has paths or web addresses. Local files have no latency for more than one thread to hide.
+"""
 
 import csv
 import os
@@ -10,7 +13,7 @@ if __name__ == "__main__":
     manifest, out, side = sys.argv[1], sys.argv[2], int(sys.argv[3])
     os.makedirs(out)
     with open(manifest) as source, open(f"{out}/urls.csv", "w", newline="") as target:
-        rows = [(f"file://{path}", label) for path, label in list(csv.reader(source))[1:]]
+        rows = [(path if "://" in path else f"file://{path}", label) for path, label in list(csv.reader(source))[1:]]
         csv.writer(target).writerows([("url", "label"), *rows])
     cores = len(os.sched_getaffinity(0))
     download(
@@ -23,7 +26,7 @@ if __name__ == "__main__":
         resize_mode="keep_ratio",
         encode_quality=90,
         processes_count=cores,
-        thread_count=1,  # Local files have no latency for more to hide.
+        thread_count=int(sys.argv[4]) if sys.argv[4:] else 1,
         number_sample_per_shard=-(-len(rows) // cores),
         compute_hash=None,
         extract_exif=False,

@@ -100,6 +100,8 @@ def _too_many_rejected(summary: Summary, limit: int, report: str) -> TooManyReje
             f"{summary.rejected:,} of {summary.rows:,} rows were rejected, and --max-rejected allows {limit:,}. "
             f"To accept that, add --max-rejected {summary.rejected}."
         )
+    if summary.hosts:
+        sentences.append("To try the failed links again, add --sync.")
     if summary.lost:
         sentences.append(summary.lost)
     return TooManyRejected(" ".join(sentences), summary)
@@ -150,6 +152,7 @@ def _convert(source: Any, out: OutFolder, options: dict[str, Any], runner: runne
         if isinstance(update, Update):
             counts = counts_after(update, out, info)
         summary.update = counts and counts._asdict()
+        summary.retried = update.retried if update else 0
     return summary
 
 
@@ -218,6 +221,8 @@ def _look(source: Any, out: OutFolder, spool: str, options: dict[str, Any], runn
         out=out.root,
         spool=spool,
         running=running,
+        web=settings.web,
+        finished=info.schema if info else None,
         uses_tables=not (info and has_only_pictures(info)),
         earlier=old.as_earlier(settings.source) if old else None,
         on_workers=runner.read_sections,

@@ -12,11 +12,13 @@ from ..transforms.format.dataset_json import DatasetInfo
 from ..transforms.format.listed_options import SETTLED
 from ..transforms.format.names import DROPPED_CSV, REJECTED_CSV
 from ..transforms.format.objects import OUTSIDE_THE_CROP
+from ..transforms.format.rejections import read_rejected
 from ..transforms.format.schema import Schema
 from ..transforms.manifest.manifest import Manifest
 from ..transforms.manifest.plan import Plan
 from ..transforms.messages import as_typed, printable, some
 from ..transforms.options.settings import MASK_OPTIONS, Settings
+from ..transforms.storage.web.faults import is_of_a_link
 from ..transforms.sync.changes import Counts
 from ..transforms.targets.placing import NO_AREA
 from ..transforms.targets.text import Text
@@ -25,6 +27,7 @@ if TYPE_CHECKING:  # It imports Beam, which logs warnings unless `convert` has s
     from .planning import Trial
 
 _START_SECONDS = 1.5  # Importing Beam and building the graph.
+_MOST_HOSTS = 100
 
 
 @dataclass
@@ -62,6 +65,8 @@ class Summary(ShownInline):
     lost: str | None = None  # It names any class or split whose every row was rejected.
     left_out: dict[str, int] = field(default_factory=dict)  # The rows that the user asked to leave out, by reason.
     unmatched: list[str] = field(default_factory=list)  # The names of --exclude that no row has.
+    hosts: dict[str, int] = field(default_factory=dict)  # The rows that were rejected for a link, by its host.
+    retried: int = 0  # With --sync, the rejected rows whose links were tried again.
 
     def to_json(self) -> dict[str, Any]:
         """Return what `--json` prints."""
@@ -88,7 +93,11 @@ class Summary(ShownInline):
         counts = dict(self.update or {})
         moved = counts.pop("moved", 0)
         text = ", ".join(f"{count:,} {what}" for what, count in counts.items())
-        return f"{text}, {moved:,} moved to another split" if moved else text
+        if moved:
+            text += f", {moved:,} moved to another split"
+        if self.retried:
+            text += f", {self.retried:,} tried again"
+        return text
 
     def _count_rows(self, out: str) -> list[tuple[str, str]]:
         written = f"{counted(self.written, 'record')} in {counted(self.shards, 'shard')} ({size_text(self.bytes)})"
@@ -105,7 +114,7 @@ class Summary(ShownInline):
             ]
         if self.rejected:
             rejected += f". See {out}/{REJECTED_CSV}"
-        return [("Written", written), ("Rejected", rejected)]
+        return [("Written", written), ("Rejected", rejected), ("At hosts", ranked(self.hosts, 5))]
 
     def _detail_rows(self, out: str) -> list[tuple[str, str]]:
         repairs = ranked(self.repairs, 20)
@@ -145,6 +154,7 @@ def outcome(info: DatasetInfo, manifest: Manifest, unchanged: bool) -> Summary:
         written=info.records,
         rejected=sum(info.rejected.values()),
         reasons=info.rejected,
+        hosts=_failing_hosts(info),
         splits=info.counts,
         shards=len(info.shards),
         bytes=sum(shard.bytes for shard in info.shards),
@@ -162,6 +172,14 @@ def outcome(info: DatasetInfo, manifest: Manifest, unchanged: bool) -> Summary:
         advice=_advice(manifest, info.schema),
         unchanged=unchanged,
     )
+
+
+def _failing_hosts(info: DatasetInfo) -> dict[str, int]:
+    """The detail of a link's fault starts with its host."""
+    if not any(map(is_of_a_link, info.rejected)):
+        return {}
+    details = (each.detail for each in read_rejected(info.path) if is_of_a_link(each.reason))
+    return dict(collections.Counter(detail.partition(" ")[0] for detail in details).most_common(_MOST_HOSTS))
 
 
 def update_forecast(old: DatasetInfo, manifest: Manifest, schema: Schema, counts: Counts) -> Summary:

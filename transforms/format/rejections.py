@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from .. import storage
 from ..messages import printable, without_secrets
+from ..storage.web.addresses import is_address, name_of
 from .names import REJECTED_CSV
 
 REJECTED_HEADER = "row,path,reason,detail"
@@ -46,10 +47,18 @@ class Rejection(NamedTuple):
         A detail may name a file of the source in full, for the terminal. An update also copies the details that
         earlier releases wrote.
         """
-        path, detail = without_secrets(self.path), without_secrets(self.detail)
+        path, detail = name_for_others(self.path), without_secrets(self.detail)
         around_the_cell = detail.split(path) if path.startswith("/") else [detail]
         detail = path.join(_FOLDERS.sub(".../", text) for text in around_the_cell)
         return self._replace(path=path, detail=detail)
+
+
+def name_for_others(filename: str) -> str:
+    """Return a row's name without any secret. That of a web address keeps what tells it from others."""
+    if not is_address(filename):
+        return without_secrets(filename)
+    address, mark, digest = filename.partition("#")
+    return name_of(address) + mark + digest
 
 
 def csv_lines(rejections: Iterable[Rejection]) -> str:

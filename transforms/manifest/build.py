@@ -10,7 +10,8 @@ import numpy as np
 
 from ..checks import flag
 from ..errors import UsageError
-from ..options import RunOptions, SourceOptions
+from ..format.schema import Schema
+from ..options import RunOptions, SourceOptions, WebOptions
 from ..sources.archives import Archives
 from ..sources.choosing import Chooser
 from ..sources.ignoring import SourceFiles
@@ -18,6 +19,7 @@ from ..sources.pictures import NOT_READ
 from ..sources.rows import Slice
 from ..storage import Stores
 from ..storage.base import reading
+from ..storage.web.store import WebStore
 from ..targets import KINDS, Target
 from ..targets.cells import Counted
 from ..targets.label import Label
@@ -28,6 +30,7 @@ from .groups import likely_group_column
 from .identity import Earlier
 from .labels import is_open_to_guessing, likely_separator, without_gaps_among_numbers
 from .leaving_out import without_copies, without_excluded
+from .links import refuse_to_compare_links, with_links_told_apart, with_rows_on_the_web
 from .loader import RowLoader
 from .manifest import NO_SPLIT, Manifest
 from .paths import FIRST_ROWS, check_some_exist
@@ -65,9 +68,11 @@ class Reading:
     out: str | None  # Nothing below it is read.
     spool: str  # The folder for what workers cannot read in place.
     running: RunOptions = field(default_factory=RunOptions)
+    web: WebOptions = field(default_factory=WebOptions)
     check: bool = True  # Without it, no doubt refuses the source.
     uses_tables: bool = True  # Without it, tables that lie beside the images of a folder are passed over.
-    earlier: Earlier | None = None
+    finished: Schema | None = None  # That of the dataset in OUT, if it is to be kept. No picture is opened then.
+    earlier: Earlier | None = None  # Only for an update.
     on_workers: OnWorkers | None = None
 
 
@@ -96,11 +101,12 @@ def _of_files(source: Any, options: SourceOptions, how: Reading) -> Manifest:
     wants_objects = options.speaks_of_objects or how.wants_objects
     chooser = Chooser(archives, options, how.wants_text, wants_objects, files, how.uses_tables, known_classes)
     doubts = archives.doubts
+    web = WebStore(how.web.allow_host, not how.web.ignore_robots, how.web.request_timeout, options.max_file_bytes)
     try:
         slices = chooser.slices(archives.open(source))
         doubts = slices[0].doubts = slices[0].doubts + archives.doubts
         slices[0].advice += archives.advice
-        manifest = _of_slices(slices, Stores(files.archives), options, how, may_infer=True)
+        manifest = _of_slices(slices, Stores(files.archives, web), options, how, may_infer=True)
     except UsageError as error:  # What was in doubt by then may be its cause.
         if how.check and doubts:
             raise SourceInDoubt([*doubts, str(error)]) from error
@@ -109,7 +115,7 @@ def _of_files(source: Any, options: SourceOptions, how: Reading) -> Manifest:
         files.check_all_matched()
     options = replace(options, **manifest.settled)
     if how.check and not (how.earlier and how.earlier.has_former_defaults):
-        manifest.doubts.extend(doubts_about(manifest, options, may_open_pictures=not how.earlier))
+        manifest.doubts.extend(doubts_about(manifest, options, may_open_pictures=not how.finished))
     manifest.advice.extend(advice_about(manifest, options))
     return replace(manifest, ignored=files.ignored_count)
 
@@ -117,6 +123,7 @@ def _of_files(source: Any, options: SourceOptions, how: Reading) -> Manifest:
 def _of_slices(slices: list[Slice], stores: Stores, options: SourceOptions, how: Reading, may_infer: bool) -> Manifest:
     manifest = _read_rows(slices, stores, options, ChunkFolder(how.spool, _BYTES_IN_MEMORY), how.on_workers)
     manifest = replace(manifest, most_rejected=how.running.most_rejected(len(manifest.is_kept)))
+    manifest = with_links_told_apart(manifest)
     if options.exclude:
         manifest = without_excluded(manifest, options.exclude)
     may_settle = not how.earlier  # An update reads the source with the options that its dataset has settled.
@@ -125,6 +132,7 @@ def _of_slices(slices: list[Slice], stores: Stores, options: SourceOptions, how:
     manifest = with_repeats_settled(manifest, options, are_records=not may_infer)
     manifest = with_own_splits(manifest, options, may_infer)
     if options.drop_copies:
+        refuse_to_compare_links(manifest)
         manifest = without_copies(manifest, how.earlier)
     has_names = options.classes or (how.earlier and how.earlier.schema.classes)
     if may_infer and not has_names and is_open_to_guessing(manifest, options):
@@ -138,7 +146,8 @@ def _of_slices(slices: list[Slice], stores: Stores, options: SourceOptions, how:
             options = _settle(manifest, options, group_by=likely_group_column(manifest))
         is_an_estimate = how.running.dry_run and may_settle and manifest.rows > _MOST_ROWS_COMPARED_IN_A_DRY_RUN
         manifest = shared_out(manifest, pooled, options, how.earlier, finds_copies=not is_an_estimate)
-    return with_column_types(_with_targets(manifest, options, how.earlier), options, how.earlier)
+    manifest = with_column_types(_with_targets(manifest, options, how.earlier), options, how.finished)
+    return with_rows_on_the_web(manifest, options, how.earlier)
 
 
 def _settle(manifest: Manifest, options: SourceOptions, **values: str | None) -> SourceOptions:

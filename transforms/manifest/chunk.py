@@ -15,6 +15,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..sources.rows import Row, digested
+from ..storage.web.addresses import START
+from ..targets.cells import unsigned
 
 FILENAME, IMAGE, SPLIT, ROOT, PROBLEM = "filename", "image", "split", "root", "problem"
 SHAPE = "shape"  # The names of a row's targets and of its columns, in their order.
@@ -90,8 +92,17 @@ class Chunk:
 
     def amend(self, key: str, cells: dict[int, Any]) -> None:
         """Give the rows with these numbers other cells in one column."""
-        amended = list(map(cells.get, self.numbers.tolist(), self.cells(key)))
-        self.columns[key] = _encoded(amended).dictionary_encode()
+        amended = _encoded(list(map(cells.get, self.numbers.tolist(), self.cells(key))))
+        self.columns[key] = amended if key in _MOSTLY_DISTINCT else amended.dictionary_encode()
+
+    def has_address(self, key: str) -> np.ndarray:
+        """Tell for each row whether its cell in one column is a web address."""
+        column = self.column(key)
+        cells = column if key in _MOSTLY_DISTINCT else column.dictionary
+        ahead_of_the_text = "" if cells.type == pa.string() else "(?s:.{5})"  # Marshal writes a type and a length.
+        found = pc.match_substring_regex(cells, f"^{ahead_of_the_text}{START}")
+        found = found if key in _MOSTLY_DISTINCT else found.take(column.indices)
+        return found.fill_null(False).to_numpy(zero_copy_only=False)
 
     def is_sound(self) -> np.ndarray:
         """Tell for each row whether the source alone shows no fault in it."""
@@ -117,7 +128,9 @@ class Chunk:
         fingerprints = np.empty(len(self), object)
         for positions, alike, target_names, column_names in self._by_shape():
             targets = map(target_key, dict.fromkeys((*_IN_EVERY_FINGERPRINT, *target_names)))
-            cells = [alike.cells(key) for key in (*targets, *map(column_key, column_names))]
+            cells = [alike._unsigned_cells(key) for key in targets]
+            is_on_web = alike.has_address(IMAGE)
+            cells += [alike._unsigned_cells(column_key(name), is_on_web) for name in column_names]
             if typed:
                 cells.append([None if isinstance(image, str) else image for image in alike.cells(IMAGE)])
                 cells = [list(map(digested, column)) for column in cells]
@@ -126,6 +139,13 @@ class Chunk:
             rows = zip(alike.cells(FILENAME), alike.cells(SPLIT), is_sound, *names, *cells, strict=False)
             fingerprints[positions] = np.fromiter(map(str.encode, map(ascii, rows)), object, len(alike))
         return fingerprints.tolist()
+
+    def _unsigned_cells(self, key: str, among: np.ndarray | bool = True) -> list[Any]:
+        """A link that is signed anew is the same cell. In a row that is not `among` those marked, it is only a text."""
+        cells = self.cells(key)
+        for position in np.flatnonzero(self.has_address(key) & among).tolist() if np.any(among) else ():
+            cells[position] = unsigned(cells[position])
+        return cells
 
     def _by_shape(self) -> Iterator[tuple[np.ndarray, "Chunk", tuple[str, ...], tuple[str, ...]]]:
         """Yield the positions and the chunk of the rows that have the same targets and columns, and those names."""

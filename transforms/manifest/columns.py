@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import BadRow, UsageError
-from ..format.schema import PICTURE
+from ..format.schema import PICTURE, Schema
 from ..image.decode import open_picture
 from ..options import SourceOptions
 from ..options.source import AlignedPlace
@@ -27,7 +27,6 @@ from ..targets.cells import (
 )
 from ..targets.text import Text
 from .chunk import column_key
-from .identity import Earlier
 from .loader import RowLoader
 from .manifest import Manifest
 
@@ -41,11 +40,11 @@ _FLOAT32_DIGITS = 6
 _FLOAT32_LEAST = 1.2e-38  # Below this it has fewer digits.
 
 
-def with_column_types(manifest: Manifest, options: SourceOptions, earlier: Earlier | None) -> Manifest:
+def with_column_types(manifest: Manifest, options: SourceOptions, finished: Schema | None) -> Manifest:
     """Return the manifest with the loader, which knows each column's type."""
     types, few_values = {}, {}
     aligned = {
-        each.name: _kind_of(each, manifest, earlier, options.max_file_bytes) for each in options.aligned_pictures
+        each.name: _kind_of(each, manifest, finished, options.max_file_bytes) for each in options.aligned_pictures
     }
     for name in manifest.names_in(manifest.is_usable)[1]:
         if name in aligned or name == manifest.split_column:
@@ -67,13 +66,13 @@ def with_column_types(manifest: Manifest, options: SourceOptions, earlier: Earli
     return replace(manifest, targets=targets, loader=loader, few_values=few_values)
 
 
-def _kind_of(wanted: AlignedPlace, manifest: Manifest, earlier: Earlier | None, most_bytes: int) -> str:
+def _kind_of(wanted: AlignedPlace, manifest: Manifest, finished: Schema | None, most_bytes: int) -> str:
     """Say whether an aligned picture is a picture or a map of values. Unless that is stated, its first file tells."""
     has_one = manifest.is_usable & manifest.is_filled(column_key(wanted.name))
     if not has_one.any():
         raise UsageError(f"--with {wanted.name}={wanted.place} finds no partner for any image. Check their names.")
-    if earlier and wanted.name in earlier.schema.aligned:
-        return earlier.schema.aligned[wanted.name].aligned
+    if finished and wanted.name in finished.aligned:
+        return finished.aligned[wanted.name].aligned
     if wanted.kind:
         return wanted.kind
     for _, _, row in manifest.first_rows(has_one, _FILES_TRIED, with_bytes=True):

@@ -1,19 +1,24 @@
 """From a row to a sample: its cells get their types, and its files are read."""
 
+from collections.abc import Mapping
+from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from ..errors import BadRow, failure_at
+from ..format.rejections import name_for_others
 from ..image.arrays import open_array
 from ..image.large_tiff import LargeTiff
 from ..messages import without_secrets
 from ..sample import Part, Place, Sample
-from ..sources.fetch import fetch, fetch_or_leave, file_version, tidy_path
+from ..sources.fetch import fetch, fetch_or_leave, file_version, in_pieces_if_large, tidy_path
 from ..sources.rows import Row
 from ..storage import Stores
+from ..storage.web.addresses import is_address
+from ..storage.web.bodies import Body
 from ..targets import Target
 from ..targets.aligned import Aligned, AlignedFile
-from ..targets.cells import CellType, is_empty, typed_cell
+from ..targets.cells import CellType, is_empty, typed_cell, unsigned
 
 _FILE_CELLS = (str, bytes, tuple)  # A path, the file itself, or a `Blob`.
 
@@ -27,6 +32,7 @@ class PlacedRow(NamedTuple):
     position: int  # In its part.
     cells: int = 0  # The key of its fingerprint.
     source_id: int | None = None  # The serial number that an update gives it. Otherwise that is `number`.
+    downloads: Mapping[str, Future[Body]] = {}  # Those of its files that have been begun, by their addresses.
 
     def place(self, version: str) -> Place:
         """Return the place of its sample, whose files have this version."""
@@ -34,7 +40,7 @@ class PlacedRow(NamedTuple):
 
     def rejected(self, version: str, reason: str, detail: str) -> Sample:
         """Return its sample as a rejected one. Checkpoints keep the texts, and a cell may be a signed address."""
-        sample = Sample(without_secrets(self.row.filename), self.part.split, place=self.place(version))
+        sample = Sample(name_for_others(self.row.filename), self.part.split, place=self.place(version))
         return sample.reject(reason, without_secrets(detail))
 
 
@@ -49,6 +55,16 @@ class RowLoader:
     aligned: dict[str, str] = field(default_factory=dict)  # The kind of each aligned picture, which a column names.
     leaves_large_tiffs: bool = False  # Whether such a file stays unread, to be cut into tiles piece by piece.
     serial_ids: dict[int, int] = field(default_factory=dict)  # By their numbers, for the rows that have another.
+    reads_web: bool = False  # Whether any row names a file by its web address.
+
+    def addresses(self, placed: PlacedRow) -> list[str]:
+        """List the web addresses among the row's files."""
+        cells = () if placed.row.problem else self._file_cells(placed.row, placed.part.split).values()
+        return [cell for cell in cells if is_address(cell)]
+
+    def begin(self, placed: PlacedRow) -> PlacedRow:
+        """Return the row with its downloads under way."""
+        return placed._replace(downloads={each: self.stores.web.begin(each) for each in self.addresses(placed)})
 
     def load(self, placed: PlacedRow) -> Sample:
         """Read the row's files. A fault of the row's own gives a rejected sample, and any other names the file."""
@@ -73,7 +89,7 @@ class RowLoader:
                     raise target.missing()
                 if not target.is_file:
                     targets[target.name] = target.numbered(target.load(cell), split, number)
-        files, version = self._read_files(row, split)
+        files, version = self._read_files(placed)
         for target in self.targets:
             if target.name in files:
                 targets[target.name] = target.numbered(target.load(files[target.name]), split, number)
@@ -106,15 +122,14 @@ class RowLoader:
                 cells[f"column {name}"] = tidy_path(row.columns.get(name) or b"")
         return cells
 
-    def _read_files(self, row: Row, split: str) -> tuple[dict[str, Any], str]:
+    def _read_files(self, placed: PlacedRow) -> tuple[dict[str, Any], str]:
         files: dict[str, Any] = {}
         versions = []
-        for role, cell in self._file_cells(row, split).items():
+        for role, cell in self._file_cells(placed.row, placed.part.split).items():
             if not isinstance(cell, _FILE_CELLS) or is_empty(cell):
                 raise BadRow(f"no {role}", "Other rows name a file there. Fill in the cell, or remove the row.")
             try:
-                read = fetch_or_leave if self.leaves_large_tiffs and _may_be_left(role, files) else fetch
-                files[role], version = read(self.stores, row.root, cell, self.max_file_bytes)
+                files[role], version = self._read(placed, cell, self.leaves_large_tiffs and _may_be_left(role, files))
             except BadRow as fault:
                 if role == "image":
                     raise
@@ -122,12 +137,22 @@ class RowLoader:
             versions.append(version)
         return files, " ".join(versions)
 
+    def _read(self, placed: PlacedRow, cell: Any, may_be_left: bool) -> tuple[bytes | LargeTiff, str]:
+        if not (placed.downloads and cell in placed.downloads):
+            read = fetch_or_leave if may_be_left else fetch
+            return read(self.stores, placed.row.root, cell, self.max_file_bytes)
+        data = self.stores.web.read(cell, placed.downloads[cell])
+        return in_pieces_if_large(data) if may_be_left else data, file_version(self.stores, "", cell)
+
     def _column(self, row: Row, name: str, files: dict[str, bytes]) -> Any:
         type, role = self.columns[name], f"column {name}"
         if type.kind == "bytes":
             return files[role]
         if type.kind != "array":
-            return typed_cell(row.columns.get(name), type)
+            cell = row.columns.get(name)
+            if self.reads_web and is_address(row.filename):  # A thumbnail's address may have the picture's own secret.
+                cell = unsigned(cell)
+            return typed_cell(cell, type)
         try:
             return open_array(files[role])
         except BadRow as fault:

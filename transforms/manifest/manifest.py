@@ -81,6 +81,8 @@ class Manifest:
     left_out: dict[str, int] = field(default_factory=dict)  # The rows that --exclude and --drop-copies have taken.
     unmatched: list[str] = field(default_factory=list)  # The names of --exclude that no row has.
     changed_columns: dict[str, CellType | None] = field(default_factory=dict)  # By tiles, or by a user's function.
+    is_on_web: np.ndarray | bool = False  # Whether the row names a file by its web address.
+    was_fetched: np.ndarray | bool = False  # Whether the dataset in OUT has tried those addresses already.
     most_trial_rows: int = field(default_factory=lambda: TRIAL_ROWS)
 
     # What it holds.
@@ -115,6 +117,11 @@ class Manifest:
     def is_usable(self) -> np.ndarray:
         """For each row, whether it is kept and sound."""
         return self.is_kept & self.is_sound
+
+    @property
+    def kept_on_web(self) -> np.ndarray:
+        """For each kept row, whether it names a file by its web address."""
+        return (self.is_kept & self.is_on_web)[self.is_kept]
 
     @property
     def rows(self) -> int:
@@ -312,6 +319,11 @@ class Manifest:
 
     # The trial.
 
+    @property
+    def may_be_tried(self) -> np.ndarray:
+        """For each row, whether a trial may read its files. It downloads none that an update need not."""
+        return self.is_usable & np.logical_not(self.was_fetched)
+
     @functools.cached_property
     def trial_rows(self) -> dict[str, list[SplitRow]]:
         """A seeded random draw from the usable rows of each split, for whatever needs their files."""
@@ -321,9 +333,9 @@ class Manifest:
                 lacks_bytes[run.rows] = np.array(run.cells, bool)[run.indices]
         drawn, fewest = {}, min(_FEWEST_TRIAL_ROWS, self.most_trial_rows)
         for split in self.splits:
-            is_among = self.is_usable & self.is_in(split)
-            at_hand = _drawn_from(is_among & ~lacks_bytes, self.most_trial_rows)
-            others = _drawn_from(is_among & lacks_bytes, max(0, fewest - len(at_hand)))
+            is_among = self.may_be_tried & self.is_in(split)
+            at_hand = drawn_from(is_among & ~lacks_bytes, self.most_trial_rows)
+            others = drawn_from(is_among & lacks_bytes, max(0, fewest - len(at_hand)))
             drawn[split] = np.concatenate([at_hand, others])
         marked = self.marking(np.concatenate(list(drawn.values())))
         by_index = {each.number - 1: each for each in self.each_row(marked, with_bytes=True)}
@@ -342,10 +354,18 @@ class Manifest:
     def samples(self, rows: Sequence[SplitRow]) -> Iterator[Sample]:
         """Load rows in this process, as they are asked for."""
         placed = [PlacedRow(row, number, Part(split or min(self.splits), 0, 0, 0), 0) for number, split, row in rows]
+        if self.loader.reads_web:
+            return self._downloaded(placed)
         return read_ahead(self.loader.load, placed, self.loader.stores, may_stop=True)
 
+    def _downloaded(self, rows: list[PlacedRow]) -> Iterator[Sample]:
+        for start in range(0, len(rows), TRIAL_ROWS):
+            some = rows[start : start + TRIAL_ROWS]
+            self.loader.stores.web.keep(address for placed in some for address in self.loader.addresses(placed))
+            yield from map(self.loader.load, some)
 
-def _drawn_from(among: np.ndarray, count: int) -> np.ndarray:
+
+def drawn_from(among: np.ndarray, count: int) -> np.ndarray:
     """Return the indices of `count` of the marked rows, in a random order."""
     indices = np.flatnonzero(among)
     # This generator's stream never changes. The draw decides the number of shards, and so the bytes.

@@ -11,6 +11,10 @@ from ..messages import as_typed
 from ..sources.fetch import MISSING_FILE, fault_of
 from ..sources.folders.names import Folders, without_holders
 from ..sources.rows import PIXELS_ADVICE, Row
+from ..sources.tables.base import plain_name
+from ..sources.tables.lists import has_image_extension
+from ..sources.tables.pictures_in_cells import ADDRESS_NAMES
+from ..storage.web.addresses import is_address
 from ..targets.cells import is_run_of_numbers
 from .chunk import FILENAME
 from .manifest import Manifest
@@ -31,7 +35,9 @@ def check_some_exist(stores: storage.Stores, rows: list[Row]) -> None:
         raise UsageError(f"The image cells hold pixels, such as {first.image[:30]!r}. Instead, {PIXELS_ADVICE}")
     advice = "Name the folder that the paths start from with --root, or another column with --image-column."
     for name, cell in first.columns.items():
-        if isinstance(cell, str) and extension(cell) in IMAGE_EXTENSIONS and not fault_of(stores, first.root, cell):
+        if is_address(cell) and (has_image_extension(cell) or plain_name(name) in ADDRESS_NAMES):
+            advice += f" To download the pictures, add {as_typed('--image-column', name)}."
+        elif isinstance(cell, str) and extension(cell) in IMAGE_EXTENSIONS and not fault_of(stores, first.root, cell):
             advice = f"The column {name!r} names files that exist. Add {as_typed('--image-column', name)}."
             break
     path = storage.join(first.root, first.image)

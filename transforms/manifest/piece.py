@@ -4,11 +4,14 @@ import hashlib
 import heapq
 import itertools
 import marshal
+import os
 import random
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
+
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from .. import storage
 from ..errors import ConversionError
@@ -21,18 +24,24 @@ from .chunk import LACKS_BYTES, MARSHAL_VERSION, Chunk, columns_to_bytes, rows_t
 CHUNK_ROWS = 1 << 16
 
 _CHUNK_BYTES = 1 << 24
+_NONCE_BYTES = 12
 _ROWS_WEIGHED_AT_ONCE = 64
 _ROWS_WITH_BYTES = 64  # In each chunk, so that a trial need not go back to the source.
 _NO_SPLIT = ("no split", "Other rows name one. Fill in the cell, or remove the row.")
 
 
 class ChunkFolder:
-    """A folder in the spool for the chunks of one manifest. The first `room` bytes of them stay in memory."""
+    """A folder in the spool for the chunks of one manifest. The first `room` bytes of them stay in memory.
+
+    Cells may be signed addresses, and a run that is killed leaves its spool behind. So the files are encrypted, with a
+    key that travels only in the pipeline.
+    """
 
     PREFIX = "manifest-"
 
     def __init__(self, spool: str, room: int = 0) -> None:
         self.spool, self.path, self.room = spool, f"{spool}/{self.PREFIX}{uuid.uuid4().hex}", room
+        self.key = os.urandom(32)
 
     def keep(self, chunk: bytes) -> bytes | str:
         """Return the chunk, or else the path of the file that it is now in."""
@@ -40,7 +49,8 @@ class ChunkFolder:
         if self.room >= 0:
             return chunk
         path = f"{self.path}/{uuid.uuid4().hex}.arrow"
-        storage.store(path).write(path, chunk)
+        nonce = os.urandom(_NONCE_BYTES)
+        storage.store(path).write(path, nonce + AESGCM(self.key).encrypt(nonce, chunk, None))
         return path
 
 
@@ -57,6 +67,7 @@ class Piece:
     # A piece that is `detached` reads its slice again, and must find chunks with these digests.
     digests: list[bytes] | None = None
     needs_splits: bool = False
+    key: bytes = field(default=b"", repr=False)  # Of the chunks that lie in files.
     # What other rows have changed in its own: for each column, the new cells by their rows' numbers.
     amended: dict[str, dict[int, Any]] = field(default_factory=dict)
 
@@ -76,12 +87,12 @@ class Piece:
             lacks_bytes |= lacks_any
         spool.flush()
         again = slice if slice.can_be_read_again else None
-        return cls(slice.notation(), stored, rows, lacks_bytes, again, needs_splits=needs_splits)
+        return cls(slice.notation(), stored, rows, lacks_bytes, again, needs_splits=needs_splits, key=folder.key)
 
     def chunks(self, keys: Sequence[str] | None = None) -> Iterator[Chunk]:
         """Yield its chunks. With `keys`, they have only those columns."""
         first = self.first
-        for data in map(_content, self.stored) if self.digests is None else self._read_again():
+        for data in map(self._content, self.stored) if self.digests is None else self._read_again():
             chunk = Chunk.from_bytes(data, first, keys)
             first += len(chunk)
             for key, cells in self.amended.items():
@@ -122,7 +133,7 @@ class Piece:
     def detached(self) -> "Piece":
         """Return the piece for workers that cannot see the spool, or that start when it is gone."""
         if not self.slice:
-            return replace(self, stored=list(map(_content, self.stored)))
+            return replace(self, stored=list(map(self._content, self.stored)))
         return replace(self, stored=[], digests=list(map(self._digest, replace(self, amended={}).chunks())))
 
     def _read_again(self) -> Iterator[bytes]:
@@ -142,14 +153,14 @@ class Piece:
         name = self.notation.name
         return ConversionError(f"{name} changed during the run. Run it again with --overwrite, or --sync.")
 
-
-def _content(stored: bytes | str) -> bytes:
-    if isinstance(stored, bytes):
-        return stored
-    try:
-        return storage.store(stored).read(stored)
-    except FileNotFoundError:
-        raise ConversionError(f"{stored} is missing. Can the workers see that folder?") from None
+    def _content(self, stored: bytes | str) -> bytes:
+        if isinstance(stored, bytes):
+            return stored
+        try:
+            sealed = storage.store(stored).read(stored)
+        except FileNotFoundError:
+            raise ConversionError(f"{stored} is missing. Can the workers see that folder?") from None
+        return AESGCM(self.key).decrypt(sealed[:_NONCE_BYTES], memoryview(sealed)[_NONCE_BYTES:], None)
 
 
 def _chunks_of(slice: Slice, spool: Spool | None, needs_splits: bool) -> Iterator[tuple[bytes, int, bool]]:

@@ -1,6 +1,7 @@
-"""Reading the files of many rows in order, with several requests under way where they lie in an object store."""
+"""Reading the files of many rows in order, with many requests under way where they lie in a bucket or on the web."""
 
-from collections.abc import Callable, Iterator
+import collections
+from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
 from ..sample import Sample
@@ -8,7 +9,7 @@ from ..sources.rows import Row
 from ..storage import Stores
 from ..storage.threads import thread_map
 from ..targets.cells import Blob
-from .loader import PlacedRow
+from .loader import PlacedRow, RowLoader
 
 Result = TypeVar("Result")
 
@@ -36,6 +37,30 @@ def read_ahead(
     for result in thread_map(read, rows, _READS_AHEAD, lead):
         taken, largest = taken + 1, max(largest, _size(result))
         yield result
+
+
+class DownloadQueue:
+    """Rows that wait to be loaded. The downloads of the first few thousand are under way."""
+
+    def __init__(self, loader: RowLoader) -> None:
+        self._loader = loader
+        self._begun = collections.deque[PlacedRow]()
+        self._later = collections.deque[PlacedRow]()
+
+    def add(self, rows: Iterable[PlacedRow]) -> None:
+        """Put rows at the end."""
+        self._later.extend(rows)
+        self._begin_more()
+
+    def load(self, count: int) -> Iterator[Sample]:
+        """Yield the samples of the first `count` rows."""
+        for _ in range(count):
+            self._begin_more()
+            yield self._loader.load(self._begun.popleft())
+
+    def _begin_more(self) -> None:
+        while self._later and len(self._begun) < self._loader.stores.web.lead:
+            self._begun.append(self._loader.begin(self._later.popleft()))
 
 
 def _is_remote(row: Row, stores: Stores) -> bool:

@@ -63,8 +63,9 @@ class Section(NamedTuple):
             report = marshal.loads(storage.store(self._report).read(self._report))
         except FileNotFoundError:
             raise ConversionError(f"{self._report} is missing. Can the workers see that folder?") from None
+        key = self.folder.key
         pieces = [
-            Piece(Notation(*notation), stored, rows, lacks_bytes, slice, needs_splits=self.needs_splits)
+            Piece(Notation(*notation), stored, rows, lacks_bytes, slice, needs_splits=self.needs_splits, key=key)
             for slice, (notation, stored, rows, lacks_bytes) in zip(self.slices, report, strict=False)
         ]
         return pieces or None

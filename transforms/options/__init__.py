@@ -10,9 +10,11 @@ from .preparing import PrepareOptions
 from .records import RecordOptions, ShardOptions
 from .running import RunOptions
 from .source import SourceOptions
+from .web import WebOptions
 
 GROUPS: tuple[type[OptionGroup], ...] = (
     SourceOptions,
+    WebOptions,
     DecodeOptions,
     ChannelOptions,
     PrepareOptions,

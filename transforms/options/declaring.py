@@ -29,7 +29,7 @@ class Declaration:
     @property
     def full_help(self) -> str:
         """The help, followed by the default where that is a value that a user could type."""
-        if self.default is None or not self.value_name:
+        if self.default in (None, ()) or not self.value_name:
             return self.help or ""
         return f"{self.help} (default: {self.default})"
 

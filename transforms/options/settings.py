@@ -20,6 +20,7 @@ from . import (
     RunOptions,
     ShardOptions,
     SourceOptions,
+    WebOptions,
 )
 
 MASK_OPTIONS = frozenset(("mask_map", "mask_threshold", "mask_fill"))
@@ -32,6 +33,7 @@ class Settings:
     """The options, checked alone and against one another."""
 
     source: SourceOptions
+    web: WebOptions
     decoding: DecodeOptions
     channels: ChannelOptions
     preparing: PrepareOptions
@@ -55,6 +57,7 @@ class Settings:
         records = RecordOptions.picked_from(given)
         settings = cls(
             source=source,
+            web=WebOptions.picked_from(given),
             decoding=DecodeOptions.picked_from(given),
             channels=ChannelOptions.picked_from(given),
             preparing=PrepareOptions.picked_from(given),

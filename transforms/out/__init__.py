@@ -11,6 +11,7 @@
 | work/JOB/PART.part.json | The proof that a part is finished, with its ledger         | With the part   | checkpoints |
 | work/JOB/KEY.shard.json | The same for a shard, with those of its parts              | At the commit   | checkpoints |
 | work/JOB/SHA.section    | Some lines of a long rejected.csv, and SHA.report all      | At the commit   | reports     |
+| work/JOB/refused        | A sign that the job has ended with too many rejected rows  | At the commit   | refusals    |
 | rejected.csv            | The rejected rows of a job that left the old dataset alone | At the next run | refusals    |
 | journal.json            | All that a commit which has begun is to delete and move    | At its end      | journal     |
 | done/swap.json          | The id of the last commit whose files were all in place    | Never           | journal     |
@@ -28,6 +29,7 @@ SUBMISSION = f"{STATE_FOLDER}/submission.json"
 SPOOL = f"{STATE_FOLDER}/spool"
 WORK = f"{STATE_FOLDER}/work"
 UNFINISHED_JOB = f"{WORK}/job.json"
+REFUSED = "refused"
 UNCOMMITTED_REJECTIONS = f"{STATE_FOLDER}/{REJECTED_CSV}"
 JOURNAL = f"{STATE_FOLDER}/journal.json"
 DONE = f"{STATE_FOLDER}/done"

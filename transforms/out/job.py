@@ -67,6 +67,7 @@ class Job:
     most_doubted: int | None = None  # Above this many rows that lack only an option, nothing is committed.
     found: str | None = None  # The digest of the dataset that it was planned against. With None, it replaces any.
     rules: dict[str, str] = field(default_factory=dict)  # For the ledgers of each split's parts.
+    reads_web: bool = False
     dealing: Dealing | None = None  # It is None where each row gives one record.
 
     @property

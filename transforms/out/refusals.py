@@ -8,12 +8,16 @@ from ..format.mask_padding import usual_padding
 from ..format.names import DATASET_JSON, REJECTED_CSV
 from ..image.doubts import DOUBT_REASONS
 from ..messages import some
+from ..storage.web.faults import is_of_a_link, may_be_an_outage, outage
 from ..targets.mask_classes import IN_COLOURS, LOSSY, NOT_IN_THE_MAP
 from ..targets.mask_trial import fill_advice, white_level
-from . import UNCOMMITTED_REJECTIONS, UNFINISHED_JOB, WORK
+from . import REFUSED, UNCOMMITTED_REJECTIONS, UNFINISHED_JOB, WORK
 from .contents import Contents
 from .job import Job
 from .reports import stage_report
+
+# So many of the rows, and so large a share of them, must fail for it to count as an outage.
+_FEWEST_IN_AN_OUTAGE, _SHARE_IN_AN_OUTAGE = 20, 0.9
 
 
 def check_good_enough(contents: Contents, job: Job) -> None:
@@ -24,8 +28,19 @@ def check_good_enough(contents: Contents, job: Job) -> None:
         raise ConversionError(f"{counts}. Nothing was committed. Delete {job.out.path(WORK)}, and run again.")
     if doubt := _doubt_of_rejected_rows(contents, job) or _doubt_of_masks(contents, job):
         raise _doubt_refusal(doubt, contents, job)
+    failed = sum(count for reason, count in contents.reasons.items() if may_be_an_outage(reason))
+    if failed >= max(_FEWEST_IN_AN_OUTAGE, _SHARE_IN_AN_OUTAGE * contents.rows):
+        _mark_as_refused(job)
+        raise outage(f"{failed:,} of {contents.rows:,} rows were rejected. {_write_report(contents, job)} lists them.")
     if not written or (job.most_rejected is not None and rejected > job.most_rejected):
+        if any(map(is_of_a_link, contents.reasons)):
+            _mark_as_refused(job)
         raise _refusal(contents, job)
+
+
+def _mark_as_refused(job: Job) -> None:
+    """The next attempt then tries the failed links of its finished parts again."""
+    job.out.store.write_json(job.out.path(f"{job.work}/{REFUSED}"), {})
 
 
 def _settled(job: Job) -> list[str]:

@@ -43,7 +43,8 @@ _WITH_CLASSES = {Label.name, Objects.name}
 def new_job(out: OutFolder, manifest: Manifest, schema: Schema, settings: Settings, recipe: Recipe) -> Job:
     """Return the job that follows `recipe` from its start."""
     layout, compression = settings.records.layout, settings.sharding.compression
-    return Job(out, layout, schema, compression, recipe, recipe.digest(), rules=record_rules(manifest))
+    rules, reads_web = record_rules(manifest), manifest.loader.reads_web
+    return Job(out, layout, schema, compression, recipe, recipe.digest(), rules=rules, reads_web=reads_web)
 
 
 def new_recipe(manifest: Manifest, settings: Settings, plan: Plan) -> Recipe:

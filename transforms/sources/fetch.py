@@ -18,7 +18,8 @@ from ..image.signatures import IMAGE_EXTENSIONS, extension
 from ..storage import Stores
 from ..storage.base import MemberError, StoreError, TooLarge
 from ..storage.retries import tries
-from ..targets.cells import Blob
+from ..storage.web.addresses import is_address
+from ..targets.cells import Blob, with_slashes
 from .rows import content_digest, digested
 from .spool import read_blob
 
@@ -35,6 +36,8 @@ _UNICODE_FORMS: tuple[Literal["NFC", "NFD"], ...] = ("NFC", "NFD")
 
 def fetch(stores: Stores, root: str, cell: Any, limit: int, flag: str = "--max-file-bytes") -> tuple[bytes, str]:
     """Return the bytes that `cell` stands for, and their version. `flag` is the option that sets `limit`."""
+    if is_address(cell):
+        return stores.web.read(cell), version_of(stores.web.stat(cell))
     if isinstance(cell, str):
         try:
             data, found = with_retries(
@@ -63,7 +66,12 @@ def fetch_or_leave(stores: Stores, root: str, cell: Any, limit: int) -> tuple[by
             if large:
                 return large, version_of(found)
     data, version = fetch(stores, root, cell, limit)
-    return LargeTiff.of(functools.partial(io.BytesIO, data)) or data, version
+    return in_pieces_if_large(data), version
+
+
+def in_pieces_if_large(data: bytes) -> bytes | LargeTiff:
+    """Return a file's bytes, or what decodes them piece by piece if they are those of a large TIFF."""
+    return LargeTiff.of(functools.partial(io.BytesIO, data)) or data
 
 
 def _read_in_place(blob: Blob) -> bytes:
@@ -102,7 +110,7 @@ def fault_of(stores: Stores, root: str, cell: str) -> str | None:
 
 def tidy_path(cell: Any) -> Any:
     """Return a path without spaces around it or backslashes, and any other cell as it is."""
-    return cell.strip().replace("\\", "/") if isinstance(cell, str) else cell
+    return with_slashes(cell.strip()) if isinstance(cell, str) else cell
 
 
 def with_retries(action: Callable[[], Result], path: str) -> Result:
@@ -125,7 +133,12 @@ def with_retries(action: Callable[[], Result], path: str) -> Result:
 
 
 def find_file(stores: Stores, root: str, name: str) -> tuple[str, storage.Stat]:
-    """Return the full path and the stat of the file that a cell names. Raises BadRow if there is none."""
+    """Return the full path and the stat of the file that a cell names. Raises BadRow if there is none.
+
+    A web address is taken at its word.
+    """
+    if is_address(name):
+        return name, stores.web.stat(name)
 
     def look(store: storage.Reader, path: str) -> tuple[str, storage.Stat] | None:
         found = store.stat(path)

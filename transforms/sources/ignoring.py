@@ -15,6 +15,7 @@ from ..errors import UsageError
 from ..globs import Glob
 from ..image.signatures import IMAGE_EXTENSIONS, extension
 from ..messages import as_typed
+from ..storage.web.addresses import is_address
 from ..targets.cells import stored_name
 from .listing import is_clutter, visible_files
 from .rows import Row
@@ -76,7 +77,7 @@ class SourceFiles(storage.Stores):
             return False
         if self.is_ignored(row.root, row.filename):
             return True
-        if not isinstance(row.image, str) or extension(row.image) in IMAGE_EXTENSIONS:
+        if not isinstance(row.image, str) or is_address(row.image) or extension(row.image) in IMAGE_EXTENSIONS:
             return False
         if not any(self._matching(row.root, row.image + ending) for ending in IMAGE_EXTENSIONS):
             return False

@@ -8,6 +8,7 @@ from ..errors import BadRow
 from ..image.signatures import IMAGE_EXTENSIONS, extension
 from ..options import SourceOptions
 from ..storage import Stores
+from ..storage.web.addresses import is_address
 from ..text import stated_encoding
 from .fetch import MISSING_FILE, fetch
 from .ignoring import SourceFiles
@@ -26,6 +27,8 @@ def read_sidecar_of(
     root: str, image: str, options: SourceOptions, files: SourceFiles
 ) -> tuple[str | None, tuple[str, str] | None]:
     """Return the text that belongs to `image`, or the row's problem."""
+    if is_address(image):
+        return None, (_NO_TEXT, "None is looked for on the web. Put the texts into a column called text.")
     name = stem(image) if extension(image) in IMAGE_EXTENSIONS else image
     for path in (f"{name}.txt", f"{name}{GROUND_TRUTH}.txt"):
         text, problem = read_sidecar(files, root, path, options)

@@ -71,5 +71,5 @@ def _add(trial: MaskTrial, sample: Sample) -> None:
 
 def _first_masks(manifest: Manifest) -> Iterator[Sample]:
     """Load the first rows, without their images."""
-    rows = manifest.first_rows(manifest.is_usable, _MOST_EMPTY_MASKS, with_bytes=True)
+    rows = manifest.first_rows(manifest.may_be_tried, _MOST_EMPTY_MASKS, with_bytes=True)
     return manifest.samples([each._replace(row=each.row._replace(image=b"unread")) for each in rows])

@@ -13,7 +13,7 @@ from ..manifest.build import Reading, read_manifest
 from ..manifest.manifest import Manifest
 from ..manifest.plan import Plan
 from ..messages import warn
-from ..options import ShardOptions, SourceOptions
+from ..options import ShardOptions, SourceOptions, WebOptions
 from ..options.declaring import takes_options
 from ..out import SPOOL
 from ..out.job import Job
@@ -22,7 +22,7 @@ from ..sync.plan import UpdatePlan
 from ..targets.label import check_label_digits
 from ..write.batches import Batch
 from ..write.grouping import pack_by_part, pieces_to_pack
-from .load import ReadFiles
+from .load import DownloadFiles, ReadFiles
 from .samples import one_by_one
 
 _LOCAL_RUNNERS = ("apache_beam.runners.direct.", "imgshard.runners.")  # Their workers see the launcher's files.
@@ -31,7 +31,7 @@ _LOCAL_RUNNERS = ("apache_beam.runners.direct.", "imgshard.runners.")  # Their w
 class ReadManifest(beam.PTransform):
     """Reads any source that `convert` takes, and gives shuffled `Sample`s that hold their files' bytes."""
 
-    @takes_options(SourceOptions)
+    @takes_options(SourceOptions, WebOptions)
     def __init__(
         self,
         source: Any,
@@ -59,10 +59,13 @@ class ReadManifest(beam.PTransform):
         self._has_shared_spool = bool(job or spool)
         self._spool = job.out.path(SPOOL) if job else storage.absolute(spool or _temporary_folder())
         if not isinstance(source, Manifest):
-            source_options = SourceOptions(seed=seed, **options)
+            web = WebOptions.picked_from(options)
+            source_options = SourceOptions(
+                seed=seed, **{key: each for key, each in options.items() if key not in vars(web)}
+            )
             if objects is False and source_options.speaks_of_objects:
                 raise UsageError("annotations, box_format and object_masks read objects. Leave out objects=False.")
-            how = Reading(wants_text=text, wants_objects=objects, out=None, spool=self._spool, check=check)
+            how = Reading(wants_text=text, wants_objects=objects, out=None, spool=self._spool, web=web, check=check)
             source = read_manifest(source, source_options, how)
             if check:
                 check_label_digits(source.targets)
@@ -82,7 +85,8 @@ class ReadManifest(beam.PTransform):
         manifest = self.manifest
         if not (self._has_shared_spool or type(begin.pipeline.runner).__module__.startswith(_LOCAL_RUNNERS)):
             manifest = manifest.detached()
-        read_files = beam.ParDo(ReadFiles(self.manifest.loader, self._plan, self._job)).with_output_types(Batch)
+        reader = DownloadFiles if manifest.loader.reads_web else ReadFiles
+        read_files = beam.ParDo(reader(manifest.loader, self._plan, self._job)).with_output_types(Batch)
         batches = (
             begin
             | "Pieces" >> beam.Create(pieces_to_pack(manifest)).with_output_types(Any)

@@ -1,4 +1,4 @@
-"""Files on a local disk, in an object store or in an archive, behind one small interface."""
+"""Files on a local disk, in an object store, in an archive or on the web, behind one small interface."""
 
 import functools
 import os
@@ -11,6 +11,8 @@ from ..messages import without_secrets
 from .base import Reader, Stat, Store
 from .local import LocalStore
 from .threads import for_each
+from .web.addresses import is_address
+from .web.store import WebStore
 
 __all__ = ["Reader", "Stat", "Store", "Stores", "absolute", "for_each", "is_remote", "join", "store"]
 
@@ -70,10 +72,10 @@ def real_path(path: str) -> str:
 
 def why_not_read(path: str) -> str | None:
     """Return a sentence about an address that no store takes, or None for any other path."""
-    if not is_remote(path):
+    if not is_remote(path) or is_address(path):
         return None
     if not is_bucket(path):
-        return f"{path} is a web address. Download the images first."
+        return f"{path} is not read. Give a path, or an address with http, https, s3 or gs."
     if has_login(path):
         return f"{path} holds a login. Remove it, and put the credentials in the environment."
     return None
@@ -84,6 +86,10 @@ def store(path: str) -> Store:
     if not is_remote(path):
         return _LOCAL
     scheme = path.partition("://")[0]
+    if is_address(path):
+        raise UsageError(
+            f"{path} is a web address, which only a cell of a table may be. Use a local path, gs:// or s3://."
+        )
     if scheme not in _EXTRAS:
         raise UsageError(f"{path}: {scheme}:// is not supported. Use a local path, gs:// or s3://.")
     if has_login(path):  # The store's client would take it for the bucket's name, and repeat it in its error.
@@ -105,8 +111,9 @@ def _bucket_store(scheme: str) -> Store:
 class Stores:
     """The disk, the buckets, and the archives of one source, in which photos.zip/cat/1.jpg is a path like any other."""
 
-    def __init__(self, archives: Mapping[str, Reader] | None = None) -> None:
+    def __init__(self, archives: Mapping[str, Reader] | None = None, web: WebStore | None = None) -> None:
         self.archives = dict(archives or {})  # By the path or the glob that names them.
+        self.web = web or WebStore()  # It has no folders, so only a cell can lead there.
 
     def of(self, path: str) -> Reader:
         """Return the store that holds `path`."""
@@ -117,7 +124,7 @@ class Stores:
 
     def is_in_archive(self, path: str) -> bool:
         """Whether `path` leads into one of the archives."""
-        return self.of(path) in self.archives.values()
+        return not is_address(path) and self.of(path) in self.archives.values()
 
     def is_remote(self, path: str) -> bool:
         """Whether each look at `path` is a round trip."""

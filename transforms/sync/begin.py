@@ -56,7 +56,11 @@ class Update:
         self._counts, self._rules = changes.counts(), record_rules(manifest)
         self._has_new_ids = (schema.classes, schema.charset) != (old.info.schema.classes, old.info.schema.charset)
 
-        self._planner = Planner(old, new, changes, self._rules, self._has_new_ids)
+        was_rejected = ~changes.is_added & (old.rows.faults[changes.partners] != 0)
+        is_retried = was_rejected & manifest.kept_on_web & settings.running.sync
+        self.retried = int(is_retried.sum())
+
+        self._planner = Planner(old, new, changes, self._rules, self._has_new_ids, is_retried)
         self._planner.arrange(settings.sharding)
         self._updates: dict[str, Any] = {"appended": self._appended()}
         if manifest.splits_with_serial_ids or "last_serial_id" in (old.info.updates or ()):
@@ -84,7 +88,7 @@ class Update:
     def is_a_rerun(self) -> bool:
         """Whether the dataset is what a conversion of this source would give, so that at most a repair is needed."""
         info, settings = self.old.info, self._settings
-        if info.updates or self._has_new_ids or info.source != described_source(self._manifest):
+        if info.updates or self._has_new_ids or self.retried or info.source != described_source(self._manifest):
             return False
         if settings.differences_from(info.options or {}) or not self._out.read_state(FINISHED_JOB, WithOptions):
             return False

@@ -47,6 +47,7 @@ class DealtDataset(OldDataset):
 
     numbers: np.ndarray
     sizes: np.ndarray  # The bytes of a row's records, or -1 unless they can all be copied.
+    is_rejected: np.ndarray
     keys: list[tuple[str, str]]  # The split and the key of each shard that is there.
     rules: dict[str, str]
 
@@ -56,7 +57,8 @@ class DealtDataset(OldDataset):
             return _from_ledgers(out, info)
         except (ValueError, TypeError, KeyError, StopIteration):
             rows = _one_for_each_name(rows_in_shards(out, info))
-            return cls(info, [], [], rows, False, np.arange(len(rows)), np.full(len(rows), -1), [], {})
+            sizes, is_rejected = np.full(len(rows), -1), np.zeros(len(rows), bool)
+            return cls(info, [], [], rows, False, np.arange(len(rows)), sizes, is_rejected, [], {})
 
 
 def _from_ledgers(out: OutFolder, info: DatasetInfo) -> DealtDataset:
@@ -64,7 +66,7 @@ def _from_ledgers(out: OutFolder, info: DatasetInfo) -> DealtDataset:
     rows, keys, rules = KeyGatherer(), [], {}
     files: dict[str, str] = {}
     numbers: list[int] = []
-    sizes, unusable = collections.Counter[int](), set()
+    sizes, unusable, rejected = collections.Counter[int](), set(), set()
     for split, key, shard in checkpoints_of(out):
         outputs, rules[split] = outputs_in(shard.parts[0])
         is_there = not shard.size or out.size_of(shard.file) == shard.size
@@ -72,8 +74,9 @@ def _from_ledgers(out: OutFolder, info: DatasetInfo) -> DealtDataset:
         files |= {shard.file: shard.sha256} if shard.size else {}
         for output in outputs:
             sizes[output.number] += output.length
-            is_rejected = isinstance(output.outcome, Rejection) and not output.outcome.is_left_out
-            if is_rejected or not is_there:  # A rejected row is tried again, as anything may have mended it.
+            if isinstance(output.outcome, Rejection) and not output.outcome.is_left_out:
+                rejected.add(output.number)
+            if not is_there:
                 unusable.add(output.number)
         if firsts := [output for output in outputs if output.ordinal == 0]:
             its_numbers, _, _, _, filenames, roots, cells, versions, ids, _, _ = map(list, zip(*firsts, strict=True))
@@ -84,7 +87,8 @@ def _from_ledgers(out: OutFolder, info: DatasetInfo) -> DealtDataset:
     if not is_whole or files != {shard.file: shard.sha256 for shard in info.shards}:
         raise ValueError("the checkpoints are those of another dataset")
     usable_sizes = np.array([-1 if number in unusable else sizes[number] for number in numbers])
-    return DealtDataset(info, [], [], rows.finish(), True, np.array(numbers), usable_sizes, keys, rules)
+    is_rejected = np.isin(numbers, list(rejected))
+    return DealtDataset(info, [], [], rows.finish(), True, np.array(numbers), usable_sizes, is_rejected, keys, rules)
 
 
 def _one_for_each_name(records: RowKeys) -> RowKeys:
@@ -126,6 +130,10 @@ class DealtUpdate:
         has_same_rules = np.array([old.rules.get(split) == rules[split] for split in new.split_names])[new.splits]
         stays = changes.has_same_image & changes.has_same_cells & changes.has_same_split & has_same_rules
         stays &= (old.sizes[changes.partners] >= 0) & (new.faults == 0)
+        # Anything may have mended a rejected row, so it is tried again. Only --sync does that for one on the web.
+        was_rejected = ~changes.is_added & old.is_rejected[changes.partners]
+        self.retried = int((was_rejected & manifest.kept_on_web).sum()) if settings.running.sync else 0
+        stays &= ~was_rejected | (manifest.kept_on_web & (not settings.running.sync))
         numbers, partners = np.flatnonzero(manifest.is_kept) + 1, changes.partners[stays]
         self._new_numbers = np.zeros(old.numbers.max() + 1, np.int64)
         self._new_numbers[old.numbers[partners]] = numbers[stays]

@@ -94,10 +94,19 @@ class Planner:
     """It makes the parts of an update, and an order for each row."""
 
     def __init__(
-        self, old: OldDataset, new: RowKeys, changes: Changes, rules: dict[str, str], has_new_ids: bool
+        self,
+        old: OldDataset,
+        new: RowKeys,
+        changes: Changes,
+        rules: dict[str, str],
+        has_new_ids: bool,
+        is_retried: np.ndarray,
     ) -> None:
-        """`rules` are those for the new records, and `has_new_ids` says that classes or characters were added."""
-        self._old, self._new, self._changes = old, new, changes
+        """`rules` are those for the new records, and `has_new_ids` says that classes or characters were added.
+
+        `is_retried` marks the rows that were rejected, and are to be tried again though nothing has changed.
+        """
+        self._old, self._new, self._changes, self._is_retried = old, new, changes, is_retried
         self.orders = np.zeros(len(new), ORDER)
         self.orders["source_id"] = NO_ID
         self.parts: list[Part] = []
@@ -125,6 +134,7 @@ class Planner:
         is_same &= is_reusable and has_same_rules
         # A row that was rejected is tried again if anything may have mended it, or its fault is now told otherwise.
         is_same &= was_written | np.where(new_faults == 0, not has_new_ids, new_faults == old_faults)
+        is_same &= ~self._is_retried[rows]
         has_its_image = was_written & changes.has_same_image[rows] & is_reusable
         self.orders["action"][rows] = np.select([is_same, has_its_image], [Action.COPY, Action.RELABEL], Action.CONVERT)
         self.orders["old_part"][rows] = number
@@ -139,8 +149,8 @@ class Planner:
         for index, split in sorted(enumerate(self._new.split_names), key=lambda item: item[1]):
             shards = list(self._old_shards(split))
             newcomers = np.flatnonzero((self._new.splits == index) & ~is_placed)
-            if shards and newcomers.size:
-                self.appended[split] = int((self._new.faults[newcomers] == 0).sum())
+            if shards and not self._is_retried[newcomers].all():  # Most dead links stay dead.
+                self.appended[split] = int(((self._new.faults == 0) & ~self._is_retried)[newcomers].sum())
             if sharding.shuffle:
                 keys = seeded_keys(joint_keys(self._new.names[newcomers], newcomers), sharding.seed, "update")
                 newcomers = newcomers[np.argsort(keys)]

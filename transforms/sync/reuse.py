@@ -16,7 +16,6 @@ from ..format.rejections import Rejection
 from ..format.tally import Facts
 from ..image.kept import KeptPicture
 from ..manifest.loader import PlacedRow, RowLoader
-from ..manifest.read_ahead import read_ahead
 from ..out.checkpoints import PartCheckpoint
 from ..out.job import Job
 from ..out.ledger import Ledger
@@ -70,11 +69,15 @@ class PartUpdate:
         self._old_parts = {number: old_parts.get(part.shard_key, part.number) for number, part in wanted.items()}
         self._records = _OldRecords(job)
 
-    def batches(self) -> Iterator[Batch]:
-        """Yield all the rows of the part, in order."""
+    def rows_to_load(self) -> list[PlacedRow]:
+        """List the rows that are not copied. One that keeps its old picture names no image."""
         rows = self._rows
-        to_load = [rows.placed(at) for at, (action, _, _) in enumerate(rows.origins) if action != _COPY]
-        loaded = map(self._with_old_picture, read_ahead(self._load, to_load, self._loader.stores))
+        return [self._to_load(rows.placed(at)) for at, (action, _, _) in enumerate(rows.origins) if action != _COPY]
+
+    def batches(self, samples: Iterator[Sample]) -> Iterator[Batch]:
+        """Yield all the rows of the part, in order. `samples` are those of `rows_to_load`."""
+        rows = self._rows
+        loaded = map(self._with_old_picture, samples)
         with contextlib.closing(self._records):
             for source, run in _runs(self._sources(), 0):
                 if source:
@@ -121,10 +124,10 @@ class PartUpdate:
         action, _, _ = self._rows.origins[position]
         return action == Action.RELABEL
 
-    def _load(self, placed: PlacedRow) -> Sample:
+    def _to_load(self, placed: PlacedRow) -> PlacedRow:
         if self._is_relabelled(placed.position):
-            placed = placed._replace(row=placed.row._replace(image=_NO_FILE))
-        return self._loader.load(placed)
+            return placed._replace(row=placed.row._replace(image=_NO_FILE))
+        return placed
 
     def _with_old_picture(self, sample: Sample) -> Sample:
         """Give a sample that was loaded without its image the picture of its old record, and that picture's version."""

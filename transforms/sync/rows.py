@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ..format.rejections import name_for_others
 from ..manifest.identity import NO_ID, RowKeys, basename_keys, hashes, text_keys
-from ..messages import without_secrets
 
 
 class KeyGatherer:
@@ -30,7 +30,7 @@ class KeyGatherer:
     ) -> None:
         """Add some rows. A version is as the loader gives it, with a word for each file and the image's first."""
         if any(mark in "".join(filenames) for mark in ":?"):  # A ledger has a rejected row's name without its secrets.
-            filenames = list(map(without_secrets, filenames))
+            filenames = list(map(name_for_others, filenames))
         self.rows += len(filenames)
         self._batches.append(
             [

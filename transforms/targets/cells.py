@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from ..format.keypoints import FlipOrder
 from ..format.schema import Feature
 from ..image import arrays
+from ..storage.web.addresses import is_address, name_of, path_of
 
 # No leading zeros and no plus signs: 007 and +4930123 are names.
 _INTEGER = re.compile(r"(-?(?:0|[1-9][0-9]{0,18}))(?:[.,]0+)?")
@@ -83,7 +84,8 @@ def is_empty(cell: Any) -> bool:
 def is_array(cell: Any) -> bool:
     """Whether a cell stands for a .npy file: by its path, its bytes, or its entry in a spool."""
     if isinstance(cell, str):
-        return cell.rstrip()[-4:].lower() == ".npy"
+        path = path_of(cell) if is_address(cell) else cell
+        return path.rstrip()[-4:].lower() == ".npy"
     if isinstance(cell, bytes):
         return cell.startswith(arrays.MAGIC)
     return isinstance(cell, tuple) and Blob(*cell).is_array
@@ -185,12 +187,23 @@ def file_and_name(cell: Any) -> tuple[Any, str]:
         has_bytes = isinstance(cell.get("bytes"), bytes)
         return cell["bytes"] if has_bytes else path, name
     if isinstance(cell, bytes):
-        is_path = len(cell) < _LONGEST_PATH and cell.isascii() and cell.decode().isprintable()
+        may_be_a_name = len(cell) < _LONGEST_PATH or cell.startswith((b"http://", b"https://"))
+        is_path = may_be_a_name and cell.isascii() and cell.decode().isprintable()
         if not is_path:
             return cell, ""
         cell = cell.decode()
-    path = as_word(cell).replace("\\", "/")
-    return path or None, stored_name(path)
+    path = with_slashes(as_word(cell))
+    return path or None, stored_name(unsigned(path))
+
+
+def with_slashes(path: str) -> str:
+    """Return a path of Windows as others write it. A web address stays exactly as it is."""
+    return path if is_address(path) else path.replace("\\", "/")
+
+
+def unsigned(cell: Any) -> Any:
+    """Return a web address without its secrets, and any other cell as it is."""
+    return name_of(cell) if is_address(cell) else cell
 
 
 def typed_cell(cell: Any, type: CellType) -> Any:

@@ -23,6 +23,7 @@ from ..engine import PlainPipeline, PooledEngine, bundle_workers
 
 # A free worker takes the next bundle, so with many of them no core waits long for another at the end.
 _BUNDLES_PER_WORKER = 16
+_WEB_ROWS_IN_A_BUNDLE = 10_000
 _FEW_ROWS = 200  # These are done before a new interpreter would have imported Beam.
 
 
@@ -84,7 +85,9 @@ class LocalRunner(Runner):
         count = self._worker_count(job) if job else self.workers
         workers = stack.enter_context(bundle_workers(count)) if count > 1 else None
         self.beam.view_as(DirectOptions).direct_running_mode = "in_memory"  # The other modes start gRPC servers.
-        return PlainPipeline(PooledEngine(workers, count * _BUNDLES_PER_WORKER), self.beam.view_as(_KeptViews))
+        return PlainPipeline(
+            PooledEngine(workers, count * _bundles_per_worker(job, count)), self.beam.view_as(_KeptViews)
+        )
 
     def _worker_count(self, job: Job) -> int:
         """Return how many processes are worth starting for `job`."""
@@ -93,3 +96,10 @@ class LocalRunner(Runner):
             return 1
         parts = sum(len(shard) for shard in job.plan.shards())
         return min(self.workers, parts)
+
+
+def _bundles_per_worker(job: Job | None, workers: int) -> int:
+    """A bundle downloads only its own rows ahead, so it starts with a wait, and ends with one for its slowest host."""
+    if not (job and job.plan and job.reads_web and workers):
+        return _BUNDLES_PER_WORKER
+    return max(1, min(_BUNDLES_PER_WORKER, job.plan.rows_to_write // (workers * _WEB_ROWS_IN_A_BUNDLE)))

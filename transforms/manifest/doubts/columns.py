@@ -13,6 +13,8 @@ from ...path_pattern import PathPattern
 from ...sources.fetch import fetch, find_file, tidy_path
 from ...sources.rows import Row
 from ...sources.tables.base import plain_name
+from ...sources.tables.lists import has_image_extension
+from ...storage.web.addresses import is_address, name_of
 from ...targets.cells import as_float, as_int, as_text, is_run_of_numbers
 from ...targets.label import Label
 from ..chunk import column_key, target_key
@@ -151,6 +153,8 @@ def other_pictures(found: Evidence) -> Iterator[str]:
 
 def _is_another_picture(found: Evidence, row: Row, cell: Any) -> bool:
     loader = found.manifest.loader
+    if is_address(cell):  # Beside a file on the disk, it only says where that came from.
+        return is_address(row.image) and has_image_extension(cell) and name_of(cell) != name_of(row.image)
     with contextlib.suppress(BadRow):
         if isinstance(cell, bytes | tuple):
             return PICTURE.match(fetch(loader.stores, row.root, cell, loader.max_file_bytes)[0]) is not None

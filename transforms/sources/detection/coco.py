@@ -8,8 +8,9 @@ from ...errors import BadRow, UsageError
 from ...format.classes import MOST_CLASSES
 from ...messages import some, without_secrets
 from ...options import SourceOptions
+from ...storage.web.addresses import is_address
 from ...targets.annotation import Annotation, Drawn
-from ...targets.cells import as_int, as_name, as_word, file_and_name
+from ...targets.cells import as_int, as_name, as_word, file_and_name, with_slashes
 from ..fetch import MISSING_FILE
 from ..ignoring import SourceFiles
 from ..rows import Row
@@ -123,12 +124,24 @@ class Coco(Annotated):
 
     def _find_images(self, file: CocoFile, images: Items) -> tuple[str, PathOf]:
         """Return the images' folder, and what gives each one's path there."""
+        home = self._root or posixpath.dirname(file.path)
+        if key := self.options.image_column:
+            if not any(image.get(key) for image in images):
+                raise UsageError(f"The images of {file.path} have no {key!r}. Leave out --image-column.")
+            if any(is_address(image.get(key)) for image in images):
+                return home, lambda image: as_word(image.get(key))
         folders = image_folders(file, self._root)
         for path_of in (_path_of, _bare_name_of, _path_in_address):
             folder, _ = folder_with_most(self._files, folders, list(filter(None, map(path_of, images))))
             if folder:
                 return folder, path_of
-        return self._root or posixpath.dirname(file.path), _path_of
+        first = next(iter(images), {})
+        if len(self._documents) == 1 and is_address(first.get("coco_url")) and not is_address(_path_of(first)):
+            raise UsageError(
+                f"{file.path} points at missing files, such as {_path_of(first)}. Name their folder with --root. "
+                "To download them, add --image-column coco_url."
+            )
+        return home, _path_of
 
     def _rows(
         self, group: list[tuple[str, Any]], classes: dict[str, str], file: CocoFile, root: str, path_of: PathOf
@@ -159,6 +172,7 @@ class Coco(Annotated):
     def _row(self, image: dict[str, Any], file: CocoFile, root: str, path_of: PathOf) -> Row:
         path, filename = file_and_name(path_of(image))
         columns = {key: cell for key, cell in image.items() if key not in _OWN_KEYS and not isinstance(cell, dict)}
+        columns.pop(self.options.image_column or "", None)
         split = as_word(columns.pop(self.options.split_column or "split", None)) or file.split
         return Row(filename, path, {}, split, columns, root)
 
@@ -178,7 +192,7 @@ def _id_text(id: Any) -> str:
 
 
 def _path_of(image: dict[str, Any]) -> str:
-    return as_word(image.get("file_name")).replace("\\", "/") or _path_in_address(image)
+    return with_slashes(as_word(image.get("file_name"))) or _path_in_address(image)
 
 
 def _bare_name_of(image: dict[str, Any]) -> str:

@@ -11,6 +11,7 @@ from ...errors import UsageError
 from ...format.splits import DEFAULT_SPLIT, SPLIT_NAMES, split_kind
 from ...options import SourceOptions
 from ...storage import Stores
+from ...storage.web.addresses import is_address
 from ..fetch import fault_of
 from ..sidecars import stem
 from ..split_names import split_named_in, splits_of_files
@@ -154,7 +155,7 @@ def folder_with_most(stores: Stores, folders: list[str], names: list[str]) -> tu
     best, most = None, 0
     for folder in dict.fromkeys(folders):
         if most < len(names) and stores.is_folder(folder):
-            count = sum(not fault_of(stores, folder, name) for name in names)
+            count = sum(not (is_address(name) or fault_of(stores, folder, name)) for name in names)
             if count > most:
                 best, most = folder, count
     return best, most

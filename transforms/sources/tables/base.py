@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from ...errors import UsageError
 from ...messages import some
 from ...options import SourceOptions
+from ...storage.web.addresses import START, is_address, is_only_an_address
 from ...targets import KINDS
 from ...targets.cells import as_name, as_word, decoded_text, file_and_name, has_bytes_inside, is_empty, stored_name
 from ...targets.text import Text
@@ -19,13 +20,14 @@ from ..ignoring import SourceFiles
 from ..rows import MOST_COLUMNS, PIXELS_ADVICE, Row, Slice
 from ..sidecars import read_sidecar_of
 from ..stated import as_stated, stated_partners
-from .pictures_in_cells import holds_a_picture, mask_column, picture_column
+from .pictures_in_cells import ADDRESS_NAMES, holds_a_picture, mask_column, picture_column
 
 # For each role, the names of the columns that play it, in order of preference.
 KNOWN_NAMES = {
     "image": (
         *("path", "filepath", "imagepath", "filename", "file", "image", "img"),
         *("imgpath", "imagename", "imgname", "imagefile", "imageid", "id"),
+        *ADDRESS_NAMES,
     ),
     **{name: kind.column_names for name, kind in KINDS.items()},
     "split": ("split",),
@@ -84,7 +86,9 @@ class Table(Slice):
         self._complete, self.can_be_read_again = complete, False
 
     def names_a_file(self, cell: str) -> bool:
-        """Whether `cell` is the path or the id of a file that exists."""
+        """Whether `cell` is the path or the id of a file that exists. A web address is taken at its word."""
+        if is_address(cell.strip()):
+            return is_only_an_address(cell)
         return bool(cell) and not fault_of(self.files, self.root, cell)
 
     @property
@@ -185,7 +189,9 @@ class Table(Slice):
         if named or role == "split":
             return next(iter(by_name), None)
         if role == "image":
-            return picture_column(free, by_name, self.names_a_file)
+            of_addresses = [name for name in by_name if plain_name(name) in ADDRESS_NAMES]
+            others = [name for name in by_name if name not in of_addresses]
+            return picture_column(free, others, of_addresses, self.names_a_file)
         if role == "mask":
             return next(iter(by_name), None) or mask_column(free)
         return next((name for name in by_name if not holds_a_picture(free[name])), None)
@@ -265,6 +271,8 @@ class _Header:
         if self._flags or self._needs_sidecar or self._image is None:
             return None
         paths = pc.replace_substring(pc.utf8_trim(cells[self._image], _SPACES), "\\", "/")
+        if pc.any(pc.match_substring_regex(paths, f"^{START}")).as_py():
+            return None
         filenames = paths if pc.all(pc.string_is_ascii(paths)).as_py() else _for_each_cell(stored_name, paths)
         split = table.split if self._split is None else _for_each_cell(as_word, cells[self._split])
         if any(pc.index(column, "").as_py() >= 0 for column in (paths, split) if isinstance(column, pa.Array)):

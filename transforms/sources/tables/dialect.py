@@ -7,9 +7,11 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from ...format.splits import SPLIT_NAMES
+from ...messages import as_typed
+from ...storage.web.addresses import is_address, is_only_an_address
 from ...targets.cells import as_float
 from .base import KNOWN_NAMES, Names, Table, image_names, plain_name
-from .lists import has_image_extension, split_at_spaces, split_list_line
+from .lists import has_image_extension, may_name_a_picture, split_at_spaces, split_list_line
 
 _COLUMN_NAMES = {name for names in KNOWN_NAMES.values() for name in names}
 _DELIMITERS = "\t;,|"
@@ -48,6 +50,8 @@ def sniff(head: list[str], table: Table, is_csv: bool) -> Dialect:
     if not lines:
         return Dialect(",", (), len(head), None)
     delimiter = options.delimiter or (declared[1] if declared else _delimiter(list(lines.values()), is_csv))
+    if delimiter and not (options.delimiter or declared or options.columns):
+        delimiter = _unless_part_of_addresses(delimiter, list(lines.values()), table, is_csv)
     if delimiter is None and _needs_more_columns(list(lines.values()), table):
         delimiter = " "
     # A header is read whole, however many columns it has.
@@ -72,6 +76,31 @@ def sniff(head: list[str], table: Table, is_csv: bool) -> Dialect:
     spaced = all(0 < line.count(f"{delimiter} ") >= len(names) - 1 for line in lines.values())
     padded = delimiter is not None and (spaced or any(f'{delimiter} "' in line for line in body))
     return Dialect(delimiter, options.columns or names, skip, None if header is None else rows[header], padded)
+
+
+def _unless_part_of_addresses(delimiter: str, lines: list[str], table: Table, is_csv: bool) -> str | None:
+    """A list of web addresses has no quotes, though they may hold commas, as in /w_200,h_100/a.jpg."""
+    rows = [line.strip().split(delimiter) for line in lines if is_only_an_address(line)]
+    header = [line for line in lines[:1] if not is_address(line)]
+    if len(rows) + len(header) < len(lines) or any(delimiter in line for line in header) or not rows:
+        return delimiter
+    if 2 * sum(map(_is_one_address, rows)) > len(rows):
+        return None
+    if not is_csv and all("?" in first and len(rest) > 0 and not is_address(rest[0]) for first, *rest in rows):
+        table.doubt(
+            f"In {table.name}, {delimiter + rows[0][-1][:20]!r} could be the end of an address, or a cell of its own. "
+            f"For the first, add --delimiter tab. For the second, add {as_typed('--delimiter', delimiter)}."
+        )
+    return delimiter
+
+
+def _is_one_address(cells: list[str]) -> bool:
+    first, *rest = cells
+    if not rest:
+        return True
+    if any(map(is_address, rest)) or (has_image_extension(first) and "?" not in first):
+        return False
+    return has_image_extension(rest[-1]) or any(mark in cell for cell in rest for mark in "/=&")
 
 
 def _is_count(cells: list[str]) -> bool:
@@ -107,7 +136,7 @@ def _header_and_first_row(
 ) -> tuple[int | None, int | None]:
     """Return their line numbers. A header is known by its image column's name, or else by standing above the files."""
     width = _commonest(map(_filled, rows.values()))
-    first_row = next((i for i, cells in rows.items() if any(map(has_image_extension, cells))), None)
+    first_row = next((i for i, cells in rows.items() if any(map(may_name_a_picture, cells))), None)
     above = [i for i in rows if first_row is None or i < first_row]
     known = {*image_names, *KNOWN_NAMES["image"]}
     naming_the_image = [i for i in above if any(plain_name(cell) in known for cell in rows[i])]
@@ -165,9 +194,9 @@ def _score(lines: list[str], delimiter: str | None) -> _Score:
     telling_cells = 4 * column_names
     for *cells, last in parted:
         # A file name with cells after it says more than one at the end, which any delimiter in a path would give.
-        if any(map(has_image_extension, cells)):
+        if any(map(may_name_a_picture, cells)):
             telling_cells += 2
-        elif has_image_extension(last):
+        elif may_name_a_picture(last):
             telling_cells += 1
     widths = collections.Counter(map(len, parted))
     return _Score(telling_cells, max(widths.values()))
@@ -218,7 +247,8 @@ def _invented(rows: list[list[str]], delimiter: str | None) -> Names:
     columns = [[row[i] for row in rows if i < len(row) and row[i]] for i in range(width)]
     names = [f"column_{i + 1}" for i in range(width)]
     files = [i for i, cells in enumerate(columns) if sum(map(has_image_extension, cells)) > len(cells) / 2]
-    path = files[0] if files else 0
+    addresses = [i for i, cells in enumerate(columns) if sum(map(is_address, cells)) > len(cells) / 2]
+    path = next(iter(files or addresses), 0)
     names[path] = "path"
     if files[1:] and not columns[files[1]][0].endswith(".npy"):
         names[files[1]] = "mask"

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable
 
 from ...image.signatures import IMAGE_EXTENSIONS, extension
+from ...storage.web.addresses import is_only_an_address, path_of
 from ...targets.cells import as_float
 
 _WORD = re.compile(r'"[^"]*"(?=\s|\Z)|\S+')
@@ -16,8 +17,13 @@ _LONGEST_PATH = 4096
 
 def has_image_extension(cell: str) -> bool:
     """Whether a cell ends as the name of an image does, with or without a caption's number."""
-    name = cell.strip()
+    name = path_of(cell.strip()) if is_only_an_address(cell) else cell.strip()
     return extension(_CAPTION_NUMBER.sub("", name) if "#" in name else name) in IMAGE_EXTENSIONS
+
+
+def may_name_a_picture(cell: str) -> bool:
+    """Whether a cell does that, or is a web address, which need not have an extension."""
+    return has_image_extension(cell) or is_only_an_address(cell)
 
 
 def split_list_line(line: str, names_a_file: Callable[[str], bool] | None = None) -> list[str]:

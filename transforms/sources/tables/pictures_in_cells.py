@@ -6,9 +6,12 @@ from typing import Any
 
 from ... import storage
 from ...image.signatures import PICTURE
+from ...storage.web.addresses import is_address
 from ...targets.cells import as_word, is_array
 from ..sidecars import stem
 from .lists import has_image_extension
+
+ADDRESS_NAMES = ("imageurl", "imgurl", "url")  # Such a column is the picture only where there is no other.
 
 _OF_MASKS = re.compile(r"mask|seg|annot|label|truth|gt|target", re.IGNORECASE)
 _MOST_IDS_TRIED = 4
@@ -20,8 +23,30 @@ def holds_a_picture(cell: Any) -> bool:
     return isinstance(content, bytes) and PICTURE.match(content) is not None
 
 
-def picture_column(cells: dict[str, Any], by_name: list[str], names_a_file: Callable[[str], bool]) -> str | None:
-    """Choose the image's column. `by_name` are those that are called as one, from the likeliest."""
+def picture_column(
+    cells: dict[str, Any], by_name: list[str], of_addresses: list[str], names_a_file: Callable[[str], bool]
+) -> str | None:
+    """Choose the image's column. `by_name` and `of_addresses` are those that are called as one, from the likeliest."""
+    on_the_web = [name for name, cell in cells.items() if name not in by_name and is_address(_start_of(cell))]
+    chosen = _column_at_hand({name: cells[name] for name in cells if name not in on_the_web}, by_name, names_a_file)
+    if not (of_addresses or on_the_web):
+        return chosen
+    if chosen and not (_is_an_id(chosen, cells[chosen]) and _finds_nothing(cells[chosen], names_a_file)):
+        return chosen
+    pictures = [name for name in on_the_web if has_image_extension(as_word(cells[name]))]
+    pictures = [name for name in pictures if not _OF_MASKS.search(name)]
+    return next(iter(of_addresses or (pictures if len(pictures) == 1 else [])), chosen)
+
+
+def _start_of(cell: Any) -> str:
+    return cell.lstrip()[:16] if isinstance(cell, str) else ""
+
+
+def _finds_nothing(cell: Any, names_a_file: Callable[[str], bool]) -> bool:
+    return not isinstance(cell, bytes | dict) and not names_a_file(as_word(cell))
+
+
+def _column_at_hand(cells: dict[str, Any], by_name: list[str], names_a_file: Callable[[str], bool]) -> str | None:
     with_pixels = [name for name in by_name if holds_a_picture(cells[name]) or _holds_an_array(cells[name])]
     if with_pixels or (by_name and not _is_an_id(by_name[0], cells[by_name[0]])):
         return (with_pixels or by_name)[0]
