@@ -86,7 +86,8 @@ def make_plan(manifest: Manifest, settings: Settings, workers: int | None) -> tu
     sharding = settings.sharding
     shards = {split: sharding.shard_count(rows, trials[split].size(rows)) for split, rows in manifest.splits.items()}
     plan = Plan.cut(manifest.splits, shards, sharding)
-    if workers and sharding.compression == "none":
+    # Downloads run in few bundles, which end together only if all parts are alike.
+    if workers and sharding.compression == "none" and not manifest.loader.reads_web:
         plan = plan.with_whole_shards(workers)
     return dataclasses.replace(draft, splits=plan.splits, seed=plan.seed), trials
 
