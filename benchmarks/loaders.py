@@ -57,6 +57,10 @@ RACES = {
             "WebDataset": settings_of("webdataset"),
         },
     ),
+    "`batches`, a later epoch with `cache=True`": (
+        Setting("batches-cached", CORES),
+        {"torchvision on loose files": settings_of("torchvision-pillow", "torchvision-tensors")},
+    ),
     "`batches`, centre crop": (Setting("batches-centre", CORES), {"Decoding alone": [Setting("decoding", CORES)]}),
     "`load`, random crop and flip": (
         Setting("load", CORES),

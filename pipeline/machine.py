@@ -9,10 +9,18 @@ import os
 import sys
 import threading
 import time
+from collections.abc import Iterator
+from pathlib import Path
 
 # The parameters of mallopt, from malloc.h.
 _M_TRIM_THRESHOLD = -1
 _M_MMAP_THRESHOLD = -3
+
+# For each version of control groups: the folder of those for memory, and the files with a group's limit and its use.
+_MEMORY_GROUPS = {
+    "": ("", "memory.max", "memory.current"),
+    "memory": ("memory", "memory.limit_in_bytes", "memory.usage_in_bytes"),
+}
 
 
 def usable_cores() -> int:
@@ -24,6 +32,33 @@ def usable_cores() -> int:
         quota, period = map(int, file.read().split())
         cores = min(cores, math.ceil(quota / period))
     return cores
+
+
+def free_memory() -> int:
+    """Return the bytes that this process could still take. A container or a batch system may allow fewer."""
+    import psutil
+
+    free = [psutil.virtual_memory().available]
+    with contextlib.suppress(OSError):
+        free += free_in_control_groups(Path("/proc/self/cgroup").read_text(), Path("/sys/fs/cgroup"))
+    return max(0, min(free))
+
+
+def free_in_control_groups(membership: str, root: Path) -> Iterator[int]:
+    """Yield what each limit above a process leaves. `membership` is the text of /proc/self/cgroup."""
+    for line in membership.splitlines():
+        _, controllers, path = line.split(":", 2)
+        if controllers not in _MEMORY_GROUPS:
+            continue
+        folder, limit, used = _MEMORY_GROUPS[controllers]
+        own = Path(path.lstrip("/"))
+        for group in (root / folder / each for each in (own, *own.parents)):
+            with contextlib.suppress(OSError, ValueError):  # A group without a limit has the word max.
+                stats = dict(map(str.split, (group / "memory.stat").read_text().splitlines()))
+                of_files = sum(
+                    int(stats.get(name, 0)) for name in ("active_file", "inactive_file")
+                )  # It is given back.
+                yield int((group / limit).read_text()) - int((group / used).read_text()) + of_files
 
 
 def can_fork() -> bool:

@@ -64,6 +64,13 @@ def imgshard_batches(**options: Any) -> Iterable[Any]:
     return data.batches(BATCH, size=SIDE, shuffle=True, as_supervised=True, workers=WORKERS, **options)
 
 
+def second_epoch() -> Iterable[Any]:
+    batches = imgshard_batches(fit="random-crop", flip=True, cache=True)
+    for _ in batches:
+        pass
+    return batches
+
+
 def decoding_alone() -> Iterable[Any]:
     """The JPEGs are in memory already, and their pixels are thrown away."""
     import simplejpeg
@@ -217,6 +224,7 @@ def tf_by_hand() -> Iterable[Any]:
 
 LOADERS: dict[str, Callable[[], Iterable[Any]]] = {
     "batches": lambda: imgshard_batches(fit="random-crop", flip=True),
+    "batches-cached": second_epoch,
     "batches-centre": lambda: imgshard_batches(fit="crop", crop_fraction=0.875),
     "decoding": decoding_alone,
     "torchvision-pillow": lambda: torchvision_files(with_pillow=True),

@@ -19,7 +19,9 @@ from ..transforms.targets.base import CROPPED, FLIPPED
 from .contents import Contents
 from .fit_options import FitOptions
 from .flip_order import FOREIGN_POINT_KEYS, flip_order
+from .foreign.hints import parse_dtype
 from .mask_fill import MaskFill
+from .normalising import Normalising
 
 _MOVES = {"resized", "turned upright", CROPPED, FLIPPED}
 GEOMETRY = "geometry"
@@ -44,6 +46,9 @@ class SampleOptions:
     transform: Callable[[Any], Any] | None = None
     geometry: bool = False
     decode: bool = True
+    mean: Any = None
+    std: Any = None
+    channels_first: bool = False
 
 
 class Request:
@@ -59,7 +64,9 @@ class Request:
             options.size, options.fit, options.crop_fraction, options.flip, options.method, methods
         )
         self.box_format = parse_choice("box_format", options.box_format, BOX_FORMATS) or READERS_FORMAT
-        if options.dtype is not None or options.as_supervised or options.box_format or fit.moves_pixels:
+        normalises = options.mean is not None or options.std is not None
+        changes_pixels = options.dtype is not None or normalises or options.channels_first or fit.moves_pixels
+        if changes_pixels or options.as_supervised or options.box_format:
             contents.check_has_image()
         if options.box_format and not contents.has_boxes:
             raise UsageError(f"{contents.path} has no boxes in {', '.join(contents.splits)}. Leave out box_format.")
@@ -77,6 +84,15 @@ class Request:
         self.planes = self._planes() if fit.moves_pixels else []
         if fit.flip or fit.fit != "stretch":
             self._check_all_follow()
+
+        self.dtype = options.dtype  # That of pictures before they are normalised.
+        self.normalising: dict[str, Normalising] = {}
+        if normalises:
+            self.dtype, self.normalised_dtype = None, _float_type(options.dtype)
+            self.normalising = {
+                name: Normalising.of(options.mean, options.std, name, self.features[name]) for name in self.pictures
+            }
+        self.channels_first = self._with_channels() if options.channels_first else []
 
         has_points = "keypoints" in self.object_lists or self.has_foreign_points
         self.flip_order = flip_order(contents, options.flip_pairs, is_needed=fit.flip and has_points)
@@ -135,6 +151,20 @@ class Request:
         if any(len(features[name].shape) > 1 for name in contents.picture_candidates if name in features):
             planes += sorted(contents.sampled_columns.aligned & features.keys())
         return planes
+
+    def _with_channels(self) -> list[str]:
+        """Return the image, and the targets that have its frame."""
+        image = self.features["image"]
+        if len(image.shape) not in (2, 3):
+            raise UsageError(
+                f"channels_first= is for height x width x channels, and the image is {image}. Leave it out."
+            )
+        targets = [name for name in ("mask", *self.aligned) if len(self.features.get(name, Feature("")).shape) == 3]
+        return ["image", *targets]
+
+    def sides_of(self, shape: tuple[int, ...]) -> tuple[int, ...]:
+        """Return the height and the width of a finished sample's image."""
+        return shape[-2:] if self.channels_first else shape[:2]
 
     def _check_all_follow(self) -> None:
         """Raise UsageError if the fit or the flip would move the picture from under anything that is given."""
@@ -195,7 +225,7 @@ class Request:
 
     @functools.cached_property
     def pictures(self) -> list[str]:
-        """The image and the aligned pictures, which `dtype` casts alike."""
+        """The image and the aligned pictures, which are cast and normalised alike."""
         return ["image", *(name for name, feature in self.aligned.items() if feature.aligned == PICTURE)]
 
     @functools.cached_property
@@ -229,6 +259,13 @@ class Request:
         if isinstance(self.target, dict):
             return sample["image"], {key: sample[name] for key, name in self.target.items()}
         return sample["image"], sample[self.target]
+
+
+def _float_type(dtype: Any) -> str:
+    name = parse_dtype(dtype) or "float32"
+    if "float" not in name:
+        raise UsageError(f"mean and std give floats, and dtype is {name}. Leave it out.")
+    return name
 
 
 def with_geometry(values: Values, geometry: Any) -> Values:

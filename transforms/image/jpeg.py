@@ -31,6 +31,8 @@ _FIRST_ARITHMETIC = 0xC9
 _WHOLE_SPECTRUM = b"\0\x3f\0"  # How the header of a sequential JPEG's scan ends.
 _MOST_PIXELS_PER_BYTE = 2048  # Huffman coding spends a bit on each block of 64. This leaves room for odd samplings.
 _COMMONEST_SAMPLINGS = (b"\x11\x11\x11", b"\x22\x11\x11")  # 4:4:4 and 4:2:0.
+_BASELINE_COLOUR = b"\xff\xc0\0\x11\x08"  # How the usual frame's header starts. Its height and width follow.
+_ROWS_OF_CONTEXT = 4  # A row's colours are blended with those of the rows below it.
 _EXIF, _XMP, _ICC = b"Exif\0\0", b"http://ns.adobe.com/xap/1.0/\0", b"ICC_PROFILE\0"
 
 
@@ -257,6 +259,20 @@ def open_jpeg(data: bytes, max_pixels: int) -> Origin:
     if header.has_more_pictures:
         origin.changes.add(FIRST_FRAME)
     return origin
+
+
+def top_rows(data: bytes, size: tuple[int, int], rows: int, colours: str) -> np.ndarray:
+    """Decode a colour JPEG of the height and width `size` only as far down as its first `rows` rows need.
+
+    The decoder is told that the picture ends there, so it finds data left over, and cannot be strict. That would pass
+    a file which is cut short, so one without its end marker is decoded whole. Raises ValueError if it does not decode.
+    """
+    height = rows + _ROWS_OF_CONTEXT
+    start = data.find(_BASELINE_COLOUR + struct.pack(">HH", *size)) + len(_BASELINE_COLOUR)
+    if height >= size[0] or start < len(_BASELINE_COLOUR) or not data.endswith(_END):
+        return simplejpeg.decode_jpeg(data, colours)
+    pixels = simplejpeg.decode_jpeg(data[:start] + height.to_bytes(2) + data[start + 2 :], colours, strict=False)
+    return pixels if len(pixels) == height else simplejpeg.decode_jpeg(data, colours)  # The header was another.
 
 
 def open_to_shrink(data: bytes) -> Jpeg | None:

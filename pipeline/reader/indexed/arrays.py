@@ -7,6 +7,7 @@ import numpy as np
 
 from ...transforms.format.fields import Values
 from ..decoding import stack
+from ..normalising import Normalising
 
 
 def as_users_own(value: Any) -> Any:
@@ -26,6 +27,23 @@ def cast(pixels: np.ndarray, dtype: np.dtype) -> np.ndarray:
             wrapped = pixels.astype(dtype)
         return np.where(pixels >= most, dtype.type(most), np.where(pixels <= least, dtype.type(least), wrapped))
     return pixels.astype(dtype, copy=False)
+
+
+def channels_to_front(pixels: np.ndarray) -> np.ndarray:
+    """Return a view of channels x height x width. A plane gets one channel."""
+    return pixels[None] if pixels.ndim == 2 else pixels.transpose(2, 0, 1)
+
+
+def normalised(pixels: np.ndarray, how: Normalising, has_channels_first: bool, out: np.ndarray | None) -> np.ndarray:
+    """Return float32 values, in `out` if that is given."""
+    if has_channels_first:
+        scale, offset = (each[:, None, None] for each in how)
+    elif len(how.scale) > 1:  # numpy is six times as fast along a whole row as along three channels.
+        scale, offset = (each[None].repeat(pixels.shape[-2], 0) for each in how)
+    else:
+        scale, offset = how
+    out = np.multiply(pixels, scale, out, dtype=np.float32, order="C")
+    return np.add(out, offset, out)
 
 
 def collate(samples: Sequence[Any], paddings: Values, padding: Any = None) -> Any:

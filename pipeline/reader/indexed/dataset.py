@@ -17,7 +17,9 @@ from ..decoding import as_numpy, numpy_type
 from ..opened import Dataset
 from ..records import RecordReader
 from ..request import SampleOptions
+from .batch_maker import BatchMaker
 from .batches import Batches
+from .cache import SampleCache
 from .epochs import Epoch, EpochCounter, EpochOrder, Schedule
 from .numbered import NumberedRecords
 from .samples import SampleMaker
@@ -31,17 +33,31 @@ class IndexedDataset:
     """Samples by their numbers. `imgshard.open` makes it. Threads may share it, and it survives fork and pickle."""
 
     def __init__(
-        self, dataset: Dataset, splits: list[str], options: SampleOptions, records: NumberedRecords, numbers: Numbers
+        self,
+        dataset: Dataset,
+        splits: list[str],
+        options: SampleOptions,
+        records: NumberedRecords,
+        numbers: Numbers,
+        cache: SampleCache,
     ) -> None:
         self._dataset = dataset
         self._contents = dataset.contents(*splits)
         self._options = options
         self._records = records
         self._numbers = numbers
+        self._cache = cache
         self._maker = SampleMaker(self._contents, options)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self._dataset, self._contents.splits, self._options, self._records, self._numbers)
+        return type(self), (
+            self._dataset,
+            self._contents.splits,
+            self._options,
+            self._records,
+            self._numbers,
+            self._cache,
+        )
 
     def __repr__(self) -> str:
         # Grain compares this text to tell whether a checkpoint is of the same source.
@@ -78,7 +94,8 @@ class IndexedDataset:
         self.close()
 
     def close(self) -> None:
-        """Close the files that are open, as dropping the dataset would. Reading opens them again."""
+        """Close its files and empty its cache, as dropping the dataset would. Reading opens the files again."""
+        self._cache.clear()
         self._records.close()
 
     @property
@@ -101,7 +118,7 @@ class IndexedDataset:
         else:
             numbers = take(self._numbers, places_among(self._numbers, indices))
             numbers = numbers.astype(np.min_scalar_type(len(self._records)))
-        return IndexedDataset(self._dataset, self._contents.splits, self._options, self._records, numbers)
+        return IndexedDataset(self._dataset, self._contents.splits, self._options, self._records, numbers, self._cache)
 
     def column(self, name: str) -> np.ndarray:
         """Return what every sample has under `name`, as it is stored. It reads each record, and decodes no image.
@@ -143,6 +160,10 @@ class IndexedDataset:
         method: str | None = None,
         antialias: bool | None = None,
         dtype: Any = None,
+        mean: Any = None,
+        std: Any = None,
+        channels_first: bool | None = None,
+        cache: bool | int | str = False,
         shuffle: bool = False,
         seed: int | None = 0,
         epoch: int | None = None,
@@ -168,10 +189,12 @@ class IndexedDataset:
         The order, the crops and the flips follow from `seed` and `epoch` alone. Without `epoch`, the random passes
         that this process makes over the same samples are counted, so each is another epoch.
         `start` is how many samples of this epoch all training workers together have had.
+        `cache` keeps decoded pictures in memory for later epochs and calls: up to a size such as "8GB", or with True
+        up to half of what is free. The batches are the same as without.
         `balance` draws each class equally often, in an epoch of the same length.
         With `num_shards`, every worker gets the same number of batches. Unless `drop_remainder` is set, the last is
         padded, and `valid` marks the real samples.
-        The other arguments are those of `load`. One that is left out is as it was given to `open`.
+        The other arguments are those of `load` and `open`. One that is left out is as it was given to `open`.
         """
         if not even:
             raise UsageError("batches always gives every worker the same number of batches. Leave out even=.")
@@ -206,6 +229,9 @@ class IndexedDataset:
             method=method,
             antialias=antialias,
             dtype=dtype,
+            mean=mean,
+            std=std,
+            channels_first=channels_first,
             as_supervised=as_supervised,
             box_format=box_format,
             mask_fill=mask_fill,
@@ -226,7 +252,21 @@ class IndexedDataset:
             epochs = EpochCounter(repr(self), seed, schedule.num_shards, schedule.shard_index)
         order = EpochOrder(self._numbers, shuffle, data._class_members if balance else None)
         marks_valid = num_shards is not None and not drop_remainder
-        return Batches(self._records, maker, order, schedule, epochs, threads, marks_valid)
+        if cache:
+            self._cache.set_size(cache)
+        batch_maker = BatchMaker(
+            self._records,
+            maker,
+            order,
+            schedule.batch_size,
+            threads,
+            marks_valid,
+            has_shard=num_shards is not None,
+            cache=self._cache if cache else None,
+            hints=repr(data._dataset.hints),
+        )
+        batch_maker.check_shard()
+        return Batches(batch_maker, schedule, epochs)
 
     def _restated(self, shape: Any, stored_dtype: Any, label_key: Any, image_key: Any) -> "IndexedDataset":
         """Return the same samples, read with the hints that are given in place of those that `open` had."""
@@ -235,7 +275,7 @@ class IndexedDataset:
         with self._records.unchanged():
             dataset = self._dataset.with_hints(shape, stored_dtype, None, label_key, image_key)
             splits = dataset.contents_to_read(self._contents.splits).splits
-        return IndexedDataset(dataset, splits, self._options, self._records, self._numbers)
+        return IndexedDataset(dataset, splits, self._options, self._records, self._numbers, self._cache)
 
     @functools.cached_property
     def _class_members(self) -> list[np.ndarray]:

@@ -6,10 +6,10 @@ numpy promises that `RandomState` gives the same numbers in every version, which
 
 import collections
 import hashlib
-import itertools
 import math
 import sys
-from collections.abc import Hashable, Iterator
+import threading
+from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -18,8 +18,9 @@ import numpy as np
 from ...transforms.errors import UsageError
 from ..fit_options import DRAWS
 
-# The numbers of the epochs that are still to come in this process, for each series of passes.
-_epochs_to_come: dict[Hashable, Iterator[int]] = collections.defaultdict(itertools.count)
+# How many passes of each series this process has begun.
+_passes = collections.Counter[Hashable]()
+_counting = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,10 @@ class Schedule:
     def __len__(self) -> int:
         rounded = math.floor if self.drop_remainder else math.ceil
         return rounded(max(0, self.samples - self.start) / self._step_samples)
+
+    def samples_after(self, steps: int) -> int:
+        """Return how many samples all workers together have had after so many steps."""
+        return self.start + steps * self._step_samples
 
     def step(self, number: int) -> tuple[np.ndarray, np.ndarray]:
         """Return the positions of this worker's batch in the step `number`, and whether each is real or padding."""
@@ -105,6 +110,15 @@ class EpochOrder:
     shuffle: bool
     class_members: list[np.ndarray] | None  # If classes are balanced, the places in `numbers` that each has.
 
+    @property
+    def is_random(self) -> bool:
+        """Whether each epoch has another order."""
+        return self.shuffle or self.class_members is not None
+
+    def description(self) -> dict[str, int | bool]:
+        """Return what the order depends on, apart from the epoch."""
+        return {"samples": len(self.numbers), "shuffle": bool(self.shuffle), "balance": self.class_members is not None}
+
     def of(self, epoch: Epoch) -> range | np.ndarray:
         """Return the place in `numbers` of the sample at each position."""
         count = len(self.numbers)
@@ -128,7 +142,14 @@ class EpochCounter(NamedTuple):
 
     def take(self) -> Epoch:
         """Return the epoch of a pass that begins now."""
-        return Epoch(self.seed, self._first_number() + next(_epochs_to_come[self]))
+        with _counting:
+            epoch = self.upcoming()
+            _passes[self] += 1
+        return epoch
+
+    def upcoming(self) -> Epoch:
+        """Return the epoch that `take` would."""
+        return Epoch(self.seed, self._first_number() + _passes[self])
 
     def _first_number(self) -> int:
         """PyTorch starts a DataLoader's workers anew for each epoch, so that a count of theirs would stay at 0."""
@@ -142,3 +163,14 @@ class EpochCounter(NamedTuple):
                 "Give batches the number of the epoch, as epoch=."
             )
         return worker.seed - worker.id  # They all share this, and each start draws another.
+
+
+def check_ranks_differ() -> None:
+    """Refuse a shuffled pass without `num_shards` under torch.distributed. Every rank would get the same samples."""
+    distributed = sys.modules.get("torch.distributed")
+    if distributed and distributed.is_available() and distributed.is_initialized() and distributed.get_world_size() > 1:
+        raise UsageError(
+            f"torch.distributed has {distributed.get_world_size()} ranks, and each would get the same samples. Give "
+            "batches num_shards=torch.distributed.get_world_size() and shard_index=torch.distributed.get_rank(). "
+            "If this rank is to have all of them, give num_shards=1."
+        )

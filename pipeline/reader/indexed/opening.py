@@ -7,6 +7,7 @@ from ...transforms.errors import UsageError
 from ..datasets import open_dataset
 from ..request import SampleOptions
 from ..versions import with_versions
+from .cache import SampleCache
 from .dataset import IndexedDataset
 from .numbered import NumberedRecords, check_not_compressed
 from .samples import SampleMaker
@@ -22,6 +23,9 @@ def open(
     method: str = "bilinear",
     antialias: bool = True,
     dtype: Any = None,
+    mean: Any = None,
+    std: Any = None,
+    channels_first: bool = False,
     as_supervised: bool = False,
     box_format: str | None = None,
     mask_fill: int | None = None,
@@ -37,7 +41,8 @@ def open(
     """Return the records at `path` as a sequence of dicts of numpy values. It needs neither TensorFlow nor Beam.
 
     The result is a PyTorch map-style dataset and a Grain source, and its `batches` is a whole training loader.
-    `transform` is called with each sample's dict, once that has its size and dtype, and returns the sample.
+    `channels_first` gives the image, its mask and its aligned pictures as channels x height x width.
+    `transform` is called with each sample's dict once all else is done to it, and returns the sample.
     With `decode=False`, a picture or a mask that is stored as a file is given as that file's bytes.
     The other arguments are those of `load`, but that resizing is always antialiased. `flip_pairs` is for `batches`.
     """
@@ -50,6 +55,9 @@ def open(
         method=method,
         antialias=antialias,
         dtype=dtype,
+        mean=mean,
+        std=std,
+        channels_first=channels_first,
         as_supervised=as_supervised,
         box_format=box_format,
         mask_fill=mask_fill,
@@ -67,4 +75,4 @@ def open(
     if any(shard.sha256 for shard in shards):
         _ = dataset.classes  # A commit may replace their list. Another tool's are found only if they are asked for.
     records = NumberedRecords(shards)
-    return IndexedDataset(dataset, splits, options, records, range(len(records)))
+    return IndexedDataset(dataset, splits, options, records, range(len(records)), SampleCache())

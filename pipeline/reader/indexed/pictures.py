@@ -12,11 +12,14 @@ from ...transforms.format.image_fields import ImageFile
 from ...transforms.format.schema import PICTURE, Feature
 from ...transforms.image import jpeg, lanczos
 from ...transforms.image.geometry import Geometry, Size
-from ..decoding import StoredImage, as_numpy
+from ..decoding import StoredImage
 from ..fit_options import FitOptions
 from ..request import Request
+from .cache import Decoded, Entry
 
 METHODS = ("nearest", *lanczos.METHODS)
+
+_SHRINKS = (1, 1, 2, 2, 4, 4, 4, 4, 8)  # For each scale that could be spared, the one that a decoder has.
 
 
 class ArrayFitting(NamedTuple):
@@ -56,37 +59,33 @@ class ArrayFitting(NamedTuple):
 
 
 def fit_image(
-    image: StoredImage, feature: Feature, options: FitOptions, draws: Sequence[float], out: np.ndarray | None
+    pixels: np.ndarray, options: FitOptions, draws: Sequence[float], out: np.ndarray | None
 ) -> tuple[np.ndarray, Geometry]:
-    """Decode and fit what a field has read. Return the pixels, in `out` if that is given, and what was done."""
-    pixels = as_numpy("image", image, feature)
+    """Fit an image. Return its pixels, in `out` if that is given, and what was done."""
     if not pixels.size:
         raise ValueError(f"its image has the shape {pixels.shape}, and so no pixels to resize")
     geometry = options.geometry(Size.of(pixels.shape), draws)
-    return _kept(_moved(pixels, geometry, options.method), out), geometry
+    return in_own_array(_moved(pixels, geometry, options.method), out), geometry
 
 
 def _moved(pixels: np.ndarray, geometry: Geometry, method: str) -> np.ndarray:
     if method == "nearest":
         return geometry.move_nearest(pixels)
     pixels = geometry.pad(lanczos.scale(pixels, geometry, method=method), 0)
-    if geometry.flip:
-        pixels = pixels.take(range(pixels.shape[1] - 1, -1, -1), axis=1)  # This is twice as fast as a reversed view.
-    return pixels
+    return _mirrored(pixels, None) if geometry.flip else pixels
 
 
 class PlannedJpeg(NamedTuple):
     """An ordinary colour JPEG whose geometry is known from its header, which allows a quicker way than `fit_image`.
 
-    A large one is decoded at a reduced scale. One that is to be flipped is decoded as BGR, since reversing all the
-    bytes of a row is many times as fast as reversing its pixels.
+    A large one is decoded at a reduced scale, and none further down than its window. One that is to be flipped is
+    decoded as BGR, since reversing all the bytes of a row is many times as fast as reversing its pixels.
     """
 
     data: bytes
     geometry: Geometry
     method: str
-    spare_scale: int
-    window: tuple[slice, slice] | None  # If cutting that out, and stretching it, is all that there is to do.
+    shrink: int  # How many times smaller the decoder may make it: 1, 2, 4 or 8.
 
     @classmethod
     def of(
@@ -104,38 +103,57 @@ class PlannedJpeg(NamedTuple):
         if colour_space in ("CMYK", "YCCK"):
             return None
         geometry = options.geometry(Size(height, width), draws)
-        spare_scale = lanczos.spare_scale(geometry)
-        window = geometry.source_slices if geometry.corner and spare_scale < 2 else None
-        return cls(image.data, geometry, options.method, spare_scale, window)
+        return cls(image.data, geometry, options.method, _SHRINKS[min(8, lanczos.spare_scale(geometry))])
 
-    def fit(self, out: np.ndarray | None) -> np.ndarray | None:
+    def fit(self, out: np.ndarray | None, cached: Entry | None) -> np.ndarray | None:
         """Return the pixels that `fit_image` would, or None if the strict decoder objects, for a milder to judge."""
         geometry = self.geometry
-        colours = "BGR" if geometry.flip else "RGB"
         try:
-            if self.window:
-                pixels = simplejpeg.decode_jpeg(self.data, colours)[self.window]
-                if geometry.window != geometry.scaled:
-                    pixels = lanczos.stretch(pixels, geometry.scaled, self.method)
-            else:
-                pixels, shrunk = self._decode_shrunken(colours)
-                pixels = geometry.pad(lanczos.scale(pixels, geometry, shrunk, method=self.method), 0)
+            whole = cached and cached.decoded(
+                self.shrink, self._decode, 3 * math.prod(geometry.source) // self.shrink**2
+            )
+            if whole:
+                pixels = self._scaled(*whole)
+                return _mirrored(pixels, out) if geometry.flip else in_own_array(pixels, out)
+            pixels = self._scaled(*self._decode_enough("BGR" if geometry.flip else "RGB"))
         except (ValueError, BadRow):
             return None
-        return _with_rows_reversed(pixels, out) if geometry.flip else _kept(pixels, out)
+        return _with_rows_reversed(pixels, out) if geometry.flip else in_own_array(pixels, out)
 
-    def _decode_shrunken(self, colours: str) -> tuple[np.ndarray, int]:
-        """Return the pixels, and how many times smaller than the picture they are."""
-        if self.spare_scale >= 2 and (origin := jpeg.open_to_shrink(self.data)):
-            return origin.load(self.spare_scale, colours)
+    def _decode(self, colours: str = "RGB") -> Decoded:
+        if self.shrink > 1 and (origin := jpeg.open_to_shrink(self.data)):
+            return origin.load(self.shrink, colours)
         return simplejpeg.decode_jpeg(self.data, colours), 1
 
+    def _decode_enough(self, colours: str) -> Decoded:
+        geometry = self.geometry
+        if self.shrink > 1 or not geometry.corner:
+            return self._decode(colours)
+        return jpeg.top_rows(self.data, geometry.source, int(geometry.corner[0] + geometry.window[0]), colours), 1
 
-def _kept(pixels: np.ndarray, out: np.ndarray | None) -> np.ndarray:
+    def _scaled(self, pixels: np.ndarray, shrunk: int) -> np.ndarray:
+        geometry = self.geometry
+        if shrunk > 1 or not geometry.corner:
+            return geometry.pad(lanczos.scale(pixels, geometry, shrunk, method=self.method), 0)
+        top, left, height, width = map(int, (*geometry.corner, *geometry.window))
+        window = pixels[top : top + height, left : left + width]
+        return window if geometry.window == geometry.scaled else lanczos.stretch(window, geometry.scaled, self.method)
+
+
+def in_own_array(pixels: np.ndarray, out: np.ndarray | None) -> np.ndarray:
     """Return `pixels` in `out`, or else in an array of their own, which the user may write to."""
     if out is None:
         return np.require(pixels, requirements=("C_CONTIGUOUS", "WRITEABLE"))
     out[...] = pixels
+    return out
+
+
+def _mirrored(pixels: np.ndarray, out: np.ndarray | None) -> np.ndarray:
+    """Reverse the pixels of each row. One channel at a time is several times as fast as a reversed view."""
+    if out is None:
+        out = np.empty(pixels.shape, pixels.dtype)
+    for channel in np.ndindex(pixels.shape[2:]):
+        out[:, :, *channel] = pixels[:, ::-1, *channel]
     return out
 
 

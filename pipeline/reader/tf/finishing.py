@@ -62,14 +62,28 @@ class Finish:
             batch.setdefault("image_shape", shapes)
         return request.paired(batch)
 
+    def normalised(self, example: Any) -> Any:
+        """Apply `mean` and `std` to a finished sample or batch, and so to its padding too."""
+        request = self.request
+
+        def normalised(name: Any, pixels: Any) -> Any:
+            if not (isinstance(name, str) and name in request.normalising):
+                return pixels
+            scale, offset = request.normalising[name]
+            return tf.cast(tf.cast(pixels, tf.float32) * scale + offset, request.normalised_dtype)
+
+        if isinstance(example, dict):
+            return {name: normalised(name, value) for name, value in example.items()}
+        return tuple(map(normalised, ("image", request.target), example))
+
     def _stretched(self, values: Values) -> Values:
-        fit, options = self.request.fit, self.request.options
+        fit, dtype, antialias = self.request.fit, self.request.dtype, self.request.options.antialias
         if fit.size:
-            values["image"] = tensors.resize(values["image"], fit.size, fit.method, options.dtype, options.antialias)
+            values["image"] = tensors.resize(values["image"], fit.size, fit.method, dtype, antialias)
             for name in self.request.planes:
                 values[name] = tensors.resize(values[name], fit.size, "nearest")
-        elif options.dtype:
-            values |= {name: tensors.cast(values[name], options.dtype) for name in self.request.pictures}
+        elif dtype:
+            values |= {name: tensors.cast(values[name], dtype) for name in self.request.pictures}
         return values
 
     def _fitted(self, parsed: Stored, seed: Any) -> tuple[Values, TensorFitting | None]:
@@ -82,7 +96,7 @@ class Finish:
             values = decode(request.fields, parsed)
             fitting = TensorFitting.of(tf.shape(values["image"])[:2], request.fit, seed)
             window = fitting.cut(values.pop("image"))
-        values = {"image": fitting.place(window, request.options.dtype, request.options.antialias), **values}
+        values = {"image": fitting.place(window, request.dtype, request.options.antialias), **values}
         following.follow(values, request, fitting)
         return values, fitting
 

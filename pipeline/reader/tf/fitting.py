@@ -51,7 +51,7 @@ class TensorFitting(NamedTuple):
     def move_aligned(self, pixels: Any, feature: Feature, request: Request) -> Any:
         own = self._magnified(feature.scale) if self.options.size else self
         if feature.aligned == PICTURE:
-            return own.place(own.cut(pixels), request.options.dtype, request.options.antialias)
+            return own.place(own.cut(pixels), request.dtype, request.options.antialias)
         return own.move_pixels(pixels)
 
     def _magnified(self, scale: int) -> "TensorFitting":

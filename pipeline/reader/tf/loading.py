@@ -44,6 +44,8 @@ def load(
     method: str = "bilinear",
     antialias: bool = True,
     dtype: Any = None,
+    mean: Any = None,
+    std: Any = None,
     shuffle: bool = False,
     seed: int | None = None,
     epoch: int | None = None,
@@ -68,6 +70,7 @@ def load(
     `fit` is stretch, pad, crop or random-crop, and `crop_fraction` narrows the crop. `flip` mirrors half of the
     pictures, at random. Every target follows, or the call is refused. `flip_pairs` lists the keypoints that change
     places in a mirror, by name or index, where the dataset does not tell. `dtype` casts images and never rescales them.
+    `mean` and `std` give float32 pictures, as `(image / 255 - mean) / std` for 8 bits.
     Each pass has its own order, crops and flips. A call that states `seed` or `epoch` gives the same passes every time.
     A batch of mixed sizes is padded, and `image_shape` has the true shapes. Lists of objects are padded with -1.
     `mask_fill` is the class index under any padding of masks: by default their ignore index, or 0 if they are binary.
@@ -83,7 +86,7 @@ def load(
     options = SampleOptions(
         size, fit, crop_fraction, flip, method, antialias, dtype, as_supervised, box_format, mask_fill, flip_pairs
     )
-    options = dataclasses.replace(options, geometry=geometry)
+    options = dataclasses.replace(options, geometry=geometry, mean=mean, std=std)
     batch_size = parse_int("batch_size", batch_size, 1)
     num_shards = parse_int("num_shards", num_shards, 1)
     shard_index = parse_int("shard_index", shard_index, 0, num_shards - 1)
@@ -105,6 +108,8 @@ def load(
     stream = RecordStream(share, shuffle, seed, record_bytes, is_checked)
 
     examples = _examples(stream, finish, batch_size, drop_remainder or share.is_levelled)
+    if request.normalising:
+        examples = examples.map(plain_function(lambda *parts: finish.normalised(parts if parts[1:] else parts[0])))
     if even and not drop_remainder:
         examples = _with_valid(examples, share.real_count, batch_size)
     if share.count is not None:
@@ -183,10 +188,10 @@ def _parsed(records: Any, finish: Finish, calls: int | None = None) -> Any:
 def _parsed_together(stream: RecordStream, finish: Finish, length: int, batch_size: int | None, drop: bool) -> Any:
     """About `length` records are parsed in one call, and then cut into batches."""
     if not batch_size:
-        return _parsed(stream.records().batch(length), finish).unbatch()
+        return _parsed(stream.runs(length), finish).unbatch()
     if length < 2 * batch_size:
         return _parsed(stream.records().batch(batch_size, drop), finish)
-    return _parsed(stream.records().batch(length - length % batch_size), finish).rebatch(batch_size, drop)
+    return _parsed(stream.runs(length - length % batch_size), finish).rebatch(batch_size, drop)
 
 
 def _batched(examples: Any, request: Request, size: int, drop: bool) -> Any:

@@ -6,7 +6,7 @@ Shards on a disk are guarded by TensorFlow's ops alone, so that the dataset can 
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -55,6 +55,16 @@ class RecordStream:
             if share.step > 1:
                 records = records.shard(share.workers, share.worker)
         return self._levelled(records) if share.is_levelled else records
+
+    def runs(self, length: int) -> Any:
+        """Return the records in runs of `length`. A shorter one may come at the end of any shard."""
+        shards, share = self._shards, self.share
+        is_every_record = not (self.shuffle or share.is_levelled or share.step > 1)
+        if not (is_every_record and all(shard.sha256 and not storage.is_remote(shard.path) for shard in shards)):
+            return self.records().batch(length)
+        return tf.data.Dataset.range(len(shards)).flat_map(
+            plain_function(lambda number: self._listed_runs(number, length))
+        )
 
     def seeded_records(self) -> Any:
         """Return each record with two random integers, which differ from worker to worker and from epoch to epoch."""
@@ -112,26 +122,40 @@ class RecordStream:
         return tf.data.Dataset.from_generator(runs, args=(number,), output_signature=spec).prefetch(2).unbatch()
 
     def _listed(self, number: Any) -> Any:
-        """Return the records of a shard of ours, as long as dataset.json lists it as it did.
+        """Return the records of a shard of ours."""
+        if self.record_bytes < LARGE_RECORD:  # A guard on each record would slow small ones down.
+            return self._listed_runs(number, self._run_length).unbatch()
+        return self._guarded(number, self._file(number), self._count(number), lambda record, _: record)
+
+    def _listed_runs(self, number: Any, length: int) -> Any:
+        count = self._count(number)
+
+        def if_whole(run: Any, place: Any) -> Any:
+            return tf.reshape(run, [tf.minimum(count - place * length, length)])
+
+        return self._guarded(number, self._file(number).batch(length), (count + length - 1) // length, if_whole)
+
+    def _guarded(self, number: Any, elements: Any, count: Any, checked: Callable[[Any, Any], Any]) -> Any:
+        """Return a shard's `count` elements, as long as dataset.json lists it as it did. `checked` gets their places.
 
         A commit withdraws dataset.json before it touches a shard, and a file that is open keeps its bytes. So it is
         enough to look once, after the shard is opened and before any of its records is handed over.
         """
         shards = self._shards
-        count = tf.gather(tf.constant([shard.records or 0 for shard in shards], tf.int64), number)
         folder = tf.gather([shard.folder for shard in shards], number)
         listing = _listing(folder, tf.gather([_entry_pattern(shard) for shard in shards], number))
-        # zip asks for a record first, and then for its permit. Each error uses one up, so that ignoring them ends.
+        # zip asks for an element first, and then for its permit. Each error uses one up, so that ignoring them ends.
         permits = listing.flat_map(plain_function(lambda _: tf.data.Dataset.range(count)))
-        in_runs = self.record_bytes < LARGE_RECORD  # A guard on each record would slow small ones down.
-        records = self._file(number).batch(self._run_length) if in_runs else self._file(number)
-        permitted = tf.data.Dataset.zip(records, permits).map(plain_function(lambda records, _: records))
-        sound = permitted.ignore_errors().unbatch() if in_runs else permitted.ignore_errors()
+        sound = tf.data.Dataset.zip(elements, permits).map(plain_function(checked)).ignore_errors()
 
         if_listed = listing.map(plain_function(lambda _: self._unreadable(number))).ignore_errors()
         otherwise = tf.data.Dataset.from_tensors(folder + replaced(""))
+        failure = _failing(if_listed.concatenate(otherwise))
         # A sound shard reaches its count before the failure.
-        return sound.concatenate(_failing(if_listed.concatenate(otherwise))).take(count)
+        return sound.concatenate(failure.batch(1) if sound.element_spec.shape.rank else failure).take(count)
+
+    def _count(self, number: Any) -> Any:
+        return tf.gather(tf.constant([shard.records or 0 for shard in self._shards], tf.int64), number)
 
     def _unlisted(self, number: Any) -> Any:
         """Return the records of another tool's file."""
