@@ -17,13 +17,22 @@ examples:
   imgshard convert train.csv out --root images --label-column breed
   imgshard convert images out --masks masks --size 512x512 --fit pad
   imgshard convert annotations/instances_val2017.json out --resize 512
-  imgshard convert train.csv out --sync
 """
-_EXIT_CODES = """\
-exit codes:
-  1 the job failed, 2 a wrong call or an unusable source, 3 too many rejected
-"""
-_COMMON = ("root", "label_column", "split", "resize", "size", "fit", "layout", "dry_run", "sync", "overwrite")
+_EXIT_CODES = "exit codes: 1 failed, 2 a wrong call or source, 3 too many rejected rows"
+_COMMON = (
+    *("root", "label_column", "masks", "split", "resize", "size", "fit", "layout"),
+    *("max_rejected", "dry_run", "sync", "overwrite"),
+)
+_COMMON_TITLE = "common options"
+
+
+class _CommonHelp(argparse._HelpAction):
+    """It prints the help without the options that few people need."""
+
+    def __call__(self, parser: argparse.ArgumentParser, *arguments: Any) -> None:  # type: ignore[override]
+        others = {group.title for group in GROUPS}
+        parser._action_groups = [section for section in parser._action_groups if section.title not in others]
+        super().__call__(parser, *arguments)
 
 
 class _Parser(argparse.ArgumentParser):
@@ -48,7 +57,7 @@ def option_flag(declared: Declaration) -> str:
 
 def _add_options(convert: argparse.ArgumentParser) -> None:
     """Add a flag for each option that is declared with a help. Those that most people need come first."""
-    titles = dict.fromkeys(_COMMON, "common options")
+    titles = dict.fromkeys(_COMMON, _COMMON_TITLE)
     for group in GROUPS:
         for declared in group.declarations():
             titles.setdefault(declared.name, group.title)
@@ -56,9 +65,9 @@ def _add_options(convert: argparse.ArgumentParser) -> None:
     for name, title in titles.items():
         if DECLARATIONS[name].help:
             _add_option(sections[title], DECLARATIONS[name])
-    running = sections[RunOptions.title]
-    running.add_argument("--json", action="store_true", help="print the summary as JSON")
-    running.add_argument("-h", "--help", action="help", help="show this help")
+    sections[RunOptions.title].add_argument("--json", action="store_true", help="print the summary as JSON")
+    sections[_COMMON_TITLE].add_argument("-h", "--help", action=_CommonHelp, help="show the common options")
+    sections[_COMMON_TITLE].add_argument("--help-all", action="help", help="show all options")
 
 
 def _add_option(section: argparse._ArgumentGroup, declared: Declaration) -> None:
@@ -73,7 +82,7 @@ def _add_option(section: argparse._ArgumentGroup, declared: Declaration) -> None
         section.add_argument(option_flag(declared), dest=declared.name, action="store_const", const=switched, help=help)
         if declared.default is None:  # Its default lies between on and off.
             off = flag(f"no_{declared.name}")
-            section.add_argument(off, dest=declared.name, action="store_const", const=False, help="never")
+            section.add_argument(off, dest=declared.name, action="store_const", const=False, help="never do that")
 
 
 def command_parser() -> argparse.ArgumentParser:
@@ -95,8 +104,7 @@ def command_parser() -> argparse.ArgumentParser:
         "source",
         metavar="SOURCE",
         nargs="+",
-        help="a folder, a manifest, COCO, VOC or YOLO annotations, a zip or a tar, or a quoted glob; "
-        "or datasets and TFRecords, of which several are merged",
+        help="a folder, a table of paths or web addresses, annotations, an archive, a quoted glob, or TFRecords",
     )
     convert.add_argument("out", metavar="OUT", help="the dataset's folder: local, gs:// or s3://")
     _add_options(convert)
@@ -104,9 +112,9 @@ def command_parser() -> argparse.ArgumentParser:
     def tool(name: str, help: str) -> argparse.ArgumentParser:
         command = commands.add_parser(name, help=help, description=f"{help[0].upper()}{help[1:]}.")
         command.add_argument("path", metavar="PATH", nargs="+", help="a dataset, or TFRecord files: a folder or a glob")
-        command.add_argument("--shape", metavar="HxWxC", help="of raw pixels whose records do not state it")
+        command.add_argument("--shape", metavar="HxWxC", help="the shape of raw pixels whose records do not state it")
         command.add_argument(
-            "--stored-dtype", "--dtype", dest="dtype", metavar="TYPE", help="of raw pixels, if not uint8"
+            "--stored-dtype", "--dtype", metavar="TYPE", help="the type of such pixels, if it is not uint8"
         )
         command.add_argument("--label-key", metavar="KEY", help="where another tool's records have the label")
         command.add_argument("--image-key", metavar="KEY", help="where they have the image, or its bands: B4,B3,B2")

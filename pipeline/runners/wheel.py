@@ -16,7 +16,7 @@ from pathlib import Path
 
 import imgshard
 
-_LAUNCHER_ONLY = {"jinja2", "tensorflow", "tqdm"}
+_LAUNCHER_ONLY = {"jinja2", "psutil", "tensorflow", "tqdm"}
 # Beam's worker images come with these, in versions that suit one another.
 _PRESENT = {"numpy", "protobuf", "pyarrow"}
 _EXTRAS = {"boto3": "boto3", "pillow_heif": "pillow-heif"}

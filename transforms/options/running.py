@@ -24,9 +24,9 @@ class RunOptions(OptionGroup):
     title = "running"
 
     workers: int | None = option(None, "N", "local processes (default: every usable core)", whole_number(1))
-    max_rejected: Any = option("1%", "N|P%", "above this many rejected rows the exit code is 3", _count_or_share)
+    max_rejected: Any = option("1%", "N|P%", "exit 3 above this many rejected rows", _count_or_share)
     shared_filesystem: bool = switch(False, "a cluster's workers see local paths as this machine does")
-    sync: bool = switch(False, "bring the dataset in OUT up to date with SOURCE, with its options and its class ids")
+    sync: bool = switch(False, "update the dataset in OUT, and keep its class ids")
     overwrite: bool = switch(False, "replace the dataset in OUT, once the new one is whole")
     dry_run: bool = switch(False, "write nothing, and show what would happen")
     quiet: bool = switch(False, "print only warnings and errors")

@@ -149,7 +149,7 @@ def _dtype_name(name: str, value: Any) -> str:
 
 def seed_option() -> Any:
     """Two groups have this one option."""
-    return option(0, "N", "of the shuffle, of --limit, and of --stratify, --group-by and --folds", whole_number(0))
+    return option(0, "N", "the seed of the shuffle, --limit, --stratify, --group-by and --folds", whole_number(0))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -159,20 +159,20 @@ class SourceOptions(OptionGroup):
     title = "source"
 
     image_column: str | None = option(
-        None, "NAME", "default: path, filename, image, id and the like, or the one column of pictures", _column_name
+        None, "NAME", "the column of pictures (default: path, filename, url and the like)", _column_name
     )
     label_column: str | None = option(
         None,
         "NAME",
-        "default: label, labels, class, classname, category or target; or none; or 0/1 columns as a,b,c",
+        "the column of labels, none, or 0/1 columns as a,b,c (default: label, class and the like)",
         _column_name,
     )
-    text_column: str | None = option(None, "NAME", "default: text", _column_name)
-    mask_column: str | None = option(None, "NAME", "default: mask", _column_name)
-    split_column: str | None = option(None, "NAME", "default: split", _column_name)
+    text_column: str | None = option(None, "NAME", "the column of texts (default: text)", _column_name)
+    mask_column: str | None = option(None, "NAME", "the column of masks (default: mask)", _column_name)
+    split_column: str | None = option(None, "NAME", "the column of splits (default: split)", _column_name)
     columns: Any = option(None, "A,B,C", "the names for a table that has no header", _column_names)
     delimiter: str | None = option(None, "X", "what parts a table's cells: one character, tab or space", _delimiter)
-    pattern: Any = option(None, "PATTERN", "takes values from each path, as in '{split}/{label}/**'", _pattern)
+    pattern: Any = option(None, "PATTERN", "take values from each path, as in '{split}/{label}/**'", _pattern)
     ignore: Any = option(
         None, "GLOB", "leave out the files and folders that match; it may repeat", _globs, repeats=True
     )
@@ -192,29 +192,33 @@ class SourceOptions(OptionGroup):
     box_format: str | None = option(
         None,
         "NAME",
-        "xyxy, xywh, yxyx or center_xywh, with rel_ in front for shares of the sides",
+        "of boxes: xyxy, xywh, yxyx or center_xywh, after rel_ for shares of the sides",
         one_of(*BOX_FORMATS),
     )
     object_masks: bool = switch(False, "store a mask for each object, from its polygons or run lengths")
     label_key: str | None = option(None, "KEY", "where another tool's records have the label")
     image_key: str | None = option(None, "KEY", "where they have the image, or its bands: B4,B3,B2", _column_name)
-    shape: Any = option(None, "HxWxC", "of their raw pixels, if they do not state it", _shape)
-    stored_dtype: Any = option(None, "TYPE", "of their raw pixels, if those are not uint8", _dtype_name)
+    shape: Any = option(None, "HxWxC", "the shape of their raw pixels, if they do not state it", _shape)
+    stored_dtype: Any = option(None, "TYPE", "the type of their raw pixels, if it is not uint8", _dtype_name)
     root: Any = option(
-        None, "DIR", "the folder, zip or tar that relative paths start from (default: the manifest's folder)", _folder
+        None, "DIR", "the folder or archive that a table's paths start from (default: its own folder)", _folder
     )
-    encoding: str | None = option(None, "NAME", "of text files that are not Unicode, such as gbk", _encoding)
-    label_type: str = option("auto", "TYPE", "auto, name, int or float", one_of("auto", "name", "int", "float"))
+    encoding: str | None = option(
+        None, "NAME", "the encoding of text files that are not Unicode, such as gbk", _encoding
+    )
+    label_type: str = option(
+        "auto", "TYPE", "what labels are: auto, name, int or float", one_of("auto", "name", "int", "float")
+    )
     label_separator: str | None = option(None, "TEXT", "what parts several labels in one cell")
     rename: Any = option(None, "OLD=NEW", "rename or merge classes; it may repeat", _renames, repeats=True)
     repeats: str | None = option(
         None, "HOW", "a path under several labels: merge its rows, or keep each", one_of("merge", "keep")
     )
     classes: Any = option(
-        None, "FILE", "a name, id:name or id name a line, a label map, or a dataset (default: the names, sorted)"
+        None, "FILE", "fix the ids: a name or id:name a line, a label map, or a dataset (default: sorted names)"
     )
     label_offset: int = option(0, "N", "the first name's id; lower ids are named background", whole_number(0, 10**6))
-    split: Any = option(None, "SHARES", "such as train=0.8,validation=0.2, from a hash of each filename", _shares)
+    split: Any = option(None, "SHARES", "share rows out, as in train=0.8,validation=0.2", _shares)
     folds: int | None = option(None, "K", "make K even splits, fold0 and on, in place of --split", whole_number(2, 100))
     split_from: Any = option(
         None, "A,B", "the source's own splits that these share out, or all (default: train)", _split_names

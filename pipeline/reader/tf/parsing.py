@@ -41,6 +41,7 @@ def parser(
     *,
     shape: Any = None,
     dtype: Any = None,
+    stored_dtype: Any = None,
     cast: Any = None,
     label_key: str | None = None,
     image_key: str | None = None,
@@ -48,9 +49,9 @@ def parser(
     """Return the parse function for the records of the dataset at `path`, for a TFRecordDataset of your own.
 
     `split` matters only where some splits have no labels or masks. Without it, the function is for those that have.
-    Files without dataset.json may need `shape` and `dtype` for raw pixels, and `label_key` or `image_key`.
+    Files without dataset.json may need `shape` and `stored_dtype` for raw pixels, and `label_key` or `image_key`.
     """
-    dataset = open_dataset(path, shape, dtype, cast, label_key=label_key, image_key=image_key)
+    dataset = open_dataset(path, shape, stored_dtype or dtype, cast, label_key=label_key, image_key=image_key)
     if split is None:
         split = _fullest_split(dataset)
     fields = dataset.contents_to_read(dataset.choose(split)).fields

@@ -9,6 +9,7 @@ from ...reader.datasets import open_dataset
 from ...reader.indexed.samples import SampleMaker
 from ...reader.request import SampleOptions
 from ...transforms import storage
+from ...transforms.checks import suggestion
 from ...transforms.errors import DatasetError, UsageError
 from .reading_back import is_export, open_export
 
@@ -20,6 +21,8 @@ def decoder(path: Any, split: str | None = None, **options: Any) -> Callable[[by
     the label or the mask. The other arguments are those of `open`.
     """
     hints = {name: options.pop(name, None) for name in ("shape", "stored_dtype", "label_key", "image_key")}
+    for name in sorted(options.keys() - vars(SampleOptions()).keys()):
+        raise UsageError(f"decoder has no argument {name}.{suggestion(name, vars(SampleOptions()))}")
     if options.get("fit") == "random-crop" or options.get("flip"):
         raise UsageError("A decoder gives the same sample every time. Crop and flip at random in a step of your own.")
     if not isinstance(path, list | tuple) and is_export(storage.absolute(path)):

@@ -74,6 +74,7 @@ def export(
     shape: Any = None,
     dtype: Any = None,
     *,
+    stored_dtype: Any = None,
     label_key: str | None = None,
     image_key: str | None = None,
     quiet: bool = False,
@@ -81,13 +82,13 @@ def export(
     """Write a dataset to `folder`, where `to` is parquet, webdataset or arrayrecord. Image files keep their bytes.
 
     An earlier export in `folder` is brought up to date.
-    `shape`, `dtype`, `label_key` and `image_key` describe another tool's records, where they do not tell.
+    `shape`, `stored_dtype` or `dtype`, `label_key` and `image_key` describe another tool's records.
     """
     to = parse_choice("to", to, tuple(FORMATS))
     form = form_named(to)
     if not folder:
         raise UsageError("DIR is empty. Name a folder for the export.")
-    dataset = open_to_copy(path, shape, dtype, label_key, image_key)
+    dataset = open_to_copy(path, shape, stored_dtype or dtype, label_key, image_key)
     folder = storage.absolute(folder)
     if any(storage.real_path(shard.folder) == storage.real_path(folder) for shard in dataset.shards):
         raise UsageError(f"{folder} holds the records that are to be exported. Name another folder.")

@@ -44,14 +44,15 @@ def extract(
     shape: Any = None,
     dtype: Any = None,
     *,
+    stored_dtype: Any = None,
     label_key: str | None = None,
     image_key: str | None = None,
 ) -> Extraction:
     """Write each record's image below `folder`, under its stored filename where that is safe and free.
 
-    `shape`, `dtype`, `label_key` and `image_key` describe another tool's records, where they do not tell.
+    `shape`, `stored_dtype` or `dtype`, `label_key` and `image_key` describe another tool's records.
     """
-    dataset = open_to_copy(path, shape, dtype, label_key, image_key)
+    dataset = open_to_copy(path, shape, stored_dtype or dtype, label_key, image_key)
     folder = storage.absolute(folder)
     if storage.is_remote(folder) or os.path.isfile(folder) or storage.store(folder).names(folder):
         raise UsageError(f"{folder} is not a new or empty local folder. Name one, so that no file is replaced.")

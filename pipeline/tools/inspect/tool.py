@@ -148,6 +148,7 @@ def inspect(
     shape: Any = None,
     dtype: Any = None,
     *,
+    stored_dtype: Any = None,
     label_key: str | None = None,
     image_key: str | None = None,
     pixels: bool = False,
@@ -156,9 +157,9 @@ def inspect(
 
     With `pixels`, every image is decoded, for the mean and the standard deviation of each channel.
 
-    `shape`, `dtype`, `label_key` and `image_key` describe another tool's records, where they do not tell.
+    `shape`, `stored_dtype` or `dtype`, `label_key` and `image_key` describe another tool's records.
     """
-    return describe(open_dataset(path, shape, dtype, label_key=label_key, image_key=image_key), pixels)
+    return describe(open_dataset(path, shape, stored_dtype or dtype, label_key=label_key, image_key=image_key), pixels)
 
 
 def describe(dataset: Dataset, pixels: bool = False) -> Inspection:

@@ -11,10 +11,10 @@ from ...reader.decoding import as_text, image_size
 from ...reader.objects import RecordObjects
 from ...reader.records import ShardRecord
 from ..class_names import ClassLabel
-from .thumbnails import thumbnail
+from .thumbnails import class_indices, thumbnail
 
 # The longest width and height of the picture, for each of the style sheet's kinds of card.
-_PICTURE_SIZES = {"plain": (176, 176), "wide": (400, 120), "large": (320, 320)}
+_PICTURE_SIZES = {"plain": (176, 176), "wide": (400, 120), "large": (320, 320), "aligned": (480, 240)}
 
 
 class Card(NamedTuple):
@@ -25,6 +25,7 @@ class Card(NamedTuple):
     filename: str
     details: str
     kind: str
+    mask_classes: list[int]
 
 
 def card(record: ShardRecord, contents: Contents, labels: list[ClassLabel], names: list[str]) -> Card:
@@ -44,10 +45,12 @@ def card(record: ShardRecord, contents: Contents, labels: list[ClassLabel], name
     objects = RecordObjects(record) if contents.has_boxes else None
     aligned = [name for name, feature in contents.features.items() if feature.aligned]
     if aligned:
-        kind = "large"
+        kind = "aligned"
         details.append(f"beside it: {', '.join(aligned)}")
     picture = thumbnail(values, _PICTURE_SIZES[kind], objects, labels if contents.is_detection else [], aligned)
-    return Card(picture, caption, as_text(values.get("filename", "")), ", ".join(details), kind)
+    indices = class_indices(values)
+    mask_classes = [] if indices is None else np.unique(indices).tolist()
+    return Card(picture, caption, as_text(values.get("filename", "")), ", ".join(details), kind, mask_classes)
 
 
 def _label_text(label: Any) -> str:

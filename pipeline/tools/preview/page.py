@@ -15,6 +15,7 @@ from ...transforms.format.rejections import Rejection
 from ...transforms.messages import printable, without_secrets
 from ..inspect.tool import Inspection
 from .cards import Card
+from .legend import mask_legend
 
 _MOST_CLASS_BARS = 20
 _MOST_SIZE_BARS = 8
@@ -66,6 +67,7 @@ def page(
         figures=_figures(report),
         features=report.features,
         charts=[*_class_charts(report), *_size_charts(sizes, report.records)],
+        legend=mask_legend(report, (card for cards in groups.values() for card in cards)),
         groups=groups,
         group_counts=report.class_counts or split_counts,
         reasons=reasons[:_MOST_REASONS],

@@ -41,21 +41,28 @@ def thumbnail(
         return None
     if objects and image.width < box[0] and image.height < box[1]:
         image = ImageOps.contain(image, box, Image.Resampling.NEAREST)  # Or the lines would cover a tiny picture.
-    mask = values.get("mask")
-    if isinstance(mask, np.ndarray) and mask.ndim in (2, 3) and mask.size:
-        image = _with_class_colours(image, mask)
+    if (indices := class_indices(values)) is not None:  # Class 0 stays as it is.
+        indices = _sized_like(image, indices)
+        image = _blended(image, _PALETTE[indices % len(_PALETTE)], indices != 0)
     if objects:
         image = _with_objects(image, objects, labels)
     pixels = np.hstack([np.asarray(image), *others])
     return "data:image/jpeg;base64," + base64.b64encode(jpeg.encode(pixels, _QUALITY)).decode()
 
 
-def _with_class_colours(image: Image.Image, mask: np.ndarray) -> Image.Image:
-    """Blend each pixel that is not of class 0 with the colour of its class."""
+def class_indices(values: Values) -> np.ndarray | None:
+    """Return the class of each pixel, if a record has a mask."""
+    mask = values.get("mask")
+    if not (isinstance(mask, np.ndarray) and mask.ndim in (2, 3) and mask.size):
+        return None
     is_one_hot = mask.ndim == 3 and mask.shape[2] > 1
     plane: np.ndarray = mask.argmax(2) if is_one_hot else mask.reshape(mask.shape[:2])
-    indices = np.nan_to_num(_sized_like(image, plane)).astype(np.int64)
-    return _blended(image, _PALETTE[indices % 256], indices != 0)
+    return np.nan_to_num(plane).astype(np.int64)
+
+
+def class_colour(index: int) -> Rgb:
+    """Return the colour in which a class is drawn."""
+    return tuple(int(level) for level in _PALETTE[index % len(_PALETTE)])
 
 
 def _sized_like(image: Image.Image, plane: np.ndarray) -> np.ndarray:
@@ -94,8 +101,7 @@ def _with_objects(image: Image.Image, objects: RecordObjects, labels: list[Class
 
 
 def _colour_of(label: ClassLabel) -> Rgb:
-    index = zlib.crc32(label.name.encode()) if label.id is None else label.id
-    return tuple(int(level) for level in _PALETTE[index % 256])
+    return class_colour(zlib.crc32(label.name.encode()) if label.id is None else label.id)
 
 
 def _draw_tag(draw: ImageDraw.ImageDraw, label: ClassLabel, corner: tuple[float, float], image_width: int) -> None:

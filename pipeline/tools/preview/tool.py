@@ -89,6 +89,7 @@ def preview(
     shape: Any = None,
     dtype: Any = None,
     *,
+    stored_dtype: Any = None,
     label_key: str | None = None,
     image_key: str | None = None,
     similar: bool = False,
@@ -99,9 +100,9 @@ def preview(
     With `similar`, every image is read, and the page shows the near copies that `verify` finds side by side.
     A file that is no preview is replaced only with `overwrite`.
 
-    `shape`, `dtype`, `label_key` and `image_key` describe another tool's records, where they do not tell.
+    `shape`, `stored_dtype` or `dtype`, `label_key` and `image_key` describe another tool's records.
     """
-    dataset = open_dataset(path, shape, dtype, label_key=label_key, image_key=image_key)
+    dataset = open_dataset(path, shape, stored_dtype or dtype, label_key=label_key, image_key=image_key)
     output = storage.absolute(output)
     if storage.is_remote(output) or not output.lower().endswith((".html", ".htm")):
         raise UsageError(f"{output} cannot be the page. Name a local file that ends in .html.")

@@ -75,6 +75,7 @@ def verify(
     shape: Any = None,
     dtype: Any = None,
     *,
+    stored_dtype: Any = None,
     label_key: str | None = None,
     image_key: str | None = None,
     group_by: str | None = None,
@@ -89,9 +90,9 @@ def verify(
     other identical images, and with `similar` of near copies. `list` names a file, which gets the filenames to drop
     so that none of these remains. With `overwrite`, that may hold other lines.
 
-    `shape`, `dtype`, `label_key` and `image_key` describe another tool's records, where they do not tell.
+    `shape`, `stored_dtype` or `dtype`, `label_key` and `image_key` describe another tool's records.
     """
-    dataset = open_dataset(path, shape, dtype, label_key=label_key, image_key=image_key)
+    dataset = open_dataset(path, shape, stored_dtype or dtype, label_key=label_key, image_key=image_key)
     if group_by is not None:
         check_group_column(dataset, group_by)
     list_path = list and storage.absolute(list)
