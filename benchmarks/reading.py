@@ -121,14 +121,25 @@ def main(settings: Namespace) -> None:
                 (bare,) = fastest(_bare_tensors(side), rows, keep=1, passes=3).values()
             # Choosing and measuring use different passes, or the luckiest pipeline would pass for the best.
             best = fastest(fastest(by_hand(layout, side), rows, keep=4, passes=1), rows, keep=1, passes=9)
-            ours = imgshard.load(OUT, batch_size=BATCH, as_supervised=True)
-            rounds = race({"load": ours, "best": best.popitem()[1]}, rows, 15 * settings.runs)
+            ours, (name, theirs) = imgshard.load(OUT, batch_size=BATCH, as_supervised=True), best.popitem()
+            rounds = race({"load": ours, "best": theirs}, rows, 15 * settings.runs)
             rates = (statistics.median(each[name] for each in rounds) for name in ("load", "best"))
             figures = (f"{number:,.0f}" for number in (imgshard.info(OUT).splits["train"].bytes / rows, *rates))
             against_bare = ""
             if rows == most:
                 against_bare = f"{ratio(race({'load': ours, 'bare': bare}, rows, 5 * settings.runs), 'bare'):.2f}x"
             row(f"{side}x{side}", f"`{layout}`", *figures, f"**{ratio(rounds, 'best'):.2f}x**", against_bare)
+            if (side, layout) == (28, "raw"):
+                long_pass(name, side, layout, 10 * rows, settings.runs)
+
+
+def long_pass(name: str, side: int, layout: str, rows: int, runs: int) -> None:
+    """The start of a pass weighs less in one that is as long as those of training."""
+    checked(convert(workloads.small(rows), "--size", f"{side}x{side}", "--layout", layout), rows)
+    ours = imgshard.load(OUT, batch_size=BATCH, as_supervised=True)
+    rounds = race({"load": ours, "best": by_hand(layout, side)[name]}, rows, 15 * runs)
+    rates = (f"{statistics.median(each[name] for each in rounds):,.0f}" for name in ("load", "best"))
+    row(f"{side}x{side}", f"`{layout}`, {rows:,} records", "", *rates, f"**{ratio(rounds, 'best'):.2f}x**", "")
 
 
 def fastest(pipelines: dict[str, Any], rows: int, keep: int, passes: int) -> dict[str, Any]:

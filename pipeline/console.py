@@ -1,6 +1,7 @@
 """Numbers and lists as people read them."""
 
 import collections
+import os
 from collections.abc import Iterable, Mapping
 
 from .transforms.messages import printable, some
@@ -30,6 +31,11 @@ def time_text(seconds: float) -> str:
     if seconds < 90 * 60:
         return f"{seconds / 60:.0f} min"
     return f"{seconds / 3600:.1f} h"
+
+
+def from_here(path: str) -> str:
+    """Return a path that lies below the working folder as the user would type it."""
+    return path.removeprefix(os.getcwd() + "/")
 
 
 def ranked(counts: Mapping[str, int], most: int = 8) -> str:

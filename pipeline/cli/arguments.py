@@ -29,7 +29,7 @@ _COMMON_TITLE = "common options"
 class _CommonHelp(argparse._HelpAction):
     """It prints the help without the options that few people need."""
 
-    def __call__(self, parser: argparse.ArgumentParser, *arguments: Any) -> None:  # type: ignore[override]
+    def __call__(self, parser: argparse.ArgumentParser, *arguments: Any) -> None:
         others = {group.title for group in GROUPS}
         parser._action_groups = [section for section in parser._action_groups if section.title not in others]
         super().__call__(parser, *arguments)

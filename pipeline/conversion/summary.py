@@ -1,11 +1,10 @@
 """What a conversion did, or what a dry run expects it to do."""
 
 import collections
-import os
 from dataclasses import asdict, dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
-from ..console import counted, ranked, size_text, table, time_text
+from ..console import counted, from_here, ranked, size_text, table, time_text
 from ..notebook import ShownInline
 from ..transforms.checks import flag
 from ..transforms.format.dataset_json import DatasetInfo
@@ -73,7 +72,7 @@ class Summary(ShownInline):
         return asdict(self)
 
     def __str__(self) -> str:
-        out = self.out.removeprefix(os.getcwd() + "/")
+        out = from_here(self.out)
         if self.dry_run and self.update and not self.sampled:
             rows = [("Update", self._update_text()), *self._detail_rows(out)]
             return f"{printable(f'Dry run: nothing was written. To bring {out} up to date:')}\n{table(rows)}"
@@ -159,12 +158,7 @@ def outcome(info: DatasetInfo, manifest: Manifest, unchanged: bool) -> Summary:
         shards=len(info.shards),
         bytes=sum(shard.bytes for shard in info.shards),
         classes=info.classes,
-        columns=manifest.chosen,
-        taken_for=manifest.form,
-        ignored=manifest.ignored,
-        files=manifest.notation.roles,
-        other_columns=list(manifest.columns),
-        unmatched=manifest.unmatched,
+        **_about_source(manifest),
         settled=_settled(info.options or {}),
         left_out=manifest.left_out | info.left_out,
         changes=info.changes,
@@ -172,6 +166,17 @@ def outcome(info: DatasetInfo, manifest: Manifest, unchanged: bool) -> Summary:
         advice=_advice(manifest, info.schema),
         unchanged=unchanged,
     )
+
+
+def _about_source(manifest: Manifest) -> dict[str, Any]:
+    return {
+        "columns": manifest.chosen,
+        "taken_for": manifest.form,
+        "ignored": manifest.ignored,
+        "files": manifest.notation.roles,
+        "other_columns": list(manifest.columns),
+        "unmatched": manifest.unmatched,
+    }
 
 
 def _failing_hosts(info: DatasetInfo) -> dict[str, int]:
@@ -224,12 +229,7 @@ def forecast(
         shards=dealt_shards if fans_out else sum(split.shards for split in plan.splits.values()),
         bytes=round(size),
         classes=list(schema.classes) if schema.classes else None,
-        columns=manifest.chosen,
-        taken_for=manifest.form,
-        ignored=manifest.ignored,
-        files=manifest.notation.roles,
-        other_columns=list(manifest.columns),
-        unmatched=manifest.unmatched,
+        **_about_source(manifest),
         settled=_settled(settings.to_json()),
         advice=_advice(manifest, schema),
         seconds=_START_SECONDS + seconds / cores,

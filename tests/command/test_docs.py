@@ -25,13 +25,48 @@ def blocks(page, *languages):
     return re.findall(rf"^```({'|'.join(languages)})\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
 
 
+BLOCK_AND_OUTPUT = r"^```(bash|python)\n(.*?)^```\n(?:\n```text\n(.*?)^```)?"
+HOW_TO_PAGES = [page for page in PAGES if blocks(page, "bash", "python") and not page.name.startswith("tutorial")]
+
+
 def commands(code):
     lines = [shlex.split(line, comments=True) for line in code.replace("\\\n", "").splitlines()]
     return [words for words in lines if words]
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "bash", "python")], ids=lambda page: page.name)
-def test_every_block_runs(page, monkeypatch):
+def without_measures(output):
+    """Times vary, and sizes with the versions of the image libraries."""
+    return re.sub(r"[\d.,]+ (s|bytes|kB|MB)\b", "N", output)
+
+
+def run_blocks(page, capsys):
+    """Return the names that the page's Python defines. A text block right after a command must be what that prints."""
+    scope = {"__name__": "__main__"}
+    for language, code, shown in re.findall(BLOCK_AND_OUTPUT, page.read_text(), re.MULTILINE | re.DOTALL):
+        # test_without_tensorflow.py runs the blocks for PyTorch and Grain, where those are installed.
+        if language == "python" and not code.startswith(("import torch\n", "import grain\n")):
+            exec(code, scope)
+        for words in commands(code) if language == "bash" else ():
+            capsys.readouterr()
+            assert (words[0], cli.main(words[1:])) == ("imgshard", 0)
+        if shown:
+            assert without_measures(capsys.readouterr().out) == without_measures(shown)
+    return scope
+
+
+def test_the_keras_tutorial_learns(capsys):
+    defined = run_blocks(ROOT / "docs/tutorial-classification.md", capsys)
+    assert defined["accuracy"] > 0.9
+    assert defined["prediction"] == "triangle"
+
+
+def test_the_page_of_options_is_what_its_script_prints(capsys):
+    runpy.run_path(str(ROOT / "scripts/options_page.py"), run_name="__main__")
+    assert capsys.readouterr().out == (ROOT / "docs/options.md").read_text()
+
+
+@pytest.mark.parametrize("page", HOW_TO_PAGES, ids=lambda page: page.name)
+def test_every_block_runs(page, monkeypatch, capsys):
     from tensorflow_datasets.core.utils import gcs_utils
 
     monkeypatch.setattr(gcs_utils, "_is_gcs_disabled", True)
@@ -39,14 +74,10 @@ def test_every_block_runs(page, monkeypatch):
     for seed, path in enumerate(("photos/circle/000.jpg", "photos/square/000.jpg", "lines/a.png")):
         picture(path, seed)
     write("lines/a.txt", "a line")
-    write("manifest.csv", "path,label\n" + "".join(f"{p},{p.parent.name}\n" for p in Path("photos").glob("*/*")))
-    scope = {"__name__": "__main__"}
-    for language, code in blocks(page, "bash", "python"):
-        # test_without_tensorflow.py runs the blocks for PyTorch and Grain, where those are installed.
-        if language == "python" and not code.startswith(("import torch\n", "import grain\n")):
-            exec(code, scope)
-        for words in commands(code) if language == "bash" else ():
-            assert (words[0], cli.main(words[1:])) == ("imgshard", 0)
+    write(
+        "manifest.csv", "path,label\n" + "".join(f"{p},{p.parent.name}\n" for p in sorted(Path("photos").glob("*/*")))
+    )
+    run_blocks(page, capsys)
 
 
 def test_commands_that_cannot_run_here_at_least_parse():
@@ -91,7 +122,7 @@ def test_the_example_layout_needs_only_its_file_and_its_name(monkeypatch):
     names = Path("copy/imgshard/transforms/format/__init__.py")
     names.write_text(names.read_text().replace("LAYOUT_NAMES = (", 'LAYOUT_NAMES = ("short", '))
     monkeypatch.setenv("PYTHONPATH", "copy")
-    assert "short, encoded" in run("convert", "--help").stdout
+    assert "short, encoded" in run("convert", "--help-all").stdout
     write("rows.csv", f"path,label,cls,key\n{picture('a.png')},3,77,other\n")
     assert run("convert", "rows.csv", "out", "--layout", "short").returncode == 0
 

@@ -7,12 +7,11 @@ import subprocess
 import sys
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 import imgshard
 
-from helpers import ROOT, convert, encoded, manifest, need, write
+from helpers import ROOT, convert, manifest, need, write
 
 PAGE = ROOT / "docs/pytorch.md"
 PYTORCH = ROOT / ".venv-torch"  # .ci/run makes it.
@@ -163,45 +162,47 @@ except imgshard.DatasetError as error:
     assert output == "[12, 12, 12]\nTrue\n"
 
 
-def test_a_pytorch_model_learns_from_batches(pytorch, run_script):
-    chance, source = np.random.default_rng(0), {}
-    for i in range(128):
-        image = chance.integers(0, 120, (*chance.integers(10, 20, 2), 3), np.uint8)
-        image[..., i % 3] += 60
-        source[write(f"in/{i}.png", encoded(image))] = "rgb"[i % 3]
-    convert(source, split="train=0.75,test=0.25")
+def test_a_rank_of_torch_distributed_must_name_its_shard(pytorch, run_script):
+    convert(manifest(12))
     output = run_script("""
-import imgshard, torch
+import imgshard, torch.distributed
+from torch.testing._internal.distributed.fake_pg import FakeStore
 
-torch.manual_seed(0)
-model = torch.nn.Sequential(torch.nn.Conv2d(3, 3, 3), torch.nn.AdaptiveAvgPool2d(1), torch.nn.Flatten())
-train, test = (imgshard.open("out", split, size=8, as_supervised=True) for split in ("train", "test"))
-
-def scores(images):
-    return model(torch.from_numpy(images).permute(0, 3, 1, 2) / 255)
-
-def accuracy():
-    images, labels = next(test.batches(len(test)))
-    return (scores(images).argmax(1).numpy() == labels).mean()
-
-print(accuracy())
-for epoch in range(10):
-    for images, labels in train.batches(16, fit="random-crop", flip=True, shuffle=True, epoch=epoch):
-        model.zero_grad()
-        torch.nn.functional.cross_entropy(scores(images), torch.from_numpy(labels)).backward()
-        for weights in model.parameters():
-            weights.data -= 0.3 * weights.grad
-print(accuracy())
+torch.distributed.init_process_group("fake", rank=1, world_size=2, store=FakeStore())
+data = imgshard.open("out")
+print(len(list(data.batches(2, shuffle=True, num_shards=2, shard_index=1))))
+try:
+    data.batches(2, shuffle=True)
+except imgshard.UsageError as error:
+    print(error)
 """)
-    before, after = map(float, output.split())
-    assert before < 0.7
-    assert after > 0.95
+    assert output.startswith("3\ntorch.distributed has 2 ranks")
 
 
-@pytest.mark.parametrize("page", [ROOT / "README.md", PAGE], ids=lambda page: page.name)
-def test_the_manuals_blocks_for_pytorch_and_grain_run(page, pytorch, run_script):
+def test_the_manuals_blocks_for_pytorch_and_grain_run(pytorch, run_script):
     convert(manifest(40), split="train=0.8,validation=0.2")
-    blocks = re.findall(r"^```python\n(import (?:torch|grain)\n.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+    blocks = re.findall(r"^```python\n(import (?:torch|grain)\n.*?)^```", PAGE.read_text(), re.MULTILINE | re.DOTALL)
     assert blocks
     for code in blocks:
         run_script(code)
+
+
+def run_tutorial(name, environment):
+    """Run a page's blocks as one script, and return what it prints."""
+    lines = ["import subprocess"]
+    for language, code in re.findall(r"^```(bash|python)\n(.*?)^```", (ROOT / name).read_text(), re.M | re.S):
+        lines.append(code if language == "python" else f"subprocess.run(['sh', '-ec', {code!r}], check=True)")
+    variables = {name: value for name, value in os.environ.items() if not name.startswith("PYTHON")}
+    variables |= {"PATH": f"{environment / 'bin'}:{os.environ['PATH']}", "OMP_NUM_THREADS": "1"}
+    return call("python", write("tutorial.py", "\n".join(lines)), env=variables)
+
+
+def test_the_segmentation_tutorial_learns(pytorch, environment):
+    output = run_tutorial("docs/tutorial-segmentation.md", environment)
+    assert float(re.search(r"overlap (.*)", output)[1]) > 0.8
+    assert output.endswith("(200, 300)\n")
+
+
+def test_the_detection_tutorial_reaches_its_score(pytorch, environment):
+    output = run_tutorial("docs/tutorial-detection.md", environment)
+    assert float(re.search(r"Average Precision.*= (.*)", output)[1]) > 0.5

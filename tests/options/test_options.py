@@ -23,11 +23,19 @@ def forget(*names):
 
 
 def test_every_option_is_a_flag_and_a_keyword():
-    flags = run("convert", "--help").stdout.replace("--no-", "--").split()
+    flags = run("convert", "--help-all").stdout.replace("--no-", "--").split()
     for name in DECLARATIONS.keys() - {"beam_options", "transform_gives"}:
         assert ("--with" if name == "aligned" else "--" + name.replace("_", "-")) in flags
         assert name in inspect.signature(imgshard.convert).parameters
         assert f"\n    {name}" in imgshard.convert.__doc__
+
+
+def test_the_help_fits_a_screen_and_names_the_rest(monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    help = run("convert", "--help").stdout
+    assert len(help.splitlines()) <= 42
+    assert "--resize" in help and "--help-all" in help
+    assert "transform_gives" not in inspect.signature(imgshard.convert).parameters
 
 
 def test_a_stage_spells_out_its_own_options():

@@ -69,6 +69,17 @@ def test_a_mask_tints_its_own_pixels(browser):
     assert np.ptp(shown[32, 8]) < 5 < 50 < np.ptp(shown[32, 56])
 
 
+def test_the_legend_has_each_class_of_the_masks_in_the_colour_of_its_pixels(browser):
+    mask = np.repeat(np.uint8([0, 1, 2, 255]), 16)[None, :, None].repeat(64, 0)
+    convert([{"path": write("a.png", encoded(0 * mask)), "mask": mask}], classes=["sky", "road", "car"])
+    imgshard.preview("out")
+    page = opened(browser)
+    assert page.locator(".legend li").all_inner_texts() == ["0: sky25%", "1: road25%", "2: car25%", "255: ignore25%"]
+    shown = np.asarray(Image.open(io.BytesIO(base64.b64decode(page.get_attribute("img", "src").split(",")[1]))))
+    swatch = page.locator(".legend i").nth(2).evaluate("each => getComputedStyle(each).backgroundColor")
+    np.testing.assert_allclose(2.0 * shown[32, 40], list(map(int, swatch[4:-1].split(","))), atol=8)
+
+
 def test_the_page_stays_small_however_many_records_and_classes():
     noise = encoded(np.random.default_rng(0).integers(0, 256, (176, 176, 3), np.uint8), "JPEG")
     small = encoded(pixels())

@@ -25,6 +25,7 @@ class Declaration:
     help: str | None  # An option without help is a keyword in Python, and no flag.
     check: Check | None
     repeats: bool  # Whether its flag may be given several times. The check then gets a list.
+    is_internal: bool = False  # Whether only imgshard itself sets it.
 
     @property
     def full_help(self) -> str:
@@ -40,6 +41,11 @@ def option(
     """Declare a field of an `OptionGroup`. The default is written as a user would, and is checked like any value."""
     declared = {"value_name": value_name, "help": help, "check": check, "repeats": repeats}
     return dataclasses.field(default=default, metadata=declared)
+
+
+def internal_option() -> Any:
+    """Declare a value that a dataset lists among its options, and that no user gives."""
+    return dataclasses.field(default=None, metadata={**option(None, None, None).metadata, "is_internal": True})
 
 
 def switch(default: bool, help: str) -> Any:
@@ -103,7 +109,7 @@ def takes_options(*groups: type[OptionGroup], and_others: bool = False) -> Calla
         keywords = [
             inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=each.default, annotation=each.type)
             for name, each in declared.items()
-            if name not in signature.parameters
+            if name not in signature.parameters and not each.is_internal
         ]
         parameters = [*named, *keywords, others] if and_others else [*named, *keywords]
         function.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]

@@ -6,7 +6,7 @@ from typing import Any
 from ..checks import flag, parse_size
 from ..errors import UsageError
 from ..user_function import UserFunction
-from .declaring import OptionGroup, option, whole_number
+from .declaring import OptionGroup, internal_option, option, whole_number
 
 _USUAL_SHARE_VISIBLE = 0.1
 
@@ -40,7 +40,7 @@ class PrepareOptions(OptionGroup):
     transform: Any = option(
         None, "FILE.py:NAME", "a function that takes each Sample, and returns one, None or several", _function
     )
-    transform_gives: Any = option(None, None, None)  # The label and the columns that a trial has seen it change.
+    transform_gives: Any = internal_option()  # The label and the columns that a trial has seen it change.
 
     def check_together(self) -> None:
         for name in ("overlap", "min_visible"):

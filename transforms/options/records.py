@@ -77,8 +77,8 @@ class ShardOptions(OptionGroup):
 
     title = "shards"
 
-    shards: int | None = option(None, "N", "at most N for each split", whole_number(1))
-    shard_size: Any = option(None, "SIZE", "a target (default: 128MB)", parse_amount)
+    shards: int | None = option(None, "N", "the most shards for each split", whole_number(1))
+    shard_size: Any = option(None, "SIZE", "the size to aim at (default: 128MB)", parse_amount)
     seed: int = seed_option()
     shuffle: bool = switch(True, "keep the source's order")
     compression: str = option("none", "NAME", "none or gzip", _compression)

@@ -143,14 +143,20 @@ class RecordStream:
         """
         shards = self._shards
         folder = tf.gather([shard.folder for shard in shards], number)
-        listing = _listing(folder, tf.gather([_entry_pattern(shard) for shard in shards], number))
+        pattern = tf.gather([_entry_pattern(shard) for shard in shards], number)
+        unreadable, gone = self._unreadable(number), folder + replaced("")
+
+        def is_listed(path: Any) -> Any:
+            return tf.strings.regex_full_match(tf.io.read_file(path), pattern)
+
+        # Every function here costs some milliseconds at the start of each pass, so they are few.
+        listing = tf.data.Dataset.from_tensors(folder + f"/{DATASET_JSON}")
         # zip asks for an element first, and then for its permit. Each error uses one up, so that ignoring them ends.
-        permits = listing.flat_map(plain_function(lambda _: tf.data.Dataset.range(count)))
+        permits = listing.flat_map(plain_function(lambda path: tf.data.Dataset.range(count * _as_int(is_listed(path)))))
         sound = tf.data.Dataset.zip(elements, permits).map(plain_function(checked)).ignore_errors()
 
-        if_listed = listing.map(plain_function(lambda _: self._unreadable(number))).ignore_errors()
-        otherwise = tf.data.Dataset.from_tensors(folder + replaced(""))
-        failure = _failing(if_listed.concatenate(otherwise))
+        message = listing.map(plain_function(lambda path: tf.where(is_listed(path), unreadable, gone))).ignore_errors()
+        failure = _failing(message.concatenate(tf.data.Dataset.from_tensors(gone)))
         # A sound shard reaches its count before the failure.
         return sound.concatenate(failure.batch(1) if sound.element_spec.shape.rank else failure).take(count)
 
@@ -165,7 +171,7 @@ class RecordStream:
         return _guard_batches(self._file(number).batch(self._run_length), failure).unbatch()
 
     def _listed_or_not(self, number: Any) -> Any:
-        is_listed = tf.cast(tf.gather([bool(shard.sha256) for shard in self._shards], number), tf.int64)
+        is_listed = _as_int(tf.gather([bool(shard.sha256) for shard in self._shards], number))
         return self._listed(number).repeat(is_listed).concatenate(self._unlisted(number).repeat(1 - is_listed))
 
     def _file(self, number: Any) -> Any:
@@ -189,13 +195,8 @@ def _entry_pattern(shard: ShardFile) -> str:
     return rf'(?s).*"file":\s*"{name}"[^}}]*"{shard.sha256}".*'
 
 
-def _listing(folder: Any, pattern: Any) -> Any:
-    """Return a dataset that has one element if the folder's dataset.json matches `pattern` when it is read."""
-
-    def is_listed(path: Any) -> Any:
-        return tf.strings.regex_full_match(tf.io.read_file(path), pattern)
-
-    return tf.data.Dataset.from_tensors(folder + f"/{DATASET_JSON}").filter(plain_function(is_listed))
+def _as_int(flag: Any) -> Any:
+    return tf.cast(flag, tf.int64)
 
 
 def _in_runs(records: Iterator[bytes]) -> Iterator[list[bytes]]:

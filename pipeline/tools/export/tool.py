@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from tqdm import tqdm
 
-from ...console import counted, ranked, size_text, table
+from ...console import counted, from_here, ranked, size_text, table
 from ...notebook import ShownInline
 from ...reader.opened import Dataset
 from ...reader.records import ShardRecord
@@ -56,9 +56,9 @@ class Export(ShownInline):
             ("Records", f"{self.records:,} in {counted(len(self.files), 'file')} ({size_text(self.bytes)})"),
             ("Files", f"{files}, {len(self.removed):,} removed"),
             ("Splits", ranked(self.splits)),
-            ("Read it", self.code),
+            ("Read it", self.code.replace(self.folder, from_here(self.folder))),
         ]
-        return f"Exported to {printable(self.folder)} as {self.format}.\n{table(rows)}"
+        return f"Exported to {printable(from_here(self.folder))} as {self.format}.\n{table(rows)}"
 
 
 class _Task(NamedTuple):

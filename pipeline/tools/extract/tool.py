@@ -6,7 +6,7 @@ import os
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from ...console import counted
+from ...console import counted, from_here
 from ...notebook import ShownInline
 from ...reader.opened import Dataset
 from ...transforms import storage
@@ -34,7 +34,7 @@ class Extraction(ShownInline):
         return asdict(self)
 
     def __str__(self) -> str:
-        done = f"Wrote {counted(self.records, 'image')} to {self.folder}, with {some(self.listings)}."
+        done = f"Wrote {counted(self.records, 'image')} to {from_here(self.folder)}, with {some(self.listings)}."
         return f"{printable(done)} To convert them again:\n  {printable(self.command)}"
 
 

@@ -7,7 +7,7 @@ import os
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from ...console import counted, size_text
+from ...console import counted, from_here, size_text
 from ...notebook import ShownInline, page_html
 from ...reader.datasets import open_dataset
 from ...reader.decoding import image_size
@@ -48,7 +48,8 @@ class Preview(ShownInline):
         return asdict(self)
 
     def __str__(self) -> str:
-        return printable(f"Wrote {self.output}: {counted(self.samples, 'sample')}, {size_text(self.bytes)}.")
+        contents = f"{counted(self.samples, 'sample')}, {size_text(self.bytes)}"
+        return printable(f"Wrote {from_here(self.output)}: {contents}.")
 
     def _repr_html_(self) -> str:
         return page_html(str(self), self.output, self.bytes)

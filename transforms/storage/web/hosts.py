@@ -6,7 +6,7 @@ import time
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
-from .faults import TIMED_OUT, LinkFault
+from .faults import HOST_IS_DOWN, TIMED_OUT, LinkFault
 from .robots import Rules
 
 Result = TypeVar("Result")
@@ -77,7 +77,7 @@ class Host:
             return False
         if fault.may_pass and tries < _MOST_TRIES and tries_in_vain < _TRIES:
             return True
-        if not fault.may_pass and fault.reason != TIMED_OUT:
+        if fault.pause is None and fault.reason not in (HOST_IS_DOWN, TIMED_OUT):  # It may be of this file alone.
             self._note_answer()
             return False
         self._failures_in_a_row += 1
