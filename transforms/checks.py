@@ -10,11 +10,14 @@ from typing import Any
 from .errors import UsageError
 
 _UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12, "ki": 2**10, "mi": 2**20, "gi": 2**30, "ti": 2**40}
+_ONLY_IN_PYTHON = ("batch_size", "cache", "epoch", "method", "num_shards", "shard_index", "start")
 _AMOUNT = re.compile(r"(?P<number>\d+(?:\.\d+)?)\s*(?P<unit>(?:[kmgt]i?)?)[bp]?")
 
 
 def flag(name: str) -> str:
-    """Return the command line's spelling of the option `name`."""
+    """Return the command line's spelling of the option `name`, if it has one."""
+    if name in _ONLY_IN_PYTHON:
+        return name
     return "--with" if name == "aligned" else "--" + name.replace("_", "-")  # Python keeps that word for itself.
 
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from .. import runners
+from ..console import from_here
 from ..machine import usable_cores
 from ..record_source import as_records, with_defaults
 from ..transforms import storage
@@ -94,7 +95,7 @@ def convert(source: Any, out: Any, **options: Any) -> Summary:
 
 
 def _too_many_rejected(summary: Summary, limit: int, report: str) -> TooManyRejected:
-    sentences = [f"The dataset is usable, but lacks rows. Mend those in {report} and run again."]
+    sentences = [f"The dataset is usable, but lacks rows. Mend those in {from_here(report)} and run again."]
     if summary.rejected > limit:
         sentences.append(
             f"{summary.rejected:,} of {summary.rows:,} rows were rejected, and --max-rejected allows {limit:,}. "

@@ -1,5 +1,6 @@
 """On a real cluster: a JobManager and two TaskManagers."""
 
+import contextlib
 import shutil
 import subprocess
 import sys
@@ -15,7 +16,8 @@ import imgshard
 from imgshard.runners.flink.runner import rest
 
 import cluster
-from helpers import COMMAND, ROOT, checksums, convert, manifest, need, picture, run
+from helpers import COMMAND, ROOT, checksums, convert, manifest, need, picture, run, write
+from serving import Site, status
 
 
 @pytest.fixture(autouse=True, scope="module")
@@ -95,6 +97,17 @@ def test_the_cluster_scans_a_large_source_and_updates_its_dataset_as_a_local_run
     assert summary.update == NOTHING | {"added": 1, "relabelled": 1}
     assert sum("-read-" in job["name"] for job in rest(flink.master, "jobs/overview")["jobs"]) == 1
     convert(source, "local", sync=True)
+    assert checksums() == checksums("local")
+
+
+def test_workers_download_and_reject_a_dead_link(flink):
+    with contextlib.closing(Site()) as site:
+        site.answers["/3.png"] = status(404)
+        source = write("links.txt", "\n".join(site.links(range(40))))
+        done = run("convert", source, "out", "--allow-host", "127.0.0.1", "--quiet", *flink.options)
+        convert(source, "local", allow_host="127.0.0.1")
+    assert done.returncode == 0, done.stderr
+    assert imgshard.info("out").counts == {"train": 39}
     assert checksums() == checksums("local")
 
 

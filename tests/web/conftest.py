@@ -18,7 +18,7 @@ def _only_loopback(monkeypatch):
 
     monkeypatch.setattr(socket, "getaddrinfo", on_loopback)
     monkeypatch.setattr("imgshard.transforms.storage.web.hosts.FIRST_PAUSE", 0.005)
-    monkeypatch.setattr("imgshard.transforms.storage.web.outage._PATIENCE", 0.01)
+    monkeypatch.setattr("imgshard.transforms.storage.web.outage._PATIENCE", 0.2)
     for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
         monkeypatch.delenv(name)
 

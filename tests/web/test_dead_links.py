@@ -2,6 +2,7 @@
 
 import gzip
 import ssl
+import time
 from pathlib import Path
 
 import pytest
@@ -123,3 +124,19 @@ def test_one_host_that_stays_down_is_no_outage(site):
     down = [f"http://127.0.0.1:{port}/{i}.png" for i in range(60)]
     summary = fetched([*down, *site.links(range(20))], shuffle=False)
     assert (summary.written, summary.reasons) == (20, {"host is down": 60})
+
+
+def test_a_dead_link_does_not_hold_its_part_back_until_the_queue_is_through(site, monkeypatch):
+    """The last links are served only once the first parts are finished."""
+    monkeypatch.setattr("imgshard.transforms.storage.web.outage._PATIENCE", 0)
+    in_time = []
+
+    def once_a_part_is_finished(request):
+        if len(site.log) > 64 + 100:
+            has_come = (time.sleep(0.05) or any(Path("out").rglob("*.part.json")) for _ in range(200))
+            in_time.append(any(has_come))
+        as_usual(request)
+
+    site.answers = {"/0.png": status(404), "*": once_a_part_is_finished}
+    assert fetched(site.links(range(150)), shuffle=False).written == 149
+    assert in_time and all(in_time)

@@ -51,8 +51,9 @@ class Batches:
 
     def set_epoch(self, epoch: int) -> None:
         """Have the next loop be this epoch. If it is the one that is being resumed, it goes on where it was."""
-        wanted, schedule = Epoch(self._position.epoch.seed, parse_int("epoch", epoch, 0)), self._position.schedule
-        self._go_to(wanted, schedule.start if wanted == self._position.epoch else 0)
+        position = self._position
+        wanted = Epoch(position.epoch.seed, _whole_number("epoch", epoch))
+        self._go_to(wanted, position.schedule.start if wanted == position.epoch else 0)
 
     def state_dict(self) -> dict[str, Any]:
         """Return where training stands, in plain numbers. It counts the batches that were handed over."""
@@ -72,12 +73,19 @@ class Batches:
                     f"The state is of a loader with {name}={state[name]}, and this one has {name}={value}, so its "
                     "order is another. Begin the next epoch with set_epoch instead."
                 )
-        self._go_to(Epoch(int(state["seed"]), int(state["epoch"])), min(int(state["start"]), own["samples"]))
+        epoch = Epoch(_whole_number("seed", state["seed"], -(2**64)), _whole_number("epoch", state["epoch"]))
+        self._go_to(epoch, min(_whole_number("start", state["start"]), own["samples"]))
 
     def _go_to(self, epoch: Epoch, start: int) -> None:
         self.close()
         self._begun = None
         self._position = _Position(epoch, dataclasses.replace(self._position.schedule, start=start))
+
+
+def _whole_number(name: str, value: Any, least: int = 0) -> int:
+    if value is None:
+        raise UsageError(f"{name} must be a whole number, not None.")
+    return parse_int(name, value, least)
 
 
 def _epoch_then_move_on(maker: BatchMaker, position: _Position) -> Generator[Any, None, None]:

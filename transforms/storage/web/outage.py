@@ -11,7 +11,8 @@ from .addresses import host_of
 from .bodies import Body
 from .faults import LinkFault
 
-_PATIENCE = 0.3  # For so many seconds, the job's own requests get the chance to show that the web works.
+_PATIENCE = 3  # For so many seconds, downloads that are under way get the chance to show that the web works.
+_SECONDS_BETWEEN_LOOKS = 0.05
 _HOSTS_REMEMBERED = 4
 # Fewer links than these may all be dead by chance. The second is for those that their hosts say are gone.
 _FEWEST_FAILING, _FEWEST_GONE = 4, 20
@@ -24,7 +25,8 @@ class OutageWatch:
         self._download, self._witnesses = download, witnesses
         self._worked_at = 0.0  # The start of the newest download that has worked.
         self._working: dict[str, str] = {}  # By host, the last address that has worked, with the newest at the end.
-        self._probing = asyncio.Lock()
+        self._under_way = 0
+        self._probing: asyncio.Task[None] | None = None
         self._outage: str | None = None
 
     async def download(self, address: str) -> Body:
@@ -38,7 +40,11 @@ class OutageWatch:
             raise
 
     async def _noting_success(self, address: str) -> Body:
-        body = await self._download(address)
+        self._under_way += 1
+        try:
+            body = await self._download(address)
+        finally:
+            self._under_way -= 1
         self._worked_at = max(self._worked_at, body.asked_at)
         self._working.pop(host := host_of(address), None)
         self._working[host] = address
@@ -47,19 +53,25 @@ class OutageWatch:
         return body
 
     async def _confirm(self, fault: LinkFault) -> None:
-        if self._worked_at < fault.time:
-            await asyncio.sleep(_PATIENCE)
-        async with self._probing:
+        """Wait until a link has worked after `fault`. A probe queues behind all other downloads, so those count too."""
+        while self._worked_at < fault.time:
             self._check_no_outage()
-            if self._worked_at < fault.time:
-                await self._probe()
-            self._check_no_outage()
+            is_due = not self._under_way or time.monotonic() > fault.time + _PATIENCE
+            if is_due and not self._probing:
+                self._probing = asyncio.create_task(self._probe())
+            await asyncio.sleep(_SECONDS_BETWEEN_LOOKS)
+            if self._probing and self._probing.done():
+                finished, self._probing = self._probing, None
+                finished.result()
 
     async def _probe(self) -> None:
         """Fetch the last link that has worked again, and if that fails too, all the witnesses."""
         start, working = time.monotonic(), list(self._working.values())
         others = list(dict.fromkeys([*working, *self._witnesses]))
-        if len(others) < _FEWEST_FAILING or (working and await self._failures_of(working[-1:]) is None):
+        if len(others) < _FEWEST_FAILING:
+            self._worked_at = start
+            return
+        if working and await self._failures_of(working[-1:]) is None:
             return
         failures = await self._failures_of(others) or []
         not_gone = [fault for fault in failures if faults.may_be_an_outage(fault.reason)]
