@@ -41,7 +41,8 @@ io.tmp.dirs: {folder}
 web.tmpdir: {folder}
 heartbeat.interval: 2s
 heartbeat.timeout: 30s
-env.java.opts.all: -Djava.io.tmpdir={folder} {opens}
+# The JVMs only move rows, and Python does the work. So they are set for a quick start.
+env.java.opts.all: -XX:TieredStopAtLevel=1 -XX:+UseSerialGC -Djava.io.tmpdir={folder} {opens}
 """
 # What Flink's own configuration opens to it on Java 17.
 OPENS = [f"java.base/java.{name}" for name in ("lang", "lang.reflect", "net", "io", "nio", "util", "time", "text")]

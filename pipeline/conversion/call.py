@@ -153,7 +153,9 @@ def _convert(source: Any, out: OutFolder, options: dict[str, Any], runner: runne
         if isinstance(update, Update):
             counts = counts_after(update, out, info)
         summary.update = counts and counts._asdict()
-        summary.retried = update.retried if update else 0
+        if update and update.retried:
+            summary.retried = update.retried
+            summary.unchanged = counts == Counts() and info.shards == update.old.info.shards
     return summary
 
 

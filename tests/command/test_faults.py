@@ -50,11 +50,11 @@ for fatal in {points}:
 """
 
 
-def killed_runs(options):
+def killed_runs(options, every=1):
     """The folders of runs that were killed at seeded points all through the job, most of them in its commit."""
     steps = int(python(KILLER.format(points=[0], options=options)))
     chance = random.Random(0)
-    points = sorted({*chance.sample(range(2, steps - 30), 6), *range(steps, steps - 30, -3)})
+    points = sorted({*chance.sample(range(2, steps - 30), 6), *range(steps, steps - 30, -3)})[::every]
     assert python(KILLER.format(points=points, options=options)).split() == ["killed"] * len(points)
     return [f"out{point}" for point in points]
 
@@ -78,7 +78,7 @@ def test_a_killed_run_of_boxes_resumes_to_the_same_bytes_and_reports():
     manifest(48)
     rows = [f"{i % 48}.png,{i % 7},2,{i % 5 + 6},9,class {i % 3}" for i in range(100)]  # Some have no area.
     source = write("in/manifest.csv", "\n".join(["path,xmin,ymin,xmax,ymax,label", *rows]))
-    for out in killed_runs(["--shards=3", "--workers=2", "--layout=detection"])[::2]:
+    for out in killed_runs(["--shards=3", "--workers=2", "--layout=detection"], every=2):
         convert(source, out, shards=3, layout="detection")
         assert checksums(out) == checksums("out0"), out
     assert "dropped_boxes.csv" in checksums("out0")

@@ -48,7 +48,8 @@ def test_an_installed_command_converts_and_reads_back_beside_a_users_own_modules
 
     assert "12 records" in call("env/bin/imgshard", "convert", manifest(), "out", "--workers=2")
     assert "12 samples" in call("env/bin/imgshard", "preview", "out")
-    code = "import imgshard; print(imgshard.__file__, len(list(imgshard.load('out'))))"
+    reader = "load" if route == "wheel" else "open"
+    code = f"import imgshard; print(imgshard.__file__, len(list(imgshard.{reader}('out'))))"
     assert call("env/bin/python", "-c", code).split() == [str(site.resolve() / "imgshard/__init__.py"), "12"]
     assert (site / "imgshard/runners/flink/job_server.pom").exists()
 

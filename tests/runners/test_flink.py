@@ -23,6 +23,9 @@ from serving import Site, status
 @pytest.fixture(autouse=True, scope="module")
 def _java():
     need(shutil.which("java"), "Java")
+    with pytest.MonkeyPatch.context() as patch:  # Each job starts a job server, which then gets ready sooner.
+        patch.setenv("JAVA_TOOL_OPTIONS", "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC")
+        yield
 
 
 def java_processes():
@@ -73,16 +76,19 @@ def test_the_cluster_writes_the_same_objects_and_masks(flink, data):
     assert checksums() == checksums("local")
 
 
-def test_the_cluster_tiles_and_transforms_with_a_file_that_only_the_launcher_has(flink):
+def test_the_cluster_downloads_tiles_and_transforms_with_a_file_that_only_the_launcher_has(flink):
     code = """if True:
         import pathlib
         pathlib.Path(__file__).unlink(missing_ok=True)
         def both(sample):
             return sample, sample.flip()"""
-    source, options = manifest(12), {"transform": "mine.py:both", "tile": 8, "shards": 2}
-    for out, runner in (("out", {"beam_options": flink.options}), ("local", {})):
-        Path("mine.py").write_text(code)
-        assert imgshard.convert(source, out, **options, **runner).written == 12 * 4 * 2
+    options = {"transform": "mine.py:both", "tile": 8, "shards": 2, "allow_host": "127.0.0.1"}
+    with contextlib.closing(Site()) as site:
+        site.answers["/3.png"] = status(404)
+        source = write("links.txt", "\n".join(site.links(range(13))))
+        for out, runner in (("out", {"beam_options": flink.options}), ("local", {})):
+            Path("mine.py").write_text(code)
+            assert imgshard.convert(source, out, **options, **runner).written == 12 * 4 * 2
     assert checksums() == checksums("local")
 
 
@@ -97,17 +103,6 @@ def test_the_cluster_scans_a_large_source_and_updates_its_dataset_as_a_local_run
     assert summary.update == NOTHING | {"added": 1, "relabelled": 1}
     assert sum("-read-" in job["name"] for job in rest(flink.master, "jobs/overview")["jobs"]) == 1
     convert(source, "local", sync=True)
-    assert checksums() == checksums("local")
-
-
-def test_workers_download_and_reject_a_dead_link(flink):
-    with contextlib.closing(Site()) as site:
-        site.answers["/3.png"] = status(404)
-        source = write("links.txt", "\n".join(site.links(range(40))))
-        done = run("convert", source, "out", "--allow-host", "127.0.0.1", "--quiet", *flink.options)
-        convert(source, "local", allow_host="127.0.0.1")
-    assert done.returncode == 0, done.stderr
-    assert imgshard.info("out").counts == {"train": 39}
     assert checksums() == checksums("local")
 
 

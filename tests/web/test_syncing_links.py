@@ -29,7 +29,7 @@ def test_a_rerun_fetches_nothing_and_an_update_only_what_is_new_or_has_failed(si
     assert fetched(site.links(range(14), "?sig=d"), **options).unchanged
     assert site.asked() == []
     before = records()
-    fetched(site.links(range(14), "?sig=d"), sync=True)
+    assert fetched(site.links(range(14), "?sig=d"), sync=True).unchanged
     assert records() == before
     assert site.asked() == ["/3.png?sig=d"]
 

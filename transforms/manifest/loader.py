@@ -133,6 +133,8 @@ class RowLoader:
             except BadRow as fault:
                 if role == "image":
                     raise
+                if is_address(cell):  # The report's own column has only the image's.
+                    fault = BadRow(fault.reason, f"{fault.detail} The {role} is {unsigned(cell)}")
                 raise fault.of(role) from None
             versions.append(version)
         return files, " ".join(versions)

@@ -70,9 +70,10 @@ class ReadFiles(beam.DoFn):
     def _is_finished(self, part: Part, rows: Iterable[PlacedRow]) -> bool:
         """Whether an earlier attempt of this job wrote `part` from the same files."""
         checkpoint = self._checkpoints.find(part) if self._checkpoints else None
-        return checkpoint is not None and self._is_current(checkpoint, list(rows))
+        return checkpoint is not None and self.is_current(checkpoint, list(rows))
 
-    def _is_current(self, checkpoint: PartCheckpoint, rows: list[PlacedRow]) -> bool:
+    def is_current(self, checkpoint: PartCheckpoint, rows: list[PlacedRow]) -> bool:
+        """Whether the part's files are as they were when `checkpoint` was written."""
         return checkpoint.stamp == combined_version(read_ahead(self._loader.version, rows, self._loader.stores))
 
 
@@ -116,10 +117,10 @@ class DownloadFiles(ReadFiles):
             self.teardown()
             raise
 
-    def _is_current(self, checkpoint: PartCheckpoint, rows: list[PlacedRow]) -> bool:
+    def is_current(self, checkpoint: PartCheckpoint, rows: list[PlacedRow]) -> bool:
         """A job that was refused for its rejected rows would be so for ever, unless it tried their links again."""
         assert self._job
-        if not super()._is_current(checkpoint, rows):
+        if not super().is_current(checkpoint, rows):
             return False
         failed = {each.row for each in map(Rejection._make, checkpoint.rejections) if is_of_a_link(each.reason)}
         if not (failed and self._job.out.has(f"{self._job.work}/{REFUSED}")):

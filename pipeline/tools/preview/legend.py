@@ -22,7 +22,7 @@ class LegendEntry(NamedTuple):
 
 def mask_legend(report: Inspection, cards: Iterable[Card]) -> list[LegendEntry]:
     """List the classes that the dataset has counted, or else those that the cards show."""
-    if "mask" not in report.features:
+    if "mask" not in report.features or report.features["mask"].dtype == "string":
         return []
     pixels = collections.Counter[int]()
     for split in report.splits.values():
