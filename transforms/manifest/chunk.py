@@ -143,7 +143,9 @@ class Chunk:
     def _unsigned_cells(self, key: str, among: np.ndarray | bool = True) -> list[Any]:
         """A link that is signed anew is the same cell. In a row that is not `among` those marked, it is only a text."""
         cells = self.cells(key)
-        for position in np.flatnonzero(self.has_address(key) & among).tolist() if np.any(among) else ():
+        if not np.any(among):
+            return cells
+        for position in np.flatnonzero(self.has_address(key) & among).tolist():
             cells[position] = unsigned(cells[position])
         return cells
 

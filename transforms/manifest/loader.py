@@ -144,7 +144,8 @@ class RowLoader:
             read = fetch_or_leave if may_be_left else fetch
             return read(self.stores, placed.row.root, cell, self.max_file_bytes)
         data = self.stores.web.read(cell, placed.downloads[cell])
-        return in_pieces_if_large(data) if may_be_left else data, file_version(self.stores, "", cell)
+        content = in_pieces_if_large(data) if may_be_left else data
+        return content, file_version(self.stores, placed.row.root, cell)
 
     def _column(self, row: Row, name: str, files: dict[str, bytes]) -> Any:
         type, role = self.columns[name], f"column {name}"

@@ -132,8 +132,11 @@ class DealtUpdate:
         stays &= (old.sizes[changes.partners] >= 0) & (new.faults == 0)
         # Anything may have mended a rejected row, so it is tried again. Only --sync does that for one on the web.
         was_rejected = ~changes.is_added & old.is_rejected[changes.partners]
-        self.retried = int((was_rejected & manifest.kept_on_web).sum()) if settings.running.sync else 0
-        stays &= ~was_rejected | (manifest.kept_on_web & (not settings.running.sync))
+        is_on_web = manifest.kept_on_web
+        is_retried_on_web = was_rejected & is_on_web & settings.running.sync
+        self.retried = int(is_retried_on_web.sum())
+        is_tried_again = is_retried_on_web | (was_rejected & ~is_on_web)
+        stays &= ~is_tried_again
         numbers, partners = np.flatnonzero(manifest.is_kept) + 1, changes.partners[stays]
         self._new_numbers = np.zeros(old.numbers.max() + 1, np.int64)
         self._new_numbers[old.numbers[partners]] = numbers[stays]

@@ -109,16 +109,17 @@ class PlannedJpeg(NamedTuple):
         """Return the pixels that `fit_image` would, or None if the strict decoder objects, for a milder to judge."""
         geometry = self.geometry
         try:
-            whole = cached and cached.decoded(
-                self.shrink, self._decode, 3 * math.prod(geometry.source) // self.shrink**2
-            )
-            if whole:
+            if cached and (whole := cached.decoded(self.shrink, self._decode, self._decoded_bytes)):
                 pixels = self._scaled(*whole)
                 return _mirrored(pixels, out) if geometry.flip else in_own_array(pixels, out)
             pixels = self._scaled(*self._decode_enough("BGR" if geometry.flip else "RGB"))
         except (ValueError, BadRow):
             return None
         return _with_rows_reversed(pixels, out) if geometry.flip else in_own_array(pixels, out)
+
+    @property
+    def _decoded_bytes(self) -> int:
+        return 3 * math.prod(self.geometry.source) // self.shrink**2
 
     def _decode(self, colours: str = "RGB") -> Decoded:
         if self.shrink > 1 and (origin := jpeg.open_to_shrink(self.data)):

@@ -147,8 +147,10 @@ class SampleMaker:
     def paddings(self) -> Values:
         """What a batch pads each value with. A normalised picture gets what black has become."""
         request = self.request
+        if self._transform:  # It may have given the pictures any form.
+            return request.paddings
         paddings = dict(request.paddings)
-        for name, how in request.normalising.items() if not self._transform else ():
+        for name, how in request.normalising.items():
             paddings[name] = how.offset[:, None, None] if name in request.channels_first else how.offset
         return paddings
 
